@@ -1,0 +1,29 @@
+shop:
+  connector: localfiles
+  root: data
+  entities:
+    orders:
+      description: One row for each order, exported by the web shop a month at a time.
+      read:
+        path: orders/*.csv
+        columns:
+          order_id: bigint
+          customer_id: bigint
+          sku: varchar
+          quantity: integer
+          status: varchar
+          ordered_at: timestamp
+    customers:
+      description: Everyone with an account.
+
+lake:
+  connector: localfiles
+  root: out/lake
+  entities:
+    daily_sales:
+      description: Daily sales for the analysts' notebooks.
+      write: { strategy: replace, format: parquet }
+
+reports:
+  connector: localfiles
+  root: out/reports

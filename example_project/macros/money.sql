@@ -1,0 +1,3 @@
+{% macro money(expression) -%}
+CAST({{ expression }} AS DECIMAL(12, 2))
+{%- endmacro %}

@@ -1,0 +1,8 @@
+pipeline: customers
+group: staging
+tags: [crm]
+columns:
+  - { name: name, redact: true }
+  - { name: email, description: Where the newsletter goes., redact: true }
+checks:
+  - unique: [customer_id]

@@ -1,0 +1,2 @@
+pipeline: placed_orders
+materialization: ephemeral

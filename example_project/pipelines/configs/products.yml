@@ -1,0 +1,5 @@
+pipeline: products
+materialization: view
+group: staging
+checks:
+  - unique: [sku]

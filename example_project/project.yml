@@ -1,0 +1,6 @@
+name: tea_shop
+version: "1"
+
+vars:
+  # A customer who has spent this much counts as loyal.
+  loyal_from: 150

@@ -1,0 +1,40 @@
+"""Compile a folder of SQL files into a graph, and run it on DuckDB."""
+
+from pz_core.compiler.compile import compile_project
+from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
+from pz_core.connectors.protocol import Abilities, Connector, Read, Write
+from pz_core.connectors.stage import Stage
+from pz_core.engine.events import Event, NodeFinished, NodeStarted, RunFinished, RunStarted, Sample
+from pz_core.engine.runner import Run, run
+from pz_core.errors import ConnectorError, Problem, ProjectError, PzError
+
+__all__ = [
+    "Abilities",
+    "CheckNode",
+    "ConnectionOptions",
+    "Connector",
+    "ConnectorError",
+    "Event",
+    "Graph",
+    "Node",
+    "NodeFinished",
+    "NodeStarted",
+    "PipelineNode",
+    "Problem",
+    "ProjectError",
+    "PzError",
+    "Read",
+    "ReadOptions",
+    "Run",
+    "RunFinished",
+    "RunStarted",
+    "Sample",
+    "SinkNode",
+    "SourceNode",
+    "Stage",
+    "Write",
+    "WriteOptions",
+    "compile_project",
+    "run",
+]

@@ -1,0 +1,3 @@
+from pz_core.cli import main
+
+main(prog_name="pz")

@@ -1,0 +1,90 @@
+"""Commands that look at a project and run nothing."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from pz_core.cli.options import project_dir, with_graph, with_selection
+from pz_core.cli.output import counted, show_warnings, table
+from pz_core.compiler.graph import CheckNode, Graph, Kind, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.engine import workdir
+from pz_core.engine.binding import bind_project
+from pz_core.engine.manifest import write_manifest
+from pz_core.engine.plan import make_plan
+from pz_core.project.loader import load_project
+
+_NOUNS: dict[Kind, str] = {
+    "SourceLoad": "source",
+    "Pipeline": "pipeline",
+    "Check": "check",
+    "SinkWrite": "sink",
+}
+_VERBS = {"SourceLoad": "read", "Pipeline": "build", "Check": "check", "SinkWrite": "write"}
+
+
+@click.command()
+@with_graph
+def validate(graph: Graph) -> None:
+    """Find mistakes, unknown columns among them, without loading any rows."""
+    show_warnings(bind_project(graph))
+    click.echo(f"{graph.name} is valid: {_census(graph)}")
+
+
+@click.command("compile")
+@with_graph
+def compile_(graph: Graph) -> None:
+    """Write the compiled SQL and the manifest."""
+    click.echo(f"compiled {_census(graph)} to {write_manifest(graph)}")
+
+
+@click.command()
+@with_graph
+@with_selection
+def ls(graph: Graph, selected: set[str], bare: bool) -> None:
+    """List nodes, parents first."""
+    nodes = graph.all(Node, graph.ordered(selected))
+    for line in table([(node.name, _NOUNS[node.kind], str(node.location)) for node in nodes]):
+        click.echo(line)
+
+
+@click.command()
+@with_graph
+@with_selection
+def plan(graph: Graph, selected: set[str], bare: bool) -> None:
+    """Show what a selection would read, rebuild and write."""
+    nodes = list(graph.all(Node, make_plan(graph, selected).nodes))
+    rows = [
+        (verb, node.name, _how(node), "" if node.name in selected else "(needed, not selected)")
+        for kind, verb in _VERBS.items()
+        for node in nodes
+        if node.kind == kind
+    ]
+    for line in table(rows):
+        click.echo(line)
+
+
+@click.command()
+@project_dir
+def clean(project_dir: Path) -> None:
+    """Remove compiled output and finished runs. Outputs and state stay."""
+    removed, live = workdir.clean(load_project(project_dir.resolve(), problems=[]))
+    click.echo(f"removed {counted(removed, 'run')}" + f"; {live} still running" * bool(live))
+
+
+def _census(graph: Graph) -> str:
+    counts = Counter(node.kind for node in graph.nodes.values())
+    return ", ".join(counted(counts[kind], noun) for kind, noun in _NOUNS.items())
+
+
+def _how(node: Node) -> str:
+    match node:
+        case SourceNode():
+            return f"{node.connector}, in full"
+        case PipelineNode():
+            return node.materialization
+        case CheckNode():
+            return "blocking" if node.blocking else node.severity
+        case SinkNode():
+            return f"{node.connector}, {node.options.strategy}"
+    raise TypeError(node)

@@ -1,0 +1,89 @@
+"""Flags that several commands share."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pz_core.cli.output import show_warnings, use_json
+from pz_core.compiler.compile import compile_project
+from pz_core.compiler.graph import Graph
+from pz_core.compiler.selection import select_around, select_nodes
+from pz_core.errors import Code, Problem, ProjectError
+from pz_core.project.yaml_reader import WrittenNumber
+
+Command = Callable[..., None]
+
+project_dir = click.option(
+    "--project",
+    "project_dir",
+    type=click.Path(path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="The folder that holds project.yml.",
+)
+log_format = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    expose_value=False,
+    callback=lambda context, _, value: use_json(context, value == "json"),
+    help="json prints one event a line.",
+)
+
+
+def with_graph(command: Command) -> Command:
+    """Compile the project, and pass it as `graph`."""
+
+    @project_dir
+    @click.option("--vars", "vars_", metavar="JSON", help="Override project.yml's vars.")
+    @wraps(command)
+    def compiling(project_dir: Path, vars_: str | None, **arguments: Any) -> None:
+        graph = compile_project(project_dir, _parse_vars(vars_))
+        show_warnings(graph.warnings)
+        command(graph=graph, **arguments)
+
+    return compiling
+
+
+def with_selection(command: Command) -> Command:
+    """Pass the chosen nodes as `selected`. `bare` is true when no way of choosing was given."""
+
+    @click.argument("names", nargs=-1)
+    @click.option("--all", "everything", is_flag=True, help="Every node.")
+    @click.option("--select", "-s", multiple=True, help="x, x*, tag:x, source:c.e, +x, x+, a,b")
+    @click.option("--exclude", multiple=True, help="Leave these out; as --select.")
+    @wraps(command)
+    def selecting(
+        graph: Graph,
+        names: tuple[str, ...],
+        everything: bool,
+        select: tuple[str, ...],
+        exclude: tuple[str, ...],
+        **arguments: Any,
+    ) -> None:
+        ways = sum(map(bool, (names, everything, select)))
+        if ways > 1:
+            message = "there is more than one way of selecting here"
+            hint = "give names, --select or --all; put quotes around a selector with spaces"
+            raise ProjectError(Problem(code=Code.SEVERAL_SELECTIONS, message=message, hint=hint))
+        selector = select_around(names) if names else " ".join(select) if select else None
+        selected = select_nodes(graph, selector, " ".join(exclude))
+        command(graph=graph, selected=selected, bare=not ways, **arguments)
+
+    return selecting
+
+
+def _parse_vars(text: str | None) -> dict[str, Any]:
+    try:
+        parsed = {} if text is None else json.loads(text, parse_float=WrittenNumber)
+    except ValueError:
+        parsed = None
+    if not isinstance(parsed, dict):
+        hint = """write --vars '{"name": "value"}'"""
+        message = "--vars is not a JSON object"
+        raise ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
+    return parsed

@@ -1,0 +1,114 @@
+"""Shows a run's events: live on a terminal, as plain lines in a pipe, or as JSON."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from textwrap import indent
+
+import click
+
+from pz_core.cli.output import (
+    counted,
+    printable,
+    sample_table,
+    show_json,
+    styled_problem,
+    wants_json,
+)
+from pz_core.engine.events import Event, NodeFinished, NodeStarted, RunFinished, RunStarted
+
+Reporter = Callable[[Event], None]
+
+
+@contextmanager
+def reporter() -> Iterator[Reporter]:
+    if wants_json():
+        yield _report_json
+    elif sys.stdout.isatty():
+        with _live_reporter() as report:
+            yield report
+    else:
+        yield _report_plain
+
+
+def _report_json(event: Event) -> None:
+    fields = asdict(event)
+    if isinstance(event, RunFinished):
+        fields["nodes"] = Counter(node.status for node in event.nodes)
+    show_json(re.sub("(?<=[a-z])(?=[A-Z])", "_", type(event).__name__).lower(), fields)
+
+
+def _report_plain(event: Event) -> None:
+    if text := _describe(event):
+        click.echo(text)
+
+
+@contextmanager
+def _live_reporter() -> Iterator[Reporter]:
+    # Imported here, since it takes longer than a small run does.
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.text import Text
+
+    running: dict[str, None] = {}
+    progress = Progress(
+        SpinnerColumn(),
+        BarColumn(bar_width=20),
+        TextColumn("{task.completed}/{task.total}"),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False, style="dim"),
+        transient=True,
+    )
+    bar = progress.add_task("", total=1)
+
+    def report(event: Event) -> None:
+        if isinstance(event, RunStarted):
+            progress.update(bar, total=len(event.nodes))
+        elif isinstance(event, NodeStarted):
+            running[event.name] = None
+        elif isinstance(event, NodeFinished):
+            running.pop(event.name, None)
+            progress.advance(bar)
+        progress.update(bar, description=", ".join(running)[: progress.console.width - 44])
+        if text := _describe(event):
+            progress.console.print(Text.from_ansi(text), soft_wrap=True)
+
+    with progress:
+        yield report
+
+
+def _describe(event: Event) -> str | None:
+    if isinstance(event, NodeFinished):
+        return "\n".join([_headline(event), *(indent(text, "  ") for text in _details(event))])
+    if isinstance(event, RunFinished):
+        counts = Counter(node.status for node in event.nodes)
+        return (
+            f"run {event.run_id}: {counts['success']} succeeded, {counts['failed']} failed, "
+            f"{counts['skipped']} skipped" + " (cancelled)" * (event.status == "cancelled")
+        )
+    return None
+
+
+def _headline(node: NodeFinished) -> str:
+    if node.status == "skipped":
+        reason = f"held back by {node.held_by}" if node.held_by else "the run was stopped"
+        return f"{click.style('skip', fg='yellow')} {node.name} ({reason})"
+    if node.status == "failed":
+        label = click.style("FAIL", fg="red", bold=True)
+    elif node.kind == "Check" and node.rows:
+        label = click.style("warn", fg="yellow")
+    else:
+        label = click.style("ok", fg="green")
+    rows = "" if node.rows is None else f" {counted(node.rows, 'row')}"
+    return f"{label} {node.name}{rows} {click.style(f'{node.duration_ms}ms', dim=True)}"
+
+
+def _details(node: NodeFinished) -> Iterator[str]:
+    yield from (f"note: {printable(notice)}" for notice in node.notices)
+    yield from (styled_problem(warning, "warning", "yellow") for warning in node.warnings)
+    if node.error:
+        yield styled_problem(node.error, "error", "red")
+    if node.sample:
+        yield from (f"  {line}" for line in sample_table(node.sample))

@@ -1,0 +1,40 @@
+"""`pz init`."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+
+from pz_core.errors import Code, Problem, ProjectError
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+@click.command()
+@click.argument("name", type=click.Path(path_type=Path))
+def init(name: Path) -> None:
+    """Start a small project in the folder NAME."""
+    project_name = re.sub("[^A-Za-z0-9_]+", "_", name.resolve().name) or "project"
+    files = {
+        name / _real_name(file.relative_to(_TEMPLATES / layer)): file.read_text(encoding="utf-8")
+        for layer in ("common", "starter")
+        for file in sorted((_TEMPLATES / layer).rglob("*"))
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    if (name / ".gitignore").exists():
+        del files[name / ".gitignore"]
+    for taken in [name] if name.is_file() else filter(Path.exists, files):
+        hint = "choose a new folder; pz init replaces nothing"
+        message = f"{taken} already exists"
+        raise ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text.replace("__name__", project_name), encoding="utf-8")
+    click.echo(f"created {project_name}. Next:\n\n  cd {shlex.quote(str(name))}")
+    click.echo("  pz run --all    # run it here\n  dagster dev     # or in Dagster's UI")
+
+
+def _real_name(template: Path) -> Path:
+    """Packaging tools would obey a real .gitignore, and byte-compile a real module."""
+    return template.with_name(template.name.removesuffix(".in").replace("dot.", "."))

@@ -1,0 +1,112 @@
+"""Makes a node of each check: a query whose rows are the violations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from pz_core.compiler.graph import CheckNode
+from pz_core.compiler.names import fold, staged
+from pz_core.compiler.queries import Queries
+from pz_core.compiler.query import Query
+from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.project import checks
+from pz_core.project.loader import PipelineFile, collecting
+from pz_core.project.settings import EngineSettings
+from pz_core.sql import identifier, literal
+
+
+@dataclass(frozen=True)
+class _Rule:
+    name: str
+    description: str
+    violations: Query
+    refs: tuple[str, ...] = ()
+
+
+def check_nodes(
+    pipeline: PipelineFile,
+    queries: Queries,
+    engine: EngineSettings,
+    taken_names: set[str],
+    problems: list[Problem],
+) -> Iterator[CheckNode]:
+    for check in pipeline.checks:
+        rule = None
+        with collecting(problems):
+            rule = _rule(check, pipeline.name, queries)
+        if rule is None:
+            continue
+        blocking = engine.blocking_checks if check.blocking is None else check.blocking
+        samples = engine.check_samples if check.sample_values is None else check.sample_values
+        yield CheckNode(
+            name=_claim(f"check_{pipeline.name}_{fold(rule.name)}", taken_names),
+            location=check.at(),
+            description=rule.description,
+            upstream=tuple(dict.fromkeys((pipeline.name, *rule.refs))),
+            pipeline=pipeline.name,
+            violations=rule.violations,
+            blocking=blocking and check.severity == "error",
+            severity=check.severity,
+            show_samples=samples,
+        )
+
+
+def _claim(wanted: str, taken: set[str]) -> str:
+    candidates = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
+    name = next(candidate for candidate in candidates if candidate not in taken)
+    taken.add(name)
+    return name
+
+
+def _rule(check: checks.Check, pipeline: str, queries: Queries) -> _Rule:
+    table = staged(pipeline)
+    match check:
+        case checks.CustomSql():
+            return _custom_rule(check, pipeline, queries)
+        case checks.NotNull(columns=columns):
+            name = "_".join(("not_null", *columns))
+            description = f"No row has a NULL in {' or '.join(columns)}."
+            nulls = " OR ".join(f"{identifier(column)} IS NULL" for column in columns)
+            sql = f"SELECT * FROM {table} WHERE {nulls}"
+        case checks.Unique(columns=columns):
+            name = "_".join(("unique", *columns))
+            description = f"No two rows have the same {' and '.join(columns)}."
+            key = ", ".join(map(identifier, columns))
+            sql = f"SELECT {key}, count(*) AS occurrences FROM {table} "
+            sql += f"GROUP BY {key} HAVING count(*) > 1"
+        case checks.RowCount(min=least, max=most):
+            name = "row_count"
+            limits = [f"at least {least}"] * (least is not None)
+            limits += [f"at most {most}"] * (most is not None)
+            description = f"The number of rows is {' and '.join(limits)}."
+            sql = f"SELECT count(*) AS row_count FROM {table} "
+            sql += f"HAVING count(*) < {literal(least)} OR count(*) > {literal(most)}"
+        case checks.Freshness(column=column, max_age=max_age):
+            name = f"freshness_{column}"
+            age = str(max_age).removesuffix(", 0:00:00")
+            description = f"The newest {column} is no older than {age}."
+            newest = f"max(t.{identifier(column)}::TIMESTAMPTZ)"
+            sql = f"SELECT {newest} AS {identifier(column)} FROM {table} AS t HAVING coalesce("
+            sql += f"epoch(now()) - epoch({newest}) > {max_age.total_seconds()}, true)"
+        case checks.AcceptedValues(column=column, values=values):
+            name = f"accepted_values_{column}"
+            # As strings they take the column's type; as numbers they would make '01' equal 1.
+            texts = [v if isinstance(v, str) else literal(v) for v in values if v is not None]
+            description = f"Each {column} is one of: {', '.join(texts)}."
+            test = f"NOT IN ({', '.join(map(literal, texts))})" if texts else "IS NOT NULL"
+            sql = f"SELECT * FROM {table} WHERE {identifier(column)} {test}"
+        case _:
+            raise TypeError(check)
+    return _Rule(name, description, Query.generated(check.at(), sql))
+
+
+def _custom_rule(check: checks.CustomSql, pipeline: str, queries: Queries) -> _Rule:
+    file, line = check.at("sql")
+    is_block = "\n" in check.sql.rstrip("\n") or check.sql.endswith("\n")
+    draft = queries.draft(check.sql, Location(file, line + is_block), pipeline)
+    for call in (*draft.calls.sources, *draft.calls.sinks):
+        message = "a check cannot call source() or sink()"
+        hint = "read the source in a pipeline, and ref() that"
+        raise ProjectError(call.location.problem(Code.BAD_CHECK, message, hint))
+    query, refs = queries.finish(draft)
+    return _Rule(check.name, "The query returns no rows.", query, refs)

@@ -1,0 +1,175 @@
+"""The compiler's passes, in order."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pz_core.compiler.body import leading_comment
+from pz_core.compiler.checks import check_nodes
+from pz_core.compiler.entities import Entities
+from pz_core.compiler.graph import Graph, Node, PipelineNode
+from pz_core.compiler.ordering import order_nodes
+from pz_core.compiler.queries import Queries
+from pz_core.compiler.templates.renderer import Renderer
+from pz_core.compiler.templates.values import Private, map_strings
+from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.project.environment import expand, read_environment
+from pz_core.project.loader import PipelineFile, Project, collecting, load_project
+from pz_core.project.yaml_reader import LocatedMap
+from pz_core.secrets import Scrubber
+
+# Fixed stand-ins keep compiled SQL, and so code versions, the same from run to run.
+_NO_RUN = {"run_id": "<run_id>", "run_started_at": "1970-01-01T00:00:00Z"}
+
+
+def compile_project(path: str | os.PathLike[str], vars: Mapping[str, Any] | None = None) -> Graph:
+    """Compile the project in the folder `path`, reading no data and writing nothing.
+
+    `vars` override those of project.yml. Raises one `ProjectError` that holds every problem.
+    """
+    problems: list[Problem] = []
+    project = load_project(Path(path).resolve(), problems)
+    return _compile(project, vars or {}, _NO_RUN, problems)
+
+
+def recompile(
+    graph: Graph, *, vars: Mapping[str, Any] | None = None, run_values: Mapping[str, str] = _NO_RUN
+) -> Graph:
+    """The same files rendered with other values, which may change SQL but no node or edge."""
+    other = _compile(graph.project, {**graph.var_overrides, **(vars or {})}, run_values, [])
+    for name in {**other.nodes, **graph.nodes}:
+        before, after = graph.nodes.get(name), other.nodes.get(name)
+        if before and after and set(before.waits_for) == set(after.waits_for):
+            continue
+        change = f"change what {name} reads" if before and after else f"add {name}"
+        raise ProjectError(
+            (after or graph.nodes[name]).location.problem(
+                Code.GRAPH_CHANGED,
+                f"{'these vars' if vars else 'the values of this run'} would "
+                f"{change if after else f'remove {name}'}, and the graph is fixed before a run",
+                "set such a var in project.yml or in load_definitions(vars=...), and keep "
+                "ref(), source() and sink() out of branches on run_id or run_started_at",
+            )
+        )
+    return other
+
+
+def _compile(
+    project: Project,
+    overrides: Mapping[str, Any],
+    run_values: Mapping[str, str],
+    problems: list[Problem],
+) -> Graph:
+    environment: dict[str, str] = {}
+    variables = None
+    with collecting(problems):
+        environment = read_environment(project.root)
+        variables = _variables(project, overrides, environment)
+    renderer = Renderer(project, variables, environment, run_values, problems)
+    queries = Queries(project, renderer, problems)
+    nodes = _nodes(project, queries, problems)
+    with collecting(problems):
+        nodes = order_nodes(nodes, {name: d.calls.refs for name, d in queries.drafts.items()})
+    scrubber = Scrubber(renderer.secrets)
+    if problems:
+        distinct = dict.fromkeys(map(scrubber.problem, problems))
+        raise ProjectError(*sorted(distinct, key=lambda p: (p.file or "", p.line or 0)))
+    return Graph(
+        nodes=nodes,
+        warnings=tuple(map(scrubber.problem, _unused_pipelines(project, queries, nodes))),
+        project=project,
+        var_overrides=overrides,
+        secrets=frozenset(renderer.secrets),
+        uses_run_values=renderer.uses_run_values,
+    )
+
+
+def _variables(
+    project: Project, overrides: Mapping[str, Any], environment: dict[str, str]
+) -> dict[str, Any] | None:
+    if project.written_settings is None:
+        return None
+    declared = project.written_settings.get("vars")
+    variables = dict(overrides)
+    if isinstance(declared, LocatedMap):
+        variables |= expand(declared.without(*overrides), environment, Private)
+    map_strings(variables, _require_plain_text)
+    return variables
+
+
+def _require_plain_text(text: str) -> str:
+    if "\0" in text or text.encode(errors="replace").decode() != text:
+        message = "a var holds a NUL character or broken Unicode, which SQL text cannot"
+        raise ProjectError(Problem(code=Code.TEMPLATE, message=message, hint="remove it"))
+    return text
+
+
+def _nodes(project: Project, queries: Queries, problems: list[Problem]) -> dict[str, Node]:
+    entities = Entities(project, problems)
+    staged = [project.pipelines[name] for name in queries.drafts]
+    staged = [pipeline for pipeline in staged if not pipeline.ephemeral]
+    pipelines = [_pipeline_node(pipeline, queries) for pipeline in staged]
+    taken_names = set(project.pipelines)
+    checks = [
+        check
+        for pipeline in staged
+        for check in check_nodes(pipeline, queries, project.settings.engine, taken_names, problems)
+    ]
+    source_calls = [call for draft in queries.drafts.values() for call in draft.calls.sources]
+    sources = list(entities.sources(source_calls))
+    sinks = entities.sinks({p.name: queries.drafts[p.name].calls.sinks for p in staged})
+
+    source_names = {source.name.lower(): source for source in sources}
+    for pipeline in pipelines:
+        if source := source_names.get(pipeline.name.lower()):
+            message = (
+                f"'{pipeline.name}' is the name of {source.connection}.{source.entity} in staging"
+            )
+            hint = f"rename the file to stg_{pipeline.name.partition('__')[2]}.sql"
+            problems.append(pipeline.location.problem(Code.SHADOWED_SOURCE, message, hint))
+    # A source that only an unused ephemeral reads is no node.
+    read = {parent for node in (*pipelines, *checks) for parent in node.upstream}
+    sources = [source for source in sources if source.name in read]
+    # Sources go in last, so that a pipeline which shadows one does not also look like a cycle.
+    by_name: dict[str, Node] = {node.name: node for node in (*pipelines, *checks, *sinks, *sources)}
+    return by_name
+
+
+def _pipeline_node(pipeline: PipelineFile, queries: Queries) -> PipelineNode:
+    query, upstream = queries.finish(queries.drafts[pipeline.name])
+    sidecar = pipeline.sidecar
+    # A view would store a secret in the staging file, and cannot hold a PIVOT without IN.
+    is_view = (
+        sidecar.materialization == "view"
+        and query.shown == query.sql
+        and queries.parser.tree(query.sql) is not None
+    )
+    return PipelineNode(
+        name=pipeline.name,
+        location=Location(pipeline.file),
+        description=sidecar.description or leading_comment(pipeline.template or ""),
+        upstream=upstream,
+        query=query,
+        materialization="view" if is_view else "table",
+        tags=sidecar.tags,
+        owners=sidecar.owners,
+        group=sidecar.group,
+        columns=sidecar.columns,
+    )
+
+
+def _unused_pipelines(
+    project: Project, queries: Queries, nodes: Mapping[str, Node]
+) -> Iterator[Problem]:
+    used = {name for draft in queries.drafts.values() for name in draft.calls.refs}
+    for node in nodes.values():
+        own = getattr(node, "pipeline", None) if node.kind == "Check" else None
+        used.update(parent for parent in node.upstream if parent != own)
+    for pipeline in project.pipelines.values():
+        if pipeline.name not in used:
+            yield Location(pipeline.file).problem(
+                Code.UNUSED_PIPELINE,
+                f"'{pipeline.name}' has no sink, and nothing refs it",
+                "to keep its rows, begin it with INSERT INTO {{ sink('connection', 'entity') }}",
+            )

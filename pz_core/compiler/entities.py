@@ -1,0 +1,163 @@
+"""Binds `source()` and `sink()` calls to connections, and makes their nodes."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+from pz_core.compiler.graph import SinkNode, SourceNode
+from pz_core.compiler.names import sink_name, source_name
+from pz_core.compiler.templates.calls import EntityCall
+from pz_core.connectors.options import ReadOptions, WriteOptions
+from pz_core.connectors.protocol import AnyConnector
+from pz_core.connectors.registry import connection_problems, connector_class
+from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.project.connections import Connection, Entity
+from pz_core.project.environment import referenced_names
+from pz_core.project.loader import Project, collecting
+from pz_core.project.validation import validate
+from pz_core.project.yaml_reader import LocatedMap
+
+Options = TypeVar("Options", ReadOptions, WriteOptions)
+
+_UNDECLARED = Entity.model_construct()
+
+
+class Entities:
+    def __init__(self, project: Project, problems: list[Problem]) -> None:
+        self._project = project
+        self._problems = problems
+        self._classes: dict[str, type[AnyConnector]] = {}
+        for connection in (project.connections or {}).values():
+            if connection is not None:
+                with collecting(problems):
+                    self._classes[connection.name] = connector_class(connection)
+                    problems.extend(connection_problems(connection))
+
+    def sources(self, calls: list[EntityCall]) -> Iterator[SourceNode]:
+        by_relation: dict[str, list[EntityCall]] = {}
+        for call in calls:
+            name = source_name(call.connection, call.entity)
+            by_relation.setdefault(name.lower(), []).append(call)
+        for same_relation in by_relation.values():
+            with collecting(self._problems):
+                yield self._source(same_relation)
+
+    def sinks(self, calls: Mapping[str, list[EntityCall]]) -> Iterator[SinkNode]:
+        writers: dict[str, tuple[str, EntityCall]] = {}
+        for pipeline, pipeline_calls in calls.items():
+            for call in pipeline_calls:
+                name = sink_name(call.connection, call.entity)
+                writer, first = writers.setdefault(name, (pipeline, call))
+                with collecting(self._problems):
+                    if first is not call:
+                        code = Code.MISPLACED_SINK if writer == pipeline else Code.SHARED_SINK
+                        message = f"{name} is already written at {first.location}"
+                        hint = (
+                            "give each sink its own entity, or UNION ALL the rows in one pipeline"
+                        )
+                        raise ProjectError(call.location.problem(code, message, hint))
+                    yield self._sink(pipeline, call)
+
+    def _source(self, calls: list[EntityCall]) -> SourceNode:
+        first = calls[0]
+        name = source_name(first.connection, first.entity)
+        for call in calls:
+            if (call.connection, call.entity) != (first.connection, first.entity):
+                message = (
+                    f"'{call.entity}' and '{first.entity}' ({first.location}) "
+                    f"would both be staged as {name}"
+                )
+                hint = "rename one entity, or read it through a second connection"
+                raise ProjectError(call.location.problem(Code.NAME_CLASH, message, hint))
+        connection, connector = self._connection(first)
+        if not connector.abilities.read:
+            message = f"the {connection.connector} connector cannot read"
+            hint = "use this connection only in sink()"
+            raise ProjectError(first.location.problem(Code.UNSUPPORTED_STRATEGY, message, hint))
+        entity = connection.entities.get(first.entity, _UNDECLARED)
+        given = _one_set_of_options(entity, "read", calls)
+        return SourceNode(
+            name=name,
+            location=given.location,
+            description=entity.description,
+            connection=connection.name,
+            connector=connection.connector,
+            entity=first.entity,
+            options=_validated(connector.read_options, given, first.entity),
+            deps=entity.deps,
+        )
+
+    def _sink(self, pipeline: str, call: EntityCall) -> SinkNode:
+        connection, connector = self._connection(call)
+        entity = connection.entities.get(call.entity, _UNDECLARED)
+        given = _one_set_of_options(entity, "write", [call])
+        options = _validated(connector.write_options, given, call.entity)
+        if options.strategy not in connector.abilities.strategies:
+            others = " or ".join(f"'{name}'" for name in sorted(connector.abilities.strategies))
+            raise ProjectError(
+                given.at("strategy").problem(
+                    Code.UNSUPPORTED_STRATEGY,
+                    f"the {connection.connector} connector cannot {options.strategy}",
+                    f"write strategy: {others}" if others else "use it only in source()",
+                )
+            )
+        return SinkNode(
+            name=sink_name(call.connection, call.entity),
+            location=call.location,
+            description=entity.description,
+            upstream=(pipeline,),
+            pipeline=pipeline,
+            connection=connection.name,
+            connector=connection.connector,
+            entity=call.entity,
+            options=options,
+        )
+
+    def _connection(self, call: EntityCall) -> tuple[Connection, type[AnyConnector]]:
+        name, known = call.connection, self._project.connections
+        if known is not None and name not in known:
+            hint = suggest(
+                name, known, f"add it to connections.yml:\n{name}:\n  connector: localfiles"
+            )
+            message = f"there is no connection '{name}'"
+            raise ProjectError(call.location.problem(Code.UNKNOWN_CONNECTION, message, hint))
+        if name not in self._classes:
+            raise ProjectError  # The connection's own problem is already reported.
+        return self._project.connection(name), self._classes[name]
+
+
+def _one_set_of_options(entity: Entity, direction: str, calls: list[EntityCall]) -> LocatedMap:
+    declared: LocatedMap | None = getattr(entity, direction)
+    giving = [call for call in calls if call.options]
+    if declared and giving:
+        raise _given_twice(
+            giving[0].location,
+            f"has {direction} options both here and at {entity.at(direction)}",
+            calls[0],
+            "keep them in one place: this call, or connections.yml",
+        )
+    for call in giving:
+        if call.options != giving[0].options:
+            raise _given_twice(
+                call.location,
+                f"is read with other options at {giving[0].location}",
+                call,
+                "give the options in one call only, or under `read:` in connections.yml",
+            )
+    return declared or (giving or calls)[0].options
+
+
+def _given_twice(location: Location, what: str, call: EntityCall, hint: str) -> ProjectError:
+    message = f"{call.connection}.{call.entity} {what}"
+    return ProjectError(location.problem(Code.OPTIONS_TWICE, message, hint))
+
+
+def _validated(model: type[Options], given: LocatedMap, entity: str) -> Options:
+    for name in referenced_names(given.get("path")):
+        raise ProjectError(
+            given.at("path").problem(
+                Code.ENVIRONMENT,
+                f"${{{name}}} is not replaced in an entity's options",
+                f"use it in the connection's own keys, or pass env('{name}') in the call",
+            )
+        )
+    return validate(model, given, Code.BAD_OPTION, context={"entity": entity})

@@ -1,0 +1,164 @@
+"""The compiled project: sources, pipelines, checks and sinks, and the edges between them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal, TypeVar
+
+from pz_core.compiler.query import Query
+from pz_core.connectors.options import ReadOptions, WriteOptions
+from pz_core.errors import Location, Problem
+from pz_core.project.loader import Project
+from pz_core.project.sidecar import ColumnNote
+
+Kind = Literal["SourceLoad", "Pipeline", "Check", "SinkWrite"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    kind: ClassVar[Kind]
+
+    name: str
+    location: Location
+    description: str | None = None
+    upstream: tuple[str, ...] = ()
+    """The nodes whose rows it reads."""
+    gates: tuple[str, ...] = ()
+    """The blocking checks that must pass first."""
+    after: tuple[str, ...] = ()
+    """Nodes that come first, but only if they run anyway."""
+
+    @property
+    def waits_for(self) -> tuple[str, ...]:
+        return self.upstream + self.gates + self.after
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntityNode(Node):
+    connection: str
+    connector: str
+    entity: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceNode(EntityNode):
+    kind = "SourceLoad"
+
+    options: ReadOptions = field(repr=False)
+    deps: tuple[str, ...] = ()
+    """Keys of the Dagster assets that produce the entity."""
+    written_by: str | None = None
+    """The project's own sink of the same entity."""
+
+    @property
+    def reads_old_data(self) -> bool:
+        """It feeds its own sink, and so is read before that is written."""
+        return self.written_by is not None and not self.after
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineNode(Node):
+    kind = "Pipeline"
+
+    query: Query
+    materialization: Literal["table", "view"]
+    tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    group: str | None = None
+    columns: tuple[ColumnNote, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckNode(Node):
+    kind = "Check"
+
+    pipeline: str
+    violations: Query
+    blocking: bool
+    severity: Literal["error", "warn"]
+    show_samples: bool
+
+    @property
+    def short_name(self) -> str:
+        return self.name.removeprefix(f"check_{self.pipeline}_")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SinkNode(EntityNode):
+    kind = "SinkWrite"
+
+    pipeline: str
+    options: WriteOptions = field(repr=False)
+
+
+N = TypeVar("N", bound=Node)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Graph:
+    nodes: Mapping[str, Node]
+    """By name, parents first."""
+    warnings: tuple[Problem, ...]
+    project: Project = field(repr=False)
+    var_overrides: Mapping[str, Any] = field(repr=False)
+    secrets: frozenset[str] = field(repr=False)
+    uses_run_values: bool = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.project.settings.name
+
+    def all(self, kind: type[N], among: Iterable[str] | None = None) -> Iterator[N]:
+        nodes = self.nodes.values() if among is None else (self.nodes[name] for name in among)
+        return (node for node in nodes if isinstance(node, kind))
+
+    def get(self, kind: type[N], name: str) -> N:
+        return next(self.all(kind, [name]))
+
+    def ordered(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=self._positions.__getitem__)
+
+    def ancestors(self, names: Iterable[str]) -> set[str]:
+        """`names` and every node whose rows reach them."""
+        return reachable(names, lambda name: self.nodes[name].upstream)
+
+    def descendants(self, names: Iterable[str]) -> set[str]:
+        """`names` and every node that their rows reach."""
+        return reachable(names, self.children.__getitem__)
+
+    @cached_property
+    def children(self) -> Mapping[str, list[str]]:
+        children: dict[str, list[str]] = {name: [] for name in self.nodes}
+        for node in self.nodes.values():
+            for parent in node.upstream:
+                children[parent].append(node.name)
+        return children
+
+    @cached_property
+    def flows(self) -> tuple[frozenset[str], ...]:
+        """The parts of the graph that have no edge between them."""
+        neighbours = {name: list(node.waits_for) for name, node in self.nodes.items()}
+        for node in self.nodes.values():
+            for parent in node.waits_for:
+                neighbours[parent].append(node.name)
+        flows, seen = [], set[str]()
+        for name in self.nodes:
+            if name not in seen:
+                flows.append(frozenset(reachable([name], neighbours.__getitem__)))
+                seen |= flows[-1]
+        return tuple(flows)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.nodes)}
+
+
+def reachable(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(start)
+    pending = list(found)
+    while pending:
+        for name in step(pending.pop()):
+            if name not in found:
+                found.add(name)
+                pending.append(name)
+    return found

@@ -1,0 +1,68 @@
+"""DuckDB's parser, used with no data."""
+
+import json
+from functools import cache, cached_property
+from typing import Any
+
+import duckdb
+
+from pz_core import sql
+from pz_core.compiler.query import MappedText
+from pz_core.errors import Code, ProjectError
+
+Tree = dict[str, Any]
+
+
+@cache
+def _shared_database() -> sql.Database:
+    """Opening a database costs more than compiling a small project."""
+    return sql.connect(threads=1)
+
+
+class Parser:
+    @cached_property
+    def _db(self) -> sql.Database:
+        return sql.prepare(_shared_database().cursor())
+
+    def require_query(self, body: MappedText, start: int) -> None:
+        """Refuse a statement that does not parse or is no query. `start` is its first word."""
+        try:
+            [statement] = self._db.extract_statements(body.text)
+        except duckdb.Error as error:
+            found = sql.explain_error(error)
+            before = body.text.encode()[: found.byte_offset or start].decode(errors="ignore")
+            hint = "correct the SQL at or just before this line; the dialect is DuckDB's"
+            raise ProjectError(
+                body.locate(len(before)).problem(Code.BAD_SQL, found.message, hint)
+            ) from None
+        # A PIVOT without IN is a query, though DuckDB expands it to several statements.
+        is_pivot = statement.type.name == "MULTI" and self._parses(f"FROM (\n{body.text}\n)")
+        if statement.type.name != "SELECT" and not is_pivot:
+            raise ProjectError(
+                body.locate(start).problem(
+                    Code.BAD_SQL,
+                    "this statement is not a query",
+                    "write one SELECT; to load its result, put "
+                    "INSERT INTO {{ sink('connection', 'entity') }} before it",
+                )
+            )
+
+    def _parses(self, text: str) -> bool:
+        try:
+            self._db.extract_statements(text)
+        except duckdb.Error:
+            return False
+        return True
+
+    def tree(self, query: str) -> Tree | None:
+        """The parse tree, or None for the few forms that DuckDB cannot serialize."""
+        text = sql.fetch_value(self._db, f"SELECT json_serialize_sql({sql.literal(query)})")
+        try:
+            tree: Tree = json.loads(text)
+        except RecursionError:
+            return None
+        return None if tree["error"] else tree
+
+    def text(self, tree: Tree) -> str:
+        serialized = sql.literal(json.dumps(tree))
+        return str(sql.fetch_value(self._db, f"SELECT json_deserialize_sql({serialized})"))

@@ -1,0 +1,1 @@
+"""Sandboxed Jinja, with pz's calls and option syntax."""

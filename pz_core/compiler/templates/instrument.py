@@ -1,0 +1,37 @@
+"""Rewrites a template's syntax tree so that its output and its calls know their lines."""
+
+from jinja2 import nodes
+
+from pz_core.compiler.templates.values import line_mark
+
+CALLS = ("source", "ref", "sink", "watermark", "var", "env")
+
+
+def locate_calls(template: nodes.Template, file: str) -> None:
+    """Give each of pz's calls the argument `_at`: its file and line."""
+    own_macros = {macro.name for macro in template.find_all(nodes.Macro)}
+    for call in list(template.find_all(nodes.Call)):
+        name = call.node.name if isinstance(call.node, nodes.Name) else None
+        if name in CALLS and name not in own_macros:
+            place = nodes.Const((file, call.lineno), lineno=call.lineno)
+            call.kwargs.append(nodes.Keyword("_at", place, lineno=call.lineno))
+
+
+def mark_lines(node: nodes.Node) -> None:
+    """Put a mark before each line of output.
+
+    Text that a macro or a block captures stays unmarked, since a template may inspect it.
+    """
+    if isinstance(node, nodes.Output):
+        node.nodes = [marked for child in node.nodes for marked in _marked(child)]
+    elif isinstance(node, nodes.Template | nodes.For | nodes.If | nodes.With | nodes.Scope):
+        for child in node.iter_child_nodes():
+            mark_lines(child)
+
+
+def _marked(node: nodes.Expr) -> list[nodes.Expr]:
+    if not isinstance(node, nodes.TemplateData):
+        return [nodes.TemplateData(line_mark(node.lineno), lineno=node.lineno), node]
+    lines = enumerate(node.data.split("\n"), node.lineno)
+    text = "\n".join(line_mark(number) + line for number, line in lines)
+    return [nodes.TemplateData(text, lineno=node.lineno)]

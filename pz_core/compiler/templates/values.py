@@ -1,0 +1,113 @@
+"""How template values become SQL text."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import duckdb
+from jinja2 import Undefined
+
+from pz_core.compiler.query import MappedText
+from pz_core.errors import Location
+from pz_core.sql import literal
+
+RAW_HINT = "if these braces are SQL, wrap them in {% raw %} ... {% endraw %}"
+
+# NUL cannot occur in a project's files or values, so it is free to delimit our marks.
+_MARK = re.compile("\0(?:([0-9]+)|<([^\0]*)\0>)\0")
+
+
+class Generated(str):
+    """SQL that pz made, such as a relation's name."""
+
+
+class Substituted(str):
+    """A var's text: its quotes are doubled if it lands inside a string literal."""
+
+
+class Private(str):
+    """Text made from an environment variable: masked wherever SQL is shown."""
+
+
+class PrivateSubstituted(Private, Substituted):
+    """An environment variable's own text."""
+
+
+class NotSql(Exception):
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+def map_strings(value: Any, convert: Callable[[str], str]) -> Any:
+    """A deep copy of `value` with each string converted."""
+    if isinstance(value, str):
+        return convert(value)
+    if isinstance(value, list | tuple):
+        return [map_strings(item, convert) for item in value]
+    if isinstance(value, dict):
+        return {map_strings(k, convert): map_strings(v, convert) for k, v in value.items()}
+    return value
+
+
+def require_defined(value: Any) -> Any:
+    """Jinja lets an undefined name pass as an argument or an item; we do not."""
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            require_defined(item)
+    return value
+
+
+def as_sql(value: Any) -> str:
+    """The text of one `{{ ... }}`."""
+    require_defined(value)
+    if isinstance(value, tuple):
+        raise NotSql("{{ ... }} holds several values", RAW_HINT)
+    if not isinstance(value, str | int | float | list | dict | None):
+        raise NotSql(
+            f"a {type(value).__name__} cannot be written into SQL",
+            "call it with (...), or pass it through `| list` or `| join(', ')`",
+        )
+    text = value if isinstance(value, str) else literal(value)
+    quotable = isinstance(value, Substituted | list | dict)
+    # Marked only where quoting would change it, so that other text compares as it reads.
+    return f"\0<{text}\0>\0" if quotable and ("'" in text or "\\" in text) else text
+
+
+def line_mark(line: int) -> str:
+    return f"\0{line}\0"
+
+
+def unmarked(text: str) -> str:
+    return _MARK.sub(lambda match: match[2] or "", text)
+
+
+def resolve_marks(output: str, start: Location) -> MappedText:
+    """Turn line marks into a map, and quote each value that landed in a string literal."""
+    parts: list[str] = []
+    marks = [(0, start)]
+    length = position = 0
+    for match in _MARK.finditer(output):
+        parts.append(output[position : match.start()])
+        length += len(parts[-1])
+        position = match.end()
+        if match[1]:
+            marks.append((length, Location(start.file, int(match[1]))))
+        else:
+            parts = ["".join(parts)]
+            parts.append(_quoted_after(parts[0], match[2]))
+            length += len(parts[-1])
+    return MappedText("".join(parts) + output[position:], tuple(marks))
+
+
+def _quoted_after(before: str, value: str) -> str:
+    probe = before + "x"
+    start, kind = duckdb.tokenize(probe)[-1]
+    opening = probe.encode()[start : start + 2].lower()
+    if kind != duckdb.token_type.string_const or opening.startswith(b"$"):
+        return value
+    if opening == b"e'":
+        value = value.replace("\\", "\\\\")
+    return value.replace("'", "''")

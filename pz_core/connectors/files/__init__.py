@@ -1,0 +1,1 @@
+"""Reading and writing files, shared by every connector that keeps rows in files."""

@@ -1,0 +1,68 @@
+"""The connector behind every kind of file store."""
+
+from pz_core.connectors.files.options import FileReadOptions, FileWriteOptions
+from pz_core.connectors.files.store import Store
+from pz_core.connectors.options import ReadOptions, WriteOptions
+from pz_core.connectors.protocol import C, Connector, Read, Write
+from pz_core.connectors.stage import Stage
+from pz_core.errors import Code, ConnectorError
+from pz_core.sql import identifier, literal
+
+
+class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
+    read_options = FileReadOptions
+    write_options = FileWriteOptions
+
+    def store(self, options: FileReadOptions | FileWriteOptions) -> Store:
+        raise NotImplementedError
+
+    @classmethod
+    def kind(cls, options: ReadOptions | WriteOptions) -> str | None:
+        return getattr(options, "file_format", None)
+
+    def read(self, request: Read[FileReadOptions], stage: Stage) -> None:
+        options, store = request.options, self.store(request.options)
+        file_format = options.file_format
+        pattern = options.path or f"{request.entity}.{file_format}"
+        if options.path is None and isinstance(request.written, FileWriteOptions):
+            file_format = request.written.format
+            pattern = f"{request.written.path or request.entity}/{request.entity}*.{file_format}"
+        paths = [str(store.fetch(file, stage)) for file in sorted(store.find(pattern))]
+        if not paths:
+            raise ConnectorError(
+                Code.NOT_FOUND,
+                f"no file matches {store.label(pattern)}",
+                "check `path`, which is relative to the connection's `root`",
+            )
+        arguments = [literal(paths), "union_by_name = true"]
+        if file_format != "parquet":
+            arguments.append("sample_size = -1")
+        if delimiter := options.delimiter or {"tsv": "\t"}.get(file_format):
+            arguments.append(f"delim = {literal(delimiter)}")
+        reader = "csv" if file_format == "tsv" else file_format
+        columns = ", ".join(
+            f"CAST({identifier(name)} AS {type_}) AS {identifier(name)}"
+            for name, type_ in (options.columns or {}).items()
+        )
+        stage.db.execute(
+            f"CREATE TABLE {stage.relation} AS SELECT {columns or '*'} "
+            f"FROM read_{reader}({', '.join(arguments)}){' LIMIT 0' * request.columns_only}"
+        )
+
+    def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
+        options, store = request.options, self.store(request.options)
+        suffix = f"-{request.token}" if options.strategy == "append" else ""
+        folder = options.path or request.entity
+        key = f"{folder}/{request.entity}{suffix}.{options.format}"
+        if suffix and not stage.db.execute(f"FROM {stage.relation} LIMIT 1").fetchall():
+            return store.address(folder)
+        delimiter = options.delimiter or ("\t" if options.format == "tsv" else ",")
+        how = {
+            "parquet": "FORMAT parquet",
+            "json": f"FORMAT json, ARRAY {options.layout == 'array'}",
+        }.get(options.format, f"FORMAT csv, DELIMITER {literal(delimiter)}")
+        with store.draft(key, request.token, stage) as draft:
+            stage.db.execute(f"COPY {stage.relation} TO {literal(draft)} ({how})")
+            stage.before_commit()
+            store.publish(draft, key, stage)
+        return store.address(key)

@@ -1,0 +1,112 @@
+"""The options that every connector takes. Each connector's models extend these."""
+
+import re
+from datetime import timedelta
+from functools import cache
+from typing import Annotated, Literal, Self
+
+import duckdb
+from pydantic import AfterValidator, Field, model_validator
+
+from pz_core.errors import Code, suggest
+from pz_core.project.model import Duration, Model, OptionError, Positive, Texts
+from pz_core.project.settings import Later
+
+Strategy = Literal["append", "replace", "merge"]
+
+_COMMON_TYPES = [
+    "bigint",
+    "integer",
+    "double",
+    "decimal",
+    "varchar",
+    "boolean",
+    "date",
+    "timestamp",
+]
+
+
+@cache
+def canonical_type(written: str) -> str:
+    """DuckDB's own spelling of a type, which is safe to put in SQL."""
+    if re.fullmatch(r"\s*(decimal|numeric)\s*", written, re.I):
+        return "DECIMAL(38,9)"  # DuckDB's default of three places would round ordinary rates.
+    try:
+        return str(duckdb.sqltype(written))
+    except duckdb.Error:
+        raise OptionError(
+            f"'{written}' is not a DuckDB type",
+            "put quotes around a type with a comma, as in 'decimal(12,2)'"
+            if "(" in written and ")" not in written
+            else suggest(written, _COMMON_TYPES),
+        ) from None
+
+
+def _distinct_names(columns: dict[str, str]) -> dict[str, str]:
+    if not columns:
+        raise OptionError("no column is listed", "list them, as in { id: bigint }, or remove it")
+    if len({name.lower() for name in columns}) < len(columns):
+        raise OptionError("two names differ only in case", "keep one; DuckDB ignores case")
+    return columns
+
+
+TypeName = Annotated[str, AfterValidator(canonical_type)]
+
+
+class Retry(Model):
+    """Exponential back-off with jitter, for transient errors only."""
+
+    max_attempts: Positive = 3
+    base_delay: Duration = timedelta(seconds=1)
+    max_delay: Duration = timedelta(seconds=30)
+
+
+class RateLimit(Model):
+    requests_per_minute: Positive
+    burst: Positive = 1
+
+
+class ConnectionOptions(Model):
+    """The keys beside `connector:`. Type a secret as `pydantic.SecretStr` to have it masked."""
+
+    max_concurrency: Positive | None = Field(None, description="Reads and writes at once.")
+    rate_limit: RateLimit | None = None
+    retry: Retry = Field(default_factory=Retry.model_construct)
+
+
+class ReadOptions(Model):
+    """The keys under `read:`, or in a `source()` call."""
+
+    columns: Annotated[dict[str, TypeName], AfterValidator(_distinct_names)] | None = Field(
+        None, description="Name to DuckDB type. Binds by name, and drops other columns."
+    )
+    retry: Retry | None = None
+    sync: Later = None
+    window_column: Later = None
+
+
+class WriteOptions(Model):
+    """The keys under `write:`, or in a `sink()` call."""
+
+    strategy: Strategy = "append"
+    keys: Texts = Field(default=(), description="The columns that identify a row, for merge.")
+    duplicates: Literal["accept"] | None = None
+    schema_policy: Literal["fail_on_change", "additive"] = "fail_on_change"
+    retry: Retry | None = None
+    window_column: Later = None
+    on_delete: Later = None
+
+    @model_validator(mode="after")
+    def _keys_go_with_merge(self) -> Self:
+        if self.strategy == "merge" and not self.keys:
+            raise OptionError(
+                "merge needs keys", "add `keys: ['id']`", code=Code.MERGE_NEEDS_KEYS, key="strategy"
+            )
+        if self.strategy != "merge" and self.keys:
+            raise OptionError(
+                f"keys have no effect on {self.strategy}",
+                "remove `keys`, or write `strategy: 'merge'`",
+                code=Code.KEYS_NEED_MERGE,
+                key="keys",
+            )
+        return self

@@ -1,0 +1,73 @@
+"""What the engine asks of a connector."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pz_core.connectors.options import ConnectionOptions, ReadOptions, Strategy, WriteOptions
+from pz_core.connectors.stage import Stage
+
+C = TypeVar("C", bound=ConnectionOptions)
+R = TypeVar("R", bound=ReadOptions)
+W = TypeVar("W", bound=WriteOptions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """What a connector can do, so that a project that asks for more fails when it compiles."""
+
+    read: bool = True
+    strategies: frozenset[Strategy] = frozenset()
+    remote: bool = False
+    """It uses the network, so `pz validate` leaves it alone unless given `--connect`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Read(Generic[R]):
+    entity: str
+    options: R
+    written: WriteOptions | None = None
+    """How the project writes this entity, if it does."""
+    columns_only: bool = False
+    """Only the columns are wanted: stage no rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write(Generic[W]):
+    entity: str
+    options: W
+    token: str
+    """32 hex digits that are unique to this delivery."""
+
+
+class Connector(Generic[C, R, W]):
+    """One connection. Several threads may call it at once, each with its own `Stage`."""
+
+    abilities: ClassVar[Abilities]
+    connection_options: ClassVar[type[ConnectionOptions]] = ConnectionOptions
+    read_options: ClassVar[type[ReadOptions]] = ReadOptions
+    write_options: ClassVar[type[WriteOptions]] = WriteOptions
+
+    def __init__(self, options: C, project_dir: Path) -> None:
+        """Must not connect: a run builds its connectors before any node starts."""
+        self.options = options
+        self.project_dir = project_dir
+
+    @classmethod
+    def kind(cls, options: ReadOptions | WriteOptions) -> str | None:
+        """The icon for an entity in Dagster, if it is not the connector's name."""
+        return None
+
+    def read(self, request: Read[R], stage: Stage) -> None:
+        """Create `stage.relation` from the entity. Raise PZ0312 if there is no such entity."""
+        raise NotImplementedError
+
+    def write(self, request: Write[W], stage: Stage) -> str:
+        """Commit every row of `stage.relation` or none, and return where they are.
+
+        Call `stage.before_commit()` just before the rows become visible.
+        """
+        raise NotImplementedError
+
+
+AnyConnector = Connector[Any, Any, Any]

@@ -1,0 +1,50 @@
+"""A connector's handle on the run: one relation in staging, and ways to report and to stop."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pz_core.errors import Problem
+from pz_core.sql import Database, identifier
+
+
+class Cancelled(Exception):
+    """The run was told to stop."""
+
+
+@dataclass(kw_only=True)
+class Stage:
+    db: Database
+    """A DuckDB connection of this call's own."""
+    relation: str
+    """The quoted name of the relation to create, or to write out."""
+    scratch: Path
+    """Where temporary files go. It may not exist yet, and is removed afterwards."""
+    stopping: threading.Event = field(default_factory=threading.Event)
+    notices: list[str] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+    def create_empty(self, columns: Mapping[str, str]) -> None:
+        """Create the relation with these names and DuckDB types, and no rows."""
+        listed = ", ".join(f"{identifier(name)} {type_}" for name, type_ in columns.items())
+        self.db.execute(f"CREATE OR REPLACE TABLE {self.relation} ({listed})")
+
+    def notify(self, message: str) -> None:
+        """Tell the user what was detected or decided, beside the node's result."""
+        if message not in self.notices:
+            self.notices.append(message)
+
+    def warn(self, code: str, message: str, hint: str) -> None:
+        warning = Problem(code=code, message=message, hint=hint)
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def raise_if_cancelled(self) -> None:
+        """Call this between batches of any long work outside DuckDB."""
+        if self.stopping.is_set():
+            raise Cancelled
+
+    def before_commit(self) -> None:
+        """Raises if the write must not become visible after all."""
+        self.raise_if_cancelled()

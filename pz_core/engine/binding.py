@@ -1,0 +1,103 @@
+"""Binds all of a project's SQL against its sources' real columns, loading no rows."""
+
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pz_core import sql
+from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.compiler.names import staged
+from pz_core.compiler.parser import Parser
+from pz_core.connectors.registry import connector_class
+from pz_core.connectors.stage import Stage
+from pz_core.engine.connections import Connections, read_request
+from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
+from pz_core.engine.staging import Staging
+from pz_core.errors import Code, ConnectorError, Problem, ProjectError
+
+
+def bind_project(graph: Graph) -> list[Problem]:
+    """Returns warnings, and raises one `ProjectError` with every problem."""
+    local = {
+        source.connection
+        for source in graph.all(SourceNode)
+        if not connector_class(graph.project.connection(source.connection)).abilities.remote
+    }
+    connections = Connections(graph, sorted(local))
+    with tempfile.TemporaryDirectory() as folder, closing(Staging(graph.project)) as staging:
+        staging.open(Path(folder), in_memory=True)
+        with staging.cursor() as db:
+            binder = _Binder(graph, connections, local, db, Path(folder))
+            for node in graph.nodes.values():
+                binder.bind(node)
+    if binder.problems:
+        raise ProjectError(*dict.fromkeys(map(connections.scrubber.problem, binder.problems)))
+    return list(map(connections.scrubber.problem, binder.warnings))
+
+
+@dataclass
+class _Binder:
+    graph: Graph
+    connections: Connections
+    reachable: set[str]
+    db: sql.Database
+    scratch: Path
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    _bound: set[str] = field(default_factory=set)
+    _parser: Parser = field(default_factory=Parser)
+
+    def bind(self, node: Node) -> None:
+        if not self._bound.issuperset(node.upstream):
+            return  # The parent's own problem or warning covers it.
+        try:
+            if isinstance(node, SourceNode):
+                self._source(node)
+            elif isinstance(node, PipelineNode):
+                self._pipeline(node)
+            elif isinstance(node, CheckNode):
+                execute_within(self.db, "FROM", node.violations, "LIMIT 0")
+        except QueryFailed as failure:
+            self.problems.append(replace(failure.problems[0], code=Code.UNBOUND_SQL))
+        except Exception as error:
+            self.problems.append(describe_failure(node, error))
+
+    def _pipeline(self, node: PipelineNode) -> None:
+        if self._parser.tree(node.query.sql) is None:
+            hint = "list the values, as in PIVOT ... ON year IN (2025, 2026), to have it checked"
+            self._leave_unchecked(node, "a PIVOT without IN takes its columns from the data", hint)
+            return
+        execute_within(self.db, f"CREATE TABLE {staged(node.name)} AS FROM", node.query, "LIMIT 0")
+        self._bound.add(node.name)
+
+    def _source(self, node: SourceNode) -> None:
+        stage = Stage(db=self.db, relation=staged(node.name), scratch=self.scratch / node.name)
+        writer = self.graph.get(SinkNode, node.after[0]).pipeline if node.after else None
+        if self._read_columns(node, stage):
+            self.warnings += [placed(warning, node) for warning in stage.warnings]
+        elif node.options.columns:
+            stage.create_empty(node.options.columns)
+        elif writer in self._bound:
+            self.db.execute(f"CREATE TABLE {stage.relation} AS FROM {staged(writer)}")
+        else:
+            self._leave_unchecked(node, "its columns are not known", "declare its `columns`")
+            return
+        self._bound.add(node.name)
+
+    def _read_columns(self, node: SourceNode, stage: Stage) -> bool:
+        if node.connection not in self.reachable or node.after:
+            return False
+        request = replace(read_request(self.graph, node), columns_only=True)
+        try:
+            self.connections[node.connection].read(request, stage)
+        except ConnectorError as error:
+            made_later = node.deps or (node.written_by and node.options.columns)
+            if error.problems[0].code == Code.NOT_FOUND and made_later:
+                return False
+            raise
+        return True
+
+    def _leave_unchecked(self, node: Node, reason: str, hint: str) -> None:
+        message = f"{node.name} and what reads it were not checked: {reason}"
+        self.warnings.append(node.location.problem(Code.NOT_CHECKED, message, hint))

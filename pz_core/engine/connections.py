@@ -1,0 +1,37 @@
+"""The connectors of one run, with their credentials resolved."""
+
+from collections.abc import Iterable
+
+from pz_core.compiler.graph import Graph, SinkNode, SourceNode
+from pz_core.connectors.options import ReadOptions
+from pz_core.connectors.protocol import AnyConnector, Read
+from pz_core.connectors.registry import build_connector, secrets_in
+from pz_core.errors import Problem, ProjectError
+from pz_core.project.environment import read_environment
+from pz_core.project.loader import collecting
+from pz_core.secrets import Scrubber
+
+
+class Connections:
+    def __init__(self, graph: Graph, names: Iterable[str]) -> None:
+        """Raises the problems of all the named connections at once."""
+        project = graph.project
+        environment = read_environment(project.root)
+        problems: list[Problem] = []
+        self._connectors: dict[str, AnyConnector] = {}
+        for name in names:
+            with collecting(problems):
+                connection = project.connection(name)
+                self._connectors[name] = build_connector(connection, project.root, environment)
+        secrets = [s for each in self._connectors.values() for s in secrets_in(each.options)]
+        self.scrubber = Scrubber([*graph.secrets, *secrets])
+        if problems:
+            raise ProjectError(*map(self.scrubber.problem, problems))
+
+    def __getitem__(self, name: str) -> AnyConnector:
+        return self._connectors[name]
+
+
+def read_request(graph: Graph, source: SourceNode) -> Read[ReadOptions]:
+    written = graph.get(SinkNode, source.written_by).options if source.written_by else None
+    return Read(entity=source.entity, options=source.options, written=written)

@@ -1,0 +1,67 @@
+"""What a run reports. The command line and Dagster both consume exactly these."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from pz_core.compiler.graph import Kind
+from pz_core.errors import Problem
+from pz_core.sql import Column
+
+NodeStatus = Literal["success", "failed", "skipped"]
+RunStatus = Literal["success", "failed", "cancelled"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """A few rows as text, with long cells cut and redacted columns masked."""
+
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str | None, ...], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStarted:
+    run_id: str
+    started_at: datetime
+    nodes: tuple[str, ...]
+    """Every node that will report, parents first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeStarted:
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeFinished:
+    """Comes once for each node of the run, and after those of its parents."""
+
+    name: str
+    kind: Kind
+    status: NodeStatus
+    rows: int | None = None
+    """Rows staged or written. A check's rows are its violations."""
+    duration_ms: int = 0
+    error: Problem | None = None
+    held_by: str | None = None
+    """The failed node that made this one skip. None when the whole run was stopped."""
+    notices: tuple[str, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    columns: tuple[Column, ...] = ()
+    sample: Sample | None = None
+    """A check's violations, or a preview if the run asked for one."""
+    destination: str | None = None
+    """Where a sink's rows are."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFinished:
+    run_id: str
+    status: RunStatus
+    finished_at: datetime
+    nodes: tuple[NodeFinished, ...]
+
+
+Event = RunStarted | NodeStarted | NodeFinished | RunFinished

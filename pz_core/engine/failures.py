@@ -1,0 +1,74 @@
+"""Words whatever a node raised as a problem at the user's own file and line."""
+
+from dataclasses import replace
+from typing import Any
+
+import duckdb
+
+from pz_core import sql
+from pz_core.compiler.graph import Node
+from pz_core.compiler.query import Query
+from pz_core.errors import Code, Problem, PzError
+from pz_core.project.loader import Project
+
+_HINTS = {
+    "Binder": "check the names and types against the columns that this query reads",
+    "Catalog": "check the name; read a pipeline with ref() and an entity with source()",
+    "Conversion": "correct the value, or use TRY_CAST to get NULL where it does not fit",
+    "Out of Memory": "raise engine.duckdb.memory_limit or lower engine.threads in project.yml",
+    "IO": "check the disk's free space and permissions",
+}
+
+
+class QueryFailed(PzError):
+    """The user's own SQL failed."""
+
+
+def execute_within(db: sql.Database, before: str, query: Query, after: str = "") -> list[Any]:
+    """Run a statement that holds `query` as a subquery."""
+    opening = f"{before} (\n"
+    try:
+        return db.execute(f"{opening}{query.sql}\n) {after}").fetchall()
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as error:
+        found = sql.explain_error(error)
+        location = query.locate_error(found.byte_offset, len(opening.encode()), found.message)
+        problem = location.problem(Code.NODE_FAILED, found.message, _hint(found))
+        raise QueryFailed(problem) from None
+
+
+def describe_failure(node: Node, error: Exception) -> Problem:
+    if isinstance(error, PzError):
+        return placed(error.problems[0], node)
+    if isinstance(error, duckdb.Error):
+        found = sql.explain_error(error)
+        return node.location.problem(Code.NODE_FAILED, found.message, _hint(found))
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        return node.location.problem(Code.STORAGE, message, _HINTS["IO"])
+    message = f"unexpected {type(error).__name__}: {error}"
+    return node.location.problem(Code.NODE_FAILED, message, "this is a bug in pz or in a connector")
+
+
+def placed(problem: Problem, node: Node) -> Problem:
+    """A problem that names no file is put where its node is declared."""
+    if problem.file:
+        return problem
+    return replace(problem, file=node.location.file, line=node.location.line)
+
+
+def _hint(error: sql.SqlError) -> str:
+    return _HINTS.get(error.kind, "see the SQL that ran with `pz compile`")
+
+
+def fatal(project: Project, error: OSError | duckdb.Error) -> PzError:
+    """The run itself could not go on, through no node's fault."""
+    reason = error.strerror if isinstance(error, OSError) else sql.explain_error(error).message
+    return PzError(
+        Problem(
+            code=Code.FATAL,
+            message=f"cannot use the work folder {project.work_dir}: {reason}",
+            hint="free some space, or set PZ_WORK_DIR to a folder that you can write",
+        )
+    )

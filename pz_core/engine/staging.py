@@ -1,0 +1,90 @@
+"""The DuckDB database in which a run's relations stand."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from pz_core import sql
+from pz_core.errors import Code, ProjectError
+from pz_core.project.loader import Project
+
+
+class Staging:
+    def __init__(self, project: Project) -> None:
+        """Applies the project's settings, and writes nothing until `open`."""
+        self._project = project
+        self._db = sql.connect(file_search_path=str(project.root))
+        self._cursors: set[sql.Database] = set()
+        self._lock = threading.Lock()
+        self._apply_settings()
+
+    def _apply_settings(self) -> None:
+        settings = self._project.settings
+        tuning = settings.engine.duckdb
+        for key in ("memory_limit", "threads"):
+            if (value := getattr(tuning, key)) is not None:
+                try:
+                    self._db.execute(f"SET GLOBAL {key} = {sql.literal(value)}")
+                except duckdb.Error as error:
+                    message = f"DuckDB refuses this {key}: {sql.explain_error(error).message}"
+                    hint = "write a size with its unit, as in 4GB, and threads as a number"
+                    problem = tuning.at(key).problem(Code.BAD_CONFIG, message, hint)
+                    raise ProjectError(problem) from None
+        for extension in settings.extensions:
+            self._load_extension(extension)
+
+    def _load_extension(self, name: str) -> None:
+        try:
+            try:
+                self._db.load_extension(name)
+            except duckdb.Error:
+                self._db.install_extension(name)
+                self._db.load_extension(name)
+        except duckdb.Error as error:
+            raise ProjectError(
+                self._project.settings.at("extensions").problem(
+                    Code.BAD_CONFIG,
+                    f"cannot load the extension '{name}': {sql.explain_error(error).message}",
+                    "check its name; DuckDB needs the network the first time it installs one",
+                )
+            ) from None
+
+    def open(self, folder: Path, *, in_memory: bool = False) -> None:
+        spill = self._project.settings.engine.duckdb.temp_directory
+        # A folder of this run's own, since DuckDB gives its spill files fixed names.
+        spill_dir = folder / "spill"
+        if spill and not in_memory:
+            (self._project.root / spill).mkdir(parents=True, exist_ok=True)
+            spill_dir = self._project.root / spill / f"pz-{folder.parent.name}-{folder.name}"
+        file = ":memory:" if in_memory else folder / "staging.duckdb"
+        # Opened directly, the file's name would make `staging` both a catalog and a schema.
+        self._db.execute(
+            f"SET GLOBAL temp_directory = {sql.literal(spill_dir)};"
+            f"ATTACH {sql.literal(file)} AS pz; CREATE SCHEMA pz.staging"
+        )
+
+    @contextmanager
+    def cursor(self) -> Iterator[sql.Database]:
+        with self._lock:
+            cursor = self._db.cursor()
+        try:
+            sql.prepare(cursor).execute("USE pz")
+            with self._lock:
+                self._cursors.add(cursor)
+            yield cursor
+        finally:
+            with self._lock:
+                self._cursors.discard(cursor)
+            cursor.close()
+
+    def interrupt(self) -> None:
+        """An interrupt reaches only the cursor that it is called on."""
+        with self._lock:
+            for cursor in self._cursors:
+                cursor.interrupt()
+
+    def close(self) -> None:
+        self._db.close()

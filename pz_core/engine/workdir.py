@@ -1,0 +1,110 @@
+"""The folders that runs leave in the work folder, and their sweeping."""
+
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pz_core.project.loader import Project
+
+_LOCK = ".live"
+_STAGING_FILES = ("staging*.duckdb", "staging*.duckdb.wal")
+_TEMPORARY_FOLDERS = ("spill", "scratch")
+
+
+def new_run_id(started_at: datetime) -> str:
+    return f"{started_at:%Y%m%dT%H%M%S}Z-{secrets.token_hex(4)}"
+
+
+@contextmanager
+def live_run_folder(project: Project, run_id: str, step: str | None) -> Iterator[Path]:
+    """A new folder that no sweep touches while the block lasts, or until the process dies."""
+    runs = project.work_dir / "runs"
+    runs.mkdir(parents=True, exist_ok=True)
+    with _housekeeping(project):
+        folder = _make_folder(runs / _folder_name(run_id), step)
+        lock = FileLock(folder / _LOCK, thread_local=False)
+        lock.acquire()
+    try:
+        yield folder
+    finally:
+        _remove_temporary(folder)
+        lock.release()
+
+
+def _folder_name(text: str) -> str:
+    return re.sub("[^A-Za-z0-9_-]", "_", text)[:150]
+
+
+def _make_folder(run: Path, step: str | None) -> Path:
+    """Each attempt has a folder of its own, even when it repeats an id."""
+    for attempt in count(1):
+        if step is not None:
+            folder = run / f"{_folder_name(step)}-{attempt}"
+        else:
+            folder = run if attempt == 1 else run / f"attempt-{attempt}"
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+def sweep(project: Project) -> None:
+    """Remove all but the newest staging files. Run results stay."""
+    retention = project.settings.retention
+    if retention is None:
+        return
+    with _housekeeping(project):
+        staged = _folders_with(project, "staging.duckdb")
+        for folder in staged[: -retention.keep_last]:
+            if not _is_live(folder):
+                _remove_temporary(folder)
+                for file in (file for pattern in _STAGING_FILES for file in folder.glob(pattern)):
+                    file.unlink(missing_ok=True)
+
+
+def clean(project: Project) -> tuple[int, int]:
+    """Remove compiled output and finished runs. Returns how many runs went and stayed."""
+    shutil.rmtree(project.work_dir / "target", ignore_errors=True)
+    runs = project.work_dir / "runs"
+    if not runs.is_dir():
+        return 0, 0
+    with _housekeeping(project):
+        folders = [folder for folder in runs.iterdir() if folder.is_dir()]
+        finished = [
+            run for run in folders if not any(_is_live(lock.parent) for lock in run.rglob(_LOCK))
+        ]
+        for run in finished:
+            shutil.rmtree(run)
+    return len(finished), len(folders) - len(finished)
+
+
+def _folders_with(project: Project, name: str) -> list[Path]:
+    """The folders of runs and step attempts that hold a file of this name, oldest first."""
+    runs = project.work_dir / "runs"
+    files = [*runs.glob(f"*/{name}"), *runs.glob(f"*/*/{name}")]
+    return [file.parent for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)]
+
+
+def _housekeeping(project: Project) -> FileLock:
+    """Keeps a sweep from seeing a folder between its creation and its lock."""
+    return FileLock(project.work_dir / "runs" / ".housekeeping", poll_interval=0.005)
+
+
+def _is_live(folder: Path) -> bool:
+    try:
+        with FileLock(folder / _LOCK, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def _remove_temporary(folder: Path) -> None:
+    for name in _TEMPORARY_FOLDERS:
+        shutil.rmtree(folder / name, ignore_errors=True)

@@ -1,0 +1,143 @@
+"""What went wrong, where, and what to do about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Code(StrEnum):
+    """Stable codes, each explained in docs/errors.md."""
+
+    NO_PROJECT = "PZ0100"
+    BAD_CONFIG = "PZ0101"
+    UNREADABLE_FILE = "PZ0102"
+    ENVIRONMENT = "PZ0103"
+    TEMPLATE = "PZ0104"
+    LIMIT = "PZ0105"
+    NOT_SUPPORTED = "PZ0106"
+    BAD_ARGUMENT = "PZ0107"
+    NAME_CLASH = "PZ0110"
+    ORPHAN_SIDECAR = "PZ0111"
+    SECOND_SIDECAR = "PZ0112"
+    BAD_CHECK = "PZ0113"
+    BAD_PIPELINE_NAME = "PZ0136"
+
+    UNKNOWN_REF = "PZ0201"
+    CYCLE = "PZ0202"
+    UNKNOWN_CONNECTION = "PZ0203"
+    NESTED_EPHEMERAL = "PZ0204"
+    EPHEMERAL_CHECKS = "PZ0205"
+    SHARED_SINK = "PZ0206"
+    MISPLACED_SINK = "PZ0208"
+    MERGE_NEEDS_KEYS = "PZ0209"
+    EMPTY_SELECTION = "PZ0210"
+    KEYS_NEED_MERGE = "PZ0211"
+    SEVERAL_FLOWS = "PZ0215"
+    SEVERAL_SELECTIONS = "PZ0216"
+    UNUSED_PIPELINE = "PZ0223"
+    SHADOWED_SOURCE = "PZ0230"
+    ASSET_KEY_CLASH = "PZ0240"
+    GRAPH_CHANGED = "PZ0241"
+
+    BAD_OPTION = "PZ0301"
+    UNKNOWN_CONNECTOR = "PZ0305"
+    NOT_FOUND = "PZ0312"
+    UNSUPPORTED_STRATEGY = "PZ0324"
+    MISSING_COLUMN = "PZ0330"
+    OPTIONS_TWICE = "PZ0341"
+    BAD_ENTITY_NAME = "PZ0344"
+    UNKNOWN_FORMAT = "PZ0361"
+    FOREIGN_FORMAT_OPTION = "PZ0362"
+    PATH_LEAVES_ROOT = "PZ0365"
+    STORAGE = "PZ0370"
+
+    BAD_SQL = "PZ0401"
+    UNBOUND_SQL = "PZ0402"
+    NOT_CHECKED = "PZ0403"
+
+    NODE_FAILED = "PZ0501"
+    CHECK_FAILED = "PZ0510"
+    FATAL = "PZ0590"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """One error or warning. `file` is relative to the project when it lies inside it."""
+
+    code: str
+    message: str
+    hint: str = ""
+    file: str | None = None
+    line: int | None = None
+
+    def render(self, label: str = "error") -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        first, _, rest = self.message.partition("\n")
+        lines = [f"{label} {self.code}: {first}" + (f" ({place})" if place else "")]
+        lines += [f"  {line}" for line in rest.splitlines()]
+        if self.hint:
+            lines.append("  hint: " + self.hint.replace("\n", "\n        "))
+        return "\n".join(lines)
+
+
+class Location(NamedTuple):
+    """A line in one of the project's files."""
+
+    file: str
+    line: int = 1
+
+    def problem(self, code: str, message: str, hint: str) -> Problem:
+        return Problem(code=code, message=message, hint=hint, file=self.file, line=self.line)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class PzError(Exception):
+    """The base of every error that pz raises on purpose."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)  # Unpickling calls the constructor with these.
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(problem.render() for problem in self.problems)
+
+
+class ProjectError(PzError):
+    """The project or the request is invalid, and nothing ran."""
+
+
+class ConnectorError(PzError):
+    """A read or write failed. Only a `transient` failure is tried again."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        hint: str = "",
+        *,
+        transient: bool = False,
+        file: str | None = None,
+        line: int | None = None,
+    ) -> None:
+        super().__init__(Problem(code=code, message=message, hint=hint, file=file, line=line))
+        self.args = (code, message, hint)
+        self.transient = transient
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    by_folded = {candidate.lower(): candidate for candidate in known}
+    matches = get_close_matches(name.lower(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A hint for an unknown name: the nearest one, else `otherwise`, else the choices."""
+    choices = sorted(known)
+    if match := nearest(name, choices):
+        return f"did you mean '{match}'?"
+    return otherwise or f"use one of: {', '.join(choices)}"

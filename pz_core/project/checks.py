@@ -1,0 +1,101 @@
+"""The entries under a sidecar's `checks:`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pz_core.errors import Code, Location, ProjectError, suggest
+from pz_core.project.model import Count, Duration, Model, OptionError, Text, Texts
+from pz_core.project.validation import validate
+from pz_core.project.yaml_reader import LocatedMap
+
+
+class Check(Model):
+    """What every kind of check takes."""
+
+    blocking: bool | None = Field(None, description="Hold back sinks and descendants on failure.")
+    severity: Literal["error", "warn"] = "error"
+    sample_values: bool | None = Field(None, description="Show rows that fail the check.")
+
+
+class NotNull(Check):
+    columns: Annotated[Texts, Field(min_length=1)]
+
+
+class Unique(Check):
+    columns: Annotated[Texts, Field(min_length=1)]
+
+
+class RowCount(Check):
+    min: Count | None = None
+    max: Count | None = None
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.min is None and self.max is None:
+            raise OptionError("row_count needs min or max", "write `row_count: { min: 1 }`")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise OptionError("row_count has a min above its max", "swap them")
+        return self
+
+
+class Freshness(Check):
+    column: Text
+    max_age: Duration
+
+
+class AcceptedValues(Check):
+    column: Text
+    values: Annotated[tuple[Any, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _has_plain_values(self) -> Self:
+        if any(isinstance(value, dict | list) for value in self.values):
+            raise OptionError("values must be text or numbers", "quote each value", key="values")
+        return self
+
+
+class CustomSql(Check):
+    name: Annotated[Text, Field(min_length=1)]
+    sql: str = Field(description="A query that returns the violations.")
+
+
+KINDS: dict[str, type[Check]] = {
+    "not_null": NotNull,
+    "unique": Unique,
+    "row_count": RowCount,
+    "freshness": Freshness,
+    "accepted_values": AcceptedValues,
+    "custom_sql": CustomSql,
+}
+
+
+def parse_check(entry: object, location: Location) -> Check:
+    """One entry. `blocking` and the like may stand inside its map or beside it."""
+
+    def refuse(message: str, hint: str) -> ProjectError:
+        return ProjectError(location.problem(Code.BAD_CHECK, message, hint))
+
+    if not isinstance(entry, LocatedMap):
+        raise refuse("a check must be a kind and its options", "write `- not_null: [id]`")
+    kinds = [key for key in entry if key not in Check.model_fields]
+    for kind in kinds:
+        if kind not in KINDS:
+            raise refuse(f"unknown check '{kind}'", suggest(kind, KINDS))
+    if len(kinds) != 1:
+        raise refuse("an entry must hold exactly one check", "start each check with its own `- `")
+    model, body = KINDS[kinds[0]], entry[kinds[0]]
+    options = entry.without(kinds[0])
+    if isinstance(body, LocatedMap):
+        if twice := options.keys() & body.keys():
+            raise refuse(f"'{min(twice)}' is given twice", "remove one")
+        options.update(body)
+        options.lines = entry.lines | body.lines
+    elif "columns" in model.model_fields:
+        options["columns"] = [] if body is None else body
+    else:
+        keys = ", ".join(
+            f"{key}: ..." for key in model.model_fields if key not in Check.model_fields
+        )
+        raise refuse(f"{kinds[0]} takes a map", f"write `{kinds[0]}: {{ {keys} }}`")
+    return validate(model, options, Code.BAD_CHECK)

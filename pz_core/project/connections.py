@@ -1,0 +1,89 @@
+"""connections.yml, as far as it can be understood without knowing the connectors."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
+
+from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.project.model import Model, OptionError, Text, Texts
+from pz_core.project.validation import validate
+from pz_core.project.yaml_reader import LocatedMap
+
+
+def _keep_lines(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    check(value)
+    return value
+
+
+def _asset_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
+    for key in keys:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+(/[A-Za-z0-9_.-]+)*", key):
+            raise OptionError(f"'{key}' is not an asset key", "write it as in exports/orders")
+    return keys
+
+
+# Checked later, by the connector's own model.
+RawOptions = Annotated[dict[str, Any] | None, WrapValidator(_keep_lines)]
+
+
+class Entity(Model):
+    """A table, file or endpoint of a connection."""
+
+    read: RawOptions = None
+    write: RawOptions = None
+    description: Text | None = None
+    deps: Annotated[Texts, AfterValidator(_asset_keys)] = Field(
+        default=(), description="Keys of the Dagster assets that produce it, as in a/b."
+    )
+
+
+class _Header(Model):
+    connector: Text
+    entities: dict[str, Entity] = Field(default={})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    name: str
+    connector: str
+    entities: Mapping[str, Entity]
+    settings: LocatedMap
+    """The other keys, with `${NAME}` still in them."""
+
+
+def parse_connection(name: str, document: LocatedMap) -> Connection:
+    body, location = document[name], document.at(name)
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) or "__" in name:
+        rename = re.sub("^(?=[0-9])", "c", re.sub("[^A-Za-z0-9]+", "_", name))
+        message = f"the connection name '{name}' must be an identifier without '__'"
+        raise ProjectError(location.problem(Code.BAD_CONFIG, message, f"rename it to {rename}"))
+    if not isinstance(body, LocatedMap) or "connector" not in body:
+        message = f"the connection '{name}' names no connector"
+        hint = f"write `connector: localfiles` indented under `{name}:`"
+        raise ProjectError(location.problem(Code.BAD_CONFIG, message, hint))
+    settings = body.without("connector", "entities")
+    settings.location = location
+    header = validate(_Header, body.without(*settings))
+    problems = [
+        problem
+        for entity in header.entities
+        if (problem := entity_name_problem(entity, body["entities"].at(entity)))
+    ]
+    if problems:
+        raise ProjectError(*problems)
+    return Connection(
+        name=name, connector=header.connector, entities=header.entities, settings=settings
+    )
+
+
+def entity_name_problem(entity: str, location: Location) -> Problem | None:
+    if re.fullmatch(r"[^\s.]+(\.[^\s.]+)*", entity):
+        return None
+    return location.problem(
+        Code.BAD_ENTITY_NAME,
+        f"'{entity}' is not an entity name: it has white space or an empty part",
+        "write it as in orders or public.orders; a file's own name goes in `path`",
+    )

@@ -1,0 +1,76 @@
+"""Environment variables: the process's own, over those of a `.env` file."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.project.text import read_text
+from pz_core.project.yaml_reader import LocatedMap
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+
+
+def read_environment(root: Path) -> dict[str, str]:
+    if not (root / ".env").is_file():
+        return dict(os.environ)
+    from dotenv import dotenv_values
+
+    # No interpolation: a password may hold a dollar sign.
+    values = dotenv_values(stream=io.StringIO(read_text(root, ".env")), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
+
+
+def referenced_names(value: Any) -> Iterator[str]:
+    """The NAME of every `${NAME}` in a value, at any depth."""
+    if isinstance(value, str):
+        yield from (match[1] for match in _REFERENCE.finditer(value) if match[1])
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from referenced_names(item)
+
+
+def unset_variable(name: str, location: Location) -> Problem:
+    return location.problem(
+        Code.ENVIRONMENT,
+        f"the environment variable {name} is not set",
+        f"run `export {name}=...`, or add the line {name}=... to .env beside project.yml",
+    )
+
+
+def expand(
+    values: LocatedMap, environment: dict[str, str], mark: Callable[[str], str] = str
+) -> LocatedMap:
+    """Replace each `${NAME}`. A text that took a variable's value is passed through `mark`."""
+    problems: list[Problem] = []
+
+    def substitute(match: re.Match[str], location: Location) -> str:
+        name, default = match.groups()
+        if name is None:
+            return "${"
+        if default is not None:
+            return environment.get(name) or default
+        if name not in environment:
+            problems.append(unset_variable(name, location))
+        return environment.get(name, "")
+
+    def walk(value: Any, location: Location) -> Any:
+        if isinstance(value, LocatedMap):
+            copy = value.without()
+            copy.update({key: walk(item, value.at(key)) for key, item in value.items()})
+            return copy
+        if isinstance(value, list):
+            return [walk(item, location) for item in value]
+        if not isinstance(value, str):
+            return value
+        text = _REFERENCE.sub(lambda match: substitute(match, location), value)
+        from_outside = any(environment.get(name) for name in referenced_names(value))
+        return mark(text) if from_outside else text
+
+    expanded: LocatedMap = walk(values, values.location)
+    if problems:
+        raise ProjectError(*problems)
+    return expanded

@@ -1,0 +1,217 @@
+"""Finds and reads a project's files, and goes on past each mistake to find the next."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.project.checks import Check, parse_check
+from pz_core.project.connections import Connection, parse_connection
+from pz_core.project.model import Model
+from pz_core.project.settings import Settings
+from pz_core.project.sidecar import Sidecar
+from pz_core.project.text import read_text
+from pz_core.project.validation import validate
+from pz_core.project.yaml_reader import LocatedList, LocatedMap, parse_yaml
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineFile:
+    name: str
+    file: str
+    template: str | None
+    """None when the file could not be read."""
+    sidecar: Sidecar
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def ephemeral(self) -> bool:
+        return self.sidecar.materialization == "ephemeral"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    root: Path
+    settings: Settings
+    written_settings: LocatedMap | None
+    """project.yml as written, or None when it could not be read."""
+    connections: Mapping[str, Connection | None] | None
+    """None stands for what could not be read, so that one mistake is reported once."""
+    pipelines: Mapping[str, PipelineFile]
+    macros: Mapping[str, str] = field(repr=False)
+
+    def connection(self, name: str) -> Connection:
+        """A connection of a project that compiled."""
+        connection = (self.connections or {})[name]
+        if connection is None:
+            raise KeyError(name)
+        return connection
+
+    @property
+    def work_dir(self) -> Path:
+        shared = os.environ.get("PZ_WORK_DIR")
+        return Path(shared).absolute() / self.settings.name if shared else self.root / ".pz"
+
+
+@contextmanager
+def collecting(problems: list[Problem]) -> Iterator[None]:
+    """Add a block's ProjectError to `problems`, and carry on after the block."""
+    try:
+        yield
+    except ProjectError as error:
+        problems.extend(error.problems)
+
+
+def load_project(root: Path, problems: list[Problem]) -> Project:
+    """As much of the project as can be read; the rest is explained in `problems`."""
+    if not (root / "project.yml").exists():
+        hint = "go to the project's folder, pass --project DIR, or start one with `pz init NAME`"
+        if (root / "project.yaml").exists():
+            hint = "rename project.yaml to project.yml"
+        message = f"there is no project.yml in {root}"
+        raise ProjectError(Problem(code=Code.NO_PROJECT, message=message, hint=hint))
+    loader = _Loader(root, problems)
+    written = loader.yaml("project.yml")
+    fallback = Settings.model_construct(name="project", version="0")
+    settings = None if written is None else loader.salvage(Settings, written)
+    return Project(
+        root=root,
+        settings=settings or fallback,
+        written_settings=written,
+        connections=loader.connections(),
+        pipelines=loader.with_sidecars(loader.pipelines()),
+        macros={file: loader.text(file) or "" for file in loader.find("macros", ".sql")},
+    )
+
+
+@dataclass(frozen=True)
+class _Loader:
+    root: Path
+    problems: list[Problem]
+
+    def text(self, file: str) -> str | None:
+        with collecting(self.problems):
+            return read_text(self.root, file)
+        return None
+
+    def yaml(self, file: str) -> LocatedMap | None:
+        with collecting(self.problems):
+            return parse_yaml(read_text(self.root, file), file)
+        return None
+
+    def salvage(self, model: type[M], data: LocatedMap) -> M | None:
+        """Validate; on failure keep the keys that are right, for the checks that follow."""
+        first_new = len(self.problems)
+        with collecting(self.problems):
+            return validate(model, data)
+        starts = sorted((line, key) for key, line in data.lines.items())
+        wrong = [
+            max((start for start in starts if start[0] <= (problem.line or 0)), default=(0, ""))[1]
+            for problem in self.problems[first_new:]
+        ]
+        with suppress(ProjectError):
+            return validate(model, data.without(*wrong))
+        return None
+
+    def find(self, folder: str, *suffixes: str) -> list[str]:
+        found = []
+        for parent, folders, names in os.walk(self.root / folder, followlinks=True):
+            # Hidden names are editors' locks and backups.
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            prefix = Path(parent).relative_to(self.root).as_posix()
+            found += [
+                f"{prefix}/{name}"
+                for name in names
+                if name.lower().endswith(suffixes) and not name.startswith(".")
+            ]
+        return sorted(found)
+
+    def connections(self) -> dict[str, Connection | None] | None:
+        if not (self.root / "connections.yml").exists():
+            return {}
+        document = self.yaml("connections.yml")
+        if document is None:
+            return None
+        connections: dict[str, Connection | None] = dict.fromkeys(document)
+        for name in document:
+            with collecting(self.problems):
+                connections[name] = parse_connection(name, document)
+        return connections
+
+    def pipelines(self) -> dict[str, PipelineFile]:
+        pipelines: dict[str, PipelineFile] = {}
+        files_by_folded_name: dict[str, str] = {}
+        for file in self.find("pipelines", ".sql"):
+            if file.startswith("pipelines/configs/"):
+                continue
+            name = file.rpartition("/")[2][: -len(".sql")]
+            other = files_by_folded_name.setdefault(name.lower(), file)
+            problem = _name_problem(name, file, other)
+            if problem:
+                self.problems.append(problem)
+            pipeline = PipelineFile(
+                name=name,
+                file=file,
+                template=None if problem else self.text(file),
+                sidecar=_NO_SIDECAR,
+            )
+            pipelines.setdefault(name, pipeline)
+        return pipelines
+
+    def with_sidecars(self, pipelines: dict[str, PipelineFile]) -> dict[str, PipelineFile]:
+        for file in self.find("pipelines/configs", ".yml", ".yaml"):
+            document = self.yaml(file)
+            if not document:
+                continue
+            checks = self._checks(document.get("checks"))
+            sidecar = self.salvage(Sidecar, document)
+            if sidecar is None:
+                continue
+            name, location = sidecar.pipeline, sidecar.at("pipeline")
+            if name not in pipelines:
+                hint = suggest(name, pipelines, f"create pipelines/{name}.sql")
+                message = f"this sidecar is for '{name}', and there is no such pipeline"
+                self.problems.append(location.problem(Code.ORPHAN_SIDECAR, message, hint))
+            elif pipelines[name].sidecar is not _NO_SIDECAR:
+                hint = f"move these keys into {pipelines[name].sidecar.at().file}"
+                message = f"'{name}' already has a sidecar"
+                self.problems.append(location.problem(Code.SECOND_SIDECAR, message, hint))
+            else:
+                pipelines[name] = replace(pipelines[name], sidecar=sidecar, checks=checks)
+        return pipelines
+
+    def _checks(self, entries: object) -> tuple[Check, ...]:
+        checks = []
+        if isinstance(entries, LocatedList):
+            for entry, location in zip(entries, entries.locations, strict=True):
+                with collecting(self.problems):
+                    checks.append(parse_check(entry, location))
+        return tuple(checks)
+
+
+_NO_SIDECAR = Sidecar.model_construct(pipeline="")
+
+
+def _name_problem(name: str, file: str, first_of_that_name: str) -> Problem | None:
+    if first_of_that_name != file:
+        return Location(file).problem(
+            Code.NAME_CLASH,
+            f"the pipeline name '{name}' is taken by {first_of_that_name}",
+            "rename one of the files; names ignore case and folders",
+        )
+    if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+        return None
+    words = re.findall("[A-Za-z0-9]+", name)
+    first = next((index for index, word in enumerate(words) if word[0].isalpha()), None)
+    words = ["pipeline", *words] if first is None else words[first:] + words[:first]
+    return Location(file).problem(
+        Code.BAD_PIPELINE_NAME,
+        f"'{name}' cannot name a pipeline: use letters, digits and _, and no digit first",
+        f"rename the file to {'_'.join(words)}.sql",
+    )

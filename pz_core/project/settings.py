@@ -1,0 +1,80 @@
+"""project.yml."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from pz_core.errors import Code
+from pz_core.project.model import Model, OptionError, Positive, Text, Texts
+
+
+def _project_name(name: str) -> str:
+    if re.fullmatch(r"\w[\w. -]*", name):
+        return name
+    raise OptionError(
+        f"'{name}' cannot name a folder", "use letters, digits, '_', '-' and '.', as in my_shop"
+    )
+
+
+def _later(value: object) -> object:
+    raise OptionError("this is not supported yet", "remove the key", code=Code.NOT_SUPPORTED)
+
+
+Later = Annotated[Any, BeforeValidator(_later)]
+Ignored = Annotated[Any, Field(description="Accepted for PipelineZ projects; has no effect.")]
+
+
+class DuckDbSettings(Model):
+    memory_limit: Text | None = Field(None, description="As in 4GB. Larger work spills to disk.")
+    threads: Positive | None = Field(None, description="Threads shared by all queries.")
+    temp_directory: Text | None = Field(None, description="Where DuckDB spills.")
+
+
+class EngineSettings(Model):
+    threads: Positive = Field(default=4, description="How many nodes run at once.")
+    check_samples: bool = Field(default=True, description="Show rows that fail a check.")
+    blocking_checks: bool = Field(default=False, description="The default of `blocking`.")
+    duckdb: DuckDbSettings = Field(default_factory=DuckDbSettings.model_construct)
+    batch_bytes: Ignored = None
+    force_universal: Ignored = None
+    breaker: Ignored = None
+
+
+class Retention(Model):
+    keep_last: Positive = Field(default=10, description="How many staging files are kept.")
+
+
+def _retention(value: object) -> object:
+    if value is False or value == "off":
+        return None
+    if isinstance(value, dict):
+        return value
+    raise OptionError("expected a map or off", "write `retention: { keep_last: 10 }`")
+
+
+class StateSettings(Model):
+    backend: Literal["local"] = "local"
+
+
+class Settings(Model):
+    """The keys of project.yml."""
+
+    name: Annotated[Text, AfterValidator(_project_name)] = Field(
+        description="Keys the project's state, locks and work folders."
+    )
+    version: Text
+    vars: dict[str, Any] = Field(default={}, description="Values for var().")
+    env: Texts = Field(default=(), description="The variables that env() may read.")
+    engine: EngineSettings = Field(default_factory=EngineSettings.model_construct)
+    extensions: Texts = Field(default=(), description="DuckDB extensions that your SQL needs.")
+    retention: Annotated[
+        Retention | None,
+        BeforeValidator(_retention, json_schema_input_type=Retention | Literal["off"]),
+    ] = Field(default_factory=Retention.model_construct)
+    state: StateSettings = Field(default_factory=StateSettings.model_construct)
+    on_source_drift: Literal["ignore"] = "ignore"
+    schedules: Later = None
+    sensors: Later = None
+    pz: Ignored = None
+    connectors: Ignored = None

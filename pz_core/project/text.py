@@ -1,0 +1,41 @@
+"""Reads a project file as text, however an editor saved it."""
+
+import codecs
+from pathlib import Path
+
+from pz_core.errors import Code, Location, ProjectError
+
+MAX_FILE_BYTES = 8 * 2**20
+
+
+def read_text(root: Path, file: str) -> str:
+    """The file's text, without a byte-order mark and with `\\n` line ends."""
+    try:
+        with (root / file).open("rb") as stream:
+            raw = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        message = f"cannot read this file: {error.strerror}"
+        hint = "check its permissions, and that it is a file"
+        raise ProjectError(Location(file).problem(Code.UNREADABLE_FILE, message, hint)) from None
+    if len(raw) > MAX_FILE_BYTES:
+        message = f"this file is larger than {MAX_FILE_BYTES // 2**20} MB"
+        hint = "keep data in a data file, and read it with source()"
+        raise ProjectError(Location(file).problem(Code.LIMIT, message, hint))
+    return _decode(raw, file).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(raw: bytes, file: str) -> str:
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        bad_line = raw.count(b"\n", 0, error.start) + 1
+    else:
+        if "\0" not in text:
+            return text
+        bad_line = text.count("\n", 0, text.index("\0")) + 1
+    raise ProjectError(
+        Location(file, bad_line).problem(
+            Code.UNREADABLE_FILE, "this file is not UTF-8 text", "save it with the encoding UTF-8"
+        )
+    )

@@ -1,0 +1,95 @@
+"""Speaking to DuckDB: quoting, connecting, and reading its errors."""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import duckdb
+
+Database = duckdb.DuckDBPyConnection
+
+
+class Column(NamedTuple):
+    """A column's name and its DuckDB type."""
+
+    name: str
+    type: str
+
+
+class SqlError(NamedTuple):
+    message: str
+    kind: str
+    byte_offset: int | None
+
+
+def identifier(name: object) -> str:
+    return '"' + str(name).replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    """`value` as a DuckDB constant."""
+    match value:
+        case None:
+            return "NULL"
+        case bool():
+            return "true" if value else "false"
+        case float() if not math.isfinite(value):
+            return f"'{float(value)}'::DOUBLE"
+        case int() | float() | Decimal():
+            return str(value)
+        case datetime():
+            return f"{'TIMESTAMPTZ' if value.tzinfo else 'TIMESTAMP'} '{value.isoformat(' ')}'"
+        case date():
+            return f"DATE '{value.isoformat()}'"
+        case list() | tuple():
+            return "[" + ", ".join(map(literal, value)) + "]"
+        case Mapping():
+            fields = (f"{literal(str(key))}: {literal(item)}" for key, item in value.items())
+            return "{" + ", ".join(fields) + "}"
+        case _:
+            return "'" + str(value).replace("'", "''") + "'"
+
+
+def connect(**settings: str | int | bool) -> Database:
+    """An in-memory database that downloads nothing and ignores the host's time zone."""
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+    db.execute("SET GLOBAL TimeZone = 'UTC'")
+    return prepare(db)
+
+
+def prepare(db: Database) -> Database:
+    """Apply the settings that a new cursor does not inherit."""
+    # JSON is the only form in which DuckDB gives an error's exact position.
+    db.execute("SET errors_as_json = true; SET python_enable_replacements = false")
+    return db
+
+
+def fetch_row(db: Database, query: str) -> tuple[Any, ...]:
+    # fetchone() would leave the result open, which makes the next query fail.
+    return db.execute(query).fetchall()[0]
+
+
+def fetch_value(db: Database, query: str) -> Any:
+    return fetch_row(db, query)[0]
+
+
+def columns_of(db: Database, relation: str) -> tuple[Column, ...]:
+    described = db.sql(f"FROM {relation}")
+    return tuple(map(Column, described.columns, map(str, described.types)))
+
+
+def explain_error(error: duckdb.Error) -> SqlError:
+    text = str(error)
+    try:
+        details, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
+        position = details.get("position")
+        return SqlError(
+            details["exception_message"].strip(),
+            details["exception_type"],
+            None if position is None else int(position),
+        )
+    except (ValueError, KeyError):
+        return SqlError(text.split("\n\nLINE ")[0], type(error).__name__, None)

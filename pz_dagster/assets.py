@@ -1,0 +1,48 @@
+"""A project as one subsettable multi_asset."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+
+from pz_core.compiler.names import fold
+from pz_dagster.project import PzProject, mapping_of
+
+
+def pz_assets(
+    project: PzProject, *, name: str | None = None, **options: Any
+) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    """Define the project's assets around a function of your own.
+
+    `options` go to `dagster.multi_asset`, for example `pool` or `op_tags`.
+
+        @pz_assets(shop)
+        def shop_assets(context: dg.AssetExecutionContext, pz: PzResource):
+            yield from pz.run(shop, context)
+    """
+    mapping = mapping_of(project)
+    specs = list(mapping.specs.values())
+    own = {spec.key for spec in specs}
+    foreign = {dep.asset_key for spec in specs for dep in spec.deps} - own
+    # Generated input and output names: those that Dagster derives from keys can collide, and
+    # cannot be `config` or `class`.
+    outputs = {f"out_{index}": spec for index, spec in enumerate(specs)}
+    return dg.multi_asset(
+        name=name or f"pz_{fold(mapping.graph.name)}",
+        ins={
+            f"in_{index}": dg.AssetIn(key=key, dagster_type=dg.Nothing)
+            for index, key in enumerate(sorted(foreign))
+        },
+        outs={
+            output: dg.AssetOut.from_spec(
+                spec.replace_attributes(deps=[]), is_required=False, dagster_type=dg.Nothing
+            )
+            for output, spec in outputs.items()
+        },
+        internal_asset_deps={
+            output: {dep.asset_key for dep in spec.deps} for output, spec in outputs.items()
+        },
+        check_specs=list(mapping.check_specs.values()),
+        can_subset=True,
+        **options,
+    )

@@ -1,0 +1,42 @@
+"""Markdown in which users' text stays text."""
+
+import re
+
+from pz_core import Sample
+
+
+def code_block(text: str, language: str = "") -> str:
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}{language}\n{text.strip()}\n{fence}"
+
+
+def escaped(text: str) -> str:
+    """Text that shows as typed, with no markup, HTML or image in it."""
+    return re.sub(r"([\\`*_\[\]<>|~#&!])", r"\\\1", text)
+
+
+def table(sample: Sample) -> str:
+    rows = [
+        [escaped(" ".join(name.split())) for name in sample.columns],
+        ["---"] * len(sample.columns),
+        *([_cell(value) for value in row] for row in sample.rows),
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(value: str | None) -> str:
+    """A code span, since even an escaped URL or address is turned into a link."""
+    if not value:
+        return "*NULL*" if value is None else ""
+    # A bar ends a cell even inside a span, and no escape for it survives every backslash.
+    pieces = re.sub(r"\r\n?|\n", "↵", value).split("|")
+    return "&#124;".join(_span(piece) if piece else "" for piece in pieces)
+
+
+def _span(text: str) -> str:
+    ticks = "`" * (_longest_backticks(text) + 1)
+    return f"{ticks} {text} {ticks}"
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

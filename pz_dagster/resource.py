@@ -1,0 +1,48 @@
+"""Runs the selected part of a project inside a Dagster step."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import dagster as dg
+from pydantic import PrivateAttr
+
+from pz_core import PzError, Run, run
+from pz_dagster.project import PzProject, mapping_of
+from pz_dagster.results import Result, StepReport
+
+
+class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """Runs pz projects, and stops their queries when the Dagster run is cancelled."""
+
+    _runs: list[Run] = PrivateAttr(default_factory=list)
+
+    def run(self, project: PzProject, context: dg.AssetExecutionContext) -> Iterator[Result]:
+        """Run what `context` selects, and yield each result as its node finishes."""
+        mapping = mapping_of(project)
+        selected = mapping.selected_nodes(context)
+        report = StepReport(mapping, selected, context)
+        try:
+            started = run(
+                mapping.graph,
+                selected,
+                run_id=context.run.run_id,
+                started_at=_start_of_run(context),
+                step=context.op_execution_context.op_handle.name,
+            )
+            self._runs.append(started)
+            for event in started:
+                yield from report.results_of(event)
+        except PzError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+
+    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
+        # A cancel that arrives while the step is suspended at `yield` is raised outside our
+        # generator, so this is the only code of ours that then runs.
+        while self._runs:
+            self._runs.pop().close()
+
+
+def _start_of_run(context: dg.AssetExecutionContext) -> datetime | None:
+    record = context.instance.get_run_record_by_id(context.run.run_id)
+    started = record.start_time if record else None
+    return None if started is None else datetime.fromtimestamp(started, UTC)

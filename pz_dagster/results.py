@@ -1,0 +1,87 @@
+"""Turns the engine's events into Dagster's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from pz_core import CheckNode, Event, NodeFinished, RunFinished
+from pz_dagster import markdown
+from pz_dagster.mapping import AssetMapping
+
+Result = dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetObservation
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class StepReport:
+    mapping: AssetMapping
+    selected: set[str]
+    context: dg.AssetExecutionContext
+
+    def results_of(self, event: Event) -> Iterator[Result]:
+        if isinstance(event, RunFinished):
+            self._raise_if_failed(event)
+        if not isinstance(event, NodeFinished) or event.status == "skipped":
+            return
+        for warning in event.warnings:
+            self.context.log.warning(warning.render("warning"))
+        if event.kind == "Check":
+            if event.name in self.selected:
+                yield self._check_result(event)
+        elif event.error:
+            # At once, since the step itself fails only when the other branches are done.
+            self.context.log.error(f"{event.name} failed\n{event.error.render()}")
+        else:
+            yield self._asset_result(event)
+
+    def _asset_result(self, event: NodeFinished) -> Result:
+        key = self.mapping.keys[event.name]
+        metadata: dict[str, Any] = {"dagster/row_count": event.rows}
+        if event.name in self.selected:
+            return dg.MaterializeResult(asset_key=key, metadata=metadata)
+        # A materialization would make the asset's other readers stale, and eager ones loop.
+        return dg.AssetObservation(key, "Rebuilt in staging for a selected asset.", metadata)
+
+    def _check_result(self, event: NodeFinished) -> dg.AssetCheckResult:
+        node = self.mapping.graph.get(CheckNode, event.name)
+        problem = event.error or next(iter(event.warnings), None)
+        metadata: dict[str, Any] = {} if event.rows is None else {"violations": event.rows}
+        if event.sample:
+            metadata["samples"] = dg.MetadataValue.md(markdown.table(event.sample))
+        is_warning = node.severity == "warn" and event.error is None
+        return dg.AssetCheckResult(
+            asset_key=self.mapping.keys[node.pipeline],
+            check_name=node.short_name,
+            passed=problem is None,
+            severity=dg.AssetCheckSeverity.WARN if is_warning else dg.AssetCheckSeverity.ERROR,
+            description=f"{problem.message} ({problem.file}:{problem.line})" if problem else None,
+            metadata=metadata,
+        )
+
+    def _raise_if_failed(self, finished: RunFinished) -> None:
+        """Dagster shows a culprit and what it held back alike, so the message tells them apart."""
+        nodes = self.mapping.graph.nodes
+        paragraphs = []
+        for result in finished.nodes:
+            node = nodes[result.name]
+            if result.error is None or (isinstance(node, CheckNode) and not node.blocking):
+                continue
+            held = [self._label(n.name) for n in finished.nodes if n.held_by == result.name]
+            paragraph = f"{self._label(result.name)} failed.\n{result.error.render()}"
+            if held:
+                more = f" and {len(held) - _MOST_NAMED} more" * (len(held) > _MOST_NAMED)
+                paragraph += f"\nIt held back: {', '.join(held[:_MOST_NAMED])}{more}."
+            paragraphs.append(paragraph)
+        if finished.status == "cancelled":
+            paragraphs.append("The run was cancelled.")
+        if paragraphs:
+            # A retry would repeat the whole step, and append sinks would write twice.
+            raise dg.Failure("\n\n".join(paragraphs), allow_retries=False)
+
+    def _label(self, name: str) -> str:
+        if name in self.mapping.check_specs:
+            return f"check {self.mapping.check_specs[name].key.to_user_string()}"
+        return self.mapping.keys[name].to_user_string()

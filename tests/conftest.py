@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.projects import Project
+
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1")
+for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):
+    os.environ.pop(name, None)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def make(tmp_path):
+    """Builds a project. A keyword is a pipeline's SQL; `files` holds any other file."""
+
+    def build(files=None, /, **pipelines):
+        return Project(tmp_path / "project").write(files, **pipelines)
+
+    return build
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("PZ_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which PZ_TEST_NO_SKIPS forbids: {report.longrepr}"
+    return report

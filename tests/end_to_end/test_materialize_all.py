@@ -1,0 +1,63 @@
+"""The README's first command, and one click."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import browser_page
+from support.dagster_runs import dev_server
+from support.processes import wait_until
+from support.projects import REPO, copy_example
+
+pytestmark = pytest.mark.server
+
+STATUS = """{ assetNodes {
+    assetMaterializations(limit: 1) { runId }
+    assetChecksOrError { ... on AssetChecks {
+        checks { executionForLatestMaterialization { status } }
+    } }
+} }"""
+
+
+def test_materialize_all_turns_the_example_green(tmp_path):
+    project = copy_example(tmp_path / "example_project")
+    for name in ("Makefile", "workspace.yaml"):
+        shutil.copy(REPO / name, tmp_path)
+
+    def make_dev(port):
+        # This environment is the one that `make test` installed, so that step is passed over.
+        return [
+            "make",
+            "dev",
+            f"PORT={port}",
+            f"VENV={sys.prefix}",
+            "-o",
+            f"{sys.prefix}/.installed",
+        ]
+
+    with browser_page() as page, dev_server(make_dev, tmp_path, tmp_path / "log") as server:
+        page.goto(f"{server.url}/asset-groups")
+        page.get_by_role("button", name="Materialize all").click()
+        [run] = wait_until(server.finished_runs, every=1)
+        assert run["status"] == "SUCCESS"
+
+        assets = server.ask(STATUS)["assetNodes"]
+        checks = [check for asset in assets for check in asset["assetChecksOrError"]["checks"]]
+        assert len(assets) + len(checks) == len(project.compile().nodes)
+        assert all(asset["assetMaterializations"] == [{"runId": run["runId"]}] for asset in assets)
+        assert {c["executionForLatestMaterialization"]["status"] for c in checks} == {"SUCCEEDED"}
+
+        page.goto(f"{server.url}/asset-groups")
+        expect(page.get_by_text("Materialized", exact=True)).to_have_count(
+            len(assets), timeout=60_000
+        )
+        page.screenshot(path=os.environ.get("PZ_TEST_SCREENSHOT", tmp_path / "graph.png"))
+
+    assert set(project.files()) >= {
+        "out/lake/daily_sales/daily_sales.parquet",
+        "out/reports/customer_value/customer_value.json",
+        "out/reports/daily_sales/daily_sales.csv",
+    }

@@ -1,0 +1,102 @@
+"""Real Dagster runs: in this process, and under `dagster dev`."""
+
+import json
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import dagster as dg
+
+from support.processes import free_port, started, wait_until
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def key(text):
+    return dg.AssetKey(text.split("/"))
+
+
+def specs(defs):
+    return {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
+
+
+def parents(defs):
+    return {
+        name: {dep.asset_key.to_user_string() for dep in spec.deps}
+        for name, spec in specs(defs).items()
+    }
+
+
+def materialize(defs, selection=None, run_config=None, **options):
+    if isinstance(selection, list):
+        selection = dg.AssetSelection.assets(*map(key, selection))
+    job = dg.Definitions.merge(defs, dg.Definitions(jobs=[dg.define_asset_job("j", selection)]))
+    return job.resolve_job_def("j").execute_in_process(
+        raise_on_error=False, run_config=QUIET | (run_config or {}), **options
+    )
+
+
+def materialized(result):
+    """Each materialization's metadata by asset key, in the order reported."""
+    found = (event.materialization for event in result.get_asset_materialization_events())
+    return {
+        m.asset_key.to_user_string(): {k: v.value for k, v in m.metadata.items()} for m in found
+    }
+
+
+def observed(result):
+    return {event.asset_key.to_user_string() for event in result.get_asset_observation_events()}
+
+
+def checks(result):
+    return {check.check_name: check for check in result.get_asset_check_evaluations()}
+
+
+def failure(result):
+    [event] = result.get_step_failure_events()
+    return event.step_failure_data.error.to_string()
+
+
+class DevServer:
+    def __init__(self, port):
+        self.url = f"http://127.0.0.1:{port}"
+
+    def ask(self, query, **variables):
+        body = json.dumps({"query": query, "variables": variables}).encode()
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(f"{self.url}/graphql", body, headers)
+        with urllib.request.urlopen(request, timeout=60) as response:
+            return json.load(response)["data"]
+
+    def is_up(self):
+        with suppress(OSError):
+            return self.ask("{ version }")
+        return None
+
+    def assets(self):
+        nodes = self.ask("{ assetNodes { assetKey { path } } }")["assetNodes"]
+        return {"/".join(node["assetKey"]["path"]) for node in nodes}
+
+    def runs(self):
+        query = "{ runsOrError { ... on Runs { results { runId status tags { key value } } } } }"
+        return self.ask(query)["runsOrError"]["results"]
+
+    def finished_runs(self):
+        return [run for run in self.runs() if run["status"] in ("SUCCESS", "FAILURE", "CANCELED")]
+
+
+def dagster_home(folder, extra=""):
+    folder.mkdir(exist_ok=True)
+    text = "telemetry: {enabled: false}\nnux: {enabled: false}\n"
+    (folder / "dagster.yaml").write_text(text + extra)
+    return {"DAGSTER_HOME": str(folder)}
+
+
+@contextmanager
+def dev_server(command, cwd, log, env=None):
+    """`command` is given the port to listen on."""
+    port = free_port()
+    with started(command(port), cwd=cwd, log=log, env=env) as process:
+        server = DevServer(port)
+        wait_until(lambda: server.is_up() or process.poll() is not None, every=0.5)
+        assert process.poll() is None
+        yield server
