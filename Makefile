@@ -10,10 +10,10 @@ dev: $(VENV)/.installed .dagster/dagster.yaml
 		exec "$(BIN)/dagster" dev -w workspace.yaml --host 127.0.0.1 --port $(PORT)
 
 test: $(VENV)/.installed-dev
-	"$(BIN)/pytest" -n 2 --dist worksteal
+	"$(BIN)/pytest" -n 2 --dist loadgroup
 
 test-fast: $(VENV)/.installed-dev
-	"$(BIN)/pytest" -n 2 --dist worksteal -m "not server"
+	"$(BIN)/pytest" -n 2 --dist loadgroup -m "not server"
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .

@@ -20,7 +20,7 @@ lake:
   connector: localfiles
   root: out/lake
   entities:
-    daily_sales:
+    sales_by_day:
       description: Daily sales for the analysts' notebooks.
       write: { strategy: replace, format: parquet }
 

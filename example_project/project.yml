@@ -4,3 +4,15 @@ version: "1"
 vars:
   # A customer who has spent this much counts as loyal.
   loyal_from: 150
+
+sensors:
+  # Drop a file into data/orders/, and the reports follow.
+  - name: new_orders
+    select: source:shop.orders
+    every: 30s
+
+schedules:
+  - name: nightly_crm
+    cron: "0 5 * * *"
+    timezone: Europe/Amsterdam
+    select: +tag:crm

@@ -5,8 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from pz_core.compiler.names import fold
-from pz_dagster.project import PzProject, mapping_of
+from pz_dagster.project import PzProject
 
 
 def pz_assets(
@@ -20,17 +19,21 @@ def pz_assets(
         def shop_assets(context: dg.AssetExecutionContext, pz: PzResource):
             yield from pz.run(shop, context)
     """
-    mapping = mapping_of(project)
+    mapping = project._mapping
     specs = list(mapping.specs.values())
     own = {spec.key for spec in specs}
-    foreign = {dep.asset_key for spec in specs for dep in spec.deps} - own
+    foreign = {
+        dep.asset_key: dep for spec in specs for dep in spec.deps if dep.asset_key not in own
+    }
     # Generated input and output names: those that Dagster derives from keys can collide, and
     # cannot be `config` or `class`.
     outputs = {f"out_{index}": spec for index, spec in enumerate(specs)}
     return dg.multi_asset(
-        name=name or f"pz_{fold(mapping.graph.name)}",
+        name=name or mapping.qualified(f"pz_{mapping.graph.name}"),
         ins={
-            f"in_{index}": dg.AssetIn(key=key, dagster_type=dg.Nothing)
+            f"in_{index}": dg.AssetIn(
+                key=key, dagster_type=dg.Nothing, partition_mapping=foreign[key].partition_mapping
+            )
             for index, key in enumerate(sorted(foreign))
         },
         outs={

@@ -1,14 +1,14 @@
 """Everything that Dagster needs for a project, in one call."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
 from pz_dagster.assets import pz_assets
 from pz_dagster.project import PzProject
-from pz_dagster.resource import PzResource
+from pz_dagster.resource import PzConfig, PzResource
 from pz_dagster.results import Result
 from pz_dagster.translator import PzTranslator
 
@@ -20,16 +20,36 @@ def load_definitions(
     project_dir: str | os.PathLike[str],
     *,
     vars: Mapping[str, Any] | None = None,
+    select: str | None = None,
+    exclude: str | None = None,
+    key_prefix: str | Sequence[str] = (),
     translator: PzTranslator | None = None,
+    preview_rows: int = 5,
 ) -> dg.Definitions:
-    """Compile the project and return its definitions, which merge with your own.
+    """Compile a project, and return its assets, checks, sensors and schedules.
 
-    Raises `pz_core.ProjectError`, with every problem, if the project is broken.
+        defs = dg.Definitions.merge(load_definitions("shop", key_prefix="shop"), my_defs)
+
+    `select` and `exclude` are pz selectors that load part of the project. `preview_rows=0` keeps
+    data out of materializations. Raises `pz_core.ProjectError` if the project is broken.
     """
-    project = PzProject(project_dir, vars=vars, translator=translator)
+    project = PzProject(
+        project_dir,
+        vars=vars,
+        select=select,
+        exclude=exclude,
+        key_prefix=key_prefix,
+        translator=translator,
+        preview_rows=preview_rows,
+    )
 
     @pz_assets(project, required_resource_keys={"pz_engine"})
-    def assets(context: dg.AssetExecutionContext) -> Iterator[Result]:
-        yield from context.resources.pz_engine.run(project, context)
+    def assets(context: dg.AssetExecutionContext, config: PzConfig) -> Iterator[Result]:
+        yield from context.resources.pz_engine.run(project, context, config)
 
-    return dg.Definitions(assets=[assets], resources={"pz_engine": _ENGINE})
+    return dg.Definitions(
+        assets=[assets],
+        resources={"pz_engine": _ENGINE},
+        schedules=project.schedules(),
+        sensors=project.sensors(),
+    )

@@ -1,50 +1,98 @@
 """The asset or asset check that each node of a graph stands for."""
 
-from collections.abc import Callable, Hashable, Iterable
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import dagster as dg
 
 from pz_core import CheckNode, Graph, Node, ProjectError, SourceNode
+from pz_core.compiler.names import fold
+from pz_core.compiler.ordering import with_extra_order
 from pz_core.errors import Code
+from pz_dagster import markdown
+from pz_dagster.metadata import definition_metadata
 from pz_dagster.translator import PzTranslator
 
 
 class AssetMapping:
-    """Each mapping is keyed by node name."""
+    """`keys` has every asset of the graph, and the specs only those that are `loaded`."""
 
-    def __init__(self, graph: Graph, translator: PzTranslator) -> None:
+    def __init__(
+        self, graph: Graph, translator: PzTranslator, key_prefix: Sequence[str], loaded: set[str]
+    ) -> None:
         self.graph = graph
+        self._key_prefix = key_prefix
         assets = [node for node in graph.nodes.values() if not isinstance(node, CheckNode)]
         described = {node.name: translator.get_asset_spec(node) for node in assets}
-        self.keys = {name: spec.key for name, spec in described.items()}
+        self.keys = {name: spec.key.with_prefix(key_prefix) for name, spec in described.items()}
         _refuse_clashes(assets, lambda node: self.keys[node.name].to_user_string())
-        self.specs = {node.name: self._with_edges(node, described[node.name]) for node in assets}
-        self.check_specs = {node.name: self._check_spec(node) for node in graph.all(CheckNode)}
-        _refuse_clashes(
-            graph.all(CheckNode), lambda node: self.check_specs[node.name].get_python_identifier()
-        )
+        self.specs = {
+            n.name: self._complete(n, described[n.name]) for n in assets if n.name in loaded
+        }
+        checks = [c for c in graph.all(CheckNode) if c.name in loaded and c.pipeline in loaded]
+        self.check_specs = {node.name: self._check_spec(node) for node in checks}
+        _refuse_clashes(checks, lambda node: self.check_specs[node.name].get_python_identifier())
+        self.graph = with_extra_order(graph, self._deps_on_own_assets())
+
+    def qualified(self, name: str) -> str:
+        """A name for an op, sensor or schedule that another load of the project does not have."""
+        parts = [*self._key_prefix, name]
+        loaded = sorted([*self.specs, *self.check_specs])
+        if len(loaded) < len(self.graph.nodes):
+            parts.append(hashlib.sha256(" ".join(loaded).encode()).hexdigest()[:6])
+        return fold("_".join(parts))
 
     def selected_nodes(self, context: dg.AssetExecutionContext) -> set[str]:
         assets, checks = context.selected_asset_keys, context.selected_asset_check_keys
-        return {name for name, key in self.keys.items() if key in assets} | {
+        return {name for name, spec in self.specs.items() if spec.key in assets} | {
             name for name, spec in self.check_specs.items() if spec.key in checks
         }
 
-    def _with_edges(self, node: Node, spec: dg.AssetSpec) -> dg.AssetSpec:
+    def asset_keys(self, names: set[str]) -> list[dg.AssetKey]:
+        return [spec.key for name, spec in self.specs.items() if name in names]
+
+    def check_keys(self, names: set[str]) -> list[dg.AssetCheckKey]:
+        return [spec.key for name, spec in self.check_specs.items() if name in names]
+
+    def selection(self, names: set[str]) -> dg.AssetSelection:
+        assets = dg.AssetSelection.assets(*self.asset_keys(names)).without_checks()
+        checks = self.check_keys(names)
+        return assets | dg.AssetSelection.checks(*checks) if checks else assets
+
+    def _complete(self, node: Node, spec: dg.AssetSpec) -> dg.AssetSpec:
         parents = node.upstream + node.after if isinstance(node, SourceNode) else node.upstream
         own = {dep.asset_key for dep in spec.deps}
-        return spec.merge_attributes(
-            deps=[key for p in parents if (key := self.keys[p]) not in own]
+        return spec.replace_attributes(
+            key=self.keys[node.name],
+            deps=[*spec.deps, *(self.keys[p] for p in parents if self.keys[p] not in own)],
+            group_name=spec.group_name or fold("_".join([*self._key_prefix, self.graph.name])),
+            metadata={**definition_metadata(node, self.graph.project.root), **spec.metadata},
         )
 
     def _check_spec(self, node: CheckNode) -> dg.AssetCheckSpec:
+        others = [name for name in node.upstream if name != node.pipeline and name in self.specs]
         return dg.AssetCheckSpec(
             node.short_name,
             asset=self.keys[node.pipeline],
-            description=node.description,
-            additional_deps=[self.keys[name] for name in node.upstream if name != node.pipeline],
+            description=markdown.escaped(node.description or ""),
+            additional_deps=[self.keys[name] for name in others],
             blocking=node.blocking,
         )
+
+    def _deps_on_own_assets(self) -> dict[str, tuple[str, ...]]:
+        """Edges within the step that only Dagster knows of, and the engine must keep too."""
+        names = {key: name for name, key in self.keys.items()}
+        edges = {}
+        for name, spec in self.specs.items():
+            node = self.graph.nodes[name]
+            parents = [names[dep.asset_key] for dep in spec.deps if dep.asset_key in names]
+            if name in parents:
+                message = f"{spec.key.to_user_string()} is this asset's own key, so it is no dep"
+                hint = "give the asset that produces it another key, or use key_prefix"
+                raise ProjectError(node.location.problem(Code.ASSET_KEY_CLASH, message, hint))
+            if extra := tuple(parent for parent in parents if parent not in node.waits_for):
+                edges[name] = extra
+        return edges
 
 
 def _refuse_clashes(nodes: Iterable[Node], identity: Callable[[Node], Hashable]) -> None:

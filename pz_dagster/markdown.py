@@ -12,7 +12,7 @@ def code_block(text: str, language: str = "") -> str:
 
 def escaped(text: str) -> str:
     """Text that shows as typed, with no markup, HTML or image in it."""
-    return re.sub(r"([\\`*_\[\]<>|~#&!])", r"\\\1", text)
+    return re.sub(r"([\\`*\[\]<>|~#&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)
 
 
 def table(sample: Sample) -> str:

@@ -1,28 +1,71 @@
 """A project, compiled for Dagster."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pz_core import compile_project
+import dagster as dg
+
+from pz_core import Problem, ProjectError, SinkNode, compile_project
+from pz_core.compiler.selection import select_nodes
+from pz_core.engine.connections import Connections
+from pz_core.errors import Code, suggest
 from pz_dagster.mapping import AssetMapping
+from pz_dagster.schedules import build_schedules
+from pz_dagster.sensors import build_sensors
 from pz_dagster.translator import PzTranslator
 
 
 class PzProject:
-    """Compiles the project in `project_dir`. Raises `pz_core.ProjectError` if it is broken."""
+    """The parts of `load_definitions`, whose arguments it takes, for use with your own code."""
 
     def __init__(
         self,
         project_dir: str | os.PathLike[str],
         *,
         vars: Mapping[str, Any] | None = None,
+        select: str | None = None,
+        exclude: str | None = None,
+        key_prefix: str | Sequence[str] = (),
         translator: PzTranslator | None = None,
+        preview_rows: int = 5,
     ) -> None:
+        graph = compile_project(project_dir, vars)
+        for warning in graph.warnings:
+            dg.get_dagster_logger("pz").warning(warning.render("warning"))
+        prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
+        self._preview_rows = preview_rows
         self._mapping = AssetMapping(
-            compile_project(project_dir, vars), translator or PzTranslator()
+            graph,
+            translator or PzTranslator(),
+            [part for part in prefix if part],
+            select_nodes(graph, select, exclude),
         )
 
+    def asset_key(self, node: str) -> dg.AssetKey:
+        """The key of a source, pipeline or sink, such as `"lake.orders"`."""
+        _require(node, self._mapping.keys, "asset")
+        return self._mapping.keys[node]
 
-def mapping_of(project: PzProject) -> AssetMapping:
-    return project._mapping
+    def address(self, sink: str) -> str:
+        """Where a sink's rows are: a file, a glob of files, or a table's URL."""
+        graph = self._mapping.graph
+        sinks = {node.name: node for node in graph.all(SinkNode)}
+        _require(sink, sinks, "sink")
+        node = sinks[sink]
+        connector = Connections(graph, [node.connection])[node.connection]
+        return connector.address(node.entity, node.options)
+
+    def schedules(self) -> list[dg.ScheduleDefinition]:
+        """Those of project.yml."""
+        return list(build_schedules(self._mapping))
+
+    def sensors(self) -> list[dg.SensorDefinition]:
+        """Those of project.yml."""
+        return list(build_sensors(self._mapping))
+
+
+def _require(name: str, known: Mapping[str, object], noun: str) -> None:
+    if name not in known:
+        message, hint = f"there is no {noun} '{name}'", suggest(name, known, "see `pz ls`")
+        raise ProjectError(Problem(code=Code.EMPTY_SELECTION, message=message, hint=hint))

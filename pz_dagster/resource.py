@@ -2,13 +2,23 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 import dagster as dg
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from pz_core import PzError, Run, run
-from pz_dagster.project import PzProject, mapping_of
+from pz_core.compiler.compile import recompile
+from pz_dagster.project import PzProject
 from pz_dagster.results import Result, StepReport
+
+
+class PzConfig(dg.Config):
+    """What the Launchpad can set for one run."""
+
+    vars: dict[str, Any] = Field(
+        default={}, description="Override project vars. They may change SQL, but not the graph."
+    )
 
 
 class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -16,15 +26,19 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     _runs: list[Run] = PrivateAttr(default_factory=list)
 
-    def run(self, project: PzProject, context: dg.AssetExecutionContext) -> Iterator[Result]:
+    def run(
+        self, project: PzProject, context: dg.AssetExecutionContext, config: PzConfig | None = None
+    ) -> Iterator[Result]:
         """Run what `context` selects, and yield each result as its node finishes."""
-        mapping = mapping_of(project)
+        mapping, config = project._mapping, config or PzConfig()
         selected = mapping.selected_nodes(context)
-        report = StepReport(mapping, selected, context)
         try:
+            graph = recompile(mapping.graph, vars=config.vars) if config.vars else mapping.graph
+            report = StepReport(mapping, graph, selected, context)
             started = run(
-                mapping.graph,
+                graph,
                 selected,
+                preview_rows=project._preview_rows,
                 run_id=context.run.run_id,
                 started_at=_start_of_run(context),
                 step=context.op_execution_context.op_handle.name,

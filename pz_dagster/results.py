@@ -1,14 +1,17 @@
 """Turns the engine's events into Dagster's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
 
-from pz_core import CheckNode, Event, NodeFinished, RunFinished
+from pz_core import CheckNode, Event, Graph, NodeFinished, RunFinished
+from pz_core.sql import Column
 from pz_dagster import markdown
+from pz_dagster.lineage import column_lineage
 from pz_dagster.mapping import AssetMapping
+from pz_dagster.metadata import materialization_metadata
 
 Result = dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetObservation
 
@@ -18,8 +21,11 @@ _MOST_NAMED = 20
 @dataclass(frozen=True)
 class StepReport:
     mapping: AssetMapping
+    graph: Graph
+    """The graph that runs, which has this run's vars."""
     selected: set[str]
     context: dg.AssetExecutionContext
+    _columns: dict[str, tuple[Column, ...]] = field(default_factory=dict)
 
     def results_of(self, event: Event) -> Iterator[Result]:
         if isinstance(event, RunFinished):
@@ -39,14 +45,23 @@ class StepReport:
 
     def _asset_result(self, event: NodeFinished) -> Result:
         key = self.mapping.keys[event.name]
-        metadata: dict[str, Any] = {"dagster/row_count": event.rows}
-        if event.name in self.selected:
-            return dg.MaterializeResult(asset_key=key, metadata=metadata)
-        # A materialization would make the asset's other readers stale, and eager ones loop.
-        return dg.AssetObservation(key, "Rebuilt in staging for a selected asset.", metadata)
+        self._columns[event.name] = event.columns
+        if event.name not in self.selected:
+            # A materialization would make the asset's other readers stale, and eager ones loop.
+            metadata = {"dagster/row_count": event.rows}
+            return dg.AssetObservation(key, "Rebuilt in staging for a selected asset.", metadata)
+        node = self.graph.nodes[event.name]
+        lineage = column_lineage(node, self._columns, self.mapping.keys)
+        # With no version of its own, a source that has new rows would look unchanged.
+        version = dg.DataVersion(event.data_version or self.context.run.run_id)
+        return dg.MaterializeResult(
+            asset_key=key,
+            metadata=materialization_metadata(node, event, lineage),
+            data_version=version if event.kind == "SourceLoad" else None,
+        )
 
     def _check_result(self, event: NodeFinished) -> dg.AssetCheckResult:
-        node = self.mapping.graph.get(CheckNode, event.name)
+        node = self.graph.get(CheckNode, event.name)
         problem = event.error or next(iter(event.warnings), None)
         metadata: dict[str, Any] = {} if event.rows is None else {"violations": event.rows}
         if event.sample:
@@ -57,13 +72,15 @@ class StepReport:
             check_name=node.short_name,
             passed=problem is None,
             severity=dg.AssetCheckSeverity.WARN if is_warning else dg.AssetCheckSeverity.ERROR,
-            description=f"{problem.message} ({problem.file}:{problem.line})" if problem else None,
+            description=markdown.escaped(f"{problem.message} ({problem.file}:{problem.line})")
+            if problem
+            else None,
             metadata=metadata,
         )
 
     def _raise_if_failed(self, finished: RunFinished) -> None:
         """Dagster shows a culprit and what it held back alike, so the message tells them apart."""
-        nodes = self.mapping.graph.nodes
+        nodes = self.graph.nodes
         paragraphs = []
         for result in finished.nodes:
             node = nodes[result.name]
@@ -82,6 +99,7 @@ class StepReport:
             raise dg.Failure("\n\n".join(paragraphs), allow_retries=False)
 
     def _label(self, name: str) -> str:
-        if name in self.mapping.check_specs:
-            return f"check {self.mapping.check_specs[name].key.to_user_string()}"
+        node = self.graph.nodes[name]
+        if isinstance(node, CheckNode):
+            return f"check {self._label(node.pipeline)}:{node.short_name}"
         return self.mapping.keys[name].to_user_string()

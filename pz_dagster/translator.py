@@ -1,10 +1,13 @@
 """How a node looks as a Dagster asset."""
 
+import hashlib
 import re
 
 import dagster as dg
 
 from pz_core import Node, PipelineNode, SinkNode, SourceNode
+from pz_core.connectors.registry import connector_named
+from pz_dagster import markdown
 
 
 class PzTranslator:
@@ -13,7 +16,8 @@ class PzTranslator:
     def get_asset_spec(self, node: Node) -> dg.AssetSpec:
         """Describe a source, pipeline or sink. Override this and adjust the inherited result.
 
-        Edges between the project's own assets are added afterwards, so they follow a new key.
+        Edges and checks are added afterwards, so they follow a new key. An asset with no group
+        joins the one that is named after the project.
 
             class Lakehouse(PzTranslator):
                 def get_asset_spec(self, node):
@@ -21,27 +25,38 @@ class PzTranslator:
         """
         match node:
             case PipelineNode():
-                return dg.AssetSpec(
-                    dg.AssetKey([node.name]),
-                    description=node.description,
-                    group_name=node.group or "pipelines",
-                    kinds={"duckdb"},
-                )
-            case SourceNode():
-                suffix = ["loaded"] if node.written_by else []
-                return dg.AssetSpec(
-                    dg.AssetKey([node.connection, _key_part(node.entity), *suffix]),
-                    description=node.description,
-                    group_name="sources",
-                )
-            case SinkNode():
-                return dg.AssetSpec(
-                    dg.AssetKey([node.connection, _key_part(node.entity)]),
-                    description=node.description,
-                    group_name="sinks",
-                )
-        raise TypeError(f"{node.name} is not an asset")
+                key, kinds = [node.name], {"duckdb"}
+                description = markdown.escaped(node.description or "")
+                description += "\n\n" + markdown.code_block(node.template, "sql")
+                code = node.query.sql
+            case SourceNode() | SinkNode():
+                key = [node.connection, _plain(node.entity)]
+                key += ["loaded"] if isinstance(node, SourceNode) and node.written_by else []
+                kinds = {connector_named(node.connector).kind(node.options) or node.connector}
+                description = markdown.escaped(node.description or _summary(node))
+                code = f"{node.connector} {node.options.model_dump(exclude_defaults=True)}"
+            case _:
+                raise TypeError(f"{node.name} is not an asset")
+        return dg.AssetSpec(
+            dg.AssetKey(key),
+            deps={dg.AssetKey.from_user_string(dep) for dep in getattr(node, "deps", ())},
+            description=description.strip(),
+            kinds=kinds,
+            group_name=node.group,
+            tags={_plain(tag)[:63] or "_": "" for tag in node.tags},
+            owners=node.owners,
+            code_version=hashlib.sha256(code.encode()).hexdigest()[:12],
+        )
 
 
-def _key_part(entity: str) -> str:
-    return re.sub("[^A-Za-z0-9_.-]", "_", entity)
+def _summary(node: SourceNode | SinkNode) -> str:
+    entity = f"{node.connection}.{node.entity}"
+    if isinstance(node, SourceNode):
+        return f"Reads {entity}."
+    verb = {"append": "Appends to", "replace": "Replaces", "merge": "Merges into"}
+    return f"{verb[node.options.strategy]} {entity}."
+
+
+def _plain(text: str) -> str:
+    """What Dagster allows in a key or a tag."""
+    return re.sub("[^A-Za-z0-9_.-]", "_", text)

@@ -51,5 +51,6 @@ for _command in (
     inspecting.clean,
     running.run_,
     running.test,
+    running.preview_,
 ):
     main.add_command(_command)

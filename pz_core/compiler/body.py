@@ -1,5 +1,6 @@
 """Cuts a rendered file down to its one query."""
 
+import re
 from itertools import pairwise
 
 from pz_core.compiler.query import MappedText, Token, tokenize
@@ -66,15 +67,12 @@ def _require_sinks_in_prefix(rendered: MappedText, prefix: list[Token], sinks: i
     )
 
 
-def leading_comment(template: str) -> str | None:
-    """The text of the SQL comment that opens a file."""
-    text = template.lstrip()
-    if text.startswith("/*"):
-        lines = [line.strip().lstrip("*") for line in text[2:].partition("*/")[0].splitlines()]
+def split_leading_comment(template: str) -> tuple[str | None, str]:
+    """The text of the SQL comment that opens a file, and the rest of the file."""
+    if block := re.match(r"\s*/\*(.*?)\*/", template, re.S):
+        lines, end = [line.strip().lstrip("*") for line in block[1].splitlines()], block.end()
+    elif dashed := re.match(r"\s*([ \t]*--.*\n?)+", template):
+        lines, end = [line.strip().lstrip("-") for line in dashed[0].splitlines()], dashed.end()
     else:
-        lines = []
-        for line in text.splitlines():
-            if not line.lstrip().startswith("--"):
-                break
-            lines.append(line.lstrip().lstrip("-"))
-    return "\n".join(line.strip() for line in lines).strip() or None
+        return None, template
+    return "\n".join(line.strip() for line in lines).strip() or None, template[end:]

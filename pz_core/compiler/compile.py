@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pz_core.compiler.body import leading_comment
+from pz_core.compiler.body import split_leading_comment
 from pz_core.compiler.checks import check_nodes
 from pz_core.compiler.entities import Entities
 from pz_core.compiler.graph import Graph, Node, PipelineNode
-from pz_core.compiler.ordering import order_nodes
+from pz_core.compiler.ordering import order_nodes, with_extra_order
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.templates.values import Private, map_strings
+from pz_core.compiler.triggers import check_triggers
 from pz_core.errors import Code, Location, Problem, ProjectError
 from pz_core.project.environment import expand, read_environment
 from pz_core.project.loader import PipelineFile, Project, collecting, load_project
@@ -38,7 +40,9 @@ def recompile(
 ) -> Graph:
     """The same files rendered with other values, which may change SQL but no node or edge."""
     other = _compile(graph.project, {**graph.var_overrides, **(vars or {})}, run_values, [])
-    for name in {**other.nodes, **graph.nodes}:
+    if other.nodes.keys() == graph.nodes.keys():
+        other = with_extra_order(other, graph.extra_order)
+    for name in [*(other.nodes.keys() ^ graph.nodes.keys()), *graph.nodes]:
         before, after = graph.nodes.get(name), other.nodes.get(name)
         if before and after and set(before.waits_for) == set(after.waits_for):
             continue
@@ -71,18 +75,23 @@ def _compile(
     nodes = _nodes(project, queries, problems)
     with collecting(problems):
         nodes = order_nodes(nodes, {name: d.calls.refs for name, d in queries.drafts.items()})
-    scrubber = Scrubber(renderer.secrets)
-    if problems:
-        distinct = dict.fromkeys(map(scrubber.problem, problems))
-        raise ProjectError(*sorted(distinct, key=lambda p: (p.file or "", p.line or 0)))
-    return Graph(
+    graph = Graph(
         nodes=nodes,
-        warnings=tuple(map(scrubber.problem, _unused_pipelines(project, queries, nodes))),
+        warnings=(),
         project=project,
         var_overrides=overrides,
         secrets=frozenset(renderer.secrets),
         uses_run_values=renderer.uses_run_values,
     )
+    warnings: list[Problem] = []
+    if not problems:  # In half a graph, a selector would miss nodes through no fault of its own.
+        warnings += _unused_pipelines(project, queries, nodes)
+        warnings += check_triggers(graph, problems)
+    scrubber = Scrubber(graph.secrets)
+    if problems:
+        distinct = dict.fromkeys(map(scrubber.problem, problems))
+        raise ProjectError(*sorted(distinct, key=lambda p: (p.file or "", p.line or 0)))
+    return replace(graph, warnings=tuple(map(scrubber.problem, warnings)))
 
 
 def _variables(
@@ -118,7 +127,7 @@ def _nodes(project: Project, queries: Queries, problems: list[Problem]) -> dict[
     ]
     source_calls = [call for draft in queries.drafts.values() for call in draft.calls.sources]
     sources = list(entities.sources(source_calls))
-    sinks = entities.sinks({p.name: queries.drafts[p.name].calls.sinks for p in staged})
+    sinks = entities.sinks((node, queries.drafts[node.name].calls.sinks) for node in pipelines)
 
     source_names = {source.name.lower(): source for source in sources}
     for pipeline in pipelines:
@@ -138,7 +147,8 @@ def _nodes(project: Project, queries: Queries, problems: list[Problem]) -> dict[
 
 def _pipeline_node(pipeline: PipelineFile, queries: Queries) -> PipelineNode:
     query, upstream = queries.finish(queries.drafts[pipeline.name])
-    sidecar = pipeline.sidecar
+    sidecar, template = pipeline.sidecar, pipeline.template or ""
+    comment, rest = split_leading_comment(template)
     # A view would store a secret in the staging file, and cannot hold a PIVOT without IN.
     is_view = (
         sidecar.materialization == "view"
@@ -148,9 +158,10 @@ def _pipeline_node(pipeline: PipelineFile, queries: Queries) -> PipelineNode:
     return PipelineNode(
         name=pipeline.name,
         location=Location(pipeline.file),
-        description=sidecar.description or leading_comment(pipeline.template or ""),
+        description=sidecar.description or comment,
         upstream=upstream,
         query=query,
+        template=template if sidecar.description else rest,
         materialization="view" if is_view else "table",
         tags=sidecar.tags,
         owners=sidecar.owners,

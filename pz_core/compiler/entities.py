@@ -1,9 +1,9 @@
 """Binds `source()` and `sink()` calls to connections, and makes their nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from pz_core.compiler.graph import SinkNode, SourceNode
+from pz_core.compiler.graph import PipelineNode, SinkNode, SourceNode
 from pz_core.compiler.names import sink_name, source_name
 from pz_core.compiler.templates.calls import EntityCall
 from pz_core.connectors.options import ReadOptions, WriteOptions
@@ -41,15 +41,15 @@ class Entities:
             with collecting(self._problems):
                 yield self._source(same_relation)
 
-    def sinks(self, calls: Mapping[str, list[EntityCall]]) -> Iterator[SinkNode]:
-        writers: dict[str, tuple[str, EntityCall]] = {}
-        for pipeline, pipeline_calls in calls.items():
+    def sinks(self, calls: Iterable[tuple[PipelineNode, list[EntityCall]]]) -> Iterator[SinkNode]:
+        writers: dict[str, tuple[PipelineNode, EntityCall]] = {}
+        for pipeline, pipeline_calls in calls:
             for call in pipeline_calls:
                 name = sink_name(call.connection, call.entity)
                 writer, first = writers.setdefault(name, (pipeline, call))
                 with collecting(self._problems):
                     if first is not call:
-                        code = Code.MISPLACED_SINK if writer == pipeline else Code.SHARED_SINK
+                        code = Code.MISPLACED_SINK if writer is pipeline else Code.SHARED_SINK
                         message = f"{name} is already written at {first.location}"
                         hint = (
                             "give each sink its own entity, or UNION ALL the rows in one pipeline"
@@ -86,7 +86,7 @@ class Entities:
             deps=entity.deps,
         )
 
-    def _sink(self, pipeline: str, call: EntityCall) -> SinkNode:
+    def _sink(self, pipeline: PipelineNode, call: EntityCall) -> SinkNode:
         connection, connector = self._connection(call)
         entity = connection.entities.get(call.entity, _UNDECLARED)
         given = _one_set_of_options(entity, "write", [call])
@@ -104,8 +104,11 @@ class Entities:
             name=sink_name(call.connection, call.entity),
             location=call.location,
             description=entity.description,
-            upstream=(pipeline,),
-            pipeline=pipeline,
+            tags=pipeline.tags,
+            owners=pipeline.owners,
+            group=pipeline.group,
+            upstream=(pipeline.name,),
+            pipeline=pipeline.name,
             connection=connection.name,
             connector=connection.connector,
             entity=call.entity,

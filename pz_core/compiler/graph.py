@@ -21,6 +21,10 @@ class Node:
     name: str
     location: Location
     description: str | None = None
+    tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    group: str | None = None
+    """A sink has the tags, owners and group of its pipeline."""
     upstream: tuple[str, ...] = ()
     """The nodes whose rows it reads."""
     gates: tuple[str, ...] = ()
@@ -49,11 +53,8 @@ class SourceNode(EntityNode):
     """Keys of the Dagster assets that produce the entity."""
     written_by: str | None = None
     """The project's own sink of the same entity."""
-
-    @property
-    def reads_old_data(self) -> bool:
-        """It feeds its own sink, and so is read before that is written."""
-        return self.written_by is not None and not self.after
+    reads_old_data: bool = False
+    """It feeds that sink, and so is read before that is written."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +63,8 @@ class PipelineNode(Node):
 
     query: Query
     materialization: Literal["table", "view"]
-    tags: tuple[str, ...] = ()
-    owners: tuple[str, ...] = ()
-    group: str | None = None
+    template: str = field(repr=False)
+    """The file's text, less a comment that became the description."""
     columns: tuple[ColumnNote, ...] = ()
 
 
@@ -103,6 +103,8 @@ class Graph:
     var_overrides: Mapping[str, Any] = field(repr=False)
     secrets: frozenset[str] = field(repr=False)
     uses_run_values: bool = field(repr=False)
+    extra_order: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    """`after` edges that come from outside the project's files."""
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from pz_core.compiler.graph import CheckNode, Node, SourceNode, reachable
+from pz_core.compiler.graph import CheckNode, Graph, Node, SourceNode, reachable
 from pz_core.compiler.names import sink_name
 from pz_core.errors import Code, Location, ProjectError
 
@@ -17,6 +17,17 @@ def order_nodes(
     _sorted(nodes, refs)  # A cycle of the user's own must not pass for a sink feeding itself.
     nodes = _with_write_order(nodes)
     return {name: nodes[name] for name in _sorted(nodes, refs)}
+
+
+def with_extra_order(graph: Graph, after: Mapping[str, tuple[str, ...]]) -> Graph:
+    """The graph in which each named node also comes after the listed ones."""
+    if not after:
+        return graph
+    nodes = dict(graph.nodes)
+    for name, parents in after.items():
+        nodes[name] = replace(nodes[name], after=nodes[name].after + parents)
+    ordered = {name: nodes[name] for name in _sorted(nodes, {})}
+    return replace(graph, nodes=ordered, extra_order=after)
 
 
 def _with_gates(nodes: dict[str, Node]) -> dict[str, Node]:
@@ -49,7 +60,7 @@ def _with_write_order(nodes: dict[str, Node]) -> dict[str, Node]:
         source = nodes[name]
         assert isinstance(source, SourceNode)
         if name in reachable([sink], parents):
-            ordered[name] = replace(source, written_by=sink)
+            ordered[name] = replace(source, written_by=sink, reads_old_data=True)
             ordered[sink] = replace(nodes[sink], after=(name,))
         else:
             ordered[name] = replace(source, written_by=sink, after=(sink,))
@@ -69,8 +80,11 @@ def _sorted(nodes: dict[str, Node], refs: Mapping[str, Mapping[str, Location]]) 
     except CycleError as error:
         cycle: list[str] = error.args[1][::-1]
     check = next((nodes[name] for name in cycle if isinstance(nodes[name], CheckNode)), None)
-    if check is None:
-        location = refs[cycle[0]].get(cycle[1], nodes[cycle[0]].location)
+    source = next((nodes[name] for name in cycle if isinstance(nodes[name], SourceNode)), None)
+    if source is not None:
+        location, hint = source.location, "remove the entity's `deps` on what it feeds"
+    elif check is None:
+        location = refs.get(cycle[0], {}).get(cycle[1], nodes[cycle[0]].location)
         hint = "remove one of these ref() calls; to read earlier output, use source()"
     else:
         location = check.location

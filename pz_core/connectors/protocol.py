@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, Strategy, WriteOptions
 from pz_core.connectors.stage import Stage
+
+ABSENT = "absent"
+"""The fingerprint of an entity that does not exist."""
 
 C = TypeVar("C", bound=ConnectionOptions)
 R = TypeVar("R", bound=ReadOptions)
@@ -58,8 +61,11 @@ class Connector(Generic[C, R, W]):
         """The icon for an entity in Dagster, if it is not the connector's name."""
         return None
 
-    def read(self, request: Read[R], stage: Stage) -> None:
-        """Create `stage.relation` from the entity. Raise PZ0312 if there is no such entity."""
+    def read(self, request: Read[R], stage: Stage) -> str | None:
+        """Create `stage.relation` from the entity. Raise PZ0312 if there is no such entity.
+
+        Return the fingerprint of what was read, if that is known at no extra cost.
+        """
         raise NotImplementedError
 
     def write(self, request: Write[W], stage: Stage) -> str:
@@ -68,6 +74,18 @@ class Connector(Generic[C, R, W]):
         Call `stage.before_commit()` just before the rows become visible.
         """
         raise NotImplementedError
+
+    def address(self, entity: str, options: R | W) -> str:
+        """How another program finds the entity, such as a path or a URL. Holds no secret."""
+        return entity
+
+    def fingerprint(self, request: Read[R]) -> str | None:
+        """A cheap, short text that changes when the entity does; None if there is no such thing."""
+        return None
+
+    def overlaps(self, request: Read[R], writer: Self, entity: str, options: W) -> bool:
+        """Whether `request` reads what `writer`, a connection of the same kind, writes."""
+        return self.address(request.entity, request.options) == writer.address(entity, options)
 
 
 AnyConnector = Connector[Any, Any, Any]

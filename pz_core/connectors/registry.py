@@ -30,6 +30,10 @@ def connector_class(connection: Connection) -> type[AnyConnector]:
                 + f"The connectors are: {', '.join(sorted(_BUILT_IN))}",
             )
         )
+    return connector_named(name)
+
+
+def connector_named(name: str) -> type[AnyConnector]:
     found: type[AnyConnector] = resolve_name(_BUILT_IN[name])
     return found
 

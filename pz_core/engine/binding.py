@@ -73,12 +73,12 @@ class _Binder:
 
     def _source(self, node: SourceNode) -> None:
         stage = Stage(db=self.db, relation=staged(node.name), scratch=self.scratch / node.name)
-        writer = self.graph.get(SinkNode, node.after[0]).pipeline if node.after else None
+        writer = self.graph.get(SinkNode, node.written_by).pipeline if node.written_by else None
         if self._read_columns(node, stage):
             self.warnings += [placed(warning, node) for warning in stage.warnings]
         elif node.options.columns:
             stage.create_empty(node.options.columns)
-        elif writer in self._bound:
+        elif writer and writer in self._bound:
             self.db.execute(f"CREATE TABLE {stage.relation} AS FROM {staged(writer)}")
         else:
             self._leave_unchecked(node, "its columns are not known", "declare its `columns`")

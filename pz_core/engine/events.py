@@ -54,6 +54,8 @@ class NodeFinished:
     """A check's violations, or a preview if the run asked for one."""
     destination: str | None = None
     """Where a sink's rows are."""
+    data_version: str | None = None
+    """Changes when a source's data does, if its connector can tell."""
 
 
 @dataclass(frozen=True, kw_only=True)

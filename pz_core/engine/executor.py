@@ -93,8 +93,9 @@ class Executor:
         return None
 
     def _load(self, node: SourceNode, stage: Stage) -> NodeFinished:
+        version = None
         try:
-            self.connections[node.connection].read(read_request(self.graph, node), stage)
+            version = self.connections[node.connection].read(read_request(self.graph, node), stage)
         except ConnectorError as error:
             if error.problems[0].code != Code.NOT_FOUND or not node.reads_old_data:
                 raise
@@ -103,7 +104,7 @@ class Executor:
                 raise ConnectorError(Code.NOT_FOUND, error.problems[0].message, hint) from None
             stage.create_empty(node.options.columns)
             stage.notify("not written yet, so it is read as empty")
-        return self._describe(node, stage)
+        return replace(self._describe(node, stage), data_version=version)
 
     def _build(self, node: PipelineNode, stage: Stage) -> NodeFinished:
         create = f"CREATE {node.materialization} {stage.relation} AS FROM"

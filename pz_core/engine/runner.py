@@ -1,9 +1,11 @@
 """A run: its start, its stream of events, and its end."""
 
 import queue
+import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -42,8 +44,29 @@ def run(
 
     Raises `ProjectError`, with nothing run, for a bad selection or connection.
     """
-    started_at = (started_at or datetime.now(UTC)).astimezone(UTC)
-    run_id = run_id or new_run_id(started_at)
+    options = RunOptions(
+        fail_fast=fail_fast,
+        preview_rows=preview_rows,
+        run_id=run_id,
+        started_at=started_at,
+        step=step,
+    )
+    return prepare_run(graph, select, options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    fail_fast: bool = False
+    preview_rows: int = 0
+    run_id: str | None = None
+    started_at: datetime | None = None
+    step: str | None = None
+    leaves_no_trace: bool = False
+
+
+def prepare_run(graph: Graph, select: str | Iterable[str] | None, options: RunOptions) -> "Run":
+    started_at = (options.started_at or datetime.now(UTC)).astimezone(UTC)
+    run_id = options.run_id or new_run_id(started_at)
     if select is None or isinstance(select, str):
         selected = select_nodes(graph, select)
     else:
@@ -52,28 +75,17 @@ def run(
         values = {"run_id": run_id, "run_started_at": timestamp(started_at)}
         graph = recompile(graph, run_values=values)
     plan = make_plan(graph, selected)
-    started = RunStarted(run_id=run_id, started_at=started_at, nodes=plan.nodes)
-    return Run(plan, started, step=step, fail_fast=fail_fast, preview_rows=preview_rows)
+    return Run(plan, RunStarted(run_id=run_id, started_at=started_at, nodes=plan.nodes), options)
 
 
 class Run:
     """Nodes keep running while the consumer handles an event. Leaving the loop cancels them."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        started: RunStarted,
-        *,
-        step: str | None,
-        fail_fast: bool,
-        preview_rows: int,
-    ) -> None:
+    def __init__(self, plan: Plan, started: RunStarted, options: RunOptions) -> None:
         self._plan = plan
         self._graph = plan.graph
         self._started = started
-        self._step = step
-        self._fail_fast = fail_fast
-        self._preview_rows = preview_rows
+        self._options = options
         self._connections = Connections(plan.graph, plan.connections)
         self._staging = Staging(plan.graph.project)
         self._stopping = threading.Event()
@@ -113,13 +125,15 @@ class Run:
         project = self._graph.project
         try:
             with (
-                live_run_folder(project, self._started.run_id, self._step) as folder,
+                live_run_folder(project, self._started.run_id, self._options.step) as folder,
                 closing(self._staging),
             ):
                 self._staging.open(folder)
                 self._events.put(self._started)
                 finished = self._finish(tuple(self._run_nodes(folder)))
                 write_results(folder, self._started, finished)
+            if self._options.leaves_no_trace:
+                shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):  # The next run sweeps again.
                 sweep(project)
             self._events.put(finished)
@@ -135,7 +149,7 @@ class Run:
             connections=self._connections,
             folder=folder,
             stopping=self._stopping,
-            preview_rows=self._preview_rows,
+            preview_rows=self._options.preview_rows,
         )
 
         def execute(name: str) -> NodeFinished:
@@ -153,7 +167,7 @@ class Run:
             interrupt=self._staging.interrupt,
         )
         for _, result in scheduler.results():
-            if self._fail_fast and result.status == "failed":
+            if self._options.fail_fast and result.status == "failed":
                 self._stopping.set()
             self._events.put(result)
             yield result

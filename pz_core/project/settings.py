@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from pz_core.errors import Code
 from pz_core.project.model import Model, OptionError, Positive, Text, Texts
+from pz_core.project.triggers import Schedule, Sensor
 
 
 def _project_name(name: str) -> str:
@@ -74,7 +75,7 @@ class Settings(Model):
     ] = Field(default_factory=Retention.model_construct)
     state: StateSettings = Field(default_factory=StateSettings.model_construct)
     on_source_drift: Literal["ignore"] = "ignore"
-    schedules: Later = None
-    sensors: Later = None
+    schedules: tuple[Schedule, ...] = ()
+    sensors: tuple[Sensor, ...] = ()
     pz: Ignored = None
     connectors: Ignored = None

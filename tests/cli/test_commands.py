@@ -178,4 +178,18 @@ def test_the_example_is_valid_and_green(tmp_path):
     validated = project.pz("validate")
     assert (validated.exit_code, validated.stderr) == (0, "")
     assert not any(node.warnings for node in project.run().values())
-    assert project.output("lake/daily_sales/*.parquet", "sum(orders)")[0][0] > 200
+    assert project.output("lake/sales_by_day/*.parquet", "sum(orders)")[0][0] > 200
+
+
+def test_preview_prints_rows_and_leaves_nothing(make):
+    project = make(
+        sidecar("a", columns=[{"name": "customer", "redact": True}]), a=into("t", READ_ORDERS)
+    )
+    for node in ("a", "lake.t", "src_raw__orders"):
+        result = project.pz("preview", node, "--limit", "2")
+        assert result.stdout == "id  customer  amount\n1   ***       10\n2   ***       20\n"
+        assert result.stderr == "2 of 3 rows\n"
+    assert project.files() == []
+    assert project.files(".pz") == [".pz/runs/.housekeeping"]
+    failed = project.write(a="select nope").pz("preview", "a")
+    assert (failed.exit_code, "PZ0501" in failed.stderr) == (1, True)

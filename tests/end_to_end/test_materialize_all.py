@@ -24,6 +24,9 @@ STATUS = """{ assetNodes {
 
 def test_materialize_all_turns_the_example_green(tmp_path):
     project = copy_example(tmp_path / "example_project")
+    # The sensor would start a run of its own, and this test is about the click's.
+    paused = project.text("project.yml").replace("every: 30s", "paused: true")
+    project.write({"project.yml": paused})
     for name in ("Makefile", "workspace.yaml"):
         shutil.copy(REPO / name, tmp_path)
 
@@ -50,6 +53,7 @@ def test_materialize_all_turns_the_example_green(tmp_path):
         assert all(asset["assetMaterializations"] == [{"runId": run["runId"]}] for asset in assets)
         assert {c["executionForLatestMaterialization"]["status"] for c in checks} == {"SUCCEEDED"}
 
+        page.get_by_text("Hide navigation").click()
         page.goto(f"{server.url}/asset-groups")
         expect(page.get_by_text("Materialized", exact=True)).to_have_count(
             len(assets), timeout=60_000
@@ -57,7 +61,7 @@ def test_materialize_all_turns_the_example_green(tmp_path):
         page.screenshot(path=os.environ.get("PZ_TEST_SCREENSHOT", tmp_path / "graph.png"))
 
     assert set(project.files()) >= {
-        "out/lake/daily_sales/daily_sales.parquet",
-        "out/reports/customer_value/customer_value.json",
-        "out/reports/daily_sales/daily_sales.csv",
+        "out/lake/sales_by_day/sales_by_day.parquet",
+        "out/reports/newsletter/newsletter.json",
+        "out/reports/finance_report/finance_report.csv",
     }

@@ -14,7 +14,7 @@ FLAGS = [
 
 
 @contextmanager
-def browser_page(width=1900, height=1000):
+def browser_page(width=2300, height=1150):
     chromium = require_program("chromium", "chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)

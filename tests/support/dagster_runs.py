@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
+from pz_dagster import load_definitions
 from support.processes import free_port, started, wait_until
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -100,3 +101,41 @@ def dev_server(command, cwd, log, env=None):
         wait_until(lambda: server.is_up() or process.poll() is not None, every=0.5)
         assert process.poll() is None
         yield server
+
+
+class Daemon:
+    """Ticks a project's one sensor by hand. Only the cursor survives from tick to tick."""
+
+    def __init__(self, project):
+        self.project = project
+        self.instance = dg.DagsterInstance.ephemeral()
+        self.cursor = self.said = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.instance.dispose()
+
+    def tick(self):
+        defs = load_definitions(self.project.root)
+        [sensor] = defs.sensors
+        with dg.build_sensor_context(self.instance, self.cursor, definitions=defs) as context:
+            data = sensor.evaluate_tick(context)
+        self.cursor, self.said = data.cursor, data.skip_message
+        [request] = data.run_requests or [None]
+        return request
+
+    def settle(self):
+        assert self.tick() is None
+        return self.tick()
+
+    def launch(self, request):
+        selection = dg.AssetSelection.assets(*request.asset_selection).without_checks()
+        if request.asset_check_keys:
+            selection |= dg.AssetSelection.checks(*request.asset_check_keys)
+        defs = load_definitions(self.project.root)
+        return materialize(defs, selection, instance=self.instance, tags=request.tags)
+
+    def queue(self, request):
+        return self.instance.add_run(dg.DagsterRun("waiting", tags=request.tags))

@@ -1,5 +1,4 @@
 pipeline: daily_sales
-group: marts
 tags: [finance]
 checks:
   - row_count: { min: 1 }

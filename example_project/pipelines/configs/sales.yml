@@ -1,5 +1,4 @@
 pipeline: sales
-group: marts
 tags: [finance]
 owners: ["team:analytics"]
 columns:

@@ -1,7 +1,7 @@
 -- Orders and revenue for each day and category.
 INSERT INTO [
-    {{ sink('lake', 'daily_sales') }},
-    {{ sink('reports', 'daily_sales', strategy: 'replace', format: 'csv') }}
+    {{ sink('lake', 'sales_by_day') }},
+    {{ sink('reports', 'finance_report', strategy: 'replace', format: 'csv') }}
 ]
 SELECT
     ordered_at::DATE AS day,

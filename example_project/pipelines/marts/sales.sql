@@ -9,4 +9,4 @@ SELECT
     o.status,
     {{ money("if(o.status = 'returned', 0, o.quantity * p.price)") }} AS revenue
 FROM {{ ref('placed_orders') }} AS o
-LEFT JOIN {{ ref('products') }} AS p USING (sku)
+LEFT JOIN {{ ref('stg_products') }} AS p USING (sku)

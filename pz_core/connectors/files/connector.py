@@ -1,9 +1,13 @@
 """The connector behind every kind of file store."""
 
+import hashlib
+from typing import Self
+
+from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.options import FileReadOptions, FileWriteOptions
-from pz_core.connectors.files.store import Store
+from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.options import ReadOptions, WriteOptions
-from pz_core.connectors.protocol import C, Connector, Read, Write
+from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write
 from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
@@ -20,14 +24,27 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     def kind(cls, options: ReadOptions | WriteOptions) -> str | None:
         return getattr(options, "file_format", None)
 
-    def read(self, request: Read[FileReadOptions], stage: Stage) -> None:
+    def address(self, entity: str, options: FileReadOptions | FileWriteOptions) -> str:
+        if isinstance(options, FileWriteOptions):
+            return self.store(options).address(_written_pattern(entity, options))
+        return self.store(options).address(_pattern(Read(entity=entity, options=options)))
+
+    def fingerprint(self, request: Read[FileReadOptions]) -> str:
+        return _fingerprint(sorted(self.store(request.options).find(_pattern(request))))
+
+    def overlaps(
+        self, request: Read[FileReadOptions], writer: Self, entity: str, options: FileWriteOptions
+    ) -> bool:
+        written = writer.address(entity, options).replace("*", "0" * 32)
+        return matches(self.store(request.options).address(_pattern(request)), written)
+
+    def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
         options, store = request.options, self.store(request.options)
-        file_format = options.file_format
-        pattern = options.path or f"{request.entity}.{file_format}"
+        file_format, pattern = options.file_format, _pattern(request)
         if options.path is None and isinstance(request.written, FileWriteOptions):
             file_format = request.written.format
-            pattern = f"{request.written.path or request.entity}/{request.entity}*.{file_format}"
-        paths = [str(store.fetch(file, stage)) for file in sorted(store.find(pattern))]
+        files = sorted(store.find(pattern))
+        paths = [str(store.fetch(file, stage)) for file in files]
         if not paths:
             raise ConnectorError(
                 Code.NOT_FOUND,
@@ -48,6 +65,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
             f"CREATE TABLE {stage.relation} AS SELECT {columns or '*'} "
             f"FROM read_{reader}({', '.join(arguments)}){' LIMIT 0' * request.columns_only}"
         )
+        return _fingerprint(files)
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
         options, store = request.options, self.store(request.options)
@@ -66,3 +84,19 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
             stage.before_commit()
             store.publish(draft, key, stage)
         return store.address(key)
+
+
+def _pattern(request: Read[FileReadOptions]) -> str:
+    options = request.options
+    if options.path is None and isinstance(request.written, FileWriteOptions):
+        return _written_pattern(request.entity, request.written)
+    return options.path or f"{request.entity}.{options.file_format}"
+
+
+def _written_pattern(entity: str, options: FileWriteOptions) -> str:
+    suffix = "-*" if options.strategy == "append" else ""
+    return f"{options.path or entity}/{entity}{suffix}.{options.format}"
+
+
+def _fingerprint(files: list[StoredFile]) -> str:
+    return hashlib.sha256(ascii(files).encode()).hexdigest()[:20] if files else ABSENT

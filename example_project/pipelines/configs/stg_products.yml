@@ -1,5 +1,4 @@
-pipeline: products
+pipeline: stg_products
 materialization: view
-group: staging
 checks:
   - unique: [sku]

@@ -1,5 +1,4 @@
-pipeline: customers
-group: staging
+pipeline: stg_customers
 tags: [crm]
 columns:
   - { name: name, redact: true }

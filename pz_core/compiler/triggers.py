@@ -1,0 +1,75 @@
+"""Resolves schedules and sensors to nodes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from pz_core.compiler.graph import Graph, SinkNode, SourceNode, reachable
+from pz_core.compiler.selection import select_nodes
+from pz_core.errors import Code, Problem, ProjectError
+from pz_core.project.loader import collecting
+from pz_core.project.triggers import Sensor, Trigger
+
+
+def scheduled_nodes(graph: Graph, trigger: Trigger) -> set[str]:
+    try:
+        return select_nodes(graph, trigger.select)
+    except ProjectError as error:
+        file, line = trigger.at("select")
+        raise ProjectError(*(replace(p, file=file, line=line) for p in error.problems)) from None
+
+
+def watched_sources(graph: Graph, sensor: Sensor) -> list[SourceNode]:
+    """The sources that the sensor selects, or else those upstream of what it selects."""
+    selected = scheduled_nodes(graph, sensor)
+    sources = list(graph.all(SourceNode, graph.ordered(selected)))
+    sources = sources or list(graph.all(SourceNode, graph.ordered(graph.ancestors(selected))))
+    terms = {term.strip("+") for term in (sensor.select or "").replace(",", " ").split()}
+    for source in sources:
+        if source.written_by and terms & {source.name, f"source:{source.written_by}"}:
+            message = f"the project writes {source.written_by}, so this sensor would set itself off"
+            hint = "watch the sources that it is made from"
+            raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))
+    watched = [source for source in sources if not source.written_by]
+    if not watched:
+        hint = "select a source that the project does not write, as in source:raw.orders"
+        message = f"the sensor '{sensor.name}' has no source to watch"
+        raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))
+    return watched
+
+
+def downstream_of(graph: Graph, sources: Iterable[str]) -> set[str]:
+    """All that a change reaches, also through entities that the project writes and reads back."""
+    readers: dict[str, list[str]] = {}
+    for source in graph.all(SourceNode):
+        for sink in source.after:
+            readers.setdefault(sink, []).append(source.name)
+    return reachable(sources, lambda name: graph.children[name] + readers.get(name, []))
+
+
+def check_triggers(graph: Graph, problems: list[Problem]) -> Iterator[Problem]:
+    """Adds to `problems`, and yields warnings."""
+    settings = graph.project.settings
+    names: set[str] = set()
+    for trigger in (*settings.schedules, *settings.sensors):
+        if trigger.name in names:
+            message = f"another schedule or sensor is named '{trigger.name}'"
+            problems.append(trigger.at("name").problem(Code.NAME_CLASH, message, "rename one"))
+        names.add(trigger.name)
+        with collecting(problems):
+            if isinstance(trigger, Sensor):
+                nodes = downstream_of(graph, (s.name for s in watched_sources(graph, trigger)))
+            else:
+                nodes = scheduled_nodes(graph, trigger)
+            yield from _repeated_appends(graph, trigger, nodes)
+
+
+def _repeated_appends(graph: Graph, trigger: Trigger, nodes: set[str]) -> Iterator[Problem]:
+    for sink in graph.all(SinkNode, graph.ordered(nodes)):
+        if sink.options.strategy != "append" or sink.options.duplicates:
+            continue
+        if any(graph.all(SourceNode, graph.ancestors([sink.name]))):
+            yield sink.location.problem(
+                Code.REPEATED_APPEND,
+                f"each run of '{trigger.name}' appends a full read to {sink.name} again",
+                "write strategy: 'replace', read incrementally, or add duplicates: 'accept'",
+            )

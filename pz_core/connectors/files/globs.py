@@ -1,0 +1,24 @@
+"""Glob patterns over slash-separated keys, with a shell's rules."""
+
+import re
+from fnmatch import fnmatchcase
+
+
+def is_glob(pattern: str) -> bool:
+    return re.search(r"[*?\[]", pattern) is not None
+
+
+def matches(pattern: str, key: str) -> bool:
+    """`*` stays within a folder, `**` spans folders, and neither matches a hidden name."""
+    return pattern == key or _match(pattern.split("/"), key.split("/"))
+
+
+def _match(pattern: list[str], parts: list[str]) -> bool:
+    if not pattern or not parts:
+        return not pattern and not parts
+    if parts[0].startswith(".") and not pattern[0].startswith("."):
+        return pattern[0] == "**" and _match(pattern[1:], parts)
+    if pattern[0] == "**":
+        ends_here = len(pattern) == len(parts) == 1
+        return ends_here or _match(pattern[1:], parts) or _match(pattern, parts[1:])
+    return fnmatchcase(parts[0], pattern[0]) and _match(pattern[1:], parts[1:])

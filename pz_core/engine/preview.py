@@ -1,0 +1,13 @@
+"""A node's first rows, with no sink written and nothing recorded."""
+
+from pz_core.compiler.graph import Graph, SinkNode
+from pz_core.compiler.selection import require_nodes
+from pz_core.engine.runner import Run, RunOptions, prepare_run
+
+
+def preview(graph: Graph, name: str, rows: int) -> tuple[str, Run]:
+    """The node whose sample holds the rows, and the run that makes it."""
+    require_nodes(graph, [name])
+    node = graph.nodes[name]
+    shown = node.pipeline if isinstance(node, SinkNode) else name
+    return shown, prepare_run(graph, [shown], RunOptions(preview_rows=rows, leaves_no_trace=True))

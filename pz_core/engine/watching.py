@@ -1,0 +1,68 @@
+"""Asks sources whether they have changed, without reading them."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from pz_core.compiler.graph import Graph, SinkNode, SourceNode
+from pz_core.engine.connections import Connections, read_request
+from pz_core.engine.failures import describe_failure
+from pz_core.errors import Code, Problem, ProjectError
+from pz_core.secrets import Scrubber
+
+# Dagster gives a sensor's tick 60 seconds.
+_DEADLINE_SECONDS = 40
+
+
+def fingerprints(graph: Graph, sources: Iterable[SourceNode]) -> dict[str, str | Problem]:
+    """Each source's fingerprint, or why there is none. No source can keep the others waiting."""
+    answers: queue.SimpleQueue[tuple[str, str | Problem]] = queue.SimpleQueue()
+    found: dict[str, str | Problem] = {}
+    for source in sources:
+        message = f"no answer within {_DEADLINE_SECONDS} seconds"
+        found[source.name] = source.location.problem(Code.BAD_SENSOR, message, "check its server")
+        threading.Thread(
+            target=lambda node: answers.put((node.name, _fingerprint(graph, node))),
+            args=[source],
+            daemon=True,
+        ).start()
+    deadline = time.monotonic() + _DEADLINE_SECONDS
+    with suppress(queue.Empty):
+        for _ in range(len(found)):
+            name, answer = answers.get(timeout=max(deadline - time.monotonic(), 0))
+            found[name] = answer
+    return found
+
+
+def _fingerprint(graph: Graph, source: SourceNode) -> str | Problem:
+    scrubber = Scrubber(graph.secrets)
+    try:
+        connections = Connections(graph, [source.connection])
+        scrubber = connections.scrubber
+        if sink := overlapping_sink(graph, source):
+            message = f"it is not watched, since the project writes it as {sink.name}"
+            hint = f"give the entity `deps` on {sink.name}, and it runs right after that"
+            return source.location.problem(Code.BAD_SENSOR, message, hint)
+        fingerprint = connections[source.connection].fingerprint(read_request(graph, source))
+    except Exception as error:
+        return scrubber.problem(describe_failure(source, error))
+    if fingerprint is None:
+        message = f"the {source.connector} connector cannot tell when it changes"
+        return source.location.problem(Code.BAD_SENSOR, message, "use a schedule")
+    return fingerprint
+
+
+def overlapping_sink(graph: Graph, source: SourceNode) -> SinkNode | None:
+    """A sink that writes what the source reads, under whatever connection and entity name."""
+    reader = Connections(graph, [source.connection])[source.connection]
+    request = read_request(graph, source)
+    sinks = [sink for sink in graph.all(SinkNode) if sink.connector == source.connector]
+    for name in dict.fromkeys(sink.connection for sink in sinks):
+        with suppress(ProjectError):  # Without its settings, it writes nothing from here.
+            writer = Connections(graph, [name])[name]
+            for sink in (sink for sink in sinks if sink.connection == name):
+                if reader.overlaps(request, writer, sink.entity, sink.options):
+                    return sink
+    return None

@@ -1,0 +1,48 @@
+"""What an asset's page shows."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from pz_core import Node, NodeFinished, PipelineNode
+from pz_core.sql import Column
+from pz_dagster import markdown
+
+
+def definition_metadata(node: Node, root: Path) -> dict[str, Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        file = dg.LocalFileCodeReference(
+            file_path=str(root / node.location.file), line_number=node.location.line
+        )
+        return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[file])}
+
+
+def materialization_metadata(
+    node: Node, result: NodeFinished, lineage: dg.TableColumnLineage | None
+) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        "dagster/row_count": result.rows,
+        "dagster/column_schema": _schema(node, result.columns),
+        "duration_seconds": result.duration_ms / 1000,
+    }
+    if result.destination:
+        metadata["dagster/uri"] = result.destination
+    if lineage:
+        metadata["dagster/column_lineage"] = lineage
+    if notes := [*result.notices, *(warning.message for warning in result.warnings)]:
+        metadata["notes"] = "; ".join(notes)
+    if result.sample and result.sample.rows:
+        metadata["preview"] = dg.MetadataValue.md(markdown.table(result.sample))
+    return metadata
+
+
+def _schema(node: Node, columns: Iterable[Column]) -> dg.TableSchema:
+    notes = node.columns if isinstance(node, PipelineNode) else ()
+    described = {n.name.lower(): markdown.escaped(n.description) for n in notes if n.description}
+    return dg.TableSchema(
+        [dg.TableColumn(name, type_, described.get(name.lower())) for name, type_ in columns]
+    )

@@ -1,0 +1,35 @@
+"""The schedules of project.yml."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from pz_core import ProjectError
+from pz_core.compiler.triggers import scheduled_nodes
+from pz_core.errors import Code
+from pz_dagster import markdown
+from pz_dagster.mapping import AssetMapping
+
+# Dagster's default retry repeats the whole step, in which append sinks would write twice.
+SAFE_RETRIES = {"dagster/retry_strategy": "FROM_ASSET_FAILURE"}
+
+
+def build_schedules(mapping: AssetMapping) -> Iterator[dg.ScheduleDefinition]:
+    for schedule in mapping.graph.project.settings.schedules:
+        nodes = scheduled_nodes(mapping.graph, schedule)
+        if not mapping.asset_keys(nodes) and not mapping.check_keys(nodes):
+            continue
+        name = mapping.qualified(schedule.name)
+        status = dg.DefaultScheduleStatus
+        try:
+            yield dg.ScheduleDefinition(
+                name=name,
+                job=dg.define_asset_job(f"{name}_job", mapping.selection(nodes), tags=SAFE_RETRIES),
+                description=markdown.escaped(f"Runs {schedule.select or 'the whole project'}."),
+                cron_schedule=schedule.cron,
+                execution_timezone=schedule.timezone,
+                default_status=status.STOPPED if schedule.paused else status.RUNNING,
+            )
+        except dg.DagsterInvalidDefinitionError as error:
+            message, hint = f"Dagster refuses this schedule: {error}", "change its name or cron"
+            raise ProjectError(schedule.at().problem(Code.BAD_CONFIG, message, hint)) from None

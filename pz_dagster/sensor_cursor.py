@@ -1,0 +1,35 @@
+"""What a sensor remembers between ticks: two short fingerprints a source, and its last request."""
+
+import uuid
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+
+class Watched(BaseModel):
+    seen: str | None
+    """The fingerprint at the last tick; None if the source could not be reached."""
+    handled: str | None
+    """The fingerprint for which a run was last requested."""
+
+
+class Request(BaseModel):
+    sources: list[str]
+    left_out: list[str] = []
+    """Sinks that an earlier attempt committed."""
+    attempt: int = 1
+    gave_up: bool = False
+
+
+class Cursor(BaseModel):
+    version: Literal[1] = 1
+    epoch: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
+    """Keeps run keys new after someone resets the cursor."""
+    requests: int = 0
+    watched: dict[str, Watched] = {}
+    last: Request | None = None
+
+    @property
+    def run_key(self) -> str:
+        """The same for a tick that is evaluated again, so that Dagster starts only one run."""
+        return f"{self.epoch}-{self.requests}"

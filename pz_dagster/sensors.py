@@ -1,0 +1,190 @@
+"""The sensors of project.yml: watch sources, and run what is downstream of a change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import dagster as dg
+from pydantic import ValidationError
+
+from pz_core import Problem, ProjectError, SinkNode, SourceNode
+from pz_core.compiler.triggers import downstream_of, watched_sources
+from pz_core.connectors.protocol import ABSENT
+from pz_core.engine.watching import fingerprints
+from pz_core.errors import Code
+from pz_core.project.triggers import Sensor
+from pz_dagster import markdown
+from pz_dagster.mapping import AssetMapping
+from pz_dagster.sensor_cursor import Cursor, Request, Watched
+
+MAX_ATTEMPTS = 3
+_REQUEST_TAG = "pz/request"
+
+
+def build_sensors(mapping: AssetMapping) -> Iterator[dg.SensorDefinition]:
+    graph = mapping.graph
+    for sensor in graph.project.settings.sensors:
+        sources = [
+            source
+            for source in watched_sources(graph, sensor)
+            if mapping.asset_keys(downstream_of(graph, [source.name]))
+        ]
+        if sources:
+            yield _definition(mapping, sensor, sources)
+
+
+def _definition(
+    mapping: AssetMapping, sensor: Sensor, sources: list[SourceNode]
+) -> dg.SensorDefinition:
+    def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        return _Tick(mapping, sources, context, _read_cursor(context, sensor)).result()
+
+    status = dg.DefaultSensorStatus
+    names = ", ".join(f"{source.connection}.{source.entity}" for source in sources)
+    try:
+        return dg.SensorDefinition(
+            name=mapping.qualified(sensor.name),
+            evaluation_fn=evaluate,
+            description=markdown.escaped(f"Runs what is downstream of a change in {names}."),
+            asset_selection=mapping.selection(
+                downstream_of(mapping.graph, (s.name for s in sources))
+            ),
+            minimum_interval_seconds=max(round(sensor.every.total_seconds()), 1),
+            default_status=status.STOPPED if sensor.paused else status.RUNNING,
+        )
+    except dg.DagsterInvalidDefinitionError as error:
+        message = f"Dagster refuses this sensor: {error}"
+        raise ProjectError(sensor.at().problem(Code.BAD_CONFIG, message, "rename it")) from None
+
+
+def _read_cursor(context: dg.SensorEvaluationContext, sensor: Sensor) -> Cursor:
+    try:
+        return Cursor.model_validate_json(context.cursor) if context.cursor else Cursor()
+    except ValidationError:
+        message = "this sensor's cursor is damaged, or from a newer pz"
+        hint = "clear the cursor on the sensor's page in Dagster"
+        raise ProjectError(sensor.at().problem(Code.BAD_SENSOR, message, hint)) from None
+
+
+@dataclass
+class _Tick:
+    mapping: AssetMapping
+    sources: list[SourceNode]
+    context: dg.SensorEvaluationContext
+    cursor: Cursor
+
+    def __post_init__(self) -> None:
+        self._remarks: list[str] = []
+
+    def result(self) -> dg.SensorResult:
+        request = self._decide(self._settled_changes())
+        return dg.SensorResult(
+            run_requests=[request] if request else [],
+            skip_reason=None if request else " ".join(self._remarks) or "No source has changed.",
+            cursor=self.cursor.model_dump_json(),
+        )
+
+    def _settled_changes(self) -> list[str]:
+        """Sources that have changed, and look the same as at the tick before."""
+        changed, watched = [], {}
+        for name, found in fingerprints(self.mapping.graph, self.sources).items():
+            before = self.cursor.watched.get(name)
+            if isinstance(found, Problem):
+                self.context.log.warning(f"{name}: {found.render('warning')}")
+                self._remarks.append(f"{name}: {found.message}.")
+                if before:
+                    watched[name] = Watched(seen=None, handled=before.handled)
+                continue
+            handled = before.handled if before else self._already_loaded(name, found)
+            watched[name] = Watched(seen=found, handled=handled)
+            if found != handled and before and before.seen == found:
+                changed.append(name)
+            elif found != handled:
+                self._remarks.append(f"{name} has changed; waiting for it to settle.")
+        self.cursor.watched = watched
+        return changed
+
+    def _already_loaded(self, name: str, fingerprint: str) -> str | None:
+        """At first sight, a source is new unless Dagster has loaded this very data."""
+        event = self.context.instance.get_latest_materialization_event(self.mapping.keys[name])
+        tags = event.asset_materialization.tags if event and event.asset_materialization else None
+        return ABSENT if fingerprint == ABSENT else (tags or {}).get("dagster/data_version")
+
+    def _decide(self, changed: list[str]) -> dg.RunRequest | None:
+        last, retry = self.cursor.last, None
+        if last and not last.gave_up:
+            runs = self.context.instance.get_runs(
+                dg.RunsFilter(tags={_REQUEST_TAG: self.cursor.run_key})
+            )
+            if not runs:  # The daemon stopped before it launched the run.
+                return self._run_request(last)
+            if going := next((run for run in runs if not run.is_finished), None):
+                self._remarks.append(f"Waiting for run {going.run_id[:8]} to finish.")
+                return None
+            retry = self._after(last, runs)
+        if changed:
+            return self._request(self._for_changes(changed, retry))
+        if retry:
+            return self._request(retry)
+        if self.cursor.last:
+            self._remarks.append(
+                f"Gave up on {', '.join(self.cursor.last.sources)} after {MAX_ATTEMPTS} failed "
+                "runs; the next change starts again."
+            )
+        return None
+
+    def _after(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
+        """The next attempt, if the newest run failed. A cancelled run was stopped on purpose."""
+        if runs[0].status != dg.DagsterRunStatus.FAILURE:
+            self.cursor.last = None
+            return None
+        if last.attempt >= MAX_ATTEMPTS:
+            last.gave_up = True
+            return None
+        left_out = sorted({*last.left_out, *self._committed_sinks(runs)})
+        self.context.log.warning(
+            f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
+            f"{MAX_ATTEMPTS}, without the sinks that committed: {', '.join(left_out) or 'none'}."
+        )
+        return Request(sources=last.sources, left_out=left_out, attempt=last.attempt + 1)
+
+    def _committed_sinks(self, runs: Sequence[dg.DagsterRun]) -> list[str]:
+        materialized = {
+            record.asset_key
+            for run in runs
+            for record in self.context.instance.get_records_for_run(
+                run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION
+            ).records
+        }
+        sinks = self.mapping.graph.all(SinkNode)
+        return [sink.name for sink in sinks if self.mapping.keys[sink.name] in materialized]
+
+    def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
+        for name in changed:
+            self.cursor.watched[name].handled = self.cursor.watched[name].seen
+        if retry is None:
+            return Request(sources=changed)
+        stale = downstream_of(self.mapping.graph, changed)
+        left_out = [sink for sink in retry.left_out if sink not in stale]
+        return Request(sources=sorted({*changed, *retry.sources}), left_out=left_out)
+
+    def _request(self, request: Request) -> dg.RunRequest | None:
+        self.cursor.requests += 1
+        self.cursor.last = request
+        return self._run_request(request)
+
+    def _run_request(self, request: Request) -> dg.RunRequest | None:
+        sources = [name for name in request.sources if name in self.cursor.watched]
+        nodes = downstream_of(self.mapping.graph, sources) - set(request.left_out)
+        if not self.mapping.asset_keys(nodes):  # The project has changed since the request.
+            self.cursor.last = None
+            return None
+        return dg.RunRequest(
+            run_key=self.cursor.run_key,
+            asset_selection=self.mapping.asset_keys(nodes),
+            asset_check_keys=self.mapping.check_keys(nodes),
+            tags={
+                _REQUEST_TAG: self.cursor.run_key,
+                "pz/attempt": f"{request.attempt} of {MAX_ATTEMPTS}",
+                "dagster/max_retries": "0",  # The sensor retries, and knows what to leave out.
+            },
+        )
