@@ -8,6 +8,7 @@ import dagster as dg
 from pz_core import CheckNode, Graph, Node, ProjectError, SourceNode
 from pz_core.compiler.names import fold
 from pz_core.compiler.ordering import with_extra_order
+from pz_core.compiler.selection import select_nodes
 from pz_core.errors import Code
 from pz_dagster import markdown
 from pz_dagster.metadata import definition_metadata
@@ -18,8 +19,17 @@ class AssetMapping:
     """`keys` has every asset of the graph, and the specs only those that are `loaded`."""
 
     def __init__(
-        self, graph: Graph, translator: PzTranslator, key_prefix: Sequence[str], loaded: set[str]
+        self,
+        graph: Graph,
+        translator: PzTranslator,
+        key_prefix: Sequence[str],
+        select: str | None,
+        exclude: str | None,
     ) -> None:
+        loaded = select_nodes(graph, select, exclude)
+        # From the selectors and not their nodes, or adding a pipeline would rename a sensor.
+        digest = hashlib.sha256(repr((select or None, exclude or None)).encode()).hexdigest()
+        self._name_suffix = [digest[:6]] if select or exclude else []
         self.graph = graph
         self._key_prefix = key_prefix
         assets = [node for node in graph.nodes.values() if not isinstance(node, CheckNode)]
@@ -36,11 +46,7 @@ class AssetMapping:
 
     def qualified(self, name: str) -> str:
         """A name for an op, sensor or schedule that another load of the project does not have."""
-        parts = [*self._key_prefix, name]
-        loaded = sorted([*self.specs, *self.check_specs])
-        if len(loaded) < len(self.graph.nodes):
-            parts.append(hashlib.sha256(" ".join(loaded).encode()).hexdigest()[:6])
-        return fold("_".join(parts))
+        return fold("_".join([*self._key_prefix, name, *self._name_suffix]))
 
     def selected_nodes(self, context: dg.AssetExecutionContext) -> set[str]:
         assets, checks = context.selected_asset_keys, context.selected_asset_check_keys
@@ -61,6 +67,9 @@ class AssetMapping:
 
     def _complete(self, node: Node, spec: dg.AssetSpec) -> dg.AssetSpec:
         parents = node.upstream + node.after if isinstance(node, SourceNode) else node.upstream
+        # What a blocking check refs must be ready in whichever step runs this node.
+        gates = (self.graph.nodes[gate] for gate in node.gates)
+        parents = tuple(dict.fromkeys([*parents, *(p for gate in gates for p in gate.upstream)]))
         own = {dep.asset_key for dep in spec.deps}
         return spec.replace_attributes(
             key=self.keys[node.name],

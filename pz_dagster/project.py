@@ -1,13 +1,13 @@
 """A project, compiled for Dagster."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
 from pz_core import Problem, ProjectError, SinkNode, compile_project
-from pz_core.compiler.selection import select_nodes
 from pz_core.engine.connections import Connections
 from pz_core.errors import Code, suggest
 from pz_dagster.mapping import AssetMapping
@@ -33,13 +33,11 @@ class PzProject:
         graph = compile_project(project_dir, vars)
         for warning in graph.warnings:
             dg.get_dagster_logger("pz").warning(warning.render("warning"))
-        prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
+        if preview_rows < 0:
+            raise _bad_argument("preview_rows is negative", "pass 0 to turn previews off")
         self._preview_rows = preview_rows
         self._mapping = AssetMapping(
-            graph,
-            translator or PzTranslator(),
-            [part for part in prefix if part],
-            select_nodes(graph, select, exclude),
+            graph, translator or PzTranslator(), _prefix_parts(key_prefix), select, exclude
         )
 
     def asset_key(self, node: str) -> dg.AssetKey:
@@ -63,6 +61,18 @@ class PzProject:
     def sensors(self) -> list[dg.SensorDefinition]:
         """Those of project.yml."""
         return list(build_sensors(self._mapping))
+
+
+def _prefix_parts(key_prefix: str | Sequence[str]) -> list[str]:
+    parts = list(filter(None, key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix))
+    for part in parts:
+        if not re.fullmatch("[A-Za-z0-9_.-]+", part):
+            raise _bad_argument(f"'{part}' cannot be a key_prefix", "use letters, digits, _ . -")
+    return parts
+
+
+def _bad_argument(message: str, hint: str) -> ProjectError:
+    return ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
 
 
 def _require(name: str, known: Mapping[str, object], noun: str) -> None:

@@ -11,7 +11,8 @@ SINK_MARK = "__pz_sink__"
 
 def extract_body(rendered: MappedText, sinks: int) -> tuple[MappedText, int]:
     """The query without `INSERT INTO ...` and a final `;`, and where its first word is."""
-    tokens = [token for token in tokenize(rendered.text) if not token.is_comment]
+    # A no-break space is a token, with no text once it is stripped.
+    tokens = [token for token in tokenize(rendered.text) if token.text and not token.is_comment]
     prefix = _prefix_length(tokens)
     _require_sinks_in_prefix(rendered, tokens[:prefix], sinks)
     words = tokens[prefix:]

@@ -1,5 +1,6 @@
 """Makes a node of each check: a query whose rows are the violations."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -30,6 +31,7 @@ def check_nodes(
     taken_names: set[str],
     problems: list[Problem],
 ) -> Iterator[CheckNode]:
+    short_names: set[str] = set()
     for check in pipeline.checks:
         rule = None
         with collecting(problems):
@@ -38,8 +40,10 @@ def check_nodes(
             continue
         blocking = engine.blocking_checks if check.blocking is None else check.blocking
         samples = engine.check_samples if check.sample_values is None else check.sample_values
+        short_name = _claim(fold(rule.name), short_names)
         yield CheckNode(
-            name=_claim(f"check_{pipeline.name}_{fold(rule.name)}", taken_names),
+            name=_claim(f"check_{pipeline.name}_{short_name}", taken_names),
+            short_name=short_name,
             location=check.at(),
             description=rule.description,
             upstream=tuple(dict.fromkeys((pipeline.name, *rule.refs))),
@@ -90,14 +94,25 @@ def _rule(check: checks.Check, pipeline: str, queries: Queries) -> _Rule:
             sql += f"epoch(now()) - epoch({newest}) > {max_age.total_seconds()}, true)"
         case checks.AcceptedValues(column=column, values=values):
             name = f"accepted_values_{column}"
-            # As strings they take the column's type; as numbers they would make '01' equal 1.
             texts = [v if isinstance(v, str) else literal(v) for v in values if v is not None]
             description = f"Each {column} is one of: {', '.join(texts)}."
-            test = f"NOT IN ({', '.join(map(literal, texts))})" if texts else "IS NOT NULL"
-            sql = f"SELECT * FROM {table} WHERE {identifier(column)} {test}"
+            value = f"t.{identifier(column)}"
+            listed = " OR ".join(_equals(value, text) for text in texts) or "false"
+            sql = f"SELECT * FROM {table} AS t WHERE {value} IS NOT NULL AND ({listed}) IS NOT TRUE"
         case _:
             raise TypeError(check)
     return _Rule(name, description, Query.generated(check.at(), sql))
+
+
+def _equals(value: str, text: str) -> str:
+    """`text` takes the column's type, and matches nothing if it would not fit or be rounded."""
+    listed = literal(text)
+    same = [
+        f"coalesce(TRY_CAST({value}::VARCHAR AS {wide}) = TRY_CAST({listed} AS {wide}), true)"
+        for wide in ("DOUBLE", "TIMESTAMPTZ")
+        if re.match(r"[-+.0-9]", text)
+    ]
+    return " AND ".join([f"{value} = try(cast_to_type({listed}, {value}))", *same])
 
 
 def _custom_rule(check: checks.CustomSql, pipeline: str, queries: Queries) -> _Rule:

@@ -166,7 +166,7 @@ def _pipeline_node(pipeline: PipelineFile, queries: Queries) -> PipelineNode:
         tags=sidecar.tags,
         owners=sidecar.owners,
         group=sidecar.group,
-        columns=sidecar.columns,
+        columns=(*sidecar.columns, *queries.inherited_redactions(pipeline.name)),
     )
 
 

@@ -73,14 +73,12 @@ class CheckNode(Node):
     kind = "Check"
 
     pipeline: str
+    short_name: str
+    """Unique among its pipeline's checks."""
     violations: Query
     blocking: bool
     severity: Literal["error", "warn"]
     show_samples: bool
-
-    @property
-    def short_name(self) -> str:
-        return self.name.removeprefix(f"check_{self.pipeline}_")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.errors import Code, Location, Problem
 from pz_core.project.loader import PipelineFile, Project, collecting
+from pz_core.project.sidecar import ColumnNote
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,15 @@ class Queries:
             upstream += [name for name in calls.refs if not self._is_ephemeral(name)]
         queries = {name: ephemeral.query for name, ephemeral in ephemerals.items()}
         return inline(draft.query, queries, self.parser), tuple(dict.fromkeys(upstream))
+
+    def inherited_redactions(self, pipeline: str) -> list[ColumnNote]:
+        """An ephemeral has no node, so its readers keep its columns masked."""
+        return [
+            note
+            for name in filter(self._is_ephemeral, self.drafts[pipeline].calls.refs)
+            for note in self._project.pipelines[name].sidecar.columns
+            if note.redact
+        ]
 
     def _is_ephemeral(self, name: str) -> bool:
         return self._project.pipelines[name].ephemeral

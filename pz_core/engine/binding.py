@@ -14,7 +14,7 @@ from pz_core.connectors.stage import Stage
 from pz_core.engine.connections import Connections, read_request
 from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
 from pz_core.engine.staging import Staging
-from pz_core.errors import Code, ConnectorError, Problem, ProjectError
+from pz_core.errors import Code, ConnectorError, Problem, ProjectError, suggest
 
 
 def bind_project(graph: Graph) -> list[Problem]:
@@ -31,6 +31,7 @@ def bind_project(graph: Graph) -> list[Problem]:
             binder = _Binder(graph, connections, local, db, Path(folder))
             for node in graph.nodes.values():
                 binder.bind(node)
+            binder.check_redactions()
     if binder.problems:
         raise ProjectError(*dict.fromkeys(map(connections.scrubber.problem, binder.problems)))
     return list(map(connections.scrubber.problem, binder.warnings))
@@ -62,6 +63,18 @@ class _Binder:
             self.problems.append(replace(failure.problems[0], code=Code.UNBOUND_SQL))
         except Exception as error:
             self.problems.append(describe_failure(node, error))
+
+    def check_redactions(self) -> None:
+        """A misspelt name would leave the real column in plain sight."""
+        for node in self.graph.all(PipelineNode, self.graph.ordered(self._bound)):
+            notes = [note for note in node.columns if note.redact]
+            staged_nodes = self.graph.ancestors([node.name]) if notes else ()
+            known = {c.name for n in staged_nodes for c in sql.columns_of(self.db, staged(n))}
+            for note in notes:
+                if note.name.lower() not in map(str.lower, known):
+                    message = f"'{note.name}' is redacted, but {node.name} has no such column"
+                    hint = suggest(note.name, known)
+                    self.warnings.append(note.at("name").problem(Code.NOT_CHECKED, message, hint))
 
     def _pipeline(self, node: PipelineNode) -> None:
         if self._parser.tree(node.query.sql) is None:

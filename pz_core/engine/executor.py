@@ -7,6 +7,8 @@ import uuid
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import duckdb
+
 from pz_core import sql
 from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
 from pz_core.compiler.names import staged
@@ -14,10 +16,16 @@ from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
 from pz_core.engine.connections import Connections, read_request
 from pz_core.engine.events import NodeFinished, Sample
-from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
+from pz_core.engine.failures import (
+    QueryFailed,
+    describe_failure,
+    execute_within,
+    placed,
+    same_fault,
+)
 from pz_core.engine.samples import redacted_columns, take_sample
 from pz_core.engine.staging import Staging
-from pz_core.errors import Code, ConnectorError
+from pz_core.errors import Code, ConnectorError, Problem
 
 CHECK_SAMPLE_ROWS = 5
 
@@ -76,21 +84,24 @@ class Executor:
         except Exception as error:
             if self.stopping.is_set():
                 return NodeFinished(name=node.name, kind=node.kind, status="skipped")
-            problem = describe_failure(node, self._failing_view(node, stage) or error)
+            problem = describe_failure(node, error)
+            if problem.code == Code.NODE_FAILED:
+                problem = self._blame_view(node, stage, problem)
             return NodeFinished(name=node.name, kind=node.kind, status="failed", error=problem)
 
-    def _failing_view(self, node: Node, stage: Stage) -> QueryFailed | None:
-        """A view's SQL runs inside its readers, but the mistake is in the view's own file."""
+    def _blame_view(self, node: Node, stage: Stage, problem: Problem) -> Problem:
+        """A view's SQL runs inside its readers, but its mistakes are in the view's own file."""
         ancestors = self.graph.ordered(self.graph.ancestors([node.name]) - {node.name})
         for view in self.graph.all(PipelineNode, ancestors):
             if view.materialization == "view":
                 try:
                     execute_within(stage.db, "SELECT max(hash(COLUMNS(*))) FROM", view.query)
                 except QueryFailed as failure:
-                    return failure
-                except Exception:
-                    return None
-        return None
+                    if same_fault(failure.problems[0], problem):
+                        return failure.problems[0]
+                except duckdb.Error:
+                    break
+        return problem
 
     def _load(self, node: SourceNode, stage: Stage) -> NodeFinished:
         version = None

@@ -1,5 +1,6 @@
 """Words whatever a node raised as a problem at the user's own file and line."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -49,6 +50,12 @@ def describe_failure(node: Node, error: Exception) -> Problem:
         return node.location.problem(Code.STORAGE, message, _HINTS["IO"])
     message = f"unexpected {type(error).__name__}: {error}"
     return node.location.problem(Code.NODE_FAILED, message, "this is a bug in pz or in a connector")
+
+
+def same_fault(one: Problem, other: Problem) -> bool:
+    """Values aside, since a parallel scan may meet another bad row first."""
+    wordings = {re.sub(r"['\"0-9].*", "", problem.message, flags=re.S) for problem in (one, other)}
+    return len(wordings) == 1
 
 
 def placed(problem: Problem, node: Node) -> Problem:

@@ -1,5 +1,7 @@
 """A few rows of a relation, safe to show."""
 
+import re
+
 from pz_core import sql
 from pz_core.compiler.graph import Graph, PipelineNode
 from pz_core.engine.events import Sample
@@ -28,12 +30,17 @@ def take_sample(db: sql.Database, relation: str, rows: int, redacted: frozenset[
         columns=names,
         rows=tuple(
             tuple(
-                MASK if name.lower() in redacted else _shortened(cell)
+                MASK if _is_redacted(name, redacted) else _shortened(cell)
                 for name, cell in zip(names, row, strict=True)
             )
             for row in found.fetchall()
         ),
     )
+
+
+def _is_redacted(name: str, redacted: frozenset[str]) -> bool:
+    # A join's second `email` is named `email_1`.
+    return name.lower() in redacted or re.sub("(_[0-9]+)+$", "", name.lower()) in redacted
 
 
 def _shortened(cell: str | None) -> str | None:

@@ -194,3 +194,30 @@ class TestEnvironment:
         assert project.output("t/t.csv") == [("hunter2secret",)]
         project.write(b="select 1 as a {{ env('KEY') }}")
         assert "hunter2" not in project.problem().render()
+
+
+@pytest.mark.parametrize("value", ["var('n')", "var('n') | literal", "0 - 5"])
+def test_a_negative_number_opens_no_comment(make, value):
+    sql = f"select 10-{{{{ {value} }}}}, '-{{{{ {value} }}}}'"
+    assert make(settings(vars={"n": -5}), a=sql).rows("a") == [(15, "--5")]
+
+
+def test_captured_text_reads_as_written_and_is_quoted_where_it_lands(make):
+    sql = """{% set s %}{{ var('who') }}{% endset %}{% set q %} '{{ s }}' {% endset %}
+        select '{{ s }}', {{ s | length }}, {{ s == "O'Neil" }}, '{{ s[2:] }}', {{ q | trim }}"""
+    assert make(VARS, a=sql).rows("a") == [("O'Neil", 6, True, "Neil", "O'Neil")]
+
+
+@pytest.mark.parametrize(
+    "piece", ["e.split('@')[0]", "e[:9]", "e[:9] ~ '!'", "e | replace('@host', '')"]
+)
+def test_pieces_of_an_environment_value_are_secret_too(make, monkeypatch, piece):
+    monkeypatch.setenv("URL", "hunter2xy@host")
+    sql = f"{{% set e = env('URL') %}}select '{{{{ {piece} }}}}'::int"
+    project = make(settings(env=["URL"]), a=sql)
+    assert "hunter2xy" not in project.compile().nodes["a"].query.shown
+    assert "hunter2xy" not in project.attempt().error.render()
+
+
+def test_a_no_break_space_after_the_query_is_no_statement(make):
+    assert make(a="select 1;\u00a0").rows("a") == [(1,)]

@@ -109,3 +109,34 @@ def test_a_ref_in_custom_sql_is_an_edge_of_the_check(make):
 def test_a_blocking_check_cannot_need_what_it_holds_back(make):
     project = flow(make, {"custom_sql": {"name": "c", "sql": ref("b"), "blocking": True}})
     assert place(project.problem()) == ("PZ0202", "pipelines/configs/a.yml", 3)
+
+
+@pytest.mark.parametrize(
+    ("value", "values", "violations"),
+    [
+        ("1", [0.5, 2], 1),
+        ("1.5", [1.54], 1),
+        ("1.50", [1.5], 0),
+        ("0.1::float", [0.1], 0),
+        ("1", [1, "unknown"], 0),
+        ("'01'", [1], 1),
+        ("date '2026-01-01'", ["2026-01-01 10:00:00"], 1),
+        ("date '2026-01-01'", ["2026-01-01"], 0),
+        ("true", [True], 0),
+    ],
+)
+def test_accepted_values_are_not_rounded_to_the_column(make, value, values, violations):
+    check = {"accepted_values": {"column": "x", "values": values}}
+    outcome = make(sidecar("a", checks=[check]), a=f"select {value} as x").attempt()
+    assert outcome["check_a_accepted_values_x"].rows == violations
+
+
+def test_redaction_reaches_through_an_ephemeral_and_a_join(make):
+    files = sidecar("e", materialization="ephemeral", columns=[{"name": "mail", "redact": True}])
+    project = make(files, e="select 'a@b' as mail", a="from {{ ref('e') }} x, {{ ref('e') }} y")
+    assert project.run(preview_rows=1)["a"].sample.rows == (("***", "***"),)
+
+
+def test_validate_warns_of_a_redaction_that_matches_no_column(make):
+    files = sidecar("a", columns=[{"name": "emial", "redact": True}])
+    assert "did you mean 'email'?" in make(files, a="select 1 as email").pz("validate").output

@@ -59,3 +59,9 @@ def test_in_a_check(make):
         """
     errors = make({"pipelines/configs/b.yml": text}, base=READ_ORDERS).attempt().errors
     assert sorted(map(place, errors)) == [("PZ0501", "pipelines/configs/b.yml", n) for n in (3, 8)]
+
+
+def test_a_readers_own_mistake_is_not_blamed_on_a_view(make):
+    view = "select i, (i || 'x')::int as unread from range(3) t(i)"
+    project = make(sidecar("base", materialization="view"), base=view, a=f"select nope {FROM}")
+    assert project.attempt().error.file == "pipelines/a.sql"

@@ -158,3 +158,22 @@ def test_launchpad_vars_change_sql_but_not_the_graph(make):
     assert launch(n=7).success
     assert "PZ0241: these vars would change what a reads" in failure(launch(n=8, join=True))
     assert project.output("t/t.csv") == [(7,)]
+
+
+def test_a_sink_depends_on_what_its_blocking_check_refs(make):
+    check = {"custom_sql": {"name": "known", "sql": ref("other") + " limit 0", "blocking": True}}
+    project = make(sidecar("a", checks=[check]), a=into("t", "select 1"), other="select 1")
+    assert parents(load_definitions(project.root))["lake/t"] == {"a", "other"}
+
+
+def test_a_partial_load_keeps_its_names_as_the_project_grows(make):
+    project = make(settings(sensors=[{"name": "watch"}]), stg_a=READ_ORDERS, b="select 1")
+    [before] = load_definitions(project.root, select="+stg_*").sensors
+    [after] = load_definitions(project.write(stg_b=READ_ORDERS).root, select="+stg_*").sensors
+    assert before.name == after.name != "watch"
+
+
+@pytest.mark.parametrize("arguments", [{"key_prefix": "my shop"}, {"preview_rows": -1}])
+def test_bad_arguments_are_refused_at_load(make, arguments):
+    with pytest.raises(pz_core.ProjectError, match="PZ0107"):
+        load_definitions(make(a="select 1").root, **arguments)

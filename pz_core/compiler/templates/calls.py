@@ -14,7 +14,6 @@ from pz_core.compiler.templates.values import (
     Substituted,
     map_strings,
     require_defined,
-    unmarked,
 )
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
 from pz_core.project.connections import entity_name_problem
@@ -110,7 +109,9 @@ class Calls:
         if not isinstance(text, Private):
             return Substituted(text)
         self.secrets.add(text)
-        return PrivateSubstituted(text)
+        private = PrivateSubstituted(text)
+        private.secrets = self.secrets
+        return private
 
     def _guess(self, problem: Problem) -> str:
         self.problems.append(problem)
@@ -128,7 +129,7 @@ class Calls:
         connection, entity = _names(usage, 2, names, {}, location)
         if problem := entity_name_problem(entity, location):
             raise ProjectError(problem)
-        plain = map_strings(require_defined(options), lambda text: str(unmarked(text)))
+        plain = map_strings(require_defined(options), str)
         return EntityCall(
             connection=connection,
             entity=entity,
@@ -144,4 +145,4 @@ def _names(
     if options or len(names) != count or not all(isinstance(name, str) for name in names):
         message = f"{usage.partition('(')[0]}() was given the wrong arguments"
         raise ProjectError(location.problem(Code.TEMPLATE, message, f"write {{{{ {usage} }}}}"))
-    return [str(unmarked(name)) for name in names]
+    return [str(name) for name in names]

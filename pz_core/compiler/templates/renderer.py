@@ -87,7 +87,7 @@ class Renderer:
         calls = self._begin(start, problems)
         self._names["this"] = Generated(staged(pipeline))
         try:
-            return resolve_marks(template.render(), start), calls
+            return resolve_marks("".join(template.generate()), start), calls
         finally:
             self.secrets |= calls.secrets
 

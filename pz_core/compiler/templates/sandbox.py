@@ -1,6 +1,6 @@
 """The Jinja environment: no files, no Python objects, and no undefined names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
@@ -12,7 +12,7 @@ from jinja2.utils import missing
 from pz_core import sql
 from pz_core.compiler.templates.instrument import locate_calls, mark_lines
 from pz_core.compiler.templates.syntax import HintedSyntaxError, OptionSyntax
-from pz_core.compiler.templates.values import Private, require_defined
+from pz_core.compiler.templates.values import Captured, Private, map_strings, require_defined
 
 _LOADING = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
 
@@ -36,6 +36,9 @@ class Sandbox(SandboxedEnvironment):
         self.filters["literal"] = lambda value: sql.literal(require_defined(value))
         self.filters["identifier"] = sql.identifier
         self.filters = {name: _keeping_private(apply) for name, apply in self.filters.items()}
+
+    def concat(self, pieces: Iterable[str]) -> str:
+        return Captured.of("".join(pieces))
 
     def load(self, source: str, file: str, first_line: int = 1) -> Template:
         tree = self.parse("{#" + "\n" * (first_line - 1) + "#}" + source, filename=file)
@@ -71,5 +74,5 @@ def _keeping_private(apply: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _private_like(result: Any, *inputs: Any) -> Any:
-    derived = isinstance(result, str) and any(isinstance(value, Private) for value in inputs)
-    return Private(result) if derived else result
+    origin = next((value for value in inputs if isinstance(value, Private)), None)
+    return result if origin is None else map_strings(result, origin.derive)

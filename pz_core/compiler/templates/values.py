@@ -15,6 +15,7 @@ RAW_HINT = "if these braces are SQL, wrap them in {% raw %} ... {% endraw %}"
 
 # NUL cannot occur in a project's files or values, so it is free to delimit our marks.
 _MARK = re.compile("\0(?:([0-9]+)|<([^\0]*)\0>)\0")
+_NEGATIVE = re.compile(r"-[0-9.][0-9.eE+-]*")
 
 
 class Generated(str):
@@ -28,9 +29,33 @@ class Substituted(str):
 class Private(str):
     """Text made from an environment variable: masked wherever SQL is shown."""
 
+    secrets: set[str]
+    """The render's secrets, which every text that is made from this one joins."""
+
+    def derive(self, text: str) -> "Private":
+        derived = Private(text)
+        derived.secrets = self.secrets
+        self.secrets.add(text)
+        return derived
+
+    def __getitem__(self, key: Any) -> "Private":
+        return self.derive(super().__getitem__(key))
+
 
 class PrivateSubstituted(Private, Substituted):
     """An environment variable's own text."""
+
+
+class Captured(str):
+    """A macro's or a block's output. It reads as plain text, and is quoted where it lands."""
+
+    marked: str
+
+    @classmethod
+    def of(cls, marked: str) -> "Captured":
+        captured = cls(resolve_marks(marked, Location("")).text)
+        captured.marked = marked
+        return captured
 
 
 class NotSql(Exception):
@@ -70,18 +95,15 @@ def as_sql(value: Any) -> str:
             f"a {type(value).__name__} cannot be written into SQL",
             "call it with (...), or pass it through `| list` or `| join(', ')`",
         )
+    if isinstance(value, Captured):
+        return value.marked
     text = value if isinstance(value, str) else literal(value)
-    quotable = isinstance(value, Substituted | list | dict)
-    # Marked only where quoting would change it, so that other text compares as it reads.
-    return f"\0<{text}\0>\0" if quotable and ("'" in text or "\\" in text) else text
+    quotable = isinstance(value, Substituted | list | dict) and ("'" in text or "\\" in text)
+    return f"\0<{text}\0>\0" if quotable or _NEGATIVE.fullmatch(text) else text
 
 
 def line_mark(line: int) -> str:
     return f"\0{line}\0"
-
-
-def unmarked(text: str) -> str:
-    return _MARK.sub(lambda match: match[2] or "", text)
 
 
 def resolve_marks(output: str, start: Location) -> MappedText:
@@ -107,7 +129,8 @@ def _quoted_after(before: str, value: str) -> str:
     start, kind = duckdb.tokenize(probe)[-1]
     opening = probe.encode()[start : start + 2].lower()
     if kind != duckdb.token_type.string_const or opening.startswith(b"$"):
-        return value
+        # After a minus, a negative number would open a comment.
+        return f" {value}" if before.endswith("-") and _NEGATIVE.fullmatch(value) else value
     if opening == b"e'":
         value = value.replace("\\", "\\\\")
     return value.replace("'", "''")

@@ -4,8 +4,10 @@ import hashlib
 from typing import Self
 
 from pz_core.connectors.files.globs import matches
-from pz_core.connectors.files.options import FileReadOptions, FileWriteOptions
+from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.store import Store, StoredFile
+from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.files.writing.delivery import write_files, written_pattern
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write
 from pz_core.connectors.stage import Stage
@@ -26,7 +28,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
 
     def address(self, entity: str, options: FileReadOptions | FileWriteOptions) -> str:
         if isinstance(options, FileWriteOptions):
-            return self.store(options).address(_written_pattern(entity, options))
+            return self.store(options).address(written_pattern(entity, options))
         return self.store(options).address(_pattern(Read(entity=entity, options=options)))
 
     def fingerprint(self, request: Read[FileReadOptions]) -> str:
@@ -68,34 +70,14 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return _fingerprint(files)
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
-        options, store = request.options, self.store(request.options)
-        suffix = f"-{request.token}" if options.strategy == "append" else ""
-        folder = options.path or request.entity
-        key = f"{folder}/{request.entity}{suffix}.{options.format}"
-        if suffix and not stage.db.execute(f"FROM {stage.relation} LIMIT 1").fetchall():
-            return store.address(folder)
-        delimiter = options.delimiter or ("\t" if options.format == "tsv" else ",")
-        how = {
-            "parquet": "FORMAT parquet",
-            "json": f"FORMAT json, ARRAY {options.layout == 'array'}",
-        }.get(options.format, f"FORMAT csv, DELIMITER {literal(delimiter)}")
-        with store.draft(key, request.token, stage) as draft:
-            stage.db.execute(f"COPY {stage.relation} TO {literal(draft)} ({how})")
-            stage.before_commit()
-            store.publish(draft, key, stage)
-        return store.address(key)
+        return write_files(self.store(request.options), request, stage)
 
 
 def _pattern(request: Read[FileReadOptions]) -> str:
     options = request.options
     if options.path is None and isinstance(request.written, FileWriteOptions):
-        return _written_pattern(request.entity, request.written)
+        return written_pattern(request.entity, request.written)
     return options.path or f"{request.entity}.{options.file_format}"
-
-
-def _written_pattern(entity: str, options: FileWriteOptions) -> str:
-    suffix = "-*" if options.strategy == "append" else ""
-    return f"{options.path or entity}/{entity}{suffix}.{options.format}"
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

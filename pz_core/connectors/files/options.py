@@ -1,16 +1,28 @@
-"""The read and write options of files."""
+"""What the read and write options of files have in common."""
 
 import posixpath
+import re
+from datetime import datetime
 from pathlib import PurePath
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
-from pz_core.connectors.options import ReadOptions, WriteOptions
+from pz_core.connectors.extras import missing_extra
 from pz_core.errors import Code, suggest
-from pz_core.project.model import OptionError, Text
+from pz_core.project.model import Model, OptionError, Text
 
-FORMATS = ("csv", "tsv", "json", "parquet")
+_VALUES = {"date_format", "timestamp_format"}
+_CELLS = {"header", "skip_lines", "null_values", "decimal_separator", "thousands_separator"}
+_DELIMITED = {"delimiter", "encoding"} | _CELLS | _VALUES
+FORMATS: dict[str, set[str]] = {
+    "csv": _DELIMITED,
+    "tsv": _DELIMITED,
+    "json": {"layout", "encoding"} | _VALUES,
+    "parquet": {"compression"},
+    "xlsx": {"sheet"} | _CELLS | _VALUES,
+}
+"""Each format, and the options that are its own."""
 
 
 def _format(name: str) -> str:
@@ -29,30 +41,46 @@ def _inside_root(path: str) -> str:
     return path
 
 
+def _delimiter(text: str) -> str:
+    text = "\t" if text.lower() in ("\\t", "tab") else text
+    if len(text) != 1 or text in '"\r\n\0':
+        raise OptionError("it must be one character, and no quote", "write it as in ';' or 'tab'")
+    return text
+
+
+def _time_format(text: str) -> str:
+    directives = set(re.findall("%-?(.)", text))
+    try:
+        datetime.strptime("", text.replace("%-", "%"))  # noqa: DTZ007
+    except (ValueError, re.error) as error:
+        if "does not match" in str(error) and directives & set("Yy") and directives & set("dj"):
+            return text
+    hint = "use %Y, %m, %d, %H, %M and %S, as in '%d/%m/%Y'"
+    raise OptionError(f"'{text}' is no strptime format with a year and a day", hint)
+
+
 Format = Annotated[str, AfterValidator(_format)]
 RootedPath = Annotated[Text, AfterValidator(_inside_root)]
+Delimiter = Annotated[Text, AfterValidator(_delimiter)]
+TimeFormat = Annotated[str, AfterValidator(_time_format)]
 
 
-class FileReadOptions(ReadOptions):
-    default_format: ClassVar[str] = "csv"
-
-    path: RootedPath | None = None
-    format: Format | None = None
-    delimiter: Text | None = None
-    layout: Literal["ndjson", "array"] | None = None
-
+class FormatOptions(Model):
     @property
     def file_format(self) -> str:
-        extension = PurePath(self.path or "").suffix[1:].lower()
-        return self.format or (extension if extension in FORMATS else self.default_format)
+        raise NotImplementedError
 
-
-class FileWriteOptions(WriteOptions):
-    path: RootedPath | None = None
-    format: Format = "parquet"
-    delimiter: Text | None = None
-    layout: Literal["ndjson", "array"] = "ndjson"
-
-    @property
-    def file_format(self) -> str:
-        return self.format
+    @model_validator(mode="after")
+    def _options_fit_the_format(self) -> Self:
+        for key in sorted(self.model_fields_set - FORMATS[self.file_format]):
+            if owners := [name for name, own in FORMATS.items() if key in own]:
+                raise OptionError(
+                    f"'{key}' is an option of {' and '.join(owners)}, not of {self.file_format}",
+                    f"remove it, or write format: '{owners[0]}'",
+                    code=Code.FOREIGN_FORMAT_OPTION,
+                    key=key,
+                )
+        if self.file_format == "xlsx" and (hint := missing_extra("xlsx")):
+            message = "xlsx needs packages that are not installed"
+            raise OptionError(message, hint, code=Code.MISSING_EXTRA, key="format")
+        return self

@@ -1,0 +1,14 @@
+"""The optional parts of the distribution, and the modules that show each is installed."""
+
+from importlib.util import find_spec
+
+_MODULES = {
+    "xlsx": ("openpyxl", "xlsxwriter", "defusedxml"),
+}
+
+
+def missing_extra(name: str) -> str | None:
+    """How to install the extra of this name, if there is one and it is missing."""
+    if all(map(find_spec, _MODULES.get(name, ()))):
+        return None
+    return f'run `pip install ".[{name}]"` in the pz-dagster folder, or install its extra `all`'

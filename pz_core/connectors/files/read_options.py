@@ -1,0 +1,61 @@
+"""The read options of files."""
+
+import codecs
+from pathlib import PurePath
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from pz_core.connectors.files.options import (
+    FORMATS,
+    Delimiter,
+    Format,
+    FormatOptions,
+    RootedPath,
+    TimeFormat,
+)
+from pz_core.connectors.options import ReadOptions
+from pz_core.project.model import Count, OptionError, Text, Texts
+
+_EXTENSIONS = {name: name for name in FORMATS} | {"jsonl": "json", "ndjson": "json", "tab": "tsv"}
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        hint = "write it as in utf-8, utf-16, windows-1252 or shift_jis"
+        raise OptionError(f"'{name}' is no text encoding", hint) from None
+    return codecs.lookup(name).name
+
+
+class FileReadOptions(ReadOptions, FormatOptions):
+    """An option that is left out is detected."""
+
+    default_format: ClassVar[str] = "csv"
+
+    path: RootedPath | None = Field(None, description="A file or a glob.")
+    format: Format | None = None
+    encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
+    delimiter: Delimiter | None = None
+    header: bool = True
+    skip_lines: Count | None = Field(None, description="Lines above the header.")
+    date_format: TimeFormat | None = None
+    timestamp_format: TimeFormat | None = None
+    decimal_separator: Literal[".", ","] | None = None
+    thousands_separator: Literal["", ".", ",", " ", "'"] | None = None
+    null_values: Texts = Field(default=(), description="Texts that mean NULL, as in NA.")
+    layout: Literal["ndjson", "array"] | None = None
+    sheet: Text | None = None
+
+    @property
+    def file_format(self) -> str:
+        name = (self.path or "").lower().removesuffix(".gz").removesuffix(".zst")
+        return self.format or _EXTENSIONS.get(PurePath(name).suffix[1:], self.default_format)
+
+    @model_validator(mode="after")
+    def _separators_differ(self) -> Self:
+        if self.decimal_separator and self.decimal_separator == self.thousands_separator:
+            message = "decimal_separator and thousands_separator are the same"
+            raise OptionError(message, "change one", key="thousands_separator")
+        return self

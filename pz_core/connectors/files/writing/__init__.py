@@ -1,0 +1,1 @@
+"""Writes a staged relation as files, exactly and atomically."""
