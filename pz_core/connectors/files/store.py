@@ -23,11 +23,14 @@ class Store(Protocol):
     def fetch(self, file: StoredFile, stage: Stage) -> Path:
         """A local path that holds the file's bytes."""
 
-    def draft(self, key: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
-        """A path to write at, which no reader sees and which is gone after the block."""
+    def drafting(self, folder: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
+        """An empty local folder for drafts of files below `folder`, gone after the block."""
 
     def publish(self, draft: Path, key: str, stage: Stage) -> None:
         """Make a draft the file at `key`, in one step."""
+
+    def remove(self, key: str) -> None:
+        """Delete a file, if it is still there."""
 
     def label(self, key: str) -> str:
         """How messages name a file."""

@@ -1,16 +1,43 @@
 """The write options of files."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
 
 from pz_core.connectors.files.options import Delimiter, Format, FormatOptions, RootedPath
 from pz_core.connectors.options import WriteOptions
+from pz_core.project.model import OptionError, Text, Texts
+
+
+def _sheet_name(name: str) -> str:
+    if len(name.encode("utf-16-le")) > 2 * 31 or re.search(r"[\[\]:*?/\\\x00-\x1f]|^'|'$", name):
+        raise OptionError(
+            f"Excel does not allow a sheet named '{name}'",
+            "use at most 31 characters, none of []:*?/\\, and no ' at either end",
+        )
+    return name
+
+
+def _partition_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len({name.lower() for name in names}) < len(names):
+        raise OptionError("a column is listed twice", "list each once")
+    if hidden := [name for name in names if name.startswith(".")]:
+        raise OptionError(f"the folders of '{hidden[0]}' would be hidden", "rename the column")
+    return names
 
 
 class FileWriteOptions(WriteOptions, FormatOptions):
-    path: RootedPath | None = None
+    path: RootedPath | None = Field(None, description="A folder; by default the entity's name.")
     format: Format = "parquet"
+    partition_by: Annotated[Texts, AfterValidator(_partition_columns)] = Field(
+        default=(), description="Columns whose values name Hive folders."
+    )
     delimiter: Delimiter | None = None
+    header: bool = True
     layout: Literal["ndjson", "array"] = "ndjson"
+    compression: Literal["snappy", "zstd", "gzip", "brotli", "lz4", "uncompressed"] = "snappy"
+    sheet: Annotated[Text, AfterValidator(_sheet_name)] = "Sheet1"
 
     @property
     def file_format(self) -> str:

@@ -1,32 +1,42 @@
-"""Names a write's files, and makes them visible."""
+"""Makes a write's files visible, and removes those that they replace."""
 
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.files.writing.drafts import Draft, draft_files
+from pz_core.connectors.files.writing.naming import (
+    dataset_folder,
+    own_keys,
+    sample_key,
+    written_pattern,
+)
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
-from pz_core.sql import literal
+
+__all__ = ["commit", "sample_key", "write_files", "written_pattern"]
 
 
 def write_files(store: Store, request: Write[FileWriteOptions], stage: Stage) -> str:
-    options = request.options
-    suffix = f"-{request.token}" if options.strategy == "append" else ""
-    folder = options.path or request.entity
-    key = f"{folder}/{request.entity}{suffix}.{options.format}"
-    if suffix and not stage.db.execute(f"FROM {stage.relation} LIMIT 1").fetchall():
-        return store.address(folder)
-    delimiter = options.delimiter or ("\t" if options.format == "tsv" else ",")
-    how = {
-        "parquet": "FORMAT parquet",
-        "json": f"FORMAT json, ARRAY {options.layout == 'array'}",
-    }.get(options.format, f"FORMAT csv, DELIMITER {literal(delimiter)}")
-    with store.draft(key, request.token, stage) as draft:
-        stage.db.execute(f"COPY {stage.relation} TO {literal(draft)} ({how})")
-        stage.before_commit()
-        store.publish(draft, key, stage)
-    return store.address(key)
+    """Deliver `stage.relation`. Return the file's address, or the folder's if there is not one."""
+    with draft_files(store, request, stage) as drafts:
+        commit(store, request, drafts, stage)
+    if drafts and not request.options.partition_by:
+        return store.address(drafts[0].key)
+    return store.address(dataset_folder(request.entity, request.options))
 
 
-def written_pattern(entity: str, options: FileWriteOptions) -> str:
-    """The file, or the glob of files, that holds what a sink has written."""
-    suffix = "-*" if options.strategy == "append" else ""
-    return f"{options.path or entity}/{entity}{suffix}.{options.format}"
+def commit(
+    store: Store, request: Write[FileWriteOptions], drafts: list[Draft], stage: Stage
+) -> None:
+    stage.before_commit()
+    for draft in drafts:
+        store.publish(draft.path, draft.key, stage)
+    if request.options.strategy == "replace":
+        for key in _stale_keys(store, request, {draft.key for draft in drafts}):
+            store.remove(key)
+
+
+def _stale_keys(store: Store, request: Write[FileWriteOptions], published: set[str]) -> list[str]:
+    found = set(own_keys(store, request.entity, request.options))
+    # A disk that ignores case lists a new file under its folder's old spelling.
+    respelled = {key.lower() for key in published - found}
+    return sorted(key for key in found - published if key.lower() not in respelled)

@@ -1,0 +1,64 @@
+"""The keys that a sink writes, and how to tell them from everyone else's."""
+
+import glob
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
+
+from pz_core.connectors.files.store import Store
+from pz_core.connectors.files.write_options import FileWriteOptions
+
+NULL_SEGMENT = "__HIVE_DEFAULT_PARTITION__"
+
+Partition = tuple[str | None, ...]
+"""The values of the `partition_by` columns, as text."""
+
+
+def dataset_folder(entity: str, options: FileWriteOptions) -> str:
+    return posixpath.normpath(options.path or entity)
+
+
+def file_key(entity: str, options: FileWriteOptions, token: str, partition: Partition) -> str:
+    stem = f"{entity}-{token}" if options.strategy == "append" else entity
+    return _key(dataset_folder(entity, options), map(_segment, partition), stem, options)
+
+
+def sample_key(entity: str, options: FileWriteOptions) -> str:
+    """A typical key that the sink writes."""
+    return file_key(entity, options, "0" * 32, ("0",) * len(options.partition_by))
+
+
+def written_pattern(entity: str, options: FileWriteOptions) -> str:
+    """A glob that matches the files that a sink has written, and no others."""
+    stem = glob.escape(entity) + ("-" + "[0-9a-f]" * 32) * (options.strategy == "append")
+    folder = glob.escape(dataset_folder(entity, options))
+    return _key(folder, ["*"] * len(options.partition_by), stem, options)
+
+
+def own_keys(store: Store, entity: str, options: FileWriteOptions) -> Iterator[str]:
+    """The entity's files in this format, whichever strategy and `partition_by` wrote them."""
+    folder = dataset_folder(entity, options)
+    ours = re.compile(rf"([^/=]+=[^/]*/)*{re.escape(entity)}(-[0-9a-f]{{32}})?\.{options.format}")
+    name = f"{glob.escape(entity)}*.{options.format}"
+    prefix = "" if folder == "." else posixpath.join(folder, "")
+    for pattern in (name, f"*=*/**/{name}"):
+        for file in store.find(glob.escape(prefix) + pattern):
+            key = posixpath.normpath(file.key)
+            if ours.fullmatch(key.removeprefix(prefix)):
+                yield key
+
+
+def _key(folder: str, segments: Iterable[str], stem: str, options: FileWriteOptions) -> str:
+    pairs = zip(options.partition_by, segments, strict=True)
+    hive = [f"{quote(column, safe='')}={segment}" for column, segment in pairs]
+    return posixpath.normpath(posixpath.join(folder, *hive, f"{stem}.{options.format}"))
+
+
+def _segment(value: str | None) -> str:
+    if value is None:
+        return NULL_SEGMENT
+    if value == NULL_SEGMENT or value.upper() == "NULL":  # Readers would take these for NULL.
+        return f"%{ord(value[0]):02X}{value[1:]}"
+    # Windows drops a folder name's final dot.
+    return re.sub(r"\.$", "%2E", quote(value, safe=""))
