@@ -19,6 +19,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # A leading zero or plus marks a code, such as a postcode or a phone number: those stay text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _FRACTION = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_TOO_DEEP = f"YAML nested over {MAX_DEPTH} deep"
+_NO_BREAK_HINT = "replace the no-break spaces (U+00A0) on this line with ordinary spaces"
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["true", "True", "TRUE"], True),
     **dict.fromkeys(["false", "False", "FALSE"], False),
@@ -70,7 +72,11 @@ def parse_yaml(text: str, file: str) -> LocatedMap:
         mark = unclosed or error.problem_mark
         line, reason = mark.line + 1 if mark else 1, error.problem
     except yaml.reader.ReaderError as error:
-        line, reason = text.count("\n", 0, error.position) + 1, error.reason
+        # The C parser counts its position in bytes, so look for the character itself.
+        position = max(text.find(chr(error.character)), 0)
+        line, reason = text.count("\n", 0, position) + 1, error.reason
+    if reason == "exceeded maximum nesting depth":  # The parser looks ahead, and may see it first.
+        raise ProjectError(Location(file, line).problem(Code.LIMIT, _TOO_DEEP, "flatten it"))
     lines = text.split("\n")
     hint = _syntax_hint(lines[min(line, len(lines)) - 1])
     raise ProjectError(
@@ -81,6 +87,10 @@ def parse_yaml(text: str, file: str) -> LocatedMap:
 def _syntax_hint(line: str) -> str:
     if "\t" in line:
         return "indent with spaces, not tabs"
+    if "\xa0" in line:
+        return _NO_BREAK_HINT
+    if line.startswith("```"):
+        return "remove the ``` lines, which belong to Markdown"
     if "${" in line or "{{" in line:
         return 'put quotes around a value with braces, as in "${NAME}"'
     return "check the indentation, and put quotes around a value that holds : # * or a bracket"
@@ -103,6 +113,8 @@ class _Builder:
                 continue
             if found is not None:
                 self._refuse(event, "this file holds a second YAML document", "remove the ---")
+            if isinstance(value, str) and ":\xa0" in value:
+                self._refuse(event, "a no-break space is not a space in YAML", _NO_BREAK_HINT)
             if not isinstance(value, LocatedMap):
                 self._refuse(event, "this file must be a map", "write lines of `key: value`")
             found = value
@@ -110,7 +122,7 @@ class _Builder:
 
     def _value(self, event: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
-            self._refuse(event, f"YAML nested over {MAX_DEPTH} deep", "flatten it", Code.LIMIT)
+            self._refuse(event, _TOO_DEEP, "flatten it", Code.LIMIT)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
@@ -156,6 +168,8 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 self._refuse(event, "a key must be plain text", "quote a value that starts with {")
             key = event.value
+            if not event.style and (key.startswith("\xa0") or ":\xa0" in key):
+                self._refuse(event, "a no-break space is not a space in YAML", _NO_BREAK_HINT)
             if key in result.lines:
                 hint = f"keep either this one or the one on line {result.lines[key]}"
                 self._refuse(event, f"the key '{key}' is repeated", hint)

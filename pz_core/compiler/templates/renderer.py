@@ -16,6 +16,7 @@ from pz_core.compiler.names import staged
 from pz_core.compiler.query import MappedText
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.instrument import CALLS
+from pz_core.compiler.templates.limits import Budget, OverLimit, collect_output
 from pz_core.compiler.templates.sandbox import Sandbox
 from pz_core.compiler.templates.values import (
     RAW_HINT,
@@ -87,7 +88,7 @@ class Renderer:
         calls = self._begin(start, problems)
         self._names["this"] = Generated(staged(pipeline))
         try:
-            return resolve_marks("".join(template.generate()), start), calls
+            return resolve_marks(collect_output(template.generate()), start), calls
         finally:
             self.secrets |= calls.secrets
 
@@ -100,6 +101,7 @@ class Renderer:
             problems=problems,
         )
         self._names = {name: getattr(calls, name) for name in CALLS}
+        self._sandbox.budget = Budget()
         return calls
 
     def _load_macros(self, file: str, source: str) -> None:
@@ -143,7 +145,8 @@ class Renderer:
                 raise ProjectError from None
             message = str(error) or type(error).__name__
             place = self._innermost_line(error, start)
-            raise ProjectError(place.problem(Code.TEMPLATE, message, self._hint(error))) from None
+            code = Code.LIMIT if isinstance(error, OverLimit | MemoryError) else Code.TEMPLATE
+            raise ProjectError(place.problem(code, message, self._hint(error))) from None
 
     def _innermost_line(self, error: Exception, start: Location) -> Location:
         """Jinja rewrites a traceback so that its frames name templates and their lines."""

@@ -110,7 +110,8 @@ def resolve_marks(output: str, start: Location) -> MappedText:
     """Turn line marks into a map, and quote each value that landed in a string literal."""
     parts: list[str] = []
     marks = [(0, start)]
-    length = position = 0
+    length = position = settled = 0
+    recent = ""  # The last tokens of parts[:settled]: reading all again would take quadratic time.
     for match in _MARK.finditer(output):
         parts.append(output[position : match.start()])
         length += len(parts[-1])
@@ -118,10 +119,16 @@ def resolve_marks(output: str, start: Location) -> MappedText:
         if match[1]:
             marks.append((length, Location(start.file, int(match[1]))))
         else:
-            parts = ["".join(parts)]
-            parts.append(_quoted_after(parts[0], match[2]))
+            recent = _last_tokens(recent + "".join(parts[settled:]))
+            settled = len(parts)
+            parts.append(_quoted_after(recent, match[2]))
             length += len(parts[-1])
     return MappedText("".join(parts) + output[position:], tuple(marks))
+
+
+def _last_tokens(text: str) -> str:
+    tokens = duckdb.tokenize(text + "x")
+    return text.encode()[tokens[-3][0] :].decode() if len(tokens) > 3 else text
 
 
 def _quoted_after(before: str, value: str) -> str:
