@@ -1,9 +1,10 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from support.projects import Project
+from support.reading import Reader
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1")
 for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):
@@ -14,6 +15,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.explicit, Phase.generate],  # Shrinking whole runs takes minutes.
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
@@ -27,6 +29,11 @@ def make(tmp_path):
         return Project(tmp_path / "project").write(files, **pipelines)
 
     return build
+
+
+@pytest.fixture
+def read(make):
+    return Reader(make())
 
 
 @pytest.hookimpl(wrapper=True)

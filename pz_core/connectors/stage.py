@@ -1,6 +1,7 @@
 """A connector's handle on the run: one relation in staging, and ways to report and to stop."""
 
 import threading
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,11 @@ class Stage:
         """Create the relation with these names and DuckDB types, and no rows."""
         listed = ", ".join(f"{identifier(name)} {type_}" for name, type_ in columns.items())
         self.db.execute(f"CREATE OR REPLACE TABLE {self.relation} ({listed})")
+
+    def scratch_file(self) -> Path:
+        """A new name in the scratch folder."""
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        return self.scratch / uuid.uuid4().hex
 
     def notify(self, message: str) -> None:
         """Tell the user what was detected or decided, beside the node's result."""

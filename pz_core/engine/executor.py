@@ -14,6 +14,7 @@ from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNod
 from pz_core.compiler.names import staged
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.loading import conform
 from pz_core.engine.connections import Connections, read_request
 from pz_core.engine.events import NodeFinished, Sample
 from pz_core.engine.failures import (
@@ -115,6 +116,8 @@ class Executor:
                 raise ConnectorError(Code.NOT_FOUND, error.problems[0].message, hint) from None
             stage.create_empty(node.options.columns)
             stage.notify("not written yet, so it is read as empty")
+        if node.options.columns:
+            conform(node.options.columns, stage)
         return replace(self._describe(node, stage), data_version=version)
 
     def _build(self, node: PipelineNode, stage: Stage) -> NodeFinished:

@@ -1,6 +1,7 @@
 """project.yml."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -11,7 +12,7 @@ from pz_core.project.triggers import Schedule, Sensor
 
 
 def _project_name(name: str) -> str:
-    if re.fullmatch(r"\w[\w. -]*", name):
+    if re.fullmatch(r"\w[\w. -]*", unicodedata.normalize("NFC", name)):
         return name
     raise OptionError(
         f"'{name}' cannot name a folder", "use letters, digits, '_', '-' and '.', as in my_shop"

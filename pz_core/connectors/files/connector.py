@@ -5,14 +5,16 @@ from typing import Self
 
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.reading.formats import read_files
+from pz_core.connectors.files.reading.local_file import Job, LocalFile
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.delivery import write_files, written_pattern
+from pz_core.connectors.files.writing.delivery import write_files
+from pz_core.connectors.files.writing.naming import sample_key, written_pattern
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write
 from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
-from pz_core.sql import identifier, literal
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
@@ -28,7 +30,9 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
 
     def address(self, entity: str, options: FileReadOptions | FileWriteOptions) -> str:
         if isinstance(options, FileWriteOptions):
-            return self.store(options).address(written_pattern(entity, options))
+            # The exact pattern spells out each hex digit, which no person wants to read.
+            pattern = written_pattern(entity, options).replace("[0-9a-f]" * 32, "?" * 32)
+            return self.store(options).address(pattern)
         return self.store(options).address(_pattern(Read(entity=entity, options=options)))
 
     def fingerprint(self, request: Read[FileReadOptions]) -> str:
@@ -37,35 +41,26 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     def overlaps(
         self, request: Read[FileReadOptions], writer: Self, entity: str, options: FileWriteOptions
     ) -> bool:
-        written = writer.address(entity, options).replace("*", "0" * 32)
+        written = writer.store(options).address(sample_key(entity, options))
         return matches(self.store(request.options).address(_pattern(request)), written)
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
-        options, store = request.options, self.store(request.options)
-        file_format, pattern = options.file_format, _pattern(request)
-        if options.path is None and isinstance(request.written, FileWriteOptions):
-            file_format = request.written.format
+        store, pattern = self.store(request.options), _pattern(request)
         files = sorted(store.find(pattern))
-        paths = [str(store.fetch(file, stage)) for file in files]
-        if not paths:
+        if not files:
             raise ConnectorError(
                 Code.NOT_FOUND,
                 f"no file matches {store.label(pattern)}",
-                "check `path`, which is relative to the connection's `root`",
+                "check `path`, which is a file or a glob, relative to the connection's `root`",
             )
-        arguments = [literal(paths), "union_by_name = true"]
-        if file_format != "parquet":
-            arguments.append("sample_size = -1")
-        if delimiter := options.delimiter or {"tsv": "\t"}.get(file_format):
-            arguments.append(f"delim = {literal(delimiter)}")
-        reader = "csv" if file_format == "tsv" else file_format
-        columns = ", ".join(
-            f"CAST({identifier(name)} AS {type_}) AS {identifier(name)}"
-            for name, type_ in (options.columns or {}).items()
-        )
-        stage.db.execute(
-            f"CREATE TABLE {stage.relation} AS SELECT {columns or '*'} "
-            f"FROM read_{reader}({', '.join(arguments)}){' LIMIT 0' * request.columns_only}"
+        local = [
+            LocalFile(path=store.fetch(file, stage), label=store.label(file.key), key=file.key)
+            for file in files
+        ]
+        ours = request.options.path is None and request.written is not None
+        options = _as_written(request) if ours else request.options
+        read_files(
+            local, Job(options=options, stage=stage, columns_only=request.columns_only, ours=ours)
         )
         return _fingerprint(files)
 
@@ -78,6 +73,22 @@ def _pattern(request: Read[FileReadOptions]) -> str:
     if options.path is None and isinstance(request.written, FileWriteOptions):
         return written_pattern(request.entity, request.written)
     return options.path or f"{request.entity}.{options.file_format}"
+
+
+def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
+    """The project's own files are read as they were written, with nothing detected."""
+    written = request.written
+    assert isinstance(written, FileWriteOptions)
+    known = {
+        "format": written.format,
+        "delimiter": written.delimiter or ("\t" if written.format == "tsv" else ","),
+        "header": written.header,
+        "skip_lines": 0,
+        "encoding": "utf-8",
+        "decimal_separator": ".",
+        "thousands_separator": "",
+    }
+    return request.options.model_copy(update=known)
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

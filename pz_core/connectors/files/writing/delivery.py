@@ -6,13 +6,9 @@ from pz_core.connectors.files.writing.drafts import Draft, draft_files
 from pz_core.connectors.files.writing.naming import (
     dataset_folder,
     own_keys,
-    sample_key,
-    written_pattern,
 )
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
-
-__all__ = ["commit", "sample_key", "write_files", "written_pattern"]
 
 
 def write_files(store: Store, request: Write[FileWriteOptions], stage: Stage) -> str:

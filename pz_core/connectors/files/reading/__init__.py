@@ -1,0 +1,1 @@
+"""Reads files as people save them: every value exactly, or an error that says where."""

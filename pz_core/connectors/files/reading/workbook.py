@@ -1,0 +1,137 @@
+"""Excel workbooks: a sheet is copied out as text, and then read like any table."""
+
+import csv
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+from itertools import chain
+from typing import Any, BinaryIO
+
+import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils.escape import unescape
+
+from pz_core.connectors.files.reading.delimited import load_tables, survey
+from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.errors import Code, ConnectorError, suggest
+
+MAX_EXPANSION = 200
+ALWAYS_ALLOWED_BYTES = 256 * 2**20
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    ValueError,
+    SyntaxError,
+    TypeError,
+)
+
+
+def read_workbooks(files: Sequence[LocalFile], job: Job) -> None:
+    options = job.options.model_copy(update={"delimiter": ","})
+    load_tables([survey(_as_text(file, job), options, job) for file in files], job)
+
+
+def _as_text(file: LocalFile, job: Job) -> LocalFile:
+    ragged, padded, width = job.stage.scratch_file(), job.stage.scratch_file(), 1
+    with ragged.open("w+", encoding="utf-8", newline="") as first:
+        try:
+            _refuse_bomb(file)
+            for row in _rows(file, job):
+                width = max(width, len(row))
+                csv.writer(first).writerow(row)
+        except _DAMAGE as error:
+            message = f"this is no readable .xlsx workbook: {error}"
+            hint = "save it again as an Excel Workbook (.xlsx), with no password"
+            raise file.damaged(message, hint) from None
+        first.seek(0)
+        with padded.open("w", encoding="utf-8", newline="") as second:
+            second.writelines(_line(row, width) for row in csv.reader(first))
+    return replace(file, path=padded, is_sheet=True)
+
+
+def _line(row: list[str], width: int) -> str:
+    cells = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in row)
+    return ",".join(chain(cells, [""] * (width - len(row)))) + "\n"
+
+
+def _refuse_bomb(file: LocalFile) -> None:
+    with zipfile.ZipFile(file.path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * file.path.stat().st_size):
+        message = f"this unpacks to {unpacked // 2**20:,} MB, over {MAX_EXPANSION} times its size"
+        raise ConnectorError(Code.LIMIT, message, "export the sheet as CSV", file=file.label)
+
+
+def _rows(file: LocalFile, job: Job) -> Iterator[list[str]]:
+    # A formula that was never calculated looks like a blank, until the formulas are read too.
+    formulas, formula_row, read = _cells(file, job, results=False), (), 0
+    for number, cells in enumerate(_cells(file, job, results=True), 1):
+        job.stage.raise_if_cancelled()
+        for index, cell in enumerate(cells):
+            if cell.data_type == "e" and cell.value not in job.options.null_values:
+                message = f"the cell {cell.coordinate} holds the error {cell.value}"
+                hint = f"correct it, or set null_values: ['{cell.value}']"
+                raise file.damaged(message, hint, number)
+            if isinstance(cell, ReadOnlyCell) and cell.value is None and cell.data_type == "n":
+                while read < number:
+                    formula_row, read = next(formulas), read + 1
+                if formula_row[index].data_type == "f":
+                    message = f"the formula in {cell.coordinate} has never been calculated"
+                    raise file.damaged(message, "open the workbook and save it", number)
+        row = [_text(cell, job.options.decimal_separator or ".") for cell in cells]
+        while row and not row[-1]:
+            row.pop()
+        yield row
+
+
+def _cells(file: LocalFile, job: Job, *, results: bool) -> Iterator[Any]:
+    with file.path.open("rb") as stream, closing(_open(stream, results)) as book:
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        visible = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
+        wanted = job.options.sheet or [*visible, *sheets][0]
+        name = next(
+            (name for name in sheets if name.strip().lower() == wanted.strip().lower()), None
+        )
+        if name is None:
+            message = f"there is no sheet '{wanted}'"
+            raise ConnectorError(Code.BAD_OPTION, message, suggest(wanted, sheets), file=file.label)
+        if job.options.sheet is None and len(sheets) > 1:
+            job.stage.notify(f"read the sheet '{name}', the first of {len(sheets)}")
+        sheets[name].reset_dimensions()  # Some programs record too small a size.
+        yield from sheets[name].iter_rows()
+
+
+def _open(stream: BinaryIO, results: bool) -> Any:
+    warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it skips.
+    return openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+
+
+def _text(cell: Any, decimal_separator: str) -> str:
+    match value := cell.value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case int() | float() if value % 1 == 0 and abs(value) < 1e16:
+            # A format such as 00000 is how a sheet keeps a code's leading zeros.
+            digits = 0 if cell.number_format.strip("0") else len(cell.number_format)
+            return str(int(value)).zfill(digits)
+        case int() | float():
+            return repr(value).replace(".", decimal_separator)
+        case datetime() if value.time() == time() and "h" not in cell.number_format.lower():
+            return value.date().isoformat()
+        case datetime():
+            return value.isoformat(" ")
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            hours, rest = divmod(abs(value), timedelta(hours=1))
+            return f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
+    return unescape(str(value))

@@ -1,0 +1,1 @@
+"""Gives columns their types, so that every value arrives exactly or the load says which did not."""

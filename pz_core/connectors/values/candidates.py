@@ -1,0 +1,159 @@
+"""The readings that are tried for a column, best first."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Literal
+
+import duckdb
+from duckdb.sqltypes import DuckDBPyType
+
+from pz_core.connectors.values.numbers import declared_numbers, inferred_numbers, is_number
+from pz_core.connectors.values.reading import (
+    PRINTS_BACK,
+    TEXT,
+    Reading,
+    Spelling,
+    cast,
+    matches,
+)
+from pz_core.connectors.values.times import declared_times, inferred_times, is_moment
+from pz_core.sql import identifier, literal
+
+Holds = Literal["anything", "numbers", "strings"]
+"""What a format says of its text: JSON tells numbers from strings, and CSV does not."""
+
+_PLAIN = Spelling(decimal_separator=".", thousands_separator="")
+_INTEGERS = {"tinyint", "smallint", "integer", "bigint", "hugeint"}
+_INTEGERS |= {f"u{name}" for name in _INTEGERS}
+
+
+@cache
+def inferred(holds: Holds, spelling: Spelling) -> tuple[Reading, ...]:
+    if holds == "numbers":
+        return (*inferred_numbers(_PLAIN), *declared_numbers("DOUBLE", _PLAIN, nearest=False))
+    if holds == "strings":
+        return tuple(inferred_times(spelling))
+    return (*inferred_numbers(spelling), _boolean("true|false"), *inferred_times(spelling))
+
+
+@cache
+def declared(type_: str, spelling: Spelling) -> tuple[Reading, ...]:
+    if is_number(type_):
+        return tuple(declared_numbers(type_, spelling))
+    if is_moment(type_):
+        return tuple(declared_times(type_, spelling))
+    if type_ == "BOOLEAN":
+        return (_boolean("true|false|t|f|yes|no|y|n|1|0"),)
+    target = duckdb.sqltype(type_)
+    if target.id in ("list", "array", "struct", "map"):
+        return (_nested_text(target),)
+    cuts = type_.startswith(("TIME", "INTERVAL")) and type_ != "TIME_NS"
+    exact = rf"NOT regexp_matches({TEXT}, '\.\d{{6}}\d*[1-9]') OR {PRINTS_BACK}" if cuts else "true"
+    return (Reading(type=type_, value=cast(type_), exact=exact),)
+
+
+def _boolean(words: str) -> Reading:
+    pattern = f"(?i:{words})"
+    return Reading(type="BOOLEAN", pattern=pattern, value=cast("BOOLEAN"), exact=matches(pattern))
+
+
+def conversion(source: str, target: str, *, nearest: bool = True) -> Reading:
+    """From values that have a type already, for which TEXT then stands."""
+    value, fits = _convert(TEXT, duckdb.sqltype(source), duckdb.sqltype(target), nearest)
+    return Reading(type=target, value=value, exact=fits)
+
+
+def _nested_text(target: DuckDBPyType) -> Reading:
+    """JSON, or DuckDB's own notation. Leaves stay text until each is checked."""
+    shape = _with_text_leaves(target)
+    parsed = (
+        f"CASE WHEN json_valid({TEXT}) THEN {cast(shape, f'{TEXT}::JSON')} ELSE {cast(shape)} END"
+    )
+    value, fits = (
+        f"list_transform([{parsed}], lambda whole: {each})[1]"
+        for each in _convert("whole", duckdb.sqltype(shape), target, nearest=True)
+    )
+    return Reading(type=str(target), value=value, exact=fits)
+
+
+def _with_text_leaves(type_: DuckDBPyType) -> str:
+    if type_.id in ("list", "array"):
+        return f"{_with_text_leaves(_parts(type_)[0])}[]"
+    if type_.id == "map":
+        return f"MAP(VARCHAR, {_with_text_leaves(_parts(type_)[1])})"
+    if type_.id == "struct":
+        fields = zip(_names(type_), map(_with_text_leaves, _parts(type_)), strict=True)
+        return f"STRUCT({', '.join(f'{identifier(name)} {shape}' for name, shape in fields)})"
+    return "JSON" if str(type_) == "JSON" else "VARCHAR"
+
+
+def _names(type_: DuckDBPyType) -> list[str]:
+    return [name for name, _ in type_.children]
+
+
+def _parts(type_: DuckDBPyType) -> list[DuckDBPyType]:
+    return [child for _, child in type_.children if isinstance(child, DuckDBPyType)]
+
+
+def _convert(
+    old: str, source: DuckDBPyType, target: DuckDBPyType, nearest: bool
+) -> tuple[str, str]:
+    """SQL for the new value, and for whether it is exact. Both take NULL."""
+    to = str(target)
+    if str(source) == to:
+        return old, "true"
+    if source.id in ("list", "array") and target.id in ("list", "array"):
+        item = f"item{len(str(source))}"  # A name of its own at each depth.
+        value, fits = _convert(item, _parts(source)[0], _parts(target)[0], nearest)
+        misfits = f"list_filter({old}, lambda {item}: ({fits}) IS NOT TRUE)"
+        items = f"list_transform({old}, lambda {item}: {value})"
+        return cast(to, items), f"coalesce(len({misfits}), 0) = 0"
+    if source.id == target.id == "map":
+        before, after = (
+            duckdb.list_type(
+                duckdb.struct_type(dict(zip(("key", "value"), _parts(t), strict=True)))
+            )
+            for t in (source, target)
+        )
+        value, fits = _convert(f"map_entries({old})", before, after, nearest)
+        return f"try(map_from_entries({value}))", fits
+    if source.id == target.id == "struct":
+        return _convert_fields(old, source, target, nearest)
+    if to == "JSON" and source.id != "varchar":
+        return f"to_json({old})", "true"
+    if source.id == "blob" and to == "VARCHAR":
+        value = f"try(decode({old}))"
+    elif to == "VARCHAR" or (target.id in _INTEGERS and source.id in (*_INTEGERS, "boolean")):
+        value = cast(to, old)
+    else:
+        return _convert_as_text(old, to, nearest)
+    return value, f"({old} IS NULL OR {value} IS NOT NULL)"
+
+
+def _convert_fields(
+    old: str, source: DuckDBPyType, target: DuckDBPyType, nearest: bool
+) -> tuple[str, str]:
+    known = dict(zip(map(str.lower, _names(source)), _parts(source), strict=True))
+    values, checks = [], []
+    for name, part in zip(_names(target), _parts(target), strict=True):
+        value, fits = "NULL", "true"
+        if name.lower() in known:
+            field = f"struct_extract({old}, {literal(name)})"
+            value, fits = _convert(field, known[name.lower()], part, nearest)
+        values.append(f"{literal(name)}: {value}")
+        checks.append(fits)
+    value = f"CASE WHEN {old} IS NOT NULL THEN {{{', '.join(values)}}}::{target} END"
+    return value, f"({' AND '.join(checks)})"
+
+
+def _convert_as_text(old: str, to: str, nearest: bool) -> tuple[str, str]:
+    """By way of text, so that one set of rules says what is exact."""
+    text = f"{old}::VARCHAR"
+    *_, reading = _plain_readings(to, nearest)
+    return reading.value_of(text), f"({old} IS NULL OR {reading.fits(text)})"
+
+
+def _plain_readings(type_: str, nearest: bool) -> Iterator[Reading]:
+    if is_number(type_):
+        return declared_numbers(type_, _PLAIN, nearest=nearest)
+    return (each for each in declared(type_, _PLAIN) if not each.notice and not each.doubt)

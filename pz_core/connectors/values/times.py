@@ -1,0 +1,149 @@
+"""The readings of dates, timestamps and times of day."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from pz_core.connectors.values.reading import (
+    PRINTS_BACK,
+    TEXT,
+    VALUE,
+    Doubt,
+    Reading,
+    Spelling,
+    cast,
+    matches,
+)
+from pz_core.sql import literal
+
+TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"
+_PLACES = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, TIMESTAMPTZ: 6, "TIMESTAMP_NS": 9}
+
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_OFFSET = r"(?:Z| UTC| ?[-+]\d\d(?::?\d\d)?)"
+_CLOCK = r",? \d{1,2}:\d\d(?::\d\d(?:\.\d{1,6})?)?(?: [AaPp][Mm])?"
+_CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_AT_MOST_12 = "(?:0?[1-9]|1[0-2])"
+_FORMAT_HINT = "set date_format or timestamp_format, as in '%d/%m/%Y' or '%m/%d/%Y %H:%M'"
+
+
+class _Written(NamedTuple):
+    """A way of writing a date. Full month names are taken wherever short ones are."""
+
+    pattern: str
+    format: str
+    doubt: Doubt | None = None
+
+
+def _ways_of_writing() -> Iterator[_Written]:
+    for mark in "/-.":
+        yield _Written(rf"\d{{4}}[{mark}]\d\d?[{mark}]\d\d?", f"%Y{mark}%m{mark}%d")
+    yield _Written(r"\d\d?\.\d\d?\.\d{4}", "%d.%m.%Y")  # No country puts the month first here.
+    for mark in "/-":
+        reason = "its dates could be day first or month first"
+        either = Doubt(pattern=f"(?:{_AT_MOST_12}{mark}){{2}}.*", reason=reason, hint=_FORMAT_HINT)
+        for order in (f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"):
+            yield _Written(rf"\d\d?{mark}\d\d?{mark}\d{{4}}", order, either)
+    for mark in " -":
+        yield _Written(rf"\d\d?{mark}[A-Za-z]{{3,9}}{mark}\d{{4}}", f"%d{mark}%b{mark}%Y")
+    for comma in (",", ""):
+        yield _Written(rf"[A-Za-z]{{3,9}} \d\d?{comma} \d{{4}}", f"%b %d{comma} %Y")
+
+
+def is_moment(type_: str) -> bool:
+    return type_ == "DATE" or type_ in _PLACES
+
+
+def inferred_times(spelling: Spelling) -> Iterator[Reading]:
+    yield from _as_told(None, spelling)
+    yield _iso_date()
+    yield _iso("TIMESTAMP", f"{_ISO_DATE}(?:{_iso_clock(6)})?")
+    yield _iso("TIMESTAMP_NS", f"{_ISO_DATE}(?:{_iso_clock(9)})?")
+    yield _with_offsets(TIMESTAMPTZ, f"{_ISO_DATE}{_iso_clock(6)}{_OFFSET}")
+    yield _iso("TIME", r"\d\d:\d\d:\d\d(?:\.\d{1,6})?")
+    if not (spelling.date_format or spelling.timestamp_format):
+        for written in _ways_of_writing():
+            yield _parsed("DATE", written, written.pattern)
+            yield _parsed("TIMESTAMP", written, f"{written.pattern}(?:{_CLOCK})?")
+        yield _two_digit_years("DATE")
+
+
+def declared_times(type_: str, spelling: Spelling) -> Iterator[Reading]:
+    yield from _as_told(type_, spelling)
+    if type_ == "DATE":
+        yield _iso_date()
+        midnight = r"(?:[T ]00:00(?::00(?:\.0+)?)?(?:Z|\+00(?::?00)?)?)?"
+        yield _or_as_duckdb_prints(_iso(type_, _ISO_DATE + midnight))
+    else:
+        clock = _iso_clock(_PLACES[type_])
+        yield _iso(type_, f"{_ISO_DATE}(?:{clock})?")
+        yield _or_as_duckdb_prints(_with_offsets(type_, f"{_ISO_DATE}(?:{clock}{_OFFSET}?)?"))
+    if not (spelling.date_format or spelling.timestamp_format):
+        for written in (*_ways_of_writing(), _Written(r"\d{8}", "%Y%m%d")):
+            yield _parsed(type_, written, f"{written.pattern}(?:{_CLOCK})?")
+        yield _two_digit_years(type_)
+
+
+def _iso_clock(places: int) -> str:
+    return rf"[T ]\d\d:\d\d(?::\d\d(?:\.\d{{0,{places}}}0*)?)?"
+
+
+def _iso_date() -> Reading:
+    exact = f"strlen({TEXT}) = 10 AND {PRINTS_BACK}"
+    return Reading(type="DATE", pattern=_ISO_DATE, value=cast("DATE"), exact=exact)
+
+
+def _iso(type_: str, pattern: str) -> Reading:
+    return Reading(type=type_, pattern=pattern, value=cast(type_), exact=matches(pattern))
+
+
+def _with_offsets(type_: str, pattern: str) -> Reading:
+    """A plain cast to TIMESTAMP would drop the offset, where this turns it into UTC."""
+    zoned = "TIMESTAMPTZ_NS" if type_ == "TIMESTAMP_NS" else "TIMESTAMPTZ"
+    moment = cast(zoned, rf"regexp_replace({TEXT}, ' ([-+]\d)', '\1')")
+    if type_ == "TIMESTAMP_NS":
+        moment += "::VARCHAR"
+    elif type_ != TIMESTAMPTZ:
+        moment += "::TIMESTAMP"
+    return replace(_iso(type_, pattern), value=cast(type_, moment))
+
+
+def _or_as_duckdb_prints(reading: Reading) -> Reading:
+    """Also takes infinity, and years that have other than four digits."""
+    pattern = rf"{reading.pattern}|-?infinity|\d{{5,}}-.*|.*\(BC\).*"
+    return replace(reading, pattern=pattern, exact=f"{reading.exact} OR {PRINTS_BACK}")
+
+
+def _parsed(type_: str, written: _Written, pattern: str) -> Reading:
+    dates = dict.fromkeys([written.format, written.format.replace("%b", "%B")])
+    formats = [*dates, *(f"{date} {clock}" for date in dates for clock in _CLOCK_FORMATS)]
+    text = rf"regexp_replace({TEXT}, ', (\d+:)', ' \1')"
+    moment = f"try_strptime({text}, {literal(formats)})"
+    return Reading(
+        type=type_,
+        pattern=pattern,
+        value=cast(type_, moment),
+        exact=f"{matches(pattern)} AND {VALUE} = {moment}",
+        doubt=written.doubt,
+        notice=f"dates written as {written.format}",
+    )
+
+
+def _two_digit_years(type_: str) -> Reading:
+    date = r"\d\d?/\d\d?/\d\d|\d\d[.-]\d\d[.-]\d\d|\d\d?-[A-Za-z]{3}-\d\d"
+    pattern = f"(?:{date})(?:{_CLOCK})?"
+    hint = "set date_format or timestamp_format, as in '%d/%m/%y', or declare it varchar"
+    doubt = Doubt(pattern=".*", reason="it may hold dates with no century", hint=hint)
+    return Reading(type=type_, pattern=pattern, value=TEXT, exact=matches(pattern), doubt=doubt)
+
+
+def _as_told(type_: str | None, spelling: Spelling) -> Iterator[Reading]:
+    for told, own in (spelling.date_format, "DATE"), (spelling.timestamp_format, "TIMESTAMP"):
+        if told is None:
+            continue
+        target = type_ or (TIMESTAMPTZ if "%z" in told else "TIMESTAMP" if "%M" in told else own)
+        moment = f"try_strptime({TEXT}, {literal(told)})"
+        # DuckDB's %Y would take 24 for the year 24.
+        pattern = r".*\d{4}.*" if "%Y" in told else r".*\d.*"
+        exact = f"{matches(pattern)} AND {VALUE} = {moment}"
+        yield Reading(type=target, pattern=pattern, value=cast(target, moment), exact=exact)

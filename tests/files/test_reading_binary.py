@@ -1,0 +1,112 @@
+"""Parquet files and workbooks."""
+
+import io
+import zipfile
+from datetime import date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from support.projects import place
+
+
+def parquet(**columns):
+    stream = io.BytesIO()
+    pq.write_table(pa.table(columns), stream)
+    return stream.getvalue()
+
+
+def workbook(formats=None, **sheets):
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cell, number_format in (formats or {}).items():
+            sheet[cell].number_format = number_format
+    book.save(stream)
+    return stream.getvalue()
+
+
+def test_parquet_files_join_by_name_and_widen(read):
+    files = {"k=1/a.parquet": parquet(a=[1], b=["x"]), "k=2/a.parquet": parquet(B=["y"], a=[2.5])}
+    found = read(files, "*/a.parquet")
+    assert found.types == {"a": "DOUBLE", "b": "VARCHAR", "k": "BIGINT"}
+    assert found.rows == [("1.0", "x", "1"), ("2.5", "y", "2")]
+
+
+def test_parquet_files_whose_types_would_lose_digits_are_refused(read):
+    files = {"a.parquet": parquet(n=[0.5]), "b.parquet": parquet(n=[9007199254740993])}
+    assert place(read.error(files, "*.parquet"))[:2] == ("PZ0364", "data/b.parquet")
+
+
+def test_a_declared_type_holds_for_parquet_too(read):
+    content = parquet(
+        n=[1.0, 2.6], at=[datetime.fromisoformat("2024-01-02 00:00")] * 2, l=[[1.0], [1.5]]
+    )
+    found = read(content, "t.parquet", columns={"N": "decimal(3,1)", "at": "date"})
+    assert found.rows[1] == ("2.6", "2024-01-02")
+    for columns in ({"n": "bigint"}, {"l": "int[]"}):
+        assert place(read.error(content, "t.parquet", columns=columns)) == (
+            "PZ0332",
+            "data/t.parquet",
+            2,
+        )
+
+
+def test_a_decimal_too_wide_for_duckdb_is_refused(read):
+    content = parquet(id=[1], wide=pa.array([Decimal("1" * 50)], pa.decimal256(60, 2)))
+    assert read.error(content, "t.parquet").code == "PZ0332"
+    assert read(content, "t.parquet", columns={"id": "int"}).rows == [("1",)]
+
+
+def test_cut_off_parquet_is_named(read):
+    files = {"a.parquet": parquet(n=[1]), "b.parquet": parquet(n=[2])[:-20]}
+    assert place(read.error(files, "*.parquet"))[:2] == ("PZ0363", "data/b.parquet")
+
+
+def test_a_sheet_is_read_whole(read):
+    rows = [["id", "remark"], [1, None], [], [2, 'late,\n"damaged"']]
+    found = read(workbook(s=rows), "t.xlsx")
+    assert found.rows == [("1", None), ("2", 'late,\n"damaged"')]
+
+
+def test_a_sheet_with_a_title_and_a_margin_keeps_its_cells(read):
+    rows = [
+        [None, "Stock"],
+        [],
+        [None, "zip", "day", "at", "kg", "ok"],
+        [None, 501, date(2024, 1, 2), datetime.fromisoformat("2024-01-02 09:30"), 1.234, True],
+    ]
+    found = read(workbook({"B4": "00000"}, notes=[["x"]], Stock=rows), "t.xlsx", sheet="stock")
+    assert list(found.types.values()) == ["VARCHAR", "DATE", "TIMESTAMP", "DOUBLE", "BOOLEAN"]
+    assert found.rows == [("00501", "2024-01-02", "2024-01-02 09:30:00", "1.234", "true")]
+
+
+def test_a_bad_cell_is_refused_with_its_row(read):
+    for cell, code in [("#DIV/0!", "PZ0363"), ("=1+1", "PZ0363"), (2.6, "PZ0332")]:
+        content = workbook(s=[["n", "t"], [1, "two\nlines"], [cell, "x"]])
+        assert place(read.error(content, "t.xlsx", columns={"n": "int"})) == (
+            code,
+            "data/t.xlsx",
+            3,
+        )
+    assert read(workbook(s=[["n", "t"], ["#N/A", "x"]]), "t.xlsx", null_values="#N/A").rows == [
+        (None, "x")
+    ]
+
+
+def test_a_wrong_sheet_a_cut_off_workbook_and_a_bomb_are_refused(read):
+    content = workbook(Stock=[["a"]])
+    assert read.error(content, "t.xlsx", sheet="Stok").hint == "did you mean 'Stock'?"
+    assert read.error(content[:-40], "t.xlsx").code == "PZ0363"
+    stream = io.BytesIO(content)
+    with (
+        zipfile.ZipFile(stream, "a", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("x", "w") as big,
+    ):
+        big.writelines([bytes(2**20)] * 300)
+    assert read.error(stream.getvalue(), "t.xlsx").code == "PZ0105"

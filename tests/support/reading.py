@@ -1,0 +1,38 @@
+"""Reads some files through a project, and returns what was staged."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Staged:
+    types: dict
+    rows: list
+    notices: str
+    warnings: tuple
+
+    def column(self, name):
+        return [row[list(self.types).index(name)] for row in self.rows]
+
+
+class Reader:
+    def __init__(self, project):
+        self.project = project
+
+    def prepare(self, content, path="t.csv", **options):
+        """`content` is one file's, or a map of several."""
+        for name, text in content.items() if isinstance(content, dict) else [(path, content)]:
+            self.project.write({f"data/{name}": text if isinstance(text, bytes) else text.encode()})
+        listed = "".join(f", {key}: {value!r}" for key, value in options.items())
+        return self.project.write(a=f"from {{{{ source('raw', 't', path: {path!r}{listed}) }}}}")
+
+    def __call__(self, content, path="t.csv", **options):
+        outcome = self.prepare(content, path, **options).run(["src_raw__t"])
+        node = outcome["src_raw__t"]
+        with self.project.staging(outcome) as db:
+            rows = db.execute("select columns(*)::varchar from staging.src_raw__t").fetchall()
+        return Staged(dict(node.columns), rows, "\n".join(node.notices), node.warnings)
+
+    def error(self, content, path="t.csv", **options):
+        error = self.prepare(content, path, **options).attempt().error
+        assert error.hint
+        return error
