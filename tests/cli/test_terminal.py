@@ -21,7 +21,7 @@ def test_a_signal_stops_a_write_and_leaves_the_old_output(make, tmp_path, stop):
     files = sidecar("a", materialization="view") | {"out/t/t.csv": "s\nold\n"}
     project = make(files, a=into("t", SLOW_TO_WRITE))
     with started([BIN / "pz", "run"], cwd=project.root, log=tmp_path / "log") as process:
-        wait_until(lambda: len(project.files()) == 2)
+        wait_until(lambda: any(".tmp/" in name for name in project.files()))
         process.send_signal(stop)
         assert process.wait(timeout=60) == 130
     assert (project.files(), project.text("out/t/t.csv")) == (["out/t/t.csv"], "s\nold\n")

@@ -32,6 +32,7 @@ SAVED = {
     "blank rows": (CLEAN.replace("\nB2", "\n,,\n\n  \nB2") + ",,\n", "2 blank rows"),
     "header again": (CLEAN.replace("\nB2", "\nsku,qty,town\nB2"), "1 repeated header"),
     "padded header": (CLEAN.replace("sku,qty", " sku , qty"), ""),
+    "spaces": (CLEAN.replace(",", ", "), "space after"),
     "trailing separator": (CLEAN.replace("\n", ",\n"), ""),
     "gzip": (gzip.compress(CLEAN.encode("cp1252")), "windows-1252"),
     "zstd": (zstd.compress(CLEAN.encode()), ""),

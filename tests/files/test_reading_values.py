@@ -152,6 +152,9 @@ def test_a_misfit_is_found_far_down_in_the_second_file_past_a_quoted_line_break(
         ("bigint", "1e3", "1000"),
         ("decimal(9,2)", "1.500000", "1.50"),
         ("decimal(9,2)", "1.299,5", "1299.50"),
+        ("decimal(9,2)", "(1,299.50)", "-1299.50"),
+        ("double", "7.75-", "-7.75"),
+        ("bigint", "\u22127", "-7"),
         ("varchar", " 1.50", " 1.50"),
         ("struct(a int, b date[])", "{'a': 1, 'b': [2024-01-02]}", "{'a': 1, 'b': [2024-01-02]}"),
         ("map(int, double)", "{1=2.5}", "{1=2.5}"),
@@ -160,3 +163,8 @@ def test_a_misfit_is_found_far_down_in_the_second_file_past_a_quoted_line_break(
 )
 def test_a_declared_type_takes_what_it_can_hold(read, type_, text, expected):
     assert read(one_column([text]), columns={"v": type_}).rows == [(expected,)]
+
+
+def test_a_stray_value_that_makes_a_column_text_is_named(read):
+    found = read("id,zip\n1,00501\n2,12345\nTotal,90210\n")
+    assert found.notices == "read 'id' as text, since it holds 'Total'"

@@ -9,7 +9,7 @@ import pytest
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.local_store import LocalStore
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.delivery import sample_key, written_pattern
+from pz_core.connectors.files.writing.naming import sample_key, written_pattern
 from pz_core.connectors.stage import Cancelled, Stage
 from support.projects import BIN, DB, Project, into, sidecar
 

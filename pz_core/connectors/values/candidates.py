@@ -7,7 +7,7 @@ from typing import Literal
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
-from pz_core.connectors.values.numbers import declared_numbers, inferred_numbers, is_number
+from pz_core.connectors.values.numbers import PLAIN, declared_numbers, inferred_numbers, is_number
 from pz_core.connectors.values.reading import (
     PRINTS_BACK,
     TEXT,
@@ -22,7 +22,6 @@ from pz_core.sql import identifier, literal
 Holds = Literal["anything", "numbers", "strings"]
 """What a format says of its text: JSON tells numbers from strings, and CSV does not."""
 
-_PLAIN = Spelling(decimal_separator=".", thousands_separator="")
 _INTEGERS = {"tinyint", "smallint", "integer", "bigint", "hugeint"}
 _INTEGERS |= {f"u{name}" for name in _INTEGERS}
 
@@ -30,7 +29,7 @@ _INTEGERS |= {f"u{name}" for name in _INTEGERS}
 @cache
 def inferred(holds: Holds, spelling: Spelling) -> tuple[Reading, ...]:
     if holds == "numbers":
-        return (*inferred_numbers(_PLAIN), *declared_numbers("DOUBLE", _PLAIN, nearest=False))
+        return (*inferred_numbers(PLAIN), *declared_numbers("DOUBLE", PLAIN, nearest=False))
     if holds == "strings":
         return tuple(inferred_times(spelling))
     return (*inferred_numbers(spelling), _boolean("true|false"), *inferred_times(spelling))
@@ -155,5 +154,5 @@ def _convert_as_text(old: str, to: str, nearest: bool) -> tuple[str, str]:
 
 def _plain_readings(type_: str, nearest: bool) -> Iterator[Reading]:
     if is_number(type_):
-        return declared_numbers(type_, _PLAIN, nearest=nearest)
-    return (each for each in declared(type_, _PLAIN) if not each.notice and not each.doubt)
+        return declared_numbers(type_, PLAIN, nearest=nearest)
+    return (each for each in declared(type_, PLAIN) if not each.notice and not each.doubt)

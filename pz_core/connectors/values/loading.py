@@ -16,9 +16,9 @@ from pz_core.connectors.stage import Stage
 from pz_core.connectors.values import candidates
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.choosing import SAMPLE_ROWS, Ambiguous, Misfit, Values
-from pz_core.connectors.values.numbers import UNSIZED_DECIMAL, is_number
+from pz_core.connectors.values.numbers import UNSIZED_DECIMAL
 from pz_core.connectors.values.reading import Reading, Spelling, all_match
-from pz_core.connectors.values.times import is_moment
+from pz_core.connectors.values.wording import explain_text, remedy, shown
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier
 
@@ -28,7 +28,6 @@ PEEKED_ROWS = 20_000
 """How much is read when only the columns are wanted."""
 
 _MISFIT = "pz: a value does not fit"
-_NULL_MARKERS = {"na", "n/a", "#n/a", "null", "none", "nil", "-", "--", "?", "\\n"}
 
 Place = tuple[str | None, int | None]
 
@@ -150,7 +149,7 @@ class _Load:
         sample = set(filter(None, map(str.strip, written)))
         reading = next((each for each in readings if each.may_fit(sample)), None)
         if reading is None and column.wanted is None:
-            self._warn_of_null_markers(column, readings, sample)
+            explain_text(column.name, readings, sample, self.stage)
             return _Choice(name, None)
         if reading is None or reading.type == UNSIZED_DECIMAL or not (sample or column.wanted):
             return None
@@ -205,35 +204,21 @@ class _Load:
             case None if column.wanted:
                 return _Choice(text, readings[0])
             case Ambiguous(value, doubt):
-                message = f"'{column.name}' is ambiguous: {doubt.reason}, as in {_shown(value)}"
+                message = f"'{column.name}' is ambiguous: {doubt.reason}, as in {shown(value)}"
                 if column.wanted:
                     raise self._refusal(Code.AMBIGUOUS, message, doubt.hint, column, value)
                 self.stage.warn(Code.AMBIGUOUS, f"{message}. It is read as text", doubt.hint)
             case Misfit(value) if column.wanted:
                 message = (
-                    f"{_shown(value)} in the column '{column.name}' is no exact {column.wanted}"
+                    f"{shown(value)} in the column '{column.name}' is no exact {column.wanted}"
                 )
-                raise self._refusal(Code.INEXACT, message, _remedy(column, value), column, value)
-            case Misfit(value) if value.lower() in _NULL_MARKERS:
+                hint = remedy(column.wanted, value, takes_options=column.holds == "anything")
+                raise self._refusal(Code.INEXACT, message, hint, column, value)
+            case Misfit(value):
                 first = f"SELECT {text} FROM {table} WHERE {text} IS NOT NULL LIMIT {SAMPLE_ROWS}"
                 sample = {cell for (cell,) in self.stage.db.execute(first).fetchall()}
-                self._warn_of_null_markers(column, readings, sample | {value})
+                explain_text(column.name, readings, sample | {value}, self.stage)
         return unchanged
-
-    def _warn_of_null_markers(
-        self, column: RawColumn, readings: Sequence[Reading], sample: set[str]
-    ) -> None:
-        markers = {text for text in sample if text.lower() in _NULL_MARKERS}
-        rest = sample - markers
-        if (
-            column.holds == "anything"
-            and markers
-            and rest
-            and any(r.may_fit(rest) for r in readings)
-        ):
-            message = f"'{column.name}' is read as text, since it holds {_shown(min(markers))}"
-            hint = f"if that means no value, set null_values: {sorted(markers)}"
-            self.stage.warn(Code.AMBIGUOUS, message, hint)
 
     def _refusal(
         self, code: Code, message: str, hint: str, column: RawColumn, value: str
@@ -248,23 +233,3 @@ def _text(column: RawColumn, *, padded: bool) -> str:
     if column.type != "VARCHAR" or (column.wanted or "").startswith(("BLOB", "ENUM")):
         return name
     return f"nullif({f'trim({name})' if padded else name}, '')"
-
-
-def _shown(text: str) -> str:
-    return repr(text if len(text) <= 80 else text[:80] + "…")
-
-
-def _remedy(column: RawColumn, text: str) -> str:
-    wanted, otherwise = column.wanted or "", "declare it varchar and convert it in SQL"
-    if column.holds != "anything":
-        return f"declare a type that holds it, or {otherwise}"
-    if text.lower() in _NULL_MARKERS:
-        return f"if that means no value, set null_values: [{text!r}]"
-    if is_number(wanted) and all_match(r"[-+]?[\d.]+([eE][-+]?\d+)?", [text]):
-        return "in `columns`, declare a type that holds it, such as decimal or double"
-    if is_number(wanted):
-        return f"set decimal_separator, thousands_separator or null_values, or {otherwise}"
-    if is_moment(wanted):
-        formats = "set date_format or timestamp_format"
-        return f"declare it timestamp or timestamp_ns to keep a time, {formats}, or {otherwise}"
-    return f"in `columns`, {otherwise}"

@@ -19,6 +19,8 @@ from pz_core.sql import literal
 UNSIZED_DECIMAL = "DECIMAL"
 """A decimal whose scale is still to be taken from the data."""
 
+PLAIN = Spelling(decimal_separator=".", thousands_separator="")
+
 # Without a point or a sign, 12E3 is more often a code than a number.
 _SCIENTIFIC = r"-?\d(?:\.\d+[eE][-+]?|[eE][-+])\d{1,3}"
 _NOT_FINITE = "nan|NaN|-?inf|-?Infinity"
@@ -28,7 +30,7 @@ _SEPARATOR_HINT = "set decimal_separator to '.' or ',', and thousands_separator 
 
 def is_number(type_: str) -> bool:
     return (
-        re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DOUBLE|FLOAT|DECIMAL.*", type_)
+        re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DOUBLE|FLOAT|DECIMAL[(\d,)]*", type_)
         is not None
     )
 
@@ -151,7 +153,27 @@ def declared_numbers(type_: str, spelling: Spelling, *, nearest: bool = True) ->
         if separators.doubt:
             # Whole numbers mean the same either way.
             yield _Separators(".", "").reading(type_, r"[-+]?\d+", exact.replace(text, TEXT))
-        yield separators.reading(type_, pattern, exact)
+        reading = separators.reading(type_, pattern, exact)
+        yield reading
+        if spelling != PLAIN:
+            yield _with_accounting_signs(reading)
+
+
+def _with_accounting_signs(reading: Reading) -> Reading:
+    """Takes (5), 5- and a typographic minus for -5."""
+    negative = "^(?:\\((.*)\\)|(.*)-|\u2212(.*))$"
+    text = rf"regexp_replace({TEXT}, {literal(negative)}, '-\1\2\3')"
+
+    def signed(pattern: str) -> str:
+        return f"[(\u2212]?(?:{pattern})[)-]?"
+
+    return replace(
+        reading,
+        pattern=signed(reading.pattern),
+        value=reading.value.replace(TEXT, text),
+        exact=reading.exact.replace(TEXT, text),
+        doubt=reading.doubt and replace(reading.doubt, pattern=signed(reading.doubt.pattern)),
+    )
 
 
 def _double_prints_back(text: str) -> str:

@@ -110,7 +110,7 @@ def _load(tables: Sequence[Table], job: Job) -> None:
     alike: dict[object, list[Table]] = {}
     for table in tables:
         skipped = None if table.repaired else table.lines_above
-        key = (table.layout.delimiter, table.header, table.names, skipped)
+        key = (table.layout.delimiter, table.layout.spaced, table.header, table.names, skipped)
         alike.setdefault(key, []).append(table)
     groups = [(group, _columns(group, job)) for group in alike.values()]
     names = joined_names([(group[0].file, list(own)) for group, own in groups], job)
@@ -133,6 +133,11 @@ def _load(tables: Sequence[Table], job: Job) -> None:
 
 def _columns(group: Sequence[Table], job: Job) -> dict[str, str]:
     own = {name: f"c{index}" for index, name in enumerate(group[0].names)}
+    if group[0].layout.spaced and not job.ours:
+        job.stage.notify("dropped the space after each separator")
+        own |= {
+            n: f"nullif(regexp_replace({c}, '^ ', ''), '')" for n, c in own.items() if c != "c0"
+        }
     if markers := job.options.null_values:
         own = {name: f"if(trim({c}) IN {literal(markers)}, NULL, {c})" for name, c in own.items()}
     return own | hive_columns([table.file for table in group], group[0].names)
@@ -208,6 +213,9 @@ def _drop_unnamed_empty_columns(tables: Sequence[Table], names: list[str], job: 
     headed = {(t.header, t.names) for t in tables if t.header}
     unnamed = {n for cells, own in headed for c, n in zip(cells, own, strict=True) if not c.strip()}
     relation, db = job.stage.relation, job.stage.db
-    for name in map(identifier, unnamed if len(unnamed) < len(names) else ()):
-        if not db.execute(f"FROM {relation} WHERE {name}::VARCHAR <> '' LIMIT 1").fetchall():
-            db.execute(f"ALTER TABLE {relation} DROP COLUMN {name}")
+    for name in sorted(unnamed) if len(unnamed) < len(names) else ():
+        column = identifier(name)
+        if db.execute(f"FROM {relation} WHERE {column}::VARCHAR <> '' LIMIT 1").fetchall():
+            job.stage.notify(f"{name} has no name; if the header is further down, set skip_lines")
+        else:
+            db.execute(f"ALTER TABLE {relation} DROP COLUMN {column}")

@@ -22,6 +22,8 @@ class Layout:
     """The header, or without one the first row."""
     agreement: float
     """The share of the records from there on that are as wide as it is."""
+    spaced: bool = False
+    """A space follows every separator, and is part of it."""
 
 
 def find_layout(file: LocalFile, options: FileReadOptions) -> Layout:
@@ -87,7 +89,12 @@ def _layout(delimiter: str, head: Sequence[Record], seeks_header: bool) -> Layou
     if len(first.cells) < 2:
         return None
     agreeing = sum(len(record.cells) == len(first.cells) for record in records[start:])
-    return Layout(delimiter=delimiter, first=first, agreement=agreeing / len(records[start:]))
+    return Layout(
+        delimiter=delimiter,
+        first=first,
+        agreement=agreeing / len(records[start:]),
+        spaced=all(r.text.count(f"{delimiter} ") >= len(r.cells) - 1 for r in records[start:]),
+    )
 
 
 def _after_titles(records: Sequence[Record]) -> int:
