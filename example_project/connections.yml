@@ -15,6 +15,8 @@ shop:
           ordered_at: timestamp
     customers:
       description: Everyone with an account.
+    tickets:
+      description: The help desk adds a row whenever a ticket changes.
 
 lake:
   connector: localfiles
@@ -27,3 +29,7 @@ lake:
 reports:
   connector: localfiles
   root: out/reports
+
+warehouse:
+  connector: duckdb
+  path: out/warehouse.duckdb

@@ -2,15 +2,25 @@
 
 from pz_core.compiler.compile import compile_project
 from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.connectors.bounds import Bounds
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
 from pz_core.connectors.protocol import Abilities, Connector, Read, Write
 from pz_core.connectors.stage import Stage
-from pz_core.engine.events import Event, NodeFinished, NodeStarted, RunFinished, RunStarted, Sample
+from pz_core.engine.events import (
+    Event,
+    NodeFinished,
+    NodeStarted,
+    NodeWaiting,
+    RunFinished,
+    RunStarted,
+    Sample,
+)
 from pz_core.engine.runner import Run, run
 from pz_core.errors import ConnectorError, Problem, ProjectError, PzError
 
 __all__ = [
     "Abilities",
+    "Bounds",
     "CheckNode",
     "ConnectionOptions",
     "Connector",
@@ -20,6 +30,7 @@ __all__ = [
     "Node",
     "NodeFinished",
     "NodeStarted",
+    "NodeWaiting",
     "PipelineNode",
     "Problem",
     "ProjectError",

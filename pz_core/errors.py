@@ -34,26 +34,39 @@ class Code(StrEnum):
     MERGE_NEEDS_KEYS = "PZ0209"
     EMPTY_SELECTION = "PZ0210"
     KEYS_NEED_MERGE = "PZ0211"
+    BAD_WINDOW = "PZ0213"
+    INCREMENTAL_APPEND = "PZ0214"
     SEVERAL_FLOWS = "PZ0215"
     SEVERAL_SELECTIONS = "PZ0216"
     UNUSED_PIPELINE = "PZ0223"
+    BAD_WATERMARK = "PZ0224"
+    INCREMENTAL_TWICE = "PZ0225"
+    INCREMENTAL_JOIN = "PZ0226"
     SHADOWED_SOURCE = "PZ0230"
     ASSET_KEY_CLASH = "PZ0240"
     GRAPH_CHANGED = "PZ0241"
     BAD_SENSOR = "PZ0250"
     REPEATED_APPEND = "PZ0251"
+    BAD_PARTITIONS = "PZ0260"
 
     BAD_OPTION = "PZ0301"
     UNKNOWN_CONNECTOR = "PZ0305"
     MISSING_EXTRA = "PZ0306"
+    UNREACHABLE = "PZ0310"
+    ACCESS_DENIED = "PZ0311"
     NOT_FOUND = "PZ0312"
+    REFUSED = "PZ0313"
     UNSUPPORTED_STRATEGY = "PZ0324"
     MISSING_COLUMN = "PZ0330"
     SOURCE_DRIFT = "PZ0331"
     INEXACT = "PZ0332"
     AMBIGUOUS = "PZ0333"
+    SCHEMA_CHANGED = "PZ0334"
+    INCREMENTAL_REPLACE = "PZ0335"
     OPTIONS_TWICE = "PZ0341"
     BAD_ENTITY_NAME = "PZ0344"
+    CEILING_ALONE = "PZ0351"
+    BAD_CURSOR = "PZ0352"
     UNKNOWN_FORMAT = "PZ0361"
     FOREIGN_FORMAT_OPTION = "PZ0362"
     DAMAGED_FILE = "PZ0363"
@@ -67,6 +80,10 @@ class Code(StrEnum):
 
     NODE_FAILED = "PZ0501"
     CHECK_FAILED = "PZ0510"
+    NULL_KEY = "PZ0521"
+    DUPLICATE_KEY = "PZ0522"
+    OUTSIDE_WINDOW = "PZ0523"
+    BAD_STATE = "PZ0530"
     FATAL = "PZ0590"
 
 
@@ -134,6 +151,10 @@ class ConnectorError(PzError):
         super().__init__(Problem(code=code, message=message, hint=hint, file=file, line=line))
         self.args = (code, message, hint)
         self.transient = transient
+
+
+def bad_argument(message: str, hint: str) -> ProjectError:
+    return ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

@@ -2,9 +2,11 @@
 
 import json
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
@@ -51,6 +53,11 @@ def literal(value: object) -> str:
             return "{" + ", ".join(fields) + "}"
         case _:
             return "'" + str(value).replace("'", "''") + "'"
+
+
+def glob_literal(paths: Iterable[Path]) -> str:
+    """For a reader of files, which takes every path for a glob."""
+    return literal([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
 
 
 def connect(**settings: str | int | bool) -> Database:

@@ -28,6 +28,8 @@ def pz_assets(
     # Generated input and output names: those that Dagster derives from keys can collide, and
     # cannot be `config` or `class`.
     outputs = {f"out_{index}": spec for index, spec in enumerate(specs)}
+    if any(spec.partitions_def for spec in specs):
+        options.setdefault("backfill_policy", dg.BackfillPolicy.single_run())
     return dg.multi_asset(
         name=name or mapping.qualified(f"pz_{mapping.graph.name}"),
         ins={

@@ -31,6 +31,8 @@ def materialization_metadata(
     }
     if result.destination:
         metadata["dagster/uri"] = result.destination
+    if result.ranges:
+        metadata["range"] = "; ".join(result.ranges)
     if lineage:
         metadata["dagster/column_lineage"] = lineage
     if notes := [*result.notices, *(warning.message for warning in result.warnings)]:

@@ -9,7 +9,7 @@ import dagster as dg
 
 from pz_core import Problem, ProjectError, SinkNode, compile_project
 from pz_core.engine.connections import Connections
-from pz_core.errors import Code, suggest
+from pz_core.errors import Code, bad_argument, suggest
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.schedules import build_schedules
 from pz_dagster.sensors import build_sensors
@@ -34,7 +34,7 @@ class PzProject:
         for warning in graph.warnings:
             dg.get_dagster_logger("pz").warning(warning.render("warning"))
         if preview_rows < 0:
-            raise _bad_argument("preview_rows is negative", "pass 0 to turn previews off")
+            raise bad_argument("preview_rows is negative", "pass 0 to turn previews off")
         self._preview_rows = preview_rows
         self._mapping = AssetMapping(
             graph, translator or PzTranslator(), _prefix_parts(key_prefix), select, exclude
@@ -67,12 +67,8 @@ def _prefix_parts(key_prefix: str | Sequence[str]) -> list[str]:
     parts = list(filter(None, key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix))
     for part in parts:
         if not re.fullmatch("[A-Za-z0-9_.-]+", part):
-            raise _bad_argument(f"'{part}' cannot be a key_prefix", "use letters, digits, _ . -")
+            raise bad_argument(f"'{part}' cannot be a key_prefix", "use letters, digits, _ . -")
     return parts
-
-
-def _bad_argument(message: str, hint: str) -> ProjectError:
-    return ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
 
 
 def _require(name: str, known: Mapping[str, object], noun: str) -> None:

@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr
 
 from pz_core import PzError, Run, run
 from pz_core.compiler.compile import recompile
+from pz_dagster.partitions import requested_span
 from pz_dagster.project import PzProject
 from pz_dagster.results import Result, StepReport
 
@@ -18,6 +19,9 @@ class PzConfig(dg.Config):
 
     vars: dict[str, Any] = Field(
         default={}, description="Override project vars. They may change SQL, but not the graph."
+    )
+    full_refresh: bool = Field(
+        default=False, description="Load incremental sources from their start, and move on anew."
     )
 
 
@@ -35,9 +39,13 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         try:
             graph = recompile(mapping.graph, vars=config.vars) if config.vars else mapping.graph
             report = StepReport(mapping, graph, selected, context)
+            partitioned = any(graph.nodes[name].partitioning for name in selected)
             started = run(
                 graph,
                 selected,
+                full_refresh=config.full_refresh,
+                partition=requested_span(context) if partitioned else None,
+                retry_of=_first_attempt(context),
                 preview_rows=project._preview_rows,
                 run_id=context.run.run_id,
                 started_at=_start_of_run(context),
@@ -60,3 +68,11 @@ def _start_of_run(context: dg.AssetExecutionContext) -> datetime | None:
     record = context.instance.get_run_record_by_id(context.run.run_id)
     started = record.start_time if record else None
     return None if started is None else datetime.fromtimestamp(started, UTC)
+
+
+def _first_attempt(context: dg.AssetExecutionContext) -> str | None:
+    """The run that this one retries. Someone who re-executes all steps does mean to write again."""
+    tags, dagster_run = context.run.tags, context.run
+    if "dagster/retry_number" in tags or tags.get("dagster/is_resume_retry") == "true":
+        return dagster_run.root_run_id
+    return dagster_run.run_id if context.retry_number else None

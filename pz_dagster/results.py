@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from pz_core import CheckNode, Event, Graph, NodeFinished, RunFinished
+from pz_core import CheckNode, Event, Graph, NodeFinished, NodeWaiting, RunFinished
 from pz_core.sql import Column
 from pz_dagster import markdown
 from pz_dagster.lineage import column_lineage
@@ -30,6 +30,8 @@ class StepReport:
     def results_of(self, event: Event) -> Iterator[Result]:
         if isinstance(event, RunFinished):
             self._raise_if_failed(event)
+        if isinstance(event, NodeWaiting):
+            self.context.log.info(f"Waiting for another run that is writing {event.name}.")
         if not isinstance(event, NodeFinished) or event.status == "skipped":
             return
         for warning in event.warnings:
@@ -95,7 +97,7 @@ class StepReport:
         if finished.status == "cancelled":
             paragraphs.append("The run was cancelled.")
         if paragraphs:
-            # A retry would repeat the whole step, and append sinks would write twice.
+            # The engine has already tried again whatever was worth it.
             raise dg.Failure("\n\n".join(paragraphs), allow_retries=False)
 
     def _label(self, name: str) -> str:

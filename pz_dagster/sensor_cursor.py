@@ -17,6 +17,7 @@ class Request(BaseModel):
     sources: list[str]
     left_out: list[str] = []
     """Sinks that an earlier attempt committed."""
+    partition: str | None = None
     attempt: int = 1
     gave_up: bool = False
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import dagster as dg
 from pydantic import ValidationError
 
-from pz_core import Problem, ProjectError, SinkNode, SourceNode
+from pz_core import Node, Problem, ProjectError, SinkNode, SourceNode
 from pz_core.compiler.triggers import downstream_of, watched_sources
 from pz_core.connectors.protocol import ABSENT
 from pz_core.engine.watching import fingerprints
@@ -14,6 +15,7 @@ from pz_core.errors import Code
 from pz_core.project.triggers import Sensor
 from pz_dagster import markdown
 from pz_dagster.mapping import AssetMapping
+from pz_dagster.partitions import latest_complete_key
 from pz_dagster.sensor_cursor import Cursor, Request, Watched
 
 MAX_ATTEMPTS = 3
@@ -145,7 +147,12 @@ class _Tick:
             f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
             f"{MAX_ATTEMPTS}, without the sinks that committed: {', '.join(left_out) or 'none'}."
         )
-        return Request(sources=last.sources, left_out=left_out, attempt=last.attempt + 1)
+        return Request(
+            sources=last.sources,
+            left_out=left_out,
+            attempt=last.attempt + 1,
+            partition=last.partition,
+        )
 
     def _committed_sinks(self, runs: Sequence[dg.DagsterRun]) -> list[str]:
         materialized = {
@@ -178,8 +185,18 @@ class _Tick:
         if not self.mapping.asset_keys(nodes):  # The project has changed since the request.
             self.cursor.last = None
             return None
+        loaded = self.mapping.graph.all(Node, nodes & self.mapping.specs.keys())
+        if partitioning := next((node.partitioning for node in loaded if node.partitioning), None):
+            request.partition = request.partition or latest_complete_key(
+                partitioning, datetime.now(UTC)
+            )
+            if request.partition is None:
+                self._remarks.append("No window is complete yet.")
+                self.cursor.last = None
+                return None
         return dg.RunRequest(
             run_key=self.cursor.run_key,
+            partition_key=request.partition if partitioning else None,
             asset_selection=self.mapping.asset_keys(nodes),
             asset_check_keys=self.mapping.check_keys(nodes),
             tags={

@@ -8,6 +8,7 @@ import dagster as dg
 from pz_core import Node, PipelineNode, SinkNode, SourceNode
 from pz_core.connectors.registry import connector_named
 from pz_dagster import markdown
+from pz_dagster.partitions import partitions_of
 
 
 class PzTranslator:
@@ -45,6 +46,7 @@ class PzTranslator:
             group_name=node.group,
             tags={_plain(tag)[:63] or "_": "" for tag in node.tags},
             owners=node.owners,
+            partitions_def=partitions_of(node.partitioning),
             code_version=hashlib.sha256(code.encode()).hexdigest()[:12],
         )
 

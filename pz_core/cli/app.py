@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pz_core.cli import inspecting, running, scaffold
+from pz_core.cli import inspecting, running, scaffold, schema, state
 from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
 
@@ -51,6 +51,9 @@ for _command in (
     inspecting.clean,
     running.run_,
     running.test,
+    running.retry_,
     running.preview_,
+    state.state,
+    schema.schema,
 ):
     main.add_command(_command)

@@ -80,7 +80,7 @@ def _census(graph: Graph) -> str:
 def _how(node: Node) -> str:
     match node:
         case SourceNode():
-            return f"{node.connector}, in full"
+            return f"{node.connector}, {_extent(node)}"
         case PipelineNode():
             return node.materialization
         case CheckNode():
@@ -88,3 +88,11 @@ def _how(node: Node) -> str:
         case SinkNode():
             return f"{node.connector}, {node.options.strategy}"
     raise TypeError(node)
+
+
+def _extent(source: SourceNode) -> str:
+    if source.cursor and source.narrowed:
+        return f"new rows by {source.cursor}"
+    if source.cursor:
+        return f"in full, since not every reader is bounded by {source.cursor}"
+    return f"windows of {source.options.window_column}" if source.partitioning else "in full"

@@ -18,7 +18,14 @@ from pz_core.cli.output import (
     styled_problem,
     wants_json,
 )
-from pz_core.engine.events import Event, NodeFinished, NodeStarted, RunFinished, RunStarted
+from pz_core.engine.events import (
+    Event,
+    NodeFinished,
+    NodeStarted,
+    NodeWaiting,
+    RunFinished,
+    RunStarted,
+)
 
 Reporter = Callable[[Event], None]
 
@@ -82,6 +89,8 @@ def _live_reporter() -> Iterator[Reporter]:
 def _describe(event: Event) -> str | None:
     if isinstance(event, NodeFinished):
         return "\n".join([_headline(event), *(indent(text, "  ") for text in _details(event))])
+    if isinstance(event, NodeWaiting):
+        return waiting_line(event.name)
     if isinstance(event, RunFinished):
         counts = Counter(node.status for node in event.nodes)
         return (
@@ -89,6 +98,10 @@ def _describe(event: Event) -> str | None:
             f"{counts['skipped']} skipped" + " (cancelled)" * (event.status == "cancelled")
         )
     return None
+
+
+def waiting_line(sink: str) -> str:
+    return f"{click.style('wait', fg='yellow')} {sink} (another run is writing it)"
 
 
 def _headline(node: NodeFinished) -> str:
@@ -106,6 +119,7 @@ def _headline(node: NodeFinished) -> str:
 
 
 def _details(node: NodeFinished) -> Iterator[str]:
+    yield from (click.style(printable(each), dim=True) for each in node.ranges)
     yield from (f"note: {printable(notice)}" for notice in node.notices)
     yield from (styled_problem(warning, "warning", "yellow") for warning in node.warnings)
     if node.error:

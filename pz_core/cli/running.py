@@ -3,10 +3,12 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import click
 
-from pz_core.cli.options import log_format, with_graph, with_selection
+from pz_core.cli.options import log_format, project_dir, with_graph, with_selection
 from pz_core.cli.output import (
     EXIT_INTERRUPTED,
     EXIT_NODE_FAILED,
@@ -14,46 +16,89 @@ from pz_core.cli.output import (
     sample_table,
     show_errors,
     show_warnings,
+    wants_json,
 )
 from pz_core.cli.progress import reporter
 from pz_core.compiler.graph import Graph
 from pz_core.compiler.selection import checks_of, require_one_flow
 from pz_core.engine.events import NodeFinished, RunFinished
 from pz_core.engine.preview import preview
+from pz_core.engine.repeating import retry, still_behind
 from pz_core.engine.runner import Run, run
+from pz_core.errors import Code, Problem
 
 fail_fast = click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
+
+
+partition = click.option(
+    "--partition", metavar="WINDOW", help="2026-01-03, or a range 2026-01-01..2026-01-31."
+)
+full_refresh = click.option("--full-refresh", is_flag=True, help="Ignore the stored positions.")
 
 
 @click.command("run")
 @with_graph
 @with_selection
 @fail_fast
+@full_refresh
+@partition
+@click.option("--until-caught-up", is_flag=True, help="Repeat while a max_window leaves rows.")
+@click.option("--max-runs", type=click.IntRange(min=1), default=100, help="For --until-caught-up.")
 @log_format
-def run_(graph: Graph, selected: set[str], bare: bool, fail_fast: bool) -> None:
+def run_(
+    graph: Graph,
+    selected: set[str],
+    bare: bool,
+    until_caught_up: bool,
+    max_runs: int,
+    **options: Any,
+) -> None:
     """Run the named nodes with their ancestors and descendants, or a selection."""
     if bare:
         require_one_flow(graph)
-    _follow(run(graph, selected, fail_fast=fail_fast))
+    finished = follow(run(graph, selected, **options))
+    for number in range(1, max_runs + 1) if until_caught_up else ():
+        if not (behind := still_behind(graph, finished, selected)):
+            break
+        if number == max_runs:
+            message = f"not caught up after {counted(max_runs, 'run')}"
+            show_warnings([Problem(code=Code.BAD_WINDOW, message=message, hint="run it again")])
+        else:
+            finished = follow(run(graph, behind, fail_fast=options["fail_fast"]))
 
 
 @click.command()
 @with_graph
 @with_selection
 @fail_fast
+@full_refresh
+@partition
 @log_format
-def test(graph: Graph, selected: set[str], bare: bool, fail_fast: bool) -> None:
+def test(graph: Graph, selected: set[str], bare: bool, **options: Any) -> None:
     """Run checks and what they need, and write no sink."""
-    _follow(run(graph, checks_of(graph, selected), fail_fast=fail_fast))
+    follow(run(graph, checks_of(graph, selected), **options))
+
+
+@click.command("retry")
+@project_dir
+@fail_fast
+@log_format
+def retry_(project_dir: Path, fail_fast: bool) -> None:
+    """Run what failed or was skipped in the last run."""
+    if started := retry(project_dir, fail_fast=fail_fast):
+        follow(started)
+    else:
+        click.echo("nothing to retry: the last run left nothing undone", err=wants_json())
 
 
 @click.command("preview")
 @with_graph
 @click.argument("node")
 @click.option("--limit", "-n", type=click.IntRange(min=1), default=10, help="How many rows.")
-def preview_(graph: Graph, node: str, limit: int) -> None:
+@partition
+def preview_(graph: Graph, node: str, limit: int, partition: str | None) -> None:
     """Print a node's first rows. Writes no sink and no state."""
-    shown, started = preview(graph, node, limit)
+    shown, started = preview(graph, node, limit, partition)
     with _cancelling_on_signals(started):
         results = {event.name: event for event in started if isinstance(event, NodeFinished)}
     show_warnings(warning for result in results.values() for warning in result.warnings)
@@ -67,7 +112,7 @@ def preview_(graph: Graph, node: str, limit: int) -> None:
     click.echo(f"{count} of {counted(result.rows, 'row')}", err=True)
 
 
-def _follow(started: Run) -> RunFinished:
+def follow(started: Run) -> RunFinished:
     """Show a run to its end, and exit unless it succeeded."""
     with _cancelling_on_signals(started), reporter() as report:
         for event in started:

@@ -13,12 +13,18 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 @click.command()
 @click.argument("name", type=click.Path(path_type=Path))
-def init(name: Path) -> None:
+@click.option(
+    "--template",
+    type=click.Choice(["starter", "daily"]),
+    default="starter",
+    help="daily is partitioned by day.",
+)
+def init(name: Path, template: str) -> None:
     """Start a small project in the folder NAME."""
     project_name = re.sub("[^A-Za-z0-9_]+", "_", name.resolve().name) or "project"
     files = {
         name / _real_name(file.relative_to(_TEMPLATES / layer)): file.read_text(encoding="utf-8")
-        for layer in ("common", "starter")
+        for layer in ("common", template)
         for file in sorted((_TEMPLATES / layer).rglob("*"))
         if file.is_file() and "__pycache__" not in file.parts
     }

@@ -123,5 +123,10 @@ def _custom_rule(check: checks.CustomSql, pipeline: str, queries: Queries) -> _R
         message = "a check cannot call source() or sink()"
         hint = "read the source in a pipeline, and ref() that"
         raise ProjectError(call.location.problem(Code.BAD_CHECK, message, hint))
+    for place in draft.calls.watermarks.values():
+        hint = "remove it: a check sees the rows that its pipeline loaded"
+        raise ProjectError(
+            place.problem(Code.BAD_WATERMARK, "a check cannot call watermark()", hint)
+        )
     query, refs = queries.finish(draft)
     return _Rule(check.name, "The query returns no rows.", query, refs)

@@ -10,7 +10,9 @@ from pz_core.compiler.body import split_leading_comment
 from pz_core.compiler.checks import check_nodes
 from pz_core.compiler.entities import Entities
 from pz_core.compiler.graph import Graph, Node, PipelineNode
+from pz_core.compiler.increments import with_increments
 from pz_core.compiler.ordering import order_nodes, with_extra_order
+from pz_core.compiler.partitioning import with_partitions
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.templates.values import Private, map_strings
@@ -73,8 +75,11 @@ def _compile(
     renderer = Renderer(project, variables, environment, run_values, problems)
     queries = Queries(project, renderer, problems)
     nodes = _nodes(project, queries, problems)
+    warnings: list[Problem] = []
     with collecting(problems):
         nodes = order_nodes(nodes, {name: d.calls.refs for name, d in queries.drafts.items()})
+        nodes = with_increments(nodes, queries.parser, problems, warnings)
+        nodes = with_partitions(nodes, problems)
     graph = Graph(
         nodes=nodes,
         warnings=(),
@@ -83,7 +88,6 @@ def _compile(
         secrets=frozenset(renderer.secrets),
         uses_run_values=renderer.uses_run_values,
     )
-    warnings: list[Problem] = []
     if not problems:  # In half a graph, a selector would miss nodes through no fault of its own.
         warnings += _unused_pipelines(project, queries, nodes)
         warnings += check_triggers(graph, problems)
@@ -147,12 +151,14 @@ def _nodes(project: Project, queries: Queries, problems: list[Problem]) -> dict[
 
 def _pipeline_node(pipeline: PipelineFile, queries: Queries) -> PipelineNode:
     query, upstream = queries.finish(queries.drafts[pipeline.name])
+    query, filters = queries.bind_watermarks(pipeline.name, query)
     sidecar, template = pipeline.sidecar, pipeline.template or ""
     comment, rest = split_leading_comment(template)
-    # A view would store a secret in the staging file, and cannot hold a PIVOT without IN.
+    # A view would store a secret, outlive its variables, or fail on a PIVOT without IN.
     is_view = (
         sidecar.materialization == "view"
         and query.shown == query.sql
+        and "getvariable(" not in query.sql
         and queries.parser.tree(query.sql) is not None
     )
     return PipelineNode(
@@ -167,6 +173,8 @@ def _pipeline_node(pipeline: PipelineFile, queries: Queries) -> PipelineNode:
         owners=sidecar.owners,
         group=sidecar.group,
         columns=(*sidecar.columns, *queries.inherited_redactions(pipeline.name)),
+        filters=filters,
+        partitioning=queries.partitioning(pipeline.name),
     )
 
 

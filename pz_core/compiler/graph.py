@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeVar
 
+from pz_core.compiler.cursors import CursorFilter
 from pz_core.compiler.query import Query
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.errors import Location, Problem
 from pz_core.project.loader import Project
+from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
 
 Kind = Literal["SourceLoad", "Pipeline", "Check", "SinkWrite"]
@@ -31,6 +33,7 @@ class Node:
     """The blocking checks that must pass first."""
     after: tuple[str, ...] = ()
     """Nodes that come first, but only if they run anyway."""
+    partitioning: Partitioning | None = None
 
     @property
     def waits_for(self) -> tuple[str, ...]:
@@ -42,6 +45,10 @@ class EntityNode(Node):
     connection: str
     connector: str
     entity: str
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.connection}.{self.entity}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +62,12 @@ class SourceNode(EntityNode):
     """The project's own sink of the same entity."""
     reads_old_data: bool = False
     """It feeds that sink, and so is read before that is written."""
+    cursor: str | None = None
+    """The column by which it is incremental."""
+    filters: tuple[CursorFilter, ...] = ()
+    """That of its `sync`, or those of all its readers."""
+    narrowed: bool = False
+    """No reader sees a row outside the filters, so none is staged."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +79,7 @@ class PipelineNode(Node):
     template: str = field(repr=False)
     """The file's text, less a comment that became the description."""
     columns: tuple[ColumnNote, ...] = ()
+    filters: tuple[CursorFilter, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +101,12 @@ class SinkNode(EntityNode):
 
     pipeline: str
     options: WriteOptions = field(repr=False)
+    filters: tuple[CursorFilter, ...] = ()
+    """Those that its rows pass through. It has a position in each of their sources."""
+
+    @property
+    def follows(self) -> list[str]:
+        return sorted({each.source for each in self.filters})
 
 
 N = TypeVar("N", bound=Node)
@@ -137,20 +157,25 @@ class Graph:
     @cached_property
     def flows(self) -> tuple[frozenset[str], ...]:
         """The parts of the graph that have no edge between them."""
-        neighbours = {name: list(node.waits_for) for name, node in self.nodes.items()}
-        for node in self.nodes.values():
-            for parent in node.waits_for:
-                neighbours[parent].append(node.name)
-        flows, seen = [], set[str]()
-        for name in self.nodes:
-            if name not in seen:
-                flows.append(frozenset(reachable([name], neighbours.__getitem__)))
-                seen |= flows[-1]
-        return tuple(flows)
+        return find_flows(self.nodes)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.nodes)}
+
+
+def find_flows(nodes: Mapping[str, Node]) -> tuple[frozenset[str], ...]:
+    neighbours: dict[str, list[str]] = {name: [] for name in nodes}
+    for name, node in nodes.items():
+        for parent in filter(nodes.__contains__, node.waits_for):
+            neighbours[name].append(parent)
+            neighbours[parent].append(name)
+    flows, seen = [], set[str]()
+    for name in nodes:
+        if name not in seen:
+            flows.append(frozenset(reachable([name], neighbours.__getitem__)))
+            seen |= flows[-1]
+    return tuple(flows)
 
 
 def reachable(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:

@@ -2,15 +2,13 @@
 
 import json
 from functools import cache, cached_property
-from typing import Any
 
 import duckdb
 
 from pz_core import sql
 from pz_core.compiler.query import MappedText
+from pz_core.compiler.trees import Tree
 from pz_core.errors import Code, ProjectError
-
-Tree = dict[str, Any]
 
 
 @cache
@@ -66,3 +64,15 @@ class Parser:
     def text(self, tree: Tree) -> str:
         serialized = sql.literal(json.dumps(tree))
         return str(sql.fetch_value(self._db, f"SELECT json_deserialize_sql({serialized})"))
+
+    def expression(self, text: str) -> Tree:
+        tree = self.tree(f"SELECT {text}")
+        assert tree is not None
+        parsed: Tree = tree["statements"][0]["node"]["select_list"][0]
+        return parsed
+
+    def expression_text(self, expression: Tree) -> str:
+        holder = self.tree("SELECT 1")
+        assert holder is not None
+        holder["statements"][0]["node"]["select_list"] = [expression | {"alias": ""}]
+        return self.text(holder).removeprefix("SELECT ")

@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 from pz_core.compiler.body import extract_body
+from pz_core.compiler.cursors import CursorFilter
 from pz_core.compiler.inline import inline
 from pz_core.compiler.names import source_name
 from pz_core.compiler.parser import Parser
 from pz_core.compiler.query import Query
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.renderer import Renderer
+from pz_core.compiler.watermarks import bind_watermarks
 from pz_core.errors import Code, Location, Problem
 from pz_core.project.loader import PipelineFile, Project, collecting
+from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
 
 
@@ -66,6 +69,32 @@ class Queries:
             upstream += [name for name in calls.refs if not self._is_ephemeral(name)]
         queries = {name: ephemeral.query for name, ephemeral in ephemerals.items()}
         return inline(draft.query, queries, self.parser), tuple(dict.fromkeys(upstream))
+
+    def parts(self, pipeline: str) -> list[str]:
+        """A pipeline, and the ephemerals that are inlined into it."""
+        refs = self.drafts[pipeline].calls.refs
+        return [
+            pipeline,
+            *(name for name in refs if self._is_ephemeral(name) and name in self.drafts),
+        ]
+
+    def bind_watermarks(
+        self, pipeline: str, query: Query
+    ) -> tuple[Query, tuple[CursorFilter, ...]]:
+        calls = {
+            source: place
+            for part in reversed(self.parts(pipeline))
+            for source, place in self.drafts[part].calls.watermarks.items()
+        }
+        with collecting(self._problems):
+            return bind_watermarks(query, pipeline, calls, self.parser)
+        return query, ()
+
+    def partitioning(self, pipeline: str) -> Partitioning | None:
+        declared = (
+            self._project.pipelines[part].sidecar.partitions for part in self.parts(pipeline)
+        )
+        return next(filter(None, declared), None)
 
     def inherited_redactions(self, pipeline: str) -> list[ColumnNote]:
         """An ephemeral has no node, so its readers keep its columns masked."""

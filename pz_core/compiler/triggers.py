@@ -7,6 +7,7 @@ from pz_core.compiler.graph import Graph, SinkNode, SourceNode, reachable
 from pz_core.compiler.selection import select_nodes
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.project.loader import collecting
+from pz_core.project.partitions import Partitioning
 from pz_core.project.triggers import Sensor, Trigger
 
 
@@ -60,7 +61,17 @@ def check_triggers(graph: Graph, problems: list[Problem]) -> Iterator[Problem]:
                 nodes = downstream_of(graph, (s.name for s in watched_sources(graph, trigger)))
             else:
                 nodes = scheduled_nodes(graph, trigger)
+            partitioning_of(graph, trigger, nodes)
             yield from _repeated_appends(graph, trigger, nodes)
+
+
+def partitioning_of(graph: Graph, trigger: Trigger, nodes: Iterable[str]) -> Partitioning | None:
+    found = {str(each): each for name in nodes if (each := graph.nodes[name].partitioning)}
+    if len(found) > 1:
+        message = f"'{trigger.name}' runs partitions {' and '.join(sorted(found))}"
+        hint = "a Dagster run has one partitioning, so `select` one for each schedule or sensor"
+        raise ProjectError(trigger.at("select").problem(Code.BAD_PARTITIONS, message, hint))
+    return next(iter(found.values()), None)
 
 
 def _repeated_appends(graph: Graph, trigger: Trigger, nodes: set[str]) -> Iterator[Problem]:

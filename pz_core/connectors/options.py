@@ -6,11 +6,11 @@ from functools import cache
 from typing import Annotated, Literal, Self
 
 import duckdb
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from pz_core.connectors.sync import Sync
 from pz_core.errors import Code, suggest
-from pz_core.project.model import Duration, Model, OptionError, Positive, Texts
-from pz_core.project.settings import Later
+from pz_core.project.model import Duration, Model, OptionError, Positive, Text, Texts
 
 Strategy = Literal["append", "replace", "merge"]
 
@@ -50,6 +50,10 @@ def _distinct_names(columns: dict[str, str]) -> dict[str, str]:
     return columns
 
 
+def _unsupported(value: object) -> object:
+    raise OptionError("deletes are not supported", "remove the key", code=Code.NOT_SUPPORTED)
+
+
 TypeName = Annotated[str, AfterValidator(canonical_type)]
 
 
@@ -81,8 +85,8 @@ class ReadOptions(Model):
         None, description="Name to DuckDB type. Binds by name, and drops other columns."
     )
     retry: Retry | None = None
-    sync: Later = None
-    window_column: Later = None
+    sync: Sync | None = None
+    window_column: Text | None = Field(None, description="Read only a partition's window of it.")
 
 
 class WriteOptions(Model):
@@ -93,8 +97,8 @@ class WriteOptions(Model):
     duplicates: Literal["accept"] | None = None
     schema_policy: Literal["fail_on_change", "additive"] = "fail_on_change"
     retry: Retry | None = None
-    window_column: Later = None
-    on_delete: Later = None
+    window_column: Text | None = Field(None, description="Says which window a row belongs to.")
+    on_delete: Annotated[object, BeforeValidator(_unsupported)] = None
 
     @model_validator(mode="after")
     def _keys_go_with_merge(self) -> Self:

@@ -1,14 +1,22 @@
 """What the engine asks of a connector."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+from pz_core.connectors.bounds import Bounds
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, Strategy, WriteOptions
 from pz_core.connectors.stage import Stage
 
 ABSENT = "absent"
 """The fingerprint of an entity that does not exist."""
+
+
+def digest(facts: object) -> str:
+    """A fingerprint that changes with the `repr` of `facts`."""
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
+
 
 C = TypeVar("C", bound=ConnectionOptions)
 R = TypeVar("R", bound=ReadOptions)
@@ -23,6 +31,8 @@ class Abilities:
     strategies: frozenset[Strategy] = frozenset()
     remote: bool = False
     """It uses the network, so `pz validate` leaves it alone unless given `--connect`."""
+    bounded_reads: bool = False
+    """It makes use of `Read.bounds`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +43,10 @@ class Read(Generic[R]):
     """How the project writes this entity, if it does."""
     columns_only: bool = False
     """Only the columns are wanted: stage no rows."""
+    bounds: Bounds | None = None
+    """Only these rows are wanted. Staging more does no harm, since the engine filters again."""
+    any_row: bool = False
+    """One row within the bounds is enough."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +55,12 @@ class Write(Generic[W]):
     options: W
     token: str
     """32 hex digits that are unique to this delivery."""
+    tracked: bool = False
+    """`settle` may be asked about it, since repeating it would add its rows twice."""
+    window: Bounds | None = None
+    """What a `replace` is to replace, if not everything. It holds every row."""
+    window_name: str | None = None
+    """A name for `window` that is safe in a path."""
 
 
 class Connector(Generic[C, R, W]):
@@ -74,6 +94,14 @@ class Connector(Generic[C, R, W]):
         Call `stage.before_commit()` just before the rows become visible.
         """
         raise NotImplementedError
+
+    def settle(self, request: Write[W], receipt: str, stage: Stage) -> bool:
+        """Whether a write that had reached `before_commit(receipt)` committed.
+
+        If it did not, undo any part of it that is visible, and see that it never commits.
+        Left as it is, this has the rows sent again: at least once, and not exactly once.
+        """
+        return False
 
     def address(self, entity: str, options: R | W) -> str:
         """How another program finds the entity, such as a path or a URL. Holds no secret."""

@@ -14,6 +14,8 @@ from pz_core.project.validation import find_problems, validate
 
 # Imported on first use, so that a project pays only for the connectors that it names.
 _BUILT_IN = {
+    "duckdb": "pz_core.connectors.duckdb:DuckDb",
+    "sqlite": "pz_core.connectors.sqlite.connector:Sqlite",
     "localfiles": "pz_core.connectors.localfiles:LocalFiles",
 }
 

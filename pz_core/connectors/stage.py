@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +25,7 @@ class Stage:
     stopping: threading.Event = field(default_factory=threading.Event)
     notices: list[str] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    on_commit: Callable[[str], None] = lambda receipt: None
 
     def create_empty(self, columns: Mapping[str, str]) -> None:
         """Create the relation with these names and DuckDB types, and no rows."""
@@ -51,6 +52,12 @@ class Stage:
         if self.stopping.is_set():
             raise Cancelled
 
-    def before_commit(self) -> None:
-        """Raises if the write must not become visible after all."""
+    def sleep(self, seconds: float) -> None:
+        """Wait, unless the run is cancelled."""
+        self.stopping.wait(seconds)
         self.raise_if_cancelled()
+
+    def before_commit(self, receipt: str = "") -> None:
+        """Raises if the write must not become visible after all. `settle` is given `receipt`."""
+        self.raise_if_cancelled()
+        self.on_commit(receipt)

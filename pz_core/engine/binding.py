@@ -11,9 +11,12 @@ from pz_core.compiler.names import staged
 from pz_core.compiler.parser import Parser
 from pz_core.connectors.registry import connector_class
 from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.binding import find_column
 from pz_core.engine.connections import Connections, read_request
 from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
+from pz_core.engine.increments import Increment, set_variables
 from pz_core.engine.staging import Staging
+from pz_core.engine.windows import window_variables
 from pz_core.errors import Code, ConnectorError, Problem, ProjectError, suggest
 
 
@@ -52,6 +55,8 @@ class _Binder:
     def bind(self, node: Node) -> None:
         if not self._bound.issuperset(node.upstream):
             return  # The parent's own problem or warning covers it.
+        if node.partitioning:
+            set_variables(self.db, window_variables(node.partitioning.window(0)))
         try:
             if isinstance(node, SourceNode):
                 self._source(node)
@@ -96,7 +101,19 @@ class _Binder:
         else:
             self._leave_unchecked(node, "its columns are not known", "declare its `columns`")
             return
+        if node.cursor:
+            self._bind_cursor(node, stage)
         self._bound.add(node.name)
+
+    def _bind_cursor(self, node: SourceNode, stage: Stage) -> None:
+        types = dict(sql.columns_of(self.db, stage.relation))
+        name, increment = find_column(node.cursor or "", list(types)), Increment(node, None, stage)
+        if types[name] == "VARCHAR" and not node.options.columns:  # It may have no rows yet.
+            increment.fix_bounds_of_empty_load()
+            retype = f"ALTER {sql.identifier(name)} TYPE {increment.type}"
+            self.db.execute(f"ALTER TABLE {stage.relation} {retype}")
+        else:
+            increment.fix_bounds(types[name])
 
     def _read_columns(self, node: SourceNode, stage: Stage) -> bool:
         if node.connection not in self.reachable or node.after:

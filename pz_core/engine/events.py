@@ -35,6 +35,13 @@ class NodeStarted:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NodeWaiting:
+    """A sink takes its turn after another run that is writing it."""
+
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class NodeFinished:
     """Comes once for each node of the run, and after those of its parents."""
 
@@ -56,6 +63,10 @@ class NodeFinished:
     """Where a sink's rows are."""
     data_version: str | None = None
     """Changes when a source's data does, if its connector can tell."""
+    ranges: tuple[str, ...] = ()
+    """For people: the cursors or windows that a source loaded, or that a sink has now received."""
+    behind: bool = False
+    """A sink's `max_window` left rows for another run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,4 +77,4 @@ class RunFinished:
     nodes: tuple[NodeFinished, ...]
 
 
-Event = RunStarted | NodeStarted | NodeFinished | RunFinished
+Event = RunStarted | NodeStarted | NodeWaiting | NodeFinished | RunFinished

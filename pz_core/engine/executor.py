@@ -12,10 +12,9 @@ import duckdb
 from pz_core import sql
 from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
 from pz_core.compiler.names import staged
-from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
-from pz_core.connectors.values.loading import conform
-from pz_core.engine.connections import Connections, read_request
+from pz_core.engine.connections import Connections
+from pz_core.engine.drift import check_drift
 from pz_core.engine.events import NodeFinished, Sample
 from pz_core.engine.failures import (
     QueryFailed,
@@ -24,9 +23,16 @@ from pz_core.engine.failures import (
     placed,
     same_fault,
 )
+from pz_core.engine.increments import set_variables
+from pz_core.engine.loading import Loaded, SourceLoad
+from pz_core.engine.merging import one_row_a_key
+from pz_core.engine.options import RunOptions
+from pz_core.engine.passes import Passes, Task
 from pz_core.engine.samples import redacted_columns, take_sample
+from pz_core.engine.sinks import Sinks
 from pz_core.engine.staging import Staging
-from pz_core.errors import Code, ConnectorError, Problem
+from pz_core.engine.windows import window_bounds, window_variables, within
+from pz_core.errors import Code, Problem
 
 CHECK_SAMPLE_ROWS = 5
 
@@ -34,28 +40,31 @@ CHECK_SAMPLE_ROWS = 5
 @dataclass(kw_only=True)
 class Executor:
     graph: Graph
+    passes: Passes
     staging: Staging
     connections: Connections
+    sinks: Sinks
+    options: RunOptions
     folder: Path
     stopping: threading.Event
-    preview_rows: int
     _redacted: dict[str, frozenset[str]] = field(init=False)
+    _loaded: dict[Task, Loaded] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._redacted = redacted_columns(self.graph)
 
-    def execute(self, name: str) -> NodeFinished:
+    def execute(self, task: Task) -> NodeFinished:
         """Never raises for a fault of the node's: that is its result."""
-        node = self.graph.nodes[name]
+        node = self.graph.nodes[task.node]
         began = time.perf_counter()
-        with self.staging.cursor() as db:
+        with self.staging.cursor(self.passes.catalogs[task]) as db:
             stage = Stage(
                 db=db,
-                relation=staged(node.pipeline if isinstance(node, SinkNode) else name),
+                relation=staged(node.pipeline if isinstance(node, SinkNode) else node.name),
                 scratch=self.folder / "scratch" / uuid.uuid4().hex,
                 stopping=self.stopping,
             )
-            result = self._attempt(node, stage)
+            result = self._attempt(task, node, stage)
         if stage.scratch.exists():
             shutil.rmtree(stage.scratch, ignore_errors=True)
         scrubber = self.connections.scrubber
@@ -69,18 +78,19 @@ class Executor:
             destination=result.destination and scrubber.text(result.destination),
         )
 
-    def _attempt(self, node: Node, stage: Stage) -> NodeFinished:
+    def _attempt(self, task: Task, node: Node, stage: Stage) -> NodeFinished:
         try:
             stage.raise_if_cancelled()
+            if isinstance(node, SourceNode):
+                return self._load(task, node, stage)
+            self._enter_pass(task, stage)
             match node:
-                case SourceNode():
-                    return self._load(node, stage)
                 case PipelineNode():
                     return self._build(node, stage)
                 case CheckNode():
                     return self._check(node, stage)
                 case SinkNode():
-                    return self._write(node, stage)
+                    return self._write(task, node, stage)
             raise TypeError(node)
         except Exception as error:
             if self.stopping.is_set():
@@ -104,21 +114,49 @@ class Executor:
                     break
         return problem
 
-    def _load(self, node: SourceNode, stage: Stage) -> NodeFinished:
-        version = None
-        try:
-            version = self.connections[node.connection].read(read_request(self.graph, node), stage)
-        except ConnectorError as error:
-            if error.problems[0].code != Code.NOT_FOUND or not node.reads_old_data:
-                raise
-            if node.options.columns is None:
-                hint = "declare its `columns`, and it is empty until the first write"
-                raise ConnectorError(Code.NOT_FOUND, error.problems[0].message, hint) from None
-            stage.create_empty(node.options.columns)
-            stage.notify("not written yet, so it is read as empty")
-        if node.options.columns:
-            conform(node.options.columns, stage)
-        return replace(self._describe(node, stage), data_version=version)
+    def _enter_pass(self, task: Task, stage: Stage) -> None:
+        """Give the task's SQL its own bounds, window and parents."""
+        window, catalog = self.passes.window(task), self.passes.catalogs[task]
+        variables = window_variables(window) if window else {}
+        for load in self.passes.loads(task):
+            variables |= self._loaded[load].variables
+        set_variables(stage.db, variables)
+        for parent in self.passes.inputs(task):
+            if (home := self.passes.catalogs[parent]) != catalog:
+                node, relation = self.graph.nodes[parent.node], f"{home}.{staged(parent.node)}"
+                if window and isinstance(node, SourceNode) and (name := node.options.window_column):
+                    columns = sql.columns_of(stage.db, relation)
+                    relation += f" WHERE {within(window_bounds(columns, name, window, window))}"
+                self.staging.borrow(catalog, parent.node, f"FROM {relation}")
+
+    def _load(self, task: Task, node: SourceNode, stage: Stage) -> NodeFinished:
+        load = SourceLoad(
+            graph=self.graph,
+            source=node,
+            connector=self.connections[node.connection],
+            stage=stage,
+            inspect=lambda: self._check_drift(node, stage),
+        )
+        if node.cursor:
+            sinks = [
+                s for s in self.graph.all(SinkNode, self.passes.tasks) if node.name in s.follows
+            ]
+            loaded = self._loaded[task] = load.from_position(task.positions[0][1], sinks)
+        elif node.partitioning:
+            loaded = load.in_windows(self.passes.windows[node.name])
+        else:
+            loaded = load.in_full()
+        ranges = (loaded.range,) if loaded.range else ()
+        return replace(self._describe(node, stage), data_version=loaded.data_version, ranges=ranges)
+
+    def _check_drift(self, node: SourceNode, stage: Stage) -> None:
+        policy = (
+            "accept" if self.options.accepts_shapes else self.graph.project.settings.on_source_drift
+        )
+        if policy != "ignore" and not node.options.columns:
+            check_drift(
+                node, stage, self.sinks.state, policy, records=not self.options.leaves_no_trace
+            )
 
     def _build(self, node: PipelineNode, stage: Stage) -> NodeFinished:
         create = f"CREATE {node.materialization} {stage.relation} AS FROM"
@@ -128,8 +166,8 @@ class Executor:
             return self._describe(node, stage, rows=created[0][0] if created else None)
         # Read through the query and not the view, so that an error has a position in the file.
         [(rows,)] = execute_within(stage.db, "SELECT count(*) FROM", node.query)
-        if self.preview_rows:
-            execute_within(stage.db, "FROM", node.query, f"LIMIT {self.preview_rows}")
+        if self.options.preview_rows:
+            execute_within(stage.db, "FROM", node.query, f"LIMIT {self.options.preview_rows}")
         return self._describe(node, stage, rows=rows)
 
     def _check(self, node: CheckNode, stage: Stage) -> NodeFinished:
@@ -149,11 +187,18 @@ class Executor:
             return replace(result, warnings=(problem,))
         return replace(result, status="failed", error=problem)
 
-    def _write(self, node: SinkNode, stage: Stage) -> NodeFinished:
-        # Described first: once the rows are committed, nothing may fail the node.
-        result = self._describe(node, stage)
-        request = Write(entity=node.entity, options=node.options, token=uuid.uuid4().hex)
-        return replace(result, destination=self.connections[node.connection].write(request, stage))
+    def _write(self, task: Task, node: SinkNode, stage: Stage) -> NodeFinished:
+        redacted = self._redacted[node.name]
+        if node.options.strategy == "merge":
+            cursors = [each.column for each in node.filters]
+            stage.relation = one_row_a_key(stage, node.options.keys, cursors, redacted)
+        advances = {
+            load.node: self._loaded[load].advances[node.name]
+            for load in self.passes.loads(task)
+            if load.node in node.follows
+        }
+        window = self.passes.window(task)
+        return self.sinks.write(self._describe(node, stage), stage, window, advances, redacted)
 
     def _describe(self, node: Node, stage: Stage, rows: int | None = None) -> NodeFinished:
         if rows is None:
@@ -164,7 +209,7 @@ class Executor:
             status="success",
             rows=rows,
             columns=sql.columns_of(stage.db, stage.relation),
-            sample=self._sample(node, stage, stage.relation, self.preview_rows),
+            sample=self._sample(node, stage, stage.relation, self.options.preview_rows),
         )
 
     def _sample(self, node: Node, stage: Stage, relation: str, rows: int) -> Sample | None:

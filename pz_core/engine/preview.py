@@ -2,12 +2,15 @@
 
 from pz_core.compiler.graph import Graph, SinkNode
 from pz_core.compiler.selection import require_nodes
-from pz_core.engine.runner import Run, RunOptions, prepare_run
+from pz_core.engine.options import RunOptions
+from pz_core.engine.runner import Run, prepare_run
 
 
-def preview(graph: Graph, name: str, rows: int) -> tuple[str, Run]:
+def preview(graph: Graph, name: str, rows: int, partition: str | None) -> tuple[str, Run]:
     """The node whose sample holds the rows, and the run that makes it."""
     require_nodes(graph, [name])
     node = graph.nodes[name]
     shown = node.pipeline if isinstance(node, SinkNode) else name
-    return shown, prepare_run(graph, [shown], RunOptions(preview_rows=rows, leaves_no_trace=True))
+    return shown, prepare_run(
+        graph, [shown], RunOptions(preview_rows=rows, partition=partition, leaves_no_trace=True)
+    )

@@ -37,10 +37,11 @@ class Scheduler(Generic[T, R]):
         with _Workers(self.execute, self.threads) as workers:
             while sorter.is_active():
                 skipped = False
-                for task in sorter.get_ready():
+                for task in reversed(sorter.get_ready()):
                     culprit = next((culprits[p] for p in self.waits[task] if p in culprits), None)
                     if culprit is None:
-                        ready.append(task)
+                        # Depth first, so that one window is done with before many are begun.
+                        ready.appendleft(task)
                         continue
                     culprits[task], skipped = culprit, True
                     sorter.done(task)

@@ -11,6 +11,9 @@ from pz_core import sql
 from pz_core.errors import Code, ProjectError
 from pz_core.project.loader import Project
 
+MAIN = "pz"
+"""The catalog of the staging file."""
+
 
 class Staging:
     def __init__(self, project: Project) -> None:
@@ -18,6 +21,8 @@ class Staging:
         self._project = project
         self._db = sql.connect(file_search_path=str(project.root))
         self._cursors: set[sql.Database] = set()
+        self._catalogs: dict[str, set[str]] = {MAIN: set()}
+        """The names that each has borrowed from another."""
         self._lock = threading.Lock()
         self._apply_settings()
 
@@ -67,11 +72,14 @@ class Staging:
         )
 
     @contextmanager
-    def cursor(self) -> Iterator[sql.Database]:
+    def cursor(self, catalog: str = MAIN) -> Iterator[sql.Database]:
         with self._lock:
+            if catalog not in self._catalogs:
+                self._db.execute(f"ATTACH ':memory:' AS {catalog}; CREATE SCHEMA {catalog}.staging")
+                self._catalogs[catalog] = set()
             cursor = self._db.cursor()
         try:
-            sql.prepare(cursor).execute("USE pz")
+            sql.prepare(cursor).execute(f"USE {catalog}")
             with self._lock:
                 self._cursors.add(cursor)
             yield cursor
@@ -79,6 +87,18 @@ class Staging:
             with self._lock:
                 self._cursors.discard(cursor)
             cursor.close()
+
+    def borrow(self, catalog: str, name: str, query: str) -> None:
+        """Make `staging.<name>` in `catalog` a view of a relation in another."""
+        with self._lock:
+            if name not in self._catalogs[catalog]:
+                self._db.execute(f"CREATE VIEW {catalog}.staging.{name} AS {query}")
+                self._catalogs[catalog].add(name)
+
+    def drop(self, catalog: str) -> None:
+        with self._lock:
+            if catalog != MAIN and self._catalogs.pop(catalog, None) is not None:
+                self._db.execute(f"DETACH {catalog}")
 
     def interrupt(self) -> None:
         """An interrupt reaches only the cursor that it is called on."""

@@ -85,6 +85,13 @@ def clean(project: Project) -> tuple[int, int]:
     return len(finished), len(folders) - len(finished)
 
 
+def results_newest_first(project: Project) -> Iterator[tuple[Path, bool]]:
+    """The results of runs that had no steps, each with whether that run is still going."""
+    files = (project.work_dir / "runs").glob("*/run_results.json")
+    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
+        yield file, _is_live(file.parent)
+
+
 def _folders_with(project: Project, name: str) -> list[Path]:
     """The folders of runs and step attempts that hold a file of this name, oldest first."""
     runs = project.work_dir / "runs"

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pz_core.errors import Code
 from pz_core.project.model import Model, OptionError, Positive, Text, Texts
 from pz_core.project.triggers import Schedule, Sensor
 
@@ -19,11 +18,6 @@ def _project_name(name: str) -> str:
     )
 
 
-def _later(value: object) -> object:
-    raise OptionError("this is not supported yet", "remove the key", code=Code.NOT_SUPPORTED)
-
-
-Later = Annotated[Any, BeforeValidator(_later)]
 Ignored = Annotated[Any, Field(description="Accepted for PipelineZ projects; has no effect.")]
 
 
@@ -75,7 +69,7 @@ class Settings(Model):
         BeforeValidator(_retention, json_schema_input_type=Retention | Literal["off"]),
     ] = Field(default_factory=Retention.model_construct)
     state: StateSettings = Field(default_factory=StateSettings.model_construct)
-    on_source_drift: Literal["ignore"] = "ignore"
+    on_source_drift: Literal["ignore", "warn", "fail"] = "ignore"
     schedules: tuple[Schedule, ...] = ()
     sensors: tuple[Sensor, ...] = ()
     pz: Ignored = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from pz_core.project.model import Model, OptionError, Text, Texts
-from pz_core.project.settings import Later
+from pz_core.project.partitions import Partitioning
 
 
 def _owners(owners: tuple[str, ...]) -> tuple[str, ...]:
@@ -42,4 +42,4 @@ class Sidecar(Model):
     description: Text | None = None
     owners: Annotated[Texts, AfterValidator(_owners)] = ()
     group: Annotated[Text, AfterValidator(_group)] | None = None
-    partitions: Later = None
+    partitions: Partitioning | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pz_core.compiler.body import SINK_MARK
+from pz_core.compiler.cursors import variable, watermark_variable
 from pz_core.compiler.inline import cte_name
 from pz_core.compiler.names import source_name, staged
 from pz_core.compiler.templates.values import (
@@ -44,6 +45,7 @@ class Calls:
     sources: list[EntityCall] = field(default_factory=list)
     sinks: list[EntityCall] = field(default_factory=list)
     refs: dict[str, Location] = field(default_factory=dict)
+    watermarks: dict[str, Location] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     guessed: bool = False
@@ -58,9 +60,13 @@ class Calls:
         self.sinks.append(self._entity_call("sink", names, options, _at))
         return Generated(f" {SINK_MARK} ")
 
-    def watermark(self, *names: Any, _at: _Place = None) -> str:
-        message = "watermark() is not supported yet"
-        raise ProjectError(self._locate(_at).problem(Code.NOT_SUPPORTED, message, "remove it"))
+    def watermark(self, *names: Any, _at: _Place = None, **options: Any) -> str:
+        location = self._locate(_at)
+        source = source_name(
+            *_names("watermark('connection', 'entity')", 2, names, options, location)
+        )
+        self.watermarks.setdefault(source, location)
+        return Generated(variable(watermark_variable(source)))
 
     def ref(self, *names: Any, _at: _Place = None, **options: Any) -> str:
         location = self._locate(_at)

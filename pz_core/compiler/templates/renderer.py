@@ -12,7 +12,9 @@ from jinja2.exceptions import SecurityError
 from jinja2.runtime import Macro
 from jinja2.utils import missing
 
+from pz_core.compiler.cursors import variable
 from pz_core.compiler.names import staged
+from pz_core.compiler.partitioning import WINDOW_EDGES
 from pz_core.compiler.query import MappedText
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.instrument import CALLS
@@ -35,6 +37,16 @@ class Rendered:
     text: MappedText
     masked: MappedText
     calls: Calls
+
+
+class _WindowEdge(Generated):
+    date: Generated
+
+    @classmethod
+    def named(cls, name: str) -> "_WindowEdge":
+        edge = cls(variable(name))
+        edge.date = Generated(variable(f"{name}.date"))
+        return edge
 
 
 class Renderer:
@@ -123,6 +135,8 @@ class Renderer:
         if name in self._run_values:
             self.uses_run_values = True
             return Generated(self._run_values[name])
+        if name in WINDOW_EDGES:
+            return _WindowEdge.named(name)
         return self._names.get(name) or self._macros.get(name, missing)
 
     def _finalize(self, value: Any) -> str:
@@ -171,5 +185,5 @@ class Renderer:
             return f"write var('{name}')"
         if name in self._project.pipelines:
             return f"put the name in quotes: ref('{name}')"
-        known = [*self._names, *self._macros, *self._run_values]
+        known = [*self._names, *self._macros, *self._run_values, *WINDOW_EDGES]
         return suggest(name, known, f"write '{name}' for text, or var('{name}') for a var")

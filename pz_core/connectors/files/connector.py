@@ -1,6 +1,5 @@
 """The connector behind every kind of file store."""
 
-import hashlib
 from typing import Self
 
 from pz_core.connectors.files.globs import matches
@@ -9,10 +8,10 @@ from pz_core.connectors.files.reading.formats import read_files
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.delivery import write_files
+from pz_core.connectors.files.writing.delivery import settle_files, write_files
 from pz_core.connectors.files.writing.naming import sample_key, written_pattern
 from pz_core.connectors.options import ReadOptions, WriteOptions
-from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write
+from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
 from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 
@@ -67,6 +66,9 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
         return write_files(self.store(request.options), request, stage)
 
+    def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
+        return settle_files(self.store(request.options), receipt)
+
 
 def _pattern(request: Read[FileReadOptions]) -> str:
     options = request.options
@@ -92,4 +94,4 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
 
 
 def _fingerprint(files: list[StoredFile]) -> str:
-    return hashlib.sha256(ascii(files).encode()).hexdigest()[:20] if files else ABSENT
+    return digest(files) if files else ABSENT

@@ -16,14 +16,13 @@ from pz_core.connectors.files.reading.local_file import (
     LocalFile,
     hive_columns,
     joined_names,
-    listed,
     selected,
 )
 from pz_core.connectors.files.reading.records import Record, lines_of, parse
 from pz_core.connectors.values.binding import distinct_names, folded
 from pz_core.connectors.values.loading import JUNK, Input, Place, RawColumn, load
 from pz_core.errors import Code, ConnectorError
-from pz_core.sql import identifier, literal
+from pz_core.sql import glob_literal, identifier, literal
 
 _USUAL_RECORD_BYTES = 2_000_000
 
@@ -160,7 +159,7 @@ def _scan(group: Sequence[Table]) -> str:
     columns = {f"c{index}": "VARCHAR" for index in range(len(first.names))}
     line_end = r"new_line = '\n', " if first.repaired else ""
     return (
-        f"read_csv({listed([table.repaired or table.file.path for table in group])}, "
+        f"read_csv({glob_literal([table.repaired or table.file.path for table in group])}, "
         f"columns = {literal(columns)}, delim = {literal(first.layout.delimiter)}, "
         f"skip = {0 if first.repaired else first.lines_above}, header = false, {line_end}"
         "auto_detect = false, strict_mode = true, quote = '\"', escape = '\"', "

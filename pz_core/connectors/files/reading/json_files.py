@@ -16,14 +16,13 @@ from pz_core.connectors.files.reading.local_file import (
     Job,
     LocalFile,
     hive_columns,
-    listed,
     selected,
 )
 from pz_core.connectors.values.binding import folded
 from pz_core.connectors.values.json_records import JsonRecords
 from pz_core.connectors.values.loading import PEEKED_ROWS, Place, load, scratch_table
 from pz_core.errors import Code, ConnectorError
-from pz_core.sql import literal
+from pz_core.sql import glob_literal, literal
 
 _CHUNK = 2**20
 _USUAL_RECORD_BYTES = 16 * 2**20
@@ -74,7 +73,7 @@ def _load(files: Sequence[LocalFile], layouts: Sequence[str], longest: int, job:
         group = [file for file, own in zip(files, layouts, strict=True) if own == layout]
         scans.append(
             f"SELECT {', '.join([record, *selected(folders, hive_columns(group, ()))])} "
-            f"FROM read_json_objects({listed([file.path for file in group])}, "
+            f"FROM read_json_objects({glob_literal([file.path for file in group])}, "
             f"format = {literal(layout)}, maximum_object_size = {longest}, "
             "compression = 'uncompressed', hive_partitioning = false)"
         )

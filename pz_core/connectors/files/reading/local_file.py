@@ -1,6 +1,5 @@
 """A file that is ready to be read, and how the files of one read become one input."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,11 +58,6 @@ class Job:
             timestamp_format=self.options.timestamp_format,
             point_may_group=point_may_group and not self.ours,
         )
-
-
-def listed(paths: Sequence[Path]) -> str:
-    """DuckDB takes every path for a glob."""
-    return literal([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
 
 
 def hive_columns(files: Sequence[LocalFile], taken: Sequence[str]) -> dict[str, str]:

@@ -10,7 +10,6 @@ from pz_core.connectors.files.reading.local_file import (
     LocalFile,
     hive_columns,
     joined_names,
-    listed,
     selected,
 )
 from pz_core.connectors.values.binding import folded
@@ -18,7 +17,7 @@ from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.choosing import Misfit, Values
 from pz_core.connectors.values.loading import Input, Place, RawColumn, load
 from pz_core.errors import Code, ConnectorError
-from pz_core.sql import identifier, literal
+from pz_core.sql import glob_literal, identifier, literal
 
 
 def read_parquet(files: Sequence[LocalFile], job: Job) -> None:
@@ -33,7 +32,7 @@ def read_parquet(files: Sequence[LocalFile], job: Job) -> None:
 
 
 def _scan(files: Sequence[LocalFile]) -> str:
-    return f"read_parquet({listed([file.path for file in files])}, hive_partitioning = false)"
+    return f"read_parquet({glob_literal([file.path for file in files])}, hive_partitioning = false)"
 
 
 def _input(files: Sequence[LocalFile], job: Job) -> Input:
@@ -67,7 +66,7 @@ def _alike(files: Sequence[LocalFile], job: Job) -> list[list[LocalFile]]:
     schemas = job.stage.db.execute(
         "SELECT file_name, list((name, type, num_children, converted_type, scale, precision, "
         "logical_type) ORDER BY column_id)::VARCHAR, any_value(name) FILTER (precision > 38) "
-        f"FROM parquet_schema({listed([file.path for file in files])}) GROUP BY 1"
+        f"FROM parquet_schema({glob_literal([file.path for file in files])}) GROUP BY 1"
     ).fetchall()
     found = {name: (schema, too_wide) for name, schema, too_wide in schemas}
     groups: dict[str, list[LocalFile]] = {}

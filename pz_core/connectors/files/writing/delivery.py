@@ -1,5 +1,8 @@
 """Makes a write's files visible, and removes those that they replace."""
 
+import glob
+import json
+
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.drafts import Draft, draft_files
@@ -14,16 +17,26 @@ from pz_core.connectors.stage import Stage
 def write_files(store: Store, request: Write[FileWriteOptions], stage: Stage) -> str:
     """Deliver `stage.relation`. Return the file's address, or the folder's if there is not one."""
     with draft_files(store, request, stage) as drafts:
-        commit(store, request, drafts, stage)
-    if drafts and not request.options.partition_by:
+        _commit(store, request, drafts, stage)
+    if drafts and not request.options.partition_by and not request.window_name:
         return store.address(drafts[0].key)
     return store.address(dataset_folder(request.entity, request.options))
 
 
-def commit(
+def settle_files(store: Store, receipt: str) -> bool:
+    """An append's names hold its token. Unless all of them were published, none may stay."""
+    keys: list[str] = json.loads(receipt)
+    if all(any(store.find(glob.escape(key))) for key in keys[-1:]):
+        return True
+    for key in keys:
+        store.remove(key)
+    return False
+
+
+def _commit(
     store: Store, request: Write[FileWriteOptions], drafts: list[Draft], stage: Stage
 ) -> None:
-    stage.before_commit()
+    stage.before_commit(json.dumps([draft.key for draft in drafts]))
     for draft in drafts:
         store.publish(draft.path, draft.key, stage)
     if request.options.strategy == "replace":
@@ -32,7 +45,7 @@ def commit(
 
 
 def _stale_keys(store: Store, request: Write[FileWriteOptions], published: set[str]) -> list[str]:
-    found = set(own_keys(store, request.entity, request.options))
+    found = set(own_keys(store, request))
     # A disk that ignores case lists a new file under its folder's old spelling.
     respelled = {key.lower() for key in published - found}
     return sorted(key for key in found - published if key.lower() not in respelled)

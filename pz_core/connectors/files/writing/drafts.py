@@ -47,10 +47,7 @@ def draft_files(
         parts = _WRITERS[options.format](stage, options, folder, () if empty else by)
         # With no rows, one file keeps the columns, in the folder where NULL values would be.
         nulls = (None,) * len(by)
-        drafts = [
-            Draft(part.path, file_key(entity, options, token, part.partition or nulls))
-            for part in parts
-        ]
+        drafts = [Draft(part.path, file_key(request, part.partition or nulls)) for part in parts]
         _refuse_shared_keys(drafts, folder)
         yield drafts
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.protocol import Write
 
 NULL_SEGMENT = "__HIVE_DEFAULT_PARTITION__"
 
@@ -19,28 +20,34 @@ def dataset_folder(entity: str, options: FileWriteOptions) -> str:
     return posixpath.normpath(options.path or entity)
 
 
-def file_key(entity: str, options: FileWriteOptions, token: str, partition: Partition) -> str:
-    stem = f"{entity}-{token}" if options.strategy == "append" else entity
+def file_key(request: Write[FileWriteOptions], partition: Partition) -> str:
+    entity, options = request.entity, request.options
+    parts = [entity, request.window_name, request.token if options.strategy == "append" else None]
+    stem = "-".join(filter(None, parts))
     return _key(dataset_folder(entity, options), map(_segment, partition), stem, options)
 
 
 def sample_key(entity: str, options: FileWriteOptions) -> str:
     """A typical key that the sink writes."""
-    return file_key(entity, options, "0" * 32, ("0",) * len(options.partition_by))
+    window = "2000-01-01" if options.window_column else None
+    request = Write(entity=entity, options=options, token="0" * 32, window_name=window)
+    return file_key(request, ("0",) * len(options.partition_by))
 
 
 def written_pattern(entity: str, options: FileWriteOptions) -> str:
     """A glob that matches the files that a sink has written, and no others."""
-    stem = glob.escape(entity) + ("-" + "[0-9a-f]" * 32) * (options.strategy == "append")
+    stem = glob.escape(entity) + "-[0-9][0-9][0-9][0-9]-[01][0-9]-*" * bool(options.window_column)
+    stem += ("-" + "[0-9a-f]" * 32) * (options.strategy == "append")
     folder = glob.escape(dataset_folder(entity, options))
     return _key(folder, ["*"] * len(options.partition_by), stem, options)
 
 
-def own_keys(store: Store, entity: str, options: FileWriteOptions) -> Iterator[str]:
-    """The entity's files in this format, whichever strategy and `partition_by` wrote them."""
-    folder = dataset_folder(entity, options)
-    ours = re.compile(rf"([^/=]+=[^/]*/)*{re.escape(entity)}(-[0-9a-f]{{32}})?\.{options.format}")
-    name = f"{glob.escape(entity)}*.{options.format}"
+def own_keys(store: Store, request: Write[FileWriteOptions]) -> Iterator[str]:
+    """The files of the entity or its window, whichever strategy and `partition_by` wrote them."""
+    options, stem = request.options, "-".join(filter(None, [request.entity, request.window_name]))
+    folder = dataset_folder(request.entity, options)
+    ours = re.compile(rf"([^/=]+=[^/]*/)*{re.escape(stem)}(-[0-9a-f]{{32}})?\.{options.format}")
+    name = f"{glob.escape(stem)}*.{options.format}"
     prefix = "" if folder == "." else posixpath.join(folder, "")
     for pattern in (name, f"*=*/**/{name}"):
         for file in store.find(glob.escape(prefix) + pattern):

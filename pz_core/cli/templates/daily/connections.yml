@@ -1,0 +1,12 @@
+raw:
+  connector: localfiles
+  root: data
+  entities:
+    visits:
+      read:
+        columns: { visited_at: timestamp, page: varchar, seconds: integer }
+        window_column: visited_at
+
+lake:
+  connector: localfiles
+  root: out

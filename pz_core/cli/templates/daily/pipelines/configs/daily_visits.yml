@@ -1,0 +1,4 @@
+pipeline: daily_visits
+partitions: { every: day, start: 2026-01-01, timezone: UTC }
+checks:
+  - unique: [day, page]

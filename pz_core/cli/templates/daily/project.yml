@@ -1,0 +1,6 @@
+name: __name__
+version: "1"
+
+schedules:
+  # Runs yesterday's window.
+  - { name: nightly, cron: "0 2 * * *" }

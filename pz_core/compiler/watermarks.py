@@ -1,0 +1,153 @@
+"""Finds the comparisons with `watermark()` in a query's tree, and puts variables in their place."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+from pz_core.compiler.cursors import Comparison, CursorFilter, variable, watermark_variable
+from pz_core.compiler.parser import Parser
+from pz_core.compiler.query import Query
+from pz_core.compiler.trees import Tree, conjuncts, is_column_free, origins, walk
+from pz_core.errors import Code, Location, ProjectError
+
+_OPERATORS = {
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+}
+_FLIPPED = str.maketrans("<>", "><")
+_USAGE = "write WHERE updated_at > {{ watermark('connection', 'entity') }} on the source itself"
+
+
+def bind_watermarks(
+    query: Query, pipeline: str, calls: Mapping[str, Location], parser: Parser
+) -> tuple[Query, tuple[CursorFilter, ...]]:
+    """`calls` has where each source's watermark is first asked for."""
+    if not calls:
+        return query, ()
+    sql, filters = _Binder(pipeline, calls, parser).bind(query.sql)
+    shown, masked = sql, filters
+    if query.shown != query.sql:
+        shown, masked = _Binder(pipeline, calls, parser).bind(query.shown)
+    notes = [f"{c.name}: {c.bound}" for each in masked for c in each.comparisons]
+    legend = "".join(f"\n-- {' '.join(note.split())}" for note in notes)
+    return replace(query, sql=sql + legend, shown=shown + legend), filters
+
+
+@dataclass
+class _Binder:
+    pipeline: str
+    calls: Mapping[str, Location]
+    parser: Parser
+    _count: int = 0
+    _ctes: dict[str, Tree] = field(default_factory=dict)
+
+    def bind(self, sql: str) -> tuple[str, tuple[CursorFilter, ...]]:
+        tree = self.parser.tree(sql)
+        if tree is None:
+            self._refuse(min(self.calls), "cannot stand beside a PIVOT without IN")
+        nodes = list(walk(tree))
+        for entry in (entry for node in nodes for entry in node.get("cte_map", {}).get("map", ())):
+            self._ctes[entry["key"].lower()] = entry["value"]["query_node"]
+        selects = [node for node in nodes if node.get("type") == "SELECT_NODE"]
+        filters = [each for select in selects for each in self._filters(select)]
+        for source in self._sources_in(tree):
+            self._refuse(source, "must stand in a >, >=, < or <= comparison")
+        reads = Counter(
+            node["table_name"].lower() for node in nodes if node.get("type") == "BASE_TABLE"
+        )
+        covered = Counter(each.source.lower() for each in filters if each.covers_read)
+        return self.parser.text(tree), tuple(
+            replace(each, covers_read=covered[each.source.lower()] == reads[each.source.lower()])
+            for each in filters
+        )
+
+    def _filters(self, select: Tree) -> Iterator[CursorFilter]:
+        required = conjuncts(select["where_clause"])
+        comparisons = [n for n in walk(select, into_queries=False) if _operator(n)]
+        found: dict[tuple[str, str, int], list[Tree]] = {}
+        direct: set[int] = set()
+        for node in comparisons:
+            for source in self._sources_in(node, into_queries=False)[:1]:
+                column, _, _ = _sides(node) or self._refuse(
+                    source, "needs a bare column on one side, and none on the other"
+                )
+                origin = next(
+                    (
+                        o
+                        for o in origins(column, select, self._ctes)
+                        if o.table.lower() == source.lower()
+                    ),
+                    None,
+                )
+                if origin is None or len(self._sources_in(node)) > 1:
+                    self._refuse(source, "must be compared with a column of its own source")
+                found.setdefault((source, origin.column, origin.reference), []).append(node)
+                if origin.direct and any(node is each for each in required):
+                    direct.add(id(node))
+        for (source, name, _), nodes in found.items():
+            covers = all(id(node) in direct for node in nodes)
+            # A fixed ceiling holds rows back too, so the position must not pass over them.
+            fixed = [node for node in required if self._is_ceiling_beside(node, nodes[0])]
+            bound = tuple(self._rewrite(node) for node in (*nodes, *fixed))
+            if not any(each.is_floor for each in bound):
+                message = "this ceiling on the watermark has no floor"
+                raise ProjectError(self.calls[source].problem(Code.CEILING_ALONE, message, _USAGE))
+            yield CursorFilter(
+                source=source,
+                column=name,
+                comparisons=bound,
+                location=self.calls[source],
+                covers_read=covers,
+            )
+
+    def _is_ceiling_beside(self, node: Tree, other: Tree) -> bool:
+        own, others = _sides(node), _sides(other)
+        if not own or not others or self._sources_in(node) or not own[1].startswith("<"):
+            return False
+        return len({side[0]["column_names"][-1].lower() for side in (own, others)}) == 1
+
+    def _rewrite(self, node: Tree) -> Comparison:
+        sides = _sides(node)
+        assert sides is not None
+        column, operator, bound = sides
+        self._count += 1
+        comparison = Comparison(
+            name=f"bound {self._count} of {self.pipeline}",
+            operator=operator,
+            bound=self.parser.expression_text(bound),
+            moves=bool(self._sources_in(bound)),
+        )
+        rewritten = self.parser.expression(
+            comparison.condition(self.parser.expression_text(column))
+        )
+        rewritten["alias"] = node.get("alias", "")
+        node.clear()
+        node.update(rewritten)
+        return comparison
+
+    def _sources_in(self, tree: Tree, *, into_queries: bool = True) -> list[str]:
+        calls = (n for n in walk(tree, into_queries) if n.get("function_name") == "getvariable")
+        texts = set(map(self.parser.expression_text, calls))
+        return [name for name in self.calls if variable(watermark_variable(name)) in texts]
+
+    def _refuse(self, source: str, what: str) -> NoReturn:
+        message = f"watermark() {what}"
+        raise ProjectError(self.calls[source].problem(Code.BAD_WATERMARK, message, _USAGE))
+
+
+def _operator(node: Tree) -> str | None:
+    return _OPERATORS.get(node["type"]) if node.get("class") == "COMPARISON" else None
+
+
+def _sides(node: Tree) -> tuple[Any, str, Any] | None:
+    """The column, the operator as seen from it, and the bound."""
+    if (operator := _operator(node)) is None:
+        return None
+    left, right = node["left"], node["right"]
+    for column, sign, bound in (left, operator, right), (right, operator.translate(_FLIPPED), left):
+        if column["class"] == "COLUMN_REF" and not is_column_free(column) and is_column_free(bound):
+            return column, sign, bound
+    return None

@@ -1,0 +1,1 @@
+"""Reading and writing tables, shared by every connector to a database."""

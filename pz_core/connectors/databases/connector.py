@@ -1,0 +1,54 @@
+"""The connector behind every database."""
+
+from contextlib import AbstractContextManager
+from typing import Generic
+
+from pz_core.connectors.databases.session import Selection, Session, Table, TableColumn
+from pz_core.connectors.databases.writing import was_delivered, write_table
+from pz_core.connectors.options import WriteOptions
+from pz_core.connectors.protocol import C, Connector, R, Read, Write
+from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.binding import find_column
+from pz_core.errors import Code, ConnectorError
+
+
+class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R]):
+    def connect(self, stage: Stage, *, writes: bool) -> AbstractContextManager[Session]:
+        """Also turns the driver's errors within the block into `ConnectorError`."""
+        raise NotImplementedError
+
+    def read(self, request: Read[R], stage: Stage) -> str | None:
+        with self.connect(stage, writes=False) as session:
+            session.fetch(self.selection(session, request), request.options.columns)
+        return None
+
+    def selection(self, session: Session, request: Read[R]) -> Selection:
+        relation, columns = self.source(session, request)
+        by_name = {column.name: column for column in columns}
+        bounds, condition = request.bounds, None
+        if bounds:
+            condition = session.condition(
+                bounds, by_name[find_column(bounds.column, list(by_name))]
+            )
+        if declared := request.options.columns:
+            columns = [by_name[find_column(name, list(by_name))] for name in declared]
+        limit = 0 if request.columns_only else 1 if request.any_row and condition else None
+        return Selection(relation=relation, columns=columns, condition=condition, limit=limit)
+
+    def source(self, session: Session, request: Read[R]) -> tuple[str, list[TableColumn]]:
+        """What goes after FROM, and its columns."""
+        table = Table.named(request.entity)
+        columns = session.describe(table)
+        if columns is None:
+            hint = "name the entity as table or schema.table, in the table's own case"
+            raise ConnectorError(Code.NOT_FOUND, f"there is no table {table}", hint)
+        return session.relation(table), columns
+
+    def write(self, request: Write[WriteOptions], stage: Stage) -> str:
+        with self.connect(stage, writes=True) as session:
+            write_table(session, request)
+        return self.address(request.entity, request.options)
+
+    def settle(self, request: Write[WriteOptions], receipt: str, stage: Stage) -> bool:
+        with self.connect(stage, writes=True) as session:
+            return was_delivered(session, request)

@@ -1,0 +1,71 @@
+"""A read's `sync` option."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pz_core.errors import Code
+from pz_core.project.model import Model, OptionError, Text, parse_duration
+
+NUMBER = r"-?[0-9]+(\.[0-9]+)?"
+
+
+def parse_cursor_value(text: str) -> Decimal | datetime:
+    """A number, or a moment in UTC with no zone. Raises ValueError for anything else."""
+    if re.fullmatch(NUMBER, text):
+        return Decimal(text)
+    moment = datetime.fromisoformat(text)
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+
+
+class Sync(Model):
+    mode: Literal["incremental", "auto", "cdc"]
+    cursor: Text | None = Field(None, description="A column that only grows.")
+    initial: Text | None = Field(None, description="Load only what is above this.")
+    max_window: Text | None = Field(None, description="The most that one run loads, as in 7d.")
+    until: Text | None = Field(None, description="Load nothing above this.")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.mode == "cdc":
+            hint = "write mode: incremental, with a cursor"
+            raise OptionError("cdc is not supported", hint, code=Code.NOT_SUPPORTED, key="mode")
+        if self.mode == "auto":
+            for key in sorted(self.model_fields_set - {"mode"}):
+                raise _bad(key, "has no effect on a full read", "write mode: incremental")
+        elif self.cursor is None:
+            raise _bad("cursor", "is missing", "add `cursor: updated_at`")
+        if self.max_window and not self.initial:
+            raise _bad("max_window", "needs a starting point", "add `initial`")
+        if self.until and not self.max_window:
+            raise _bad("until", "needs a window", "add `max_window` and `initial`")
+        first, last = self.bound("initial"), self.bound("until")
+        if last is not None and (type(first) is not type(last) or last <= first):  # type: ignore[operator]
+            raise _bad("until", "is not above `initial`", "give two numbers or two times, in order")
+        if self.max_window and not self.step:
+            raise _bad("max_window", "is zero", "give it a size")
+        return self
+
+    def bound(self, key: Literal["initial", "until"]) -> Decimal | datetime | None:
+        text = getattr(self, key)
+        try:
+            return None if text is None else parse_cursor_value(text)
+        except ValueError:
+            raise _bad(key, "is neither a number nor a time", "write 0 or 2026-01-01") from None
+
+    @property
+    def step(self) -> Decimal | timedelta | None:
+        if self.max_window is None:
+            return None
+        is_time = isinstance(self.bound("initial"), datetime)
+        if not re.fullmatch("[0-9]{1,9}(ms|[smhd])" if is_time else NUMBER[2:], self.max_window):
+            hint = "write a duration, as in 7d" if is_time else "write a number, as in 1000"
+            raise _bad("max_window", "does not go with `initial`", hint)
+        return parse_duration(self.max_window) if is_time else Decimal(self.max_window)
+
+
+def _bad(key: str, what: str, hint: str) -> OptionError:
+    return OptionError(f"sync: `{key}` {what}", hint, code=Code.BAD_WINDOW, key=key)

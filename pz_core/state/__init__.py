@@ -1,0 +1,1 @@
+"""What outlives a run: positions, deliveries, shapes and locks."""

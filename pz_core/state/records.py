@@ -1,0 +1,67 @@
+"""The things that the state holds."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pz_core.connectors.sync import parse_cursor_value
+
+NUMBER_TYPES = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\d+\)"
+MOMENT_TYPES = r"DATE|TIMESTAMP(?:_S|_MS|_NS| WITH TIME ZONE)?"
+
+
+class Position(BaseModel):
+    """How far a sink has got in a source."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    cursor: str
+    type: Annotated[str, Field(pattern=f"^(?:{NUMBER_TYPES}|{MOMENT_TYPES})$")]
+    value: str
+    """As DuckDB prints it, which is exact."""
+
+    @property
+    def rank(self) -> tuple[bool, Decimal | datetime]:
+        try:
+            value = parse_cursor_value(self.value)
+        except ValueError:  # A year that Python lacks.
+            value = datetime.max  # noqa: DTZ901
+        return isinstance(value, datetime), value
+
+
+Moves = dict[str, Position | None]
+"""A sink's new position in each source, by the source's full name."""
+
+
+class Intent(BaseModel):
+    """A delivery that is about to commit, or may have."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    sink: str
+    window: str | None = None
+    token: str
+    receipt: str = ""
+    run_id: str
+    moves: Moves
+
+    @property
+    def slot(self) -> str:
+        return slot_name(self.sink, self.window)
+
+
+def slot_name(sink: str, window: str | None) -> str:
+    """What has a lock, and at most one open intent."""
+    return f"{sink} {window}" if window else sink
+
+
+class Change(NamedTuple):
+    sink: str
+    source: str
+    number: int
+    position: Position | None
+    cause: str
+    changed_at: str
+    undone: bool

@@ -1,0 +1,235 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from support.increments import EVENTS, MARK, NEW_EVENTS, appending, merging, synced
+from support.projects import ref, settings, sidecar
+
+T = "2026-01-01 "
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        NEW_EVENTS,
+        synced(),
+        f"select e.* from {EVENTS} e join range(99) r(n) on n = id where {MARK} < e.ID",
+        f"with s as (select id as n, * from {EVENTS}) select id from s where n > {MARK}",
+        ref("inlined"),
+    ],
+)
+def test_each_run_loads_only_what_is_new(feed, query):
+    feed.write(a=appending("t", query))
+    if "inlined" in query:
+        feed.write(sidecar("inlined", materialization="ephemeral"), inlined=NEW_EVENTS)
+    assert feed.pz("validate").exit_code == 0
+    counts = [feed.add(*rows).run()["lake.t"].rows for rows in ([], [1, 2], [], [3])]
+    assert (counts, feed.delivered("lake.t")) == ([0, 2, 0, 1], [1, 2, 3])
+
+
+@pytest.mark.parametrize("database", ["duck", "lite"])
+class TestMerge:
+    def test_a_tie_with_the_watermark_is_loaded_once(self, timed, database):
+        timed.write(a=merging("t", f"from {EVENTS} where ts >= {MARK}", database))
+        timed.add(f"1,a,{T}08:00").run()
+        timed.add(f"2,b,{T}08:00").run()
+        timed.run()
+        assert timed.delivered(f"{database}.t") == [1, 2]
+
+    def test_lookback_finds_a_late_row(self, timed, database):
+        timed.write(
+            a=merging("t", f"from {EVENTS} where ts > {MARK} - interval 5 minute", database)
+        )
+        timed.run()
+        timed.add(f"1,a,{T}08:00").run()
+        assert "stays at" in timed.add(f"2,late,{T}07:58").run()[f"{database}.t"].ranges[0]
+        assert timed.delivered(f"{database}.t") == [1, 2]
+
+    @pytest.mark.parametrize("present", [False, True])
+    def test_the_greatest_cursor_wins(self, timed, database, present):
+        timed.write(a=merging("t", synced(cursor="ts"), database))
+        if present:
+            timed.add(f"7,first,{T}07:00").run()
+        timed.add(f"7,new,{T}09:00", f"7,old,{T}08:00", f"7,new,{T}09:00").run()
+        assert timed.delivered(f"{database}.t", "id, note") == [(7, "new")]
+
+    def test_null_and_repeated_keys_write_nothing(self, feed, database):
+        feed.write(a=merging("t", f"from {EVENTS}", database)).add("1,a", "1,b")
+        error = feed.attempt().error
+        assert (error.code, error.message.endswith(": (1)")) == ("PZ0522", True)
+        assert feed.add(",c").attempt().error.code == "PZ0521"
+        assert feed.delivered(f"{database}.t") == []
+
+
+def test_each_sink_catches_up_from_where_it_is(feed):
+    feed.write(
+        sidecar("new", materialization="view", checks=[{"row_count": {"max": 2}}]),
+        new=synced() + " join {{ ref('names') }} using (id)",
+        names="select range as id from range(9)",
+        a=appending("a", ref("new")),
+        b=appending("b", ref("new"), "duck"),
+    )
+    feed.add(1, 2).run("a")
+    outcome = feed.add(3).attempt()
+    assert feed.delivered("lake.a") == feed.delivered("duck.b") == [1, 2, 3]
+    assert outcome.having("failed") == {"check_new_row_count"}
+    reported = [event.name for event in outcome.events if hasattr(event, "rows")]
+    assert sorted(reported) == sorted(outcome)
+    assert reported.index("new") < min(reported.index("a"), reported.index("b"))
+    assert (outcome["new"].rows, outcome["names"].rows) == (4, 9)
+
+    feed.write(c=appending("c", ref("new"), "lite")).add(4).attempt()
+    assert feed.delivered("lite.c") == feed.delivered("lake.a") == [1, 2, 3, 4]
+
+
+def test_held_back_rows_are_not_passed_over_and_looking_moves_nothing(feed):
+    check = {"accepted_values": {"column": "note", "values": ["x"]}, "blocking": True}
+    feed.write(sidecar("a", checks=[check]), a=appending("t", NEW_EVENTS)).add(1).run()
+    assert feed.add("2,bad").attempt()["lake.t"].status == "skipped"
+    feed.write(sidecar("a", checks=[{"not_null": "id"}]))
+    assert feed.pz("test").exit_code == 0
+    assert "1 of 1 row" in feed.pz("preview", "a").output
+    feed.run()
+    assert feed.delivered("lake.t") == [1, 2]
+
+
+def test_a_fixed_ceiling_holds_the_position_back(feed):
+    feed.write(
+        settings(vars={"top": 2}), a=appending("t", NEW_EVENTS + " and id <= {{ var('top') }}")
+    )
+    feed.add(1, 2, 3).run()
+    feed.write(settings(vars={"top": 9})).run()
+    assert feed.delivered("lake.t") == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["70000000000000000001", "70000000000000000002"],
+        ["0.1000000000000000001", "0.1000000000000000002"],
+        [T + "08:00:00.000000001", T + "08:00:00.000000002"],
+        [T + "10:00:00+02", T + "09:00:00Z"],
+        ["2026-01-01", T + "00:00:01"],
+    ],
+)
+def test_a_cursor_is_stored_exactly(timed, values):
+    timed.write(a=appending("t", synced(cursor="ts").replace("*", "id")))
+    for number, value in enumerate(values):
+        timed.add(f"{number},x,{value}").run()
+        timed.run()
+    assert timed.delivered("lake.t") == [0, 1]
+
+
+def test_odd_cursors_are_counted_or_refused(feed):
+    feed.write(a=appending("t", NEW_EVENTS)).add(1, ",x", ",y")
+    assert feed.run()["src_raw__events"].warnings[0].message == "2 rows have a NULL 'id'"
+    assert feed.add("2.5,x").attempt().error.code == "PZ0352"
+
+
+def test_a_cursor_of_the_wrong_type_or_name_is_refused(timed):
+    timed.write(a=appending("t", synced(cursor="note"))).add(f"1,x,{T}08:00")
+    assert timed.attempt().error.code == "PZ0352"
+    timed.write(a=appending("t", synced())).run()
+    assert "was 'id'" in timed.write(a=appending("t", synced(cursor="ts"))).attempt().error.message
+
+
+def test_full_refresh_starts_again_and_may_move_back(feed):
+    feed.write(a=merging("t", NEW_EVENTS)).add(5).run()
+    feed.write({"data/events.csv": "id,note\n1,x\n"}).run(full_refresh=True)
+    feed.add(2).run()
+    assert feed.delivered("duck.t") == [1, 2, 5]
+
+
+class TestWindows:
+    @pytest.mark.parametrize(
+        "query",
+        [
+            synced(max_window="2", initial=0),
+            f"from {EVENTS} where id > coalesce({MARK}, 0) and id < coalesce({MARK}, 0) + 3",
+        ],
+    )
+    def test_gaps_are_crossed_but_the_future_is_not(self, feed, query):
+        feed.write(a=appending("t", query)).add(1, 2, 3, 9)
+        assert feed.run()["lake.t"].rows == 2
+        assert feed.pz("run", "--until-caught-up").exit_code == 0
+        assert feed.add(10).run()["lake.t"].rows == 1
+        assert feed.delivered("lake.t") == [1, 2, 3, 9, 10]
+
+    def test_a_database_is_asked_whether_ids_lie_beyond_a_gap(self, feed):
+        feed.sql("lite", "create table e as select 1 as id union select 9")
+        query = synced(max_window=2, initial=0).replace("'raw', 'events'", "'lite', 'e'")
+        feed.write(a=appending("t", query)).pz("run", "--until-caught-up")
+        assert "id = 9" in feed.pz("state", "show").output
+        assert feed.delivered("lake.t") == [1, 9]
+
+    def test_time_stops_at_until_and_at_the_present(self, timed):
+        window = {"cursor": "ts", "max_window": "1d", "initial": "2026-01-01"}
+        timed.add("1,x,2026-01-01 12:00", "2,x,2026-01-04 00:00", "3,x,2026-01-04 00:01")
+        timed.write(a=appending("t", synced(**window, until="2026-01-04")))
+        assert "not caught up" in timed.pz("run", "--until-caught-up", "--max-runs", "2").output
+        timed.pz("run", "--until-caught-up")
+        assert timed.delivered("lake.t") == [1, 2]
+        timed.write(a=appending("t", synced(**window | {"max_window": "90000d"})))
+        timed.pz("run", "--until-caught-up")
+        assert "stays at 2026-01-04 00:01:00" in timed.run()["lake.t"].ranges[0]
+
+
+class TestState:
+    @pytest.fixture
+    def loaded(self, feed):
+        feed.write(a=appending("a", NEW_EVENTS), b=appending("b", NEW_EVENTS)).add(1).run()
+        feed.add(2).run()
+        return feed
+
+    def test_positions_are_shown_set_cleared_and_rolled_back(self, loaded):
+        def state(*arguments):
+            lines = loaded.pz("state", *arguments).output.splitlines()[1:]
+            return [line.split(None, 2)[2] for line in lines]
+
+        assert state("show") == ["id = 2", "id = 2"]
+        assert state("rollback", "raw.events") == ["id = 1", "id = 1"]
+        assert state("set", "raw.events", "-5", "--sink", "lake.a") == ["id = -5"]
+        assert state("clear", "raw.events", "--sink", "lake.b") == ["none"]
+        assert state("rollback", "raw.events", "--sink", "lake.b") == ["id = 1"]
+        assert len(state("show", "--history")) == 6
+        assert [loaded.run()[sink].rows for sink in ("lake.a", "lake.b")] == [2, 0]
+        assert loaded.delivered("lake.b") == [1, 2, 2]
+        assert "did you mean 'raw.events'" in loaded.pz("state", "clear", "raw.event").output
+        assert loaded.pz("state", "set", "raw.events", "soon").exit_code == 2
+
+    @pytest.mark.parametrize("damage", ["empty", "cut", "noise", "newer", "row"])
+    def test_damaged_state_is_an_error_and_no_reload(self, loaded, damage):
+        file = loaded.root / ".pz/state/state.db"
+        content = {"empty": b"", "cut": file.read_bytes()[:9000], "noise": b"x" * 5000}
+        change = {"newer": "meta set value = '99'", "row": "positions set body = '{'"}
+        if damage in content:
+            file.write_bytes(content[damage])
+        else:
+            with closing(sqlite3.connect(file, isolation_level=None)) as db:
+                db.execute(f"update {change[damage]}")
+        result = loaded.pz("run")
+        assert (result.exit_code, "PZ0530" in result.output) == (3, True)
+        assert loaded.delivered("lake.a") == [1, 2]
+
+    def test_the_originals_watermarks_are_imported_once(self, feed):
+        mark = {"cursor": "id", "type": "bigint", "value": "2", "runId": "r"}
+        document = {"version": 1, "watermarks": {"raw.events": mark}}
+        feed.write(
+            {".pz/state/watermarks.json": json.dumps(document)}, a=appending("a", NEW_EVENTS)
+        )
+        feed.add(1, 2, 3).run()
+        feed.write(b=appending("b", NEW_EVENTS)).run()
+        assert (feed.delivered("lake.a"), feed.delivered("lake.b")) == ([3], [1, 2, 3])
+
+
+def test_drift_is_reported_until_it_is_accepted(feed):
+    feed.write(settings(on_source_drift="fail"), a=f"from {EVENTS}").add(1).run()
+    feed.write({"data/events.csv": "id,extra\nx,1\n"})
+    error = feed.attempt().error
+    assert error.code == "PZ0331"
+    assert "added extra BIGINT; removed note; retyped id from BIGINT to VARCHAR" in error.message
+    assert feed.write(settings(on_source_drift="warn")).run()["src_raw__events"].warnings
+    assert feed.pz("schema", "accept", "raw.events").exit_code == 0
+    assert not feed.run()["src_raw__events"].warnings
