@@ -1,10 +1,16 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from support.projects import Project
 from support.reading import Reader
+
+pytest_plugins = [
+    f"support.servers.{file.stem}"
+    for file in sorted(Path(__file__).parent.glob("support/servers/[a-z]*.py"))
+]
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1")
 for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):

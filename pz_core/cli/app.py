@@ -49,6 +49,7 @@ for _command in (
     inspecting.ls,
     inspecting.plan,
     inspecting.clean,
+    inspecting.connectors,
     running.run_,
     running.test,
     running.retry_,

@@ -2,16 +2,21 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from pz_core.cli.options import project_dir, with_graph, with_selection
 from pz_core.cli.output import counted, show_warnings, table
 from pz_core.compiler.graph import CheckNode, Graph, Kind, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.connectors.extras import missing_extra
+from pz_core.connectors.options import Strategy
+from pz_core.connectors.registry import connector_named, known_connectors
 from pz_core.engine import workdir
 from pz_core.engine.binding import bind_project
 from pz_core.engine.manifest import write_manifest
 from pz_core.engine.plan import make_plan
+from pz_core.errors import ProjectError
 from pz_core.project.loader import load_project
 
 _NOUNS: dict[Kind, str] = {
@@ -25,9 +30,10 @@ _VERBS = {"SourceLoad": "read", "Pipeline": "build", "Check": "check", "SinkWrit
 
 @click.command()
 @with_graph
-def validate(graph: Graph) -> None:
+@click.option("--connect", is_flag=True, help="Also sign in to servers, and ask for columns.")
+def validate(graph: Graph, connect: bool) -> None:
     """Find mistakes, unknown columns among them, without loading any rows."""
-    show_warnings(bind_project(graph))
+    show_warnings(bind_project(graph, connect=connect))
     click.echo(f"{graph.name} is valid: {_census(graph)}")
 
 
@@ -70,6 +76,23 @@ def clean(project_dir: Path) -> None:
     """Remove compiled output and finished runs. Outputs and state stay."""
     removed, live = workdir.clean(load_project(project_dir.resolve(), problems=[]))
     click.echo(f"removed {counted(removed, 'run')}" + f"; {live} still running" * bool(live))
+
+
+@click.command()
+def connectors() -> None:
+    """List the connectors, and what each can do."""
+    rows = [("connector", "reads", "writes", "")]
+    for name in known_connectors():
+        try:
+            can = connector_named(name).abilities
+        except ProjectError as error:
+            rows.append((name, "", "", error.problems[0].message))
+            continue
+        reads = "within bounds" if can.bounded_reads else "in full" if can.read else "no"
+        writes = ", ".join(each for each in get_args(Strategy) if each in can.strategies) or "no"
+        hint = missing_extra(name)
+        rows.append((name, reads, writes, f"not installed: {hint}" if hint else ""))
+    click.echo("\n".join(table(rows)))
 
 
 def _census(graph: Graph) -> str:

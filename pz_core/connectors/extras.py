@@ -4,6 +4,11 @@ from importlib.util import find_spec
 
 _MODULES = {
     "xlsx": ("openpyxl", "xlsxwriter", "defusedxml"),
+    "postgres": ("psycopg",),
+    "mysql": ("pymysql",),
+    "s3": ("boto3",),
+    "deltalake": ("deltalake", "pyarrow"),
+    "http": ("httpx",),
 }
 
 
@@ -11,4 +16,4 @@ def missing_extra(name: str) -> str | None:
     """How to install the extra of this name, if there is one and it is missing."""
     if all(map(find_spec, _MODULES.get(name, ()))):
         return None
-    return f'run `pip install ".[{name}]"` in the pz-dagster folder, or install its extra `all`'
+    return f'run `pip install "pz-dagster[{name}]"`, or in its clone `pip install ".[{name}]"`'

@@ -103,6 +103,9 @@ class Connector(Generic[C, R, W]):
         """
         return False
 
+    def check(self, stage: Stage) -> None:
+        """For `pz validate --connect`: reach the server and sign in, changing nothing."""
+
     def address(self, entity: str, options: R | W) -> str:
         """How another program finds the entity, such as a path or a URL. Holds no secret."""
         return entity

@@ -1,12 +1,15 @@
 """Finds a connector by name, and builds one for a connection."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
 from pydantic import BaseModel, SecretStr
 
-from pz_core.connectors.protocol import AnyConnector
+from pz_core.connectors.extras import missing_extra
+from pz_core.connectors.protocol import AnyConnector, Connector
 from pz_core.errors import Code, Problem, ProjectError, nearest
 from pz_core.project.connections import Connection
 from pz_core.project.environment import expand, referenced_names
@@ -14,30 +17,57 @@ from pz_core.project.validation import find_problems, validate
 
 # Imported on first use, so that a project pays only for the connectors that it names.
 _BUILT_IN = {
+    "localfiles": "pz_core.connectors.localfiles:LocalFiles",
+    "s3": "pz_core.connectors.s3.connector:S3",
     "duckdb": "pz_core.connectors.duckdb:DuckDb",
     "sqlite": "pz_core.connectors.sqlite.connector:Sqlite",
-    "localfiles": "pz_core.connectors.localfiles:LocalFiles",
+    "postgres": "pz_core.connectors.postgres.connector:Postgres",
+    "mysql": "pz_core.connectors.mysql.connector:MySql",
+    "deltalake": "pz_core.connectors.delta.connector:DeltaLake",
+    "http": "pz_core.connectors.http.connector:Http",
 }
 
 
+def known_connectors() -> dict[str, str]:
+    """Where each one's class is. Another package cannot take the name of one of ours."""
+    from importlib.metadata import entry_points  # Scanning what is installed takes a while.
+
+    outside = {point.name: point.value for point in entry_points(group="pz.connectors")}
+    return _BUILT_IN | {name: outside[name] for name in sorted(outside.keys() - _BUILT_IN.keys())}
+
+
 def connector_class(connection: Connection) -> type[AnyConnector]:
-    name = connection.connector
-    if name not in _BUILT_IN:
-        match = nearest(name, _BUILT_IN)
-        raise ProjectError(
-            connection.settings.at("connector").problem(
-                Code.UNKNOWN_CONNECTOR,
-                f"there is no connector '{name}'",
-                (f"did you mean '{match}'? " if match else "")
-                + f"The connectors are: {', '.join(sorted(_BUILT_IN))}",
-            )
-        )
-    return connector_named(name)
-
-
-def connector_named(name: str) -> type[AnyConnector]:
-    found: type[AnyConnector] = resolve_name(_BUILT_IN[name])
+    name, place = connection.connector, connection.settings.at("connector")
+    try:
+        found = connector_named(name)
+    except ProjectError as error:
+        file, line = place
+        raise ProjectError(replace(error.problems[0], file=file, line=line)) from None
+    if hint := missing_extra(name):
+        message = f"the {name} connector needs packages that are not installed"
+        raise ProjectError(place.problem(Code.MISSING_EXTRA, message, hint))
     return found
+
+
+@cache
+def connector_named(name: str) -> type[AnyConnector]:
+    known = _BUILT_IN if name in _BUILT_IN else known_connectors()
+    if name not in known:
+        match = nearest(name, known)
+        hint = f"did you mean '{match}'? " * bool(match) + f"The connectors are: {', '.join(known)}"
+        raise _unusable(f"there is no connector '{name}'", hint)
+    try:
+        found = resolve_name(known[name])
+    except Exception as error:  # Another package's import can raise anything.
+        message = f"the connector '{name}' does not load: {type(error).__name__}: {error}"
+        raise _unusable(message, "reinstall its package") from None
+    if not (isinstance(found, type) and issubclass(found, Connector)):
+        raise _unusable(f"{known[name]} is no connector", "derive it from pz_core.Connector")
+    return found
+
+
+def _unusable(message: str, hint: str) -> ProjectError:
+    return ProjectError(Problem(code=Code.UNKNOWN_CONNECTOR, message=message, hint=hint))
 
 
 def connection_problems(connection: Connection) -> list[Problem]:

@@ -6,12 +6,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pz_core import sql
-from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.compiler.graph import (
+    CheckNode,
+    EntityNode,
+    Graph,
+    Node,
+    PipelineNode,
+    SinkNode,
+    SourceNode,
+)
 from pz_core.compiler.names import staged
 from pz_core.compiler.parser import Parser
 from pz_core.connectors.registry import connector_class
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.loading import conform
 from pz_core.engine.connections import Connections, read_request
 from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
 from pz_core.engine.increments import Increment, set_variables
@@ -20,18 +29,21 @@ from pz_core.engine.windows import window_variables
 from pz_core.errors import Code, ConnectorError, Problem, ProjectError, suggest
 
 
-def bind_project(graph: Graph) -> list[Problem]:
+def bind_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
     """Returns warnings, and raises one `ProjectError` with every problem."""
     local = {
         source.connection
         for source in graph.all(SourceNode)
         if not connector_class(graph.project.connection(source.connection)).abilities.remote
     }
-    connections = Connections(graph, sorted(local))
+    used = {node.connection for node in graph.all(EntityNode)} if connect else local
+    connections = Connections(graph, sorted(used))
     with tempfile.TemporaryDirectory() as folder, closing(Staging(graph.project)) as staging:
         staging.open(Path(folder), in_memory=True)
         with staging.cursor() as db:
-            binder = _Binder(graph, connections, local, db, Path(folder))
+            binder = _Binder(graph, connections, used, db, Path(folder))
+            for name in sorted(used) if connect else ():
+                binder.check_connection(name)
             for node in graph.nodes.values():
                 binder.bind(node)
             binder.check_redactions()
@@ -69,6 +81,19 @@ class _Binder:
         except Exception as error:
             self.problems.append(describe_failure(node, error))
 
+    def check_connection(self, name: str) -> None:
+        try:
+            self.connections[name].check(Stage(db=self.db, relation="", scratch=self.scratch))
+        except ConnectorError as error:
+            problem, place = (
+                error.problems[0],
+                self.graph.project.connection(name).settings.location,
+            )
+            self.problems.append(
+                place.problem(problem.code, f"{name}: {problem.message}", problem.hint)
+            )
+            self.reachable.remove(name)
+
     def check_redactions(self) -> None:
         """A misspelt name would leave the real column in plain sight."""
         for node in self.graph.all(PipelineNode, self.graph.ordered(self._bound)):
@@ -93,13 +118,17 @@ class _Binder:
         stage = Stage(db=self.db, relation=staged(node.name), scratch=self.scratch / node.name)
         writer = self.graph.get(SinkNode, node.written_by).pipeline if node.written_by else None
         if self._read_columns(node, stage):
+            if node.options.columns:
+                conform(node.options.columns, stage)
             self.warnings += [placed(warning, node) for warning in stage.warnings]
         elif node.options.columns:
             stage.create_empty(node.options.columns)
         elif writer and writer in self._bound:
             self.db.execute(f"CREATE TABLE {stage.relation} AS FROM {staged(writer)}")
         else:
-            self._leave_unchecked(node, "its columns are not known", "declare its `columns`")
+            self._leave_unchecked(
+                node, "its columns are not known", "declare its `columns`, or use --connect"
+            )
             return
         if node.cursor:
             self._bind_cursor(node, stage)

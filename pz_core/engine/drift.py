@@ -19,23 +19,26 @@ def drifting_sources(graph: Graph, names: Sequence[str]) -> list[str]:
     return [known[name] for name in names or known]
 
 
-def check_drift(
-    source: SourceNode, stage: Stage, state: State, policy: str, *, records: bool
-) -> None:
-    """`policy` is `warn`, `fail` or `accept`. The first shape that has rows is accepted."""
+def accept_shape(source: SourceNode, stage: Stage, state: State) -> None:
     found, accepted = sql.columns_of(stage.db, stage.relation), state.shape(source.full_name)
-    changes = "; ".join(_changes(accepted, found, stage)) if accepted else ""
-    if policy == "accept":
-        stage.notify(f"accepted: {changes}" if changes else "accepted its shape")
-        state.accept_shape(source.full_name, found)
-    elif changes:
+    state.accept_shape(source.full_name, found)
+    stage.notify(f"accepted: {'; '.join(_changes(accepted or found, found, stage)) or 'its shape'}")
+
+
+def check_drift(
+    source: SourceNode, stage: Stage, state: State, *, fails: bool, records: bool
+) -> None:
+    """The first shape that has rows is accepted."""
+    found, accepted = sql.columns_of(stage.db, stage.relation), state.shape(source.full_name)
+    if accepted is None:
+        if records and _has_rows(stage, "true"):
+            state.accept_shape(source.full_name, found)
+    elif changes := "; ".join(_changes(accepted, found, stage)):
         message = f"{source.full_name} has changed shape: {changes}"
         hint = f"if that is right, run `pz schema accept {source.full_name}`"
-        if policy == "fail":
+        if fails:
             raise ConnectorError(Code.SOURCE_DRIFT, message, hint)
         stage.warn(Code.SOURCE_DRIFT, message, hint)
-    elif accepted is None and records and _has_rows(stage, "true"):
-        state.accept_shape(source.full_name, found)
 
 
 def _changes(old: Sequence[sql.Column], new: Sequence[sql.Column], stage: Stage) -> Iterator[str]:

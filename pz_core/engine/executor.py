@@ -14,7 +14,7 @@ from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNod
 from pz_core.compiler.names import staged
 from pz_core.connectors.stage import Stage
 from pz_core.engine.connections import Connections
-from pz_core.engine.drift import check_drift
+from pz_core.engine.drift import accept_shape, check_drift
 from pz_core.engine.events import NodeFinished, Sample
 from pz_core.engine.failures import (
     QueryFailed,
@@ -49,6 +49,8 @@ class Executor:
     stopping: threading.Event
     _redacted: dict[str, frozenset[str]] = field(init=False)
     _loaded: dict[Task, Loaded] = field(default_factory=dict)
+    _untyped: set[str] = field(default_factory=set)
+    """Sources that had no rows to infer types from."""
 
     def __post_init__(self) -> None:
         self._redacted = redacted_columns(self.graph)
@@ -135,7 +137,7 @@ class Executor:
             source=node,
             connector=self.connections[node.connection],
             stage=stage,
-            inspect=lambda: self._check_drift(node, stage),
+            inspect=lambda: self._inspect(node, stage),
         )
         if node.cursor:
             sinks = [
@@ -149,14 +151,21 @@ class Executor:
         ranges = (loaded.range,) if loaded.range else ()
         return replace(self._describe(node, stage), data_version=loaded.data_version, ranges=ranges)
 
-    def _check_drift(self, node: SourceNode, stage: Stage) -> None:
-        policy = (
-            "accept" if self.options.accepts_shapes else self.graph.project.settings.on_source_drift
-        )
-        if policy != "ignore" and not node.options.columns:
-            check_drift(
-                node, stage, self.sinks.state, policy, records=not self.options.leaves_no_trace
-            )
+    def _inspect(self, node: SourceNode, stage: Stage) -> None:
+        if node.options.columns:
+            return
+        types = {column.type for column in sql.columns_of(stage.db, stage.relation)}
+        if (
+            types == {"VARCHAR"}
+            and not stage.db.execute(f"FROM {stage.relation} LIMIT 1").fetchall()
+        ):
+            self._untyped.add(node.name)
+        policy = self.graph.project.settings.on_source_drift
+        if self.options.accepts_shapes:
+            accept_shape(node, stage, self.sinks.state)
+        elif policy != "ignore":
+            records = not self.options.leaves_no_trace
+            check_drift(node, stage, self.sinks.state, fails=policy == "fail", records=records)
 
     def _build(self, node: PipelineNode, stage: Stage) -> NodeFinished:
         create = f"CREATE {node.materialization} {stage.relation} AS FROM"
@@ -189,6 +198,12 @@ class Executor:
 
     def _write(self, task: Task, node: SinkNode, stage: Stage) -> NodeFinished:
         redacted = self._redacted[node.name]
+        may_be_untyped = self._untyped and self._untyped & self.graph.ancestors([node.name])
+        if may_be_untyped and node.options.strategy != "replace":
+            result = self._describe(node, stage)
+            if not result.rows:  # A table made now would keep text columns for good.
+                address = self.connections[node.connection].address(node.entity, node.options)
+                return replace(result, destination=address)
         if node.options.strategy == "merge":
             cursors = [each.column for each in node.filters]
             stage.relation = one_row_a_key(stage, node.options.keys, cursors, redacted)

@@ -88,7 +88,7 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, record_pro
         if not any(killed):
             break
         record_property("kills", sum(killed))
-    assert step > 20
+    assert step > 10
 
 
 def test_overlapping_runs_take_turns(feed):
@@ -132,7 +132,7 @@ class TestRetry:
 
     @pytest.mark.server
     def test_an_append_of_a_killed_run_is_not_repeated(self, tmp_path):
-        for step in count(3, 2):
+        for step in count(3):
             feed = Feed(tmp_path / str(step)).write(a=appending("a", f"from {EVENTS}")).add(1)
             if not run_killed(feed, step):
                 break

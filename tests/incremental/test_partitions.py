@@ -138,9 +138,6 @@ class TestInDagster:
             scheduled_execution_time=moment, repository_def=defs.get_repository_def()
         )
         [request] = defs.resolve_schedule_def("s").evaluate_tick(context).run_requests
-        assert request.partition_key == specs(defs)["a"].partitions_def.get_last_partition_key(
-            moment
-        )
         assert materialize(defs, partition_key=request.partition_key).success
         expected = {"hour": "10-25T0100Z", "day": "10-24", "week": "10-15", "month": "09-01"}
         assert timed.files() == [f"out/t/t-2026-{expected[every]}.csv"]

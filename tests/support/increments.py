@@ -53,7 +53,7 @@ class Feed(Project):
         """A sink's rows, sorted; for one column, its values."""
         connection, entity = sink.split(".")
         if connection == "lake":
-            rows = self.output(f"{entity}/**/{entity}*.*", columns)
+            rows = self.output(f"{entity}/**/{entity}*.csv", columns)
         elif self.sql(connection, f"select 1 from sqlite_master where name = '{entity}'"):
             rows = sorted(self.sql(connection, f"select {columns} from {entity}"))
         else:

@@ -6,6 +6,7 @@ import signal
 import threading
 
 import pz_core
+from pz_core.state.backend import TABLES
 
 # Each of these returns from a change to a file, a database or the state.
 STEPS = {
@@ -18,6 +19,7 @@ STEPS = {
     "resolve",
     "settle",
 }
+CHANGES_NOTHING = ("SELECT", "PRAGMA", "BEGIN", "SET", *(f"CREATE TABLE {t} " for t in TABLES))
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["pz_core", "pz_core.connectors.files.reading.delimited"])
 
@@ -28,6 +30,8 @@ def _run(root, step):
     def watch(frame, event, _):
         code = frame.f_code
         if event == "return" and code.co_name in STEPS and "pz_core" in code.co_filename:
+            if frame.f_locals.get("statement", "").startswith(CHANGES_NOTHING):
+                return
             left[0] -= 1
             if left[0] == 0:
                 os.kill(os.getpid(), signal.SIGKILL)
