@@ -35,16 +35,16 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return self.store(options).address(_pattern(Read(entity=entity, options=options)))
 
     def fingerprint(self, request: Read[FileReadOptions]) -> str:
-        return _fingerprint(sorted(self.store(request.options).find(_pattern(request))))
+        return _fingerprint(sorted(self._read_store(request).find(_pattern(request))))
 
     def overlaps(
         self, request: Read[FileReadOptions], writer: Self, entity: str, options: FileWriteOptions
     ) -> bool:
         written = writer.store(options).address(sample_key(entity, options))
-        return matches(self.store(request.options).address(_pattern(request)), written)
+        return matches(self._read_store(request).address(_pattern(request)), written)
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
-        store, pattern = self.store(request.options), _pattern(request)
+        store, pattern = self._read_store(request), _pattern(request)
         files = sorted(store.find(pattern))
         if not files:
             raise ConnectorError(
@@ -52,9 +52,12 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
                 f"no file matches {store.label(pattern)}",
                 "check `path`, which is a file or a glob, relative to the connection's `root`",
             )
+        # Undeclared columns are those of all the files together, so only declared ones spare them.
+        one_will_do = self.abilities.remote and request.columns_only and request.options.columns
+        wanted = files[:1] if one_will_do else files
         local = [
-            LocalFile(path=store.fetch(file, stage), label=store.label(file.key), key=file.key)
-            for file in files
+            LocalFile(path=path, label=store.label(file.key), key=file.key)
+            for file, path in zip(wanted, store.fetch(wanted, stage), strict=True)
         ]
         ours = request.options.path is None and request.written is not None
         options = _as_written(request) if ours else request.options
@@ -68,6 +71,12 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
 
     def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
         return settle_files(self.store(request.options), receipt)
+
+    def _read_store(self, request: Read[FileReadOptions]) -> Store:
+        """A read with no `path` follows the project's write, into whichever bucket."""
+        if request.options.path is None and isinstance(request.written, FileWriteOptions):
+            return self.store(request.written)
+        return self.store(request.options)
 
 
 def _pattern(request: Read[FileReadOptions]) -> str:

@@ -3,7 +3,7 @@
 import glob
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -36,8 +36,8 @@ class LocalStore:
                         key.replace(os.sep, "/"), found.st_size, str(found.st_mtime_ns)
                     )
 
-    def fetch(self, file: StoredFile, stage: Stage) -> Path:
-        return self._root / file.key
+    def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
+        return [self._root / file.key for file in files]
 
     @contextmanager
     def drafting(self, folder: str, token: str, stage: Stage) -> Iterator[Path]:

@@ -1,6 +1,6 @@
 """Where files are kept: the little that differs between a disk and a bucket."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -20,8 +20,8 @@ class Store(Protocol):
     def find(self, pattern: str) -> Iterator[StoredFile]:
         """The file of exactly that name, or else those that the glob matches."""
 
-    def fetch(self, file: StoredFile, stage: Stage) -> Path:
-        """A local path that holds the file's bytes."""
+    def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
+        """For each file, a local path that holds its bytes."""
 
     def drafting(self, folder: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
         """An empty local folder for drafts of files below `folder`, gone after the block."""

@@ -27,10 +27,13 @@ def _partition_columns(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+PartitionColumns = Annotated[Texts, AfterValidator(_partition_columns)]
+
+
 class FileWriteOptions(WriteOptions, FormatOptions):
     path: RootedPath | None = Field(None, description="A folder; by default the entity's name.")
     format: Format = "parquet"
-    partition_by: Annotated[Texts, AfterValidator(_partition_columns)] = Field(
+    partition_by: PartitionColumns = Field(
         default=(), description="Columns whose values name Hive folders."
     )
     delimiter: Delimiter | None = None

@@ -1,0 +1,88 @@
+"""Delta Lake tables. The modules that import the driver are themselves imported on first use."""
+
+from typing import TYPE_CHECKING, Self
+
+from pz_core.connectors.delta.failures import translating
+from pz_core.connectors.delta.location import TableLocation
+from pz_core.connectors.delta.options import DeltaOptions, DeltaReadOptions, DeltaWriteOptions
+from pz_core.connectors.protocol import ABSENT, Abilities, Connector, Read, Write
+from pz_core.connectors.stage import Stage
+from pz_core.errors import Code, ConnectorError
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+
+class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
+    abilities = Abilities(
+        strategies=frozenset({"append", "replace", "merge"}), remote=True, bounded_reads=True
+    )
+    connection_options = DeltaOptions
+    read_options = DeltaReadOptions
+    write_options = DeltaWriteOptions
+
+    def read(self, request: Read[DeltaReadOptions], stage: Stage) -> str:
+        from pz_core.connectors.delta.reading import read_table
+
+        location = self._source(request)
+        with translating(location):
+            table = _open(location, request.options.version, files=not request.columns_only)
+            if table is None:
+                hint = "check `root`, and `path`, which names the folder that holds _delta_log"
+                message = f"there is no Delta table at {location.uri}"
+                raise ConnectorError(Code.NOT_FOUND, message, hint)
+            read_table(table, request, stage)
+            return _fingerprint(table)
+
+    def write(self, request: Write[DeltaWriteOptions], stage: Stage) -> str:
+        from pz_core.connectors.delta.writing import write_table
+
+        location = self._location(request.options.path or request.entity)
+        write_table(location, request, stage)
+        return location.uri
+
+    def settle(self, request: Write[DeltaWriteOptions], receipt: str, stage: Stage) -> bool:
+        from pz_core.connectors.delta.writing import was_delivered
+
+        location = self._location(request.options.path or request.entity)
+        return was_delivered(location, request.token, receipt)
+
+    def check(self, stage: Stage) -> None:
+        root = self._location(".")
+        with translating(root):
+            root.open(files=False)  # To find that no table is there, it has to list the root.
+
+    def address(self, entity: str, options: DeltaReadOptions | DeltaWriteOptions) -> str:
+        return self._location(options.path or entity).uri
+
+    def fingerprint(self, request: Read[DeltaReadOptions]) -> str:
+        location = self._source(request)
+        with translating(location):
+            table = _open(location, request.options.version, files=False)
+            return _fingerprint(table) if table else ABSENT
+
+    def overlaps(
+        self, request: Read[DeltaReadOptions], writer: Self, entity: str, options: DeltaWriteOptions
+    ) -> bool:
+        return self._source(request).uri == writer.address(entity, options)
+
+    def _source(self, request: Read[DeltaReadOptions]) -> TableLocation:
+        written = request.written.path if isinstance(request.written, DeltaWriteOptions) else None
+        return self._location(request.options.path or written or request.entity)
+
+    def _location(self, path: str) -> TableLocation:
+        return TableLocation.below_root(self.options, self.project_dir, path)
+
+
+def _open(location: TableLocation, version: int | None, *, files: bool) -> "DeltaTable | None":
+    if version is not None:
+        if (newest := location.open(files=False)) is None:
+            return None
+        if version > newest.version():
+            message = f"{location.uri} has no version {version}"
+            raise ConnectorError(Code.NOT_FOUND, message, f"its newest is {newest.version()}")
+    return location.open(version, files=files)
+
+
+def _fingerprint(table: "DeltaTable") -> str:
+    return f"{table.metadata().id}@{table.version()}"

@@ -1,0 +1,74 @@
+"""Streams a table into staging."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+
+import pyarrow as pa
+from deltalake import DeltaTable
+
+from pz_core import sql
+from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.delta.options import DeltaReadOptions
+from pz_core.connectors.delta.types import INTEGERS, as_view, column_types, constant
+from pz_core.connectors.protocol import Read
+from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.times import TIMESTAMPTZ
+
+_CHUNK_BYTES = 32 * 2**20
+_KINDS = dict.fromkeys(INTEGERS, int) | {"DATE": date, "TIMESTAMP": datetime, TIMESTAMPTZ: datetime}
+
+
+def read_table(table: DeltaTable, request: Read[DeltaReadOptions], stage: Stage) -> None:
+    types = column_types(stage.db, table)
+    names = [find_column(name, list(types)) for name in request.options.columns or types]
+    stage.create_empty({name: types[name] for name in names})
+    if request.columns_only:
+        return
+    bounds = request.bounds and _pushable(request.bounds, types)
+    predicate = bounds and _widened(bounds).condition(sql.identifier(bounds.column), constant)
+    # Unlike the Arrow dataset, a scan applies deletion vectors and column mapping.
+    batches = pa.RecordBatchReader.from_stream(table.scan(names, predicate))
+    # DuckDB gets finished chunks, so that none of its threads ever waits for the driver.
+    for chunk in _chunks(batches, 0 if request.any_row else _CHUNK_BYTES, stage):
+        with as_view(stage.db, chunk) as view:
+            stage.db.execute(f"INSERT INTO {stage.relation} BY NAME FROM {view}")
+        if request.any_row and bounds and _has_row(bounds, stage):
+            return
+
+
+def _chunks(batches: pa.RecordBatchReader, size: int, stage: Stage) -> Iterator[pa.Table]:
+    held, held_bytes = [], 0
+    for batch in batches:
+        stage.raise_if_cancelled()
+        held.append(batch)
+        held_bytes += batch.get_total_buffer_size()
+        if held_bytes >= size:
+            yield pa.Table.from_batches(held)
+            held, held_bytes = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _pushable(bounds: Bounds, types: Mapping[str, str]) -> Bounds | None:
+    """Not for a column that is declared as another kind, nor a decimal: the log rounds those."""
+    name = find_column(bounds.column, list(types))
+    ends = [end for end in (bounds.lower, bounds.upper) if end is not None]
+    if not ends or any(type(end) is not _KINDS.get(types[name]) for end in ends):
+        return None
+    return replace(bounds, column=name)
+
+
+def _widened(bounds: Bounds) -> Bounds:
+    """Writers cut a file's latest timestamp to the millisecond, which would hide its last rows."""
+    if not isinstance(lower := bounds.lower, datetime):
+        return bounds
+    start = lower - timedelta(microseconds=lower.microsecond % 1000)
+    return replace(bounds, lower=start, includes_lower=True)
+
+
+def _has_row(bounds: Bounds, stage: Stage) -> bool:
+    condition = bounds.condition(sql.identifier(bounds.column), sql.literal)
+    exists = f"SELECT EXISTS (FROM {stage.relation} WHERE {condition})"
+    return bool(sql.fetch_value(stage.db, exists))

@@ -1,0 +1,81 @@
+"""Which of DuckDB's types Delta can hold, and how the driver's SQL spells a value."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+from deltalake import DeltaTable
+from duckdb.sqltypes import DuckDBPyType
+
+from pz_core import sql
+from pz_core.connectors.bounds import Value
+from pz_core.connectors.files.writing.exactness import Rule, unless
+from pz_core.connectors.files.writing.parquet import parquet_rule
+
+INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
+_AS_THEY_ARE = {"boolean", "float", "double", "decimal", "varchar", "blob"}
+_AS_THEY_ARE |= {"list", "array", "map", "struct", *map(str.lower, INTEGERS)}
+_AS_IN_PARQUET = {"hugeint", "uhugeint", "bignum", "enum", "bit"}
+
+_IN_RANGE = "isfinite({0}) AND year({0}) BETWEEN 1 AND 9999"
+_YEARS = "Delta holds the years 1 to 9999"
+_MOMENT = Rule(misfit=unless(_IN_RANGE), reason=_YEARS)
+_COARSE_MOMENT = Rule(casts=("TIMESTAMP",), misfit=unless(_IN_RANGE), reason=_YEARS)
+_TEXT = Rule(casts=("VARCHAR",))
+_RULES = {
+    "utinyint": Rule(casts=("SMALLINT",)),
+    "usmallint": Rule(casts=("INTEGER",)),
+    "uinteger": Rule(casts=("BIGINT",)),
+    "ubigint": Rule(casts=("DECIMAL(20,0)",)),
+    "date": _MOMENT,
+    "timestamp": _MOMENT,
+    "timestamp with time zone": _MOMENT,
+    "timestamp_s": _COARSE_MOMENT,
+    "timestamp_ms": _COARSE_MOMENT,
+    "timestamp_ns": Rule(
+        casts=("TIMESTAMP",),
+        misfit=unless("CASE WHEN isfinite({0}) THEN epoch_ns({0}) % 1000 = 0 ELSE false END"),
+        reason="a Delta timestamp is finite and has no nanoseconds",
+    ),
+    "uuid": _TEXT,
+    "null": _TEXT,
+    '"null"': _TEXT,
+}
+
+
+def delta_rule(type_: DuckDBPyType) -> Rule | None:
+    """The rules for `exact_select`. The driver would round or wrap many of these on its own."""
+    if str(type_) == "JSON":
+        return _TEXT
+    if type_.id in _AS_THEY_ARE | _AS_IN_PARQUET:
+        return parquet_rule(type_)
+    return _RULES.get(type_.id, Rule(reason="Delta has no such type"))
+
+
+def arrow_schema(table: DeltaTable) -> pa.Schema:
+    return pa.schema(table.schema().to_arrow())
+
+
+def column_types(db: sql.Database, table: DeltaTable) -> dict[str, str]:
+    """The DuckDB type of each of the table's columns."""
+    with as_view(db, pa.Table.from_batches([], arrow_schema(table))) as view:
+        return dict(sql.columns_of(db, view))
+
+
+@contextmanager
+def as_view(db: sql.Database, rows: pa.Table) -> Iterator[str]:
+    name = f"arrow_{uuid.uuid4().hex}"
+    db.register(name, rows)
+    try:
+        yield name
+    finally:
+        db.unregister(name)
+
+
+def constant(value: Value) -> str:
+    """The driver reads a text as the type of the column that it is compared with."""
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    return f"'{value.isoformat()}'" if isinstance(value, date) else str(value)

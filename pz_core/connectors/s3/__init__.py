@@ -1,0 +1,1 @@
+"""Files in S3, or in a store that speaks its protocol."""

@@ -1,0 +1,50 @@
+"""What an S3 server's answers mean, whichever driver brings them."""
+
+from pz_core.connectors.s3.options import ServerOptions
+from pz_core.errors import Code, ConnectorError
+
+_BAD_CREDENTIALS = {
+    "InvalidAccessKeyId": "does not know the access key",
+    "SignatureDoesNotMatch": "does not accept the secret key",
+    "ExpiredToken": "says that the session token has expired",
+    "InvalidToken": "does not accept the session token",
+}
+_WRONG_REGION = {
+    "PermanentRedirect",
+    "AuthorizationHeaderMalformed",
+    "IllegalLocationConstraintException",
+}
+_PASSING = {"RequestTimeout", "SlowDown", "Throttling", "IncompleteBody", "BadDigest"}
+
+
+def unreachable(options: ServerOptions, reason: str) -> ConnectorError:
+    message = f"cannot reach {options.server}: {reason}"
+    hint = "check `endpoint`, `use_ssl`, `url_style` and the network"
+    return ConnectorError(Code.UNREACHABLE, message, hint, transient=True)
+
+
+def no_credentials(options: ServerOptions, reason: str) -> ConnectorError:
+    hint = f"set {' and '.join(options.key_names)}, or mend the AWS profile or role"
+    return ConnectorError(Code.ACCESS_DENIED, f"found no usable AWS credentials: {reason}", hint)
+
+
+def refusal(options: ServerOptions, status: int, code: str, address: str) -> ConnectorError:
+    """From the status and the error code alone, since the rest of an answer can echo a key."""
+    server, answer = options.server, f"{status} {code}".strip()
+    if code in _BAD_CREDENTIALS:
+        hint = f"check {', '.join(options.key_names)} and session_token"
+        return ConnectorError(Code.ACCESS_DENIED, f"{server} {_BAD_CREDENTIALS[code]}", hint)
+    if (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING:
+        message = f"{server} is busy or failing: it answered {answer} for {address}"
+        return ConnectorError(Code.UNREACHABLE, message, "try again later", transient=True)
+    if status in (401, 403):
+        hint = "check the key's permissions; without s3:ListBucket, a missing file looks like this"
+        return ConnectorError(Code.ACCESS_DENIED, f"access to {address} is denied ({answer})", hint)
+    if code == "NoSuchBucket":
+        message = f"{server} has no bucket '{address.split('/')[2]}'"
+        return ConnectorError(Code.NOT_FOUND, message, "check `root`, or create the bucket")
+    if status == 301 or code in _WRONG_REGION:
+        message = f"{address} is not in the region {options.region}"
+        return ConnectorError(Code.REFUSED, message, "set `region` to the bucket's")
+    message = f"{server} answered {answer} for {address}"
+    return ConnectorError(Code.REFUSED, message, "check `endpoint`, and the bucket's settings")

@@ -1,0 +1,97 @@
+"""How to reach a bucket, and what differs from the options of local files."""
+
+import re
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from pz_core.connectors.files.options import RootedPath
+from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.options import ConnectionOptions
+from pz_core.project.model import NumberAsText, OptionError, Text
+
+CONNECT_SECONDS = 10
+
+
+def bucket_and_prefix(root: str) -> str:
+    root = root.removeprefix("s3://").rstrip("/")
+    if not re.fullmatch(r"[\w.-]{3,255}(/.+)?", root, re.ASCII):
+        raise OptionError("this names no bucket", "write it as in my-bucket or my-bucket/prefix")
+    return root
+
+
+def _endpoint(text: str) -> str:
+    found = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?", text, re.ASCII)
+    if not found or int(found[1] or 0) > 65535:
+        hint = "write it as in localhost:9000, and `use_ssl: false` for plain http"
+        raise OptionError("expected host or host:port, with no scheme and no path", hint)
+    return text
+
+
+def _region(text: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9]*(-[a-zA-Z0-9]+)*", text):
+        raise OptionError(f"'{text}' is no region", "write it as in eu-west-1")
+    return text
+
+
+def _credential(secret: SecretStr) -> SecretStr:
+    # An empty key would quietly sign in as someone else, and a driver prints a header it rejects.
+    if not re.fullmatch(r"[ -~]+", secret.get_secret_value()):
+        hint = "look for a stray line break; remove the key to use the AWS credential chain"
+        raise OptionError("it is empty, or holds more than printable ASCII", hint)
+    return secret
+
+
+Root = Annotated[Text, AfterValidator(bucket_and_prefix)]
+Credential = Annotated[SecretStr, NumberAsText, AfterValidator(_credential)]
+
+
+class ServerOptions(ConnectionOptions):
+    """What every connector that speaks to S3 takes."""
+
+    key_names: ClassVar[tuple[str, str]]
+
+    region: Annotated[Text, AfterValidator(_region)] = "us-east-1"
+    endpoint: Annotated[Text, AfterValidator(_endpoint)] | None = Field(
+        None, description="host:port of a store other than AWS."
+    )
+    url_style: Literal["vhost", "path"] = "vhost"
+    use_ssl: bool = True
+    session_token: Credential | None = None
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.use_ssl else "http"
+
+    @property
+    def server(self) -> str:
+        """How messages name it."""
+        return self.endpoint or f"S3 in {self.region}"
+
+    @model_validator(mode="after")
+    def _keys_come_together(self) -> Self:
+        given = [name for name in (*self.key_names, "session_token") if getattr(self, name)]
+        if given and (missing := [name for name in self.key_names if name not in given]):
+            hint = "give both keys, or neither to use the AWS credential chain"
+            raise OptionError(f"{given[0]} needs {' and '.join(missing)}", hint, key=given[0])
+        return self
+
+
+class S3Options(ServerOptions):
+    key_names = ("access_key", "secret_key")
+
+    root: Root | None = Field(None, description="bucket or bucket/prefix.")
+    access_key: Credential | None = None
+    secret_key: Credential | None = None
+
+
+class S3ReadOptions(FileReadOptions):
+    default_format = "parquet"
+
+    bucket: Root | None = Field(None, description="Stands in for the connection's root.")
+
+
+class S3WriteOptions(FileWriteOptions):
+    path: RootedPath | None = Field(".", description="A folder; by default the root itself.")
+    bucket: Root | None = Field(None, description="Stands in for the connection's root.")
