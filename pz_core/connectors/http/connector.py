@@ -1,0 +1,95 @@
+"""The http connector. What needs httpx is imported when the first request is made."""
+
+import threading
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from pz_core import sql
+from pz_core.connectors.http.options import HttpOptions
+from pz_core.connectors.http.read_options import HttpReadOptions
+from pz_core.connectors.http.urls import below, shown
+from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
+from pz_core.connectors.options import Retry
+from pz_core.connectors.protocol import ABSENT, Abilities, Connector, Read, Write
+from pz_core.connectors.stage import Stage
+from pz_core.errors import Code, ConnectorError
+
+if TYPE_CHECKING:
+    from pz_core.connectors.http.client import Api, Client
+
+
+class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
+    abilities = Abilities(
+        strategies=frozenset({"append", "merge"}), remote=True, bounded_reads=True
+    )
+    connection_options = HttpOptions
+    read_options = HttpReadOptions
+    write_options = HttpWriteOptions
+
+    def __init__(self, options: HttpOptions, project_dir: Path) -> None:
+        super().__init__(options, project_dir)
+        self._api: Api | None = None
+        self._lock = threading.Lock()
+
+    def read(self, request: Read[HttpReadOptions], stage: Stage) -> str | None:
+        from pz_core.connectors.http.pages import pages
+        from pz_core.connectors.http.reading import known_columns, stage_pages
+
+        options = request.options
+        if request.columns_only and (columns := known_columns(options)):
+            stage.create_empty(columns)
+            return None
+        with self._client(stage, options.retry) as client:
+            url = self._url(request.entity, options)
+            return stage_pages(pages(client, url, options, request.bounds), request, stage)
+
+    def write(self, request: Write[HttpWriteOptions], stage: Stage) -> str:
+        from pz_core.connectors.http.writing import send_rows
+
+        options = request.options
+        with self._client(stage, options.retry) as client:
+            send_rows(client, self._url(request.entity, options), options, stage)
+        return self.address(request.entity, options)
+
+    def check(self, stage: Stage) -> None:
+        from pz_core.connectors.http.wire import Request
+
+        base_url, path = self.options.base_url, self.options.check_path
+        with self._client(stage) as client:
+            if path is not None:
+                client.fetch(Request(url=below(base_url, path)))
+            elif (answer := client.send(Request(url=base_url))).status in (401, 403):
+                raise client.refusal(answer)
+
+    def address(self, entity: str, options: HttpReadOptions | HttpWriteOptions) -> str:
+        """The collection, which a merge's rows lie below."""
+        return shown(self._url(entity, options)).partition(KEY)[0].rstrip("/")
+
+    def fingerprint(self, request: Read[HttpReadOptions]) -> str:
+        from pz_core.connectors.http.pages import pages
+        from pz_core.connectors.http.reading import fingerprint_of
+
+        options = request.options
+        url = self._url(request.entity, options)
+        try:
+            with sql.connect() as db:
+                unheard = Stage(db=db, relation="", scratch=self.project_dir)
+                with self._client(unheard, options.retry) as client:
+                    return fingerprint_of(next(pages(client, url, options, None)))
+        except ConnectorError as error:
+            if error.problems[0].code != Code.NOT_FOUND:
+                raise
+            return ABSENT
+
+    def _url(self, entity: str, options: HttpReadOptions | HttpWriteOptions) -> str:
+        path = quote(entity, safe="") if options.path is None else options.path
+        return below(self.options.base_url, path)
+
+    def _client(self, stage: Stage, retry: Retry | None = None) -> AbstractContextManager["Client"]:
+        from pz_core.connectors.http.client import Api
+
+        with self._lock:
+            self._api = self._api or Api(self.options)
+        return self._api.client(stage, retry)

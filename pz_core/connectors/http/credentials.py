@@ -1,0 +1,127 @@
+"""What signs a request, and what must therefore never be shown."""
+
+import json
+import math
+import re
+import threading
+import time
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import quote_plus, urlencode
+
+from pydantic import SecretStr
+
+from pz_core.connectors.http import documents
+from pz_core.connectors.http.options import HEADER_TEXT, Auth, HttpOptions
+from pz_core.connectors.http.urls import with_parameters
+from pz_core.connectors.http.wire import Answer, Request
+from pz_core.errors import Code, ConnectorError
+from pz_core.secrets import SHORTEST_SCRUBBED, Scrubber
+
+Send = Callable[[Request, dict[str, str]], Answer]
+
+_RENEWAL_MARGIN_SECONDS = 60
+
+
+def _plain(secret: SecretStr | None) -> str:
+    return secret.get_secret_value() if secret else ""
+
+
+class Credentials:
+    """Of one connection, shared by its threads."""
+
+    def __init__(self, options: HttpOptions) -> None:
+        self._auth = auth = options.auth
+        self._headers = {name: _plain(value) for name, value in options.headers.items()}
+        own = dict(auth or {}).values()
+        self._secrets = {_plain(value) for value in own if isinstance(value, SecretStr)}
+        self._lock = threading.Lock()
+        self._token, self._renew_at = "", -math.inf
+
+    def scrub(self, text: str, shortest: int = SHORTEST_SCRUBBED) -> str:
+        """An API's error often quotes what it was sent."""
+        secrets = self._secrets.copy()
+        escaped = {json.dumps(secret)[1:-1] for secret in secrets}
+        secrets |= escaped | {each.replace("/", "\\/") for each in escaped}
+        text = Scrubber(secrets, shortest).text(text)
+        values = list(self._headers.values())
+        return Scrubber(values + [value.rpartition(" ")[2] for value in values]).text(text)
+
+    def sign(self, request: Request, send: Send) -> tuple[Request, dict[str, str]]:
+        """The request to make, and its headers. `send` is used if a token has to be fetched."""
+        auth, headers = self._auth, dict(self._headers)
+        if auth is None:
+            return request, headers
+        if auth.param:
+            url = with_parameters(request.url, [(auth.param, _plain(auth.key))])
+            return replace(request, url=url), headers
+        if auth.header:
+            headers[auth.header] = _plain(auth.key)
+        elif auth.type == "basic":
+            headers["Authorization"] = self._basic(auth.user or "", _plain(auth.password))
+        else:
+            token = self._fresh_token(auth, send) if auth.token_url else _plain(auth.token)
+            headers["Authorization"] = f"Bearer {token}"
+        return request, headers
+
+    def discard(self, refused: dict[str, str]) -> bool:
+        """Give up the token in these headers, and say whether another can be fetched."""
+        with self._lock:
+            if refused.get("Authorization") == f"Bearer {self._token}":
+                self._renew_at = -math.inf
+            return bool(self._token)
+
+    def _basic(self, user: str, password: str) -> str:
+        encoded = b64encode(f"{user}:{password}".encode()).decode()
+        self._secrets.add(encoded)
+        return f"Basic {encoded}"
+
+    def _fresh_token(self, auth: Auth, send: Send) -> str:
+        with self._lock:
+            if (now := time.monotonic()) >= self._renew_at:
+                self._token, lifetime = _granted(self._ask(auth, send))
+                self._secrets.add(self._token)
+                self._renew_at = now + lifetime - min(_RENEWAL_MARGIN_SECONDS, lifetime / 2)
+            return self._token
+
+    def _ask(self, auth: Auth, send: Send) -> Answer:
+        """Some servers take the client's secret only in the form, and some only in a header."""
+        form = {"grant_type": "client_credentials"} | ({"scope": auth.scope} if auth.scope else {})
+        client, secret = auth.client_id or "", _plain(auth.client_secret)
+        request = Request(
+            method="POST",
+            url=auth.token_url or "",
+            body=urlencode(form | {"client_id": client, "client_secret": secret}).encode(),
+            content_type="application/x-www-form-urlencoded",
+        )
+        answer = send(request, {})
+        if answer.status in (400, 401):
+            header = {"Authorization": self._basic(quote_plus(client), quote_plus(secret))}
+            second = send(replace(request, body=urlencode(form).encode()), header)
+            return second if second.status == 200 else answer
+        return answer
+
+
+def _granted(answer: Answer) -> tuple[str, float]:
+    """A token and its seconds. No error quotes the body, which may hold a token."""
+    grant, lifetime = {}, math.inf
+    with suppress(ValueError, TypeError):
+        grant = dict(documents.parse(answer.body))
+        lifetime = float(documents.as_text(grant.get("expires_in")))
+    token = grant.get("access_token")
+    if (
+        answer.status == 200
+        and token
+        and isinstance(token, str)
+        and re.fullmatch(HEADER_TEXT, token)
+    ):
+        return token, lifetime
+    error = grant.get("error")
+    reason = f" ({error})" if isinstance(error, str) and re.fullmatch("[a-z_]+", error) else ""
+    raise ConnectorError(
+        Code.ACCESS_DENIED if answer.status in (400, 401, 403) else Code.REFUSED,
+        f"{answer.request} answered {answer.status} with no usable access_token{reason}",
+        "check `token_url`, `client_id`, `client_secret` and `scope`",
+    )

@@ -1,0 +1,76 @@
+"""Parses and prints JSON with every digit kept, and follows JSON pointers."""
+
+import json
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+MISSING: Any = object()
+_MARK = uuid.uuid4().hex
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A number as it was written."""
+
+    text: str
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key '{key}' is repeated in one object")
+    return found
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"JSON has no {name}")
+
+
+def parse(text: str | bytes) -> Any:
+    """Raises ValueError for anything but strict JSON."""
+    try:
+        return json.loads(
+            text, parse_float=Number, parse_constant=_refuse_constant, object_pairs_hook=_object
+        )
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _marked(value: object) -> str:
+    # The encoder prints no raw text, so a number goes as a string whose quotes are then cut off.
+    return f"<{_MARK}{value.text}{_MARK}>" if isinstance(value, Number) else str(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_marked)
+
+
+def dump(value: Any) -> str:
+    return _ENCODER.encode(value).replace(f'"<{_MARK}', "").replace(f'{_MARK}>"', "")
+
+
+def as_text(value: Any) -> str:
+    """A string itself, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Number):
+        return value.text
+    return str(value) if type(value) is int else dump(value)
+
+
+def steps_of(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
+def follow(value: Any, steps: list[str]) -> Any:
+    """What is there, or MISSING."""
+    for step in steps:
+        if isinstance(value, dict):
+            value = value.get(step, MISSING)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return MISSING
+    return value

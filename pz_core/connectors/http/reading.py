@@ -1,0 +1,142 @@
+"""Turns pages of records into a relation, by way of a file of their cells as text."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import duckdb
+
+from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.http.documents import MISSING, as_text, dump, follow, steps_of
+from pz_core.connectors.http.pages import Page
+from pz_core.connectors.http.read_options import PAYLOAD_COLUMNS, HttpReadOptions
+from pz_core.connectors.protocol import Read, digest
+from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.binding import folded
+from pz_core.connectors.values.json_records import with_exact_numbers
+from pz_core.connectors.values.loading import Input, RawColumn, load
+from pz_core.errors import Code
+from pz_core.sql import glob_literal, identifier
+
+
+@dataclass
+class _Field:
+    """A column that is taken from each record."""
+
+    name: str
+    type: str | None
+    steps: list[str] | None = None
+    """None for the key of the same name."""
+    was_found: bool = False
+
+    def cell(self, record: Any) -> str | None:
+        value = follow(record, [self.name] if self.steps is None else self.steps)
+        if value is MISSING and self.steps is None and isinstance(record, dict):
+            name = folded(self.name)
+            value = next((record[key] for key in record if folded(key) == name), MISSING)
+        if value is MISSING:
+            return None
+        self.was_found = True
+        if value is None:
+            return None
+        return dump(value) if self.type == "JSON" else as_text(value)
+
+    def selected(self, cell: str) -> tuple[str, RawColumn]:
+        if self.type is None:
+            return cell, RawColumn(self.name, holds="anything")
+        if self.type == "JSON":
+            return f"{cell}::JSON", RawColumn(self.name, "JSON")
+        if duckdb.sqltype(self.type).id in ("list", "array", "struct", "map"):
+            cell = with_exact_numbers(cell)
+        return cell, RawColumn(self.name, wanted=self.type)
+
+
+def _fields(options: HttpReadOptions) -> list[_Field]:
+    if options.columns:
+        steps = {name: steps_of(pointer) for name, pointer in options.pointers.items()}
+        return [_Field(name, type_, steps.get(name)) for name, type_ in options.columns.items()]
+    cursor = options.cursor_name
+    is_own = cursor and folded(cursor) not in PAYLOAD_COLUMNS
+    return [_Field(cursor, options.cursor_type)] if cursor and is_own else []
+
+
+def known_columns(options: HttpReadOptions) -> dict[str, str] | None:
+    """None if it takes a look at the records."""
+    fields = _fields(options)
+    typed = {field.name: field.type for field in fields if field.type}
+    return (options.columns or PAYLOAD_COLUMNS | typed) if len(typed) == len(fields) else None
+
+
+def fingerprint_of(page: Page) -> str:
+    headers = page.answer.headers
+    return digest(headers.get("etag") or headers.get("last-modified") or page.digest)
+
+
+def stage_pages(pages: Iterable[Page], request: Read[HttpReadOptions], stage: Stage) -> str | None:
+    """Returns the fingerprint, if one page was all of the entity."""
+    fields, with_payload = _fields(request.options), not request.options.columns
+    file, rows, longest, version = stage.scratch_file(), 0, 0, None
+    try:
+        with file.open("wb") as stream:
+            for page in pages:
+                for line in _lines(page, fields, with_payload):
+                    longest = max(longest, stream.write(line))
+                rows += len(page.records)
+                is_whole = page.number == 1 and request.bounds is None
+                version = fingerprint_of(page) if is_whole else None
+                if page.records and request.columns_only:
+                    break
+                if request.any_row and _has_row_above(page, fields, request.bounds):
+                    break
+        scan = (
+            f"read_json({glob_literal([file])}, format = 'newline_delimited', records = false, "
+            f"columns = {{cells: 'VARCHAR[]'}}, maximum_object_size = {max(2 * longest, 2**24)}, "
+            "compression = 'uncompressed', hive_partitioning = false)"
+        )
+        load(_input(scan, fields, with_payload), None, stage, request.columns_only)
+    finally:
+        file.unlink(missing_ok=True)
+    for field in fields:
+        if rows and not field.was_found:
+            message = f"no record has a value for the column '{field.name}', so it is NULL"
+            hint = "check its name or its `pointer`, and `items`"
+            stage.warn(Code.MISSING_COLUMN, message, hint)
+    return version
+
+
+def _lines(page: Page, fields: list[_Field], with_payload: bool) -> Iterator[bytes]:
+    origin = [str(page.number), page.fetched_at.isoformat()]
+    for record in page.records:
+        cells = [field.cell(record) for field in fields]
+        try:
+            line = dump([dump(record), *origin, *cells] if with_payload else cells).encode()
+        except UnicodeEncodeError:
+            hint = "declare `columns`, and leave out the one that holds it"
+            raise page.refusal("has a text with half of a surrogate pair", hint) from None
+        yield line + b"\n"
+
+
+def _input(scan: str, fields: list[_Field], with_payload: bool) -> Input:
+    fixed = PAYLOAD_COLUMNS if with_payload else {}
+    parts = [
+        (f"cells[{position}]::{type_}", RawColumn(name, type_))
+        for position, (name, type_) in enumerate(fixed.items(), 1)
+    ]
+    parts += [field.selected(f"cells[{n}]") for n, field in enumerate(fields, len(fixed) + 1)]
+    listed = ", ".join(f"{value} AS {identifier(column.name)}" for value, column in parts)
+    return Input(query=f"SELECT {listed} FROM {scan}", columns=[column for _, column in parts])
+
+
+def _has_row_above(page: Page, fields: list[_Field], bounds: Bounds | None) -> bool:
+    """Knows only a floor that is a number. For any other bounds, every page is read."""
+    if bounds is None:
+        return bool(page.records)
+    if bounds.upper is not None or not isinstance(bounds.lower, int | Decimal):
+        return False
+    cursors = (field for field in fields if folded(field.name) == folded(bounds.column))
+    cells = (field.cell(record) for field in cursors for record in page.records)
+    try:
+        return any(Decimal(cell) > bounds.lower for cell in cells if cell)
+    except InvalidOperation:
+        return False
