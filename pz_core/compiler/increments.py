@@ -23,6 +23,11 @@ def with_increments(
     for name, node in nodes.items():
         inherited = (each for parent in node.upstream for each in passed.get(parent, ()))
         passed[name] = tuple(dict.fromkeys([*inherited, *getattr(node, "filters", ())]))
+        for each in node.filters if isinstance(node, PipelineNode) else ():
+            if each.limited:
+                message = "the position moves past the rows that this LIMIT leaves out"
+                hint = "to load in portions, give the watermark a ceiling, or use sync's max_window"
+                warnings.append(each.location.problem(Code.INCREMENTAL_GAP, message, hint))
         if isinstance(node, SourceNode):
             result[name] = source = _source(node, readers.get(name, []), problems)
             passed[name] = source.filters if _syncs(node) else ()
@@ -100,7 +105,7 @@ def _join_warnings(node: PipelineNode, partial: set[str], parser: Parser) -> Ite
     joins = (each for each in walk(tree) if each.get("type") == "JOIN")
     if any(reads(join["left"]) and reads(join["right"]) for join in joins):
         yield node.location.problem(
-            Code.INCREMENTAL_JOIN,
+            Code.INCREMENTAL_GAP,
             f"{node.name} joins two incremental reads, so rows of different runs never meet",
             "read one side in full, or merge each into a table and join those",
         )

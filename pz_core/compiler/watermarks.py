@@ -101,6 +101,7 @@ class _Binder:
                 comparisons=bound,
                 location=self.calls[source],
                 covers_read=covers,
+                limited=any("LIMIT" in each["type"] for each in select["modifiers"]),
             )
 
     def _is_ceiling_beside(self, node: Tree, other: Tree) -> bool:

@@ -100,6 +100,9 @@ class Executor:
             problem = describe_failure(node, error)
             if problem.code == Code.NODE_FAILED:
                 problem = self._blame_view(node, stage, problem)
+                for name in self._untyped & self.graph.ancestors([node.name]):
+                    hint = f"{name} has no rows, so its columns are text: declare its `columns`"
+                    problem = replace(problem, hint=hint)
             return NodeFinished(name=node.name, kind=node.kind, status="failed", error=problem)
 
     def _blame_view(self, node: Node, stage: Stage, problem: Problem) -> Problem:

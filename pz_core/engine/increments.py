@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import duckdb
@@ -136,12 +136,16 @@ class Increment:
         strict = all(len(c.operator) == 1 for group in groups for c in group)
         value, exact = self._value(edge)
         exact = exact and self.type != "TIMESTAMP_NS"  # A driver compares microseconds.
-        if isinstance(value, datetime) and not floors and not exact:
-            value += timedelta(seconds=1)
+        if value is not None and not exact:
+            # The source's own type may be finer than the one that the bound was rounded to.
+            if not isinstance(value, date):
+                value += -1 if floors else 1
+            elif not floors:
+                value += timedelta(seconds=1) if isinstance(value, datetime) else timedelta(days=1)
         return value, not (strict and exact)
 
     def _value(self, edge: str) -> tuple[Value | None, bool]:
-        """In the cursor's type. Rounding to it loses no row, as long as the bound is included."""
+        """In the cursor's type, and whether that is exact. A time is rounded down."""
         type_ = "TIMESTAMP" if self.type.startswith("TIMESTAMP") else self.type
         typed = f"TRY_CAST({edge} AS {type_})"
         value, exact = self._row(f"SELECT {typed}, {typed} = {edge}")
@@ -181,6 +185,9 @@ class Increment:
         passed = self._is_passed(end, exists) if self._is_time or newest is None else True
         if newest is None and passed:
             [newest] = self._row(f"SELECT if({self._is_new(end)}, {end}::VARCHAR, NULL)")
+            if newest is None and not at_end:
+                message = f"the window holds no '{self.source.cursor}' above the position"
+                self.stage.warn(Code.BAD_WINDOW, message, "widen it, or no run will load more")
         return Advance(self._position(newest), behind=newest is not None and passed and not at_end)
 
     def _last_value_within(self, ceilings: Sequence[Comparison]) -> str:

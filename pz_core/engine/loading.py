@@ -47,7 +47,9 @@ class SourceLoad:
 
     def in_windows(self, windows: Sequence[Window]) -> Loaded:
         name, ends = self.source.options.window_column or "", (windows[0], windows[-1])
-        pushed = window_bounds(self._peek(), name, *ends) if self._pushes else None
+        pushed = None
+        if self._pushes:  # With NULL, which is also what a source makes of a time it cannot parse.
+            pushed = replace(window_bounds(self._peek(), name, *ends), includes_null=True)
         version = self._read(pushed)
         column = self._column(name)
         if not is_moment(column.type) and self._has_no(column):

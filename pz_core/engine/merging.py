@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pz_core import sql
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
+from pz_core.engine.increments import is_cursor_type
 from pz_core.engine.samples import take_sample
 from pz_core.errors import Code, ConnectorError
 
@@ -33,7 +34,9 @@ def one_row_a_key(
 
     found = repeated(relation)
     newest = [
-        sql.identifier(name) + " DESC" for name in names if name.lower() in map(str.lower, cursors)
+        f"{sql.identifier(name)} DESC"
+        for name, type_ in sql.columns_of(db, relation)
+        if name.lower() in map(str.lower, cursors) and is_cursor_type(type_)
     ]
     if found and newest:
         db.execute(

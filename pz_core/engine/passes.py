@@ -7,6 +7,7 @@ in catalogs of their own, in which `staging.x` names that combination's relation
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from pz_core.compiler.graph import CheckNode, Node, SinkNode, SourceNode
@@ -51,7 +52,7 @@ class Passes:
         self.catalogs = self._catalogs()
 
     def waits(self) -> dict[Task, list[Task]]:
-        return {
+        waits = {
             task: [
                 *self._parents(task, node.upstream + node.gates),
                 *(each for parent in node.after for each in self.tasks.get(parent, ())),
@@ -59,6 +60,13 @@ class Passes:
             for node in self._graph.all(Node, self.tasks)
             for task in self.tasks[node.name]
         }
+        for sink in self._graph.all(SinkNode, self.windows):
+            if (
+                sink.options.strategy == "merge"
+            ):  # A key's latest window must be the last to commit.
+                for earlier, later in pairwise(self.tasks[sink.name]):
+                    waits[later].append(earlier)
+        return waits
 
     def inputs(self, task: Task) -> list[Task]:
         """The tasks whose relations it reads."""

@@ -110,3 +110,10 @@ def test_a_wrong_sheet_a_cut_off_workbook_and_a_bomb_are_refused(read):
     ):
         big.writelines([bytes(2**20)] * 300)
     assert read.error(stream.getvalue(), "t.xlsx").code == "PZ0105"
+
+
+def test_a_cell_that_is_a_number_is_never_read_as_another(read):
+    assert read(workbook(s=[["n"], [1.234]]), "t.xlsx", thousands_separator=".").rows == [
+        ("1.234",)
+    ]
+    assert read(workbook(s=[["n"], [1.234], ["1,5"]]), "t.xlsx").rows == [("1.234",), ("1,5",)]

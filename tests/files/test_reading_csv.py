@@ -157,3 +157,7 @@ def test_the_run_shows_what_was_detected(read):
     output = read.prepare("a;b\nx;1,5\n").pz("run").output
     assert "note: read values separated by ';'" in output
     assert "note: read numbers with the decimal separator ',' in b" in output
+
+
+def test_a_header_with_an_empty_corner_is_no_title(read):
+    assert read(",name,city\n\nA,ann,Rome\nB,bob,Oslo\n").column("name") == ["ann", "bob"]

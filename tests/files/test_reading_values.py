@@ -121,6 +121,7 @@ def test_a_marker_for_no_value_is_pointed_out(read, before):
         ("timestamp", "2024-05-01", "2024-05-02 09:30:00.1234567"),
         ("timestamp_s", "2024-05-01", "2024-05-02 09:30:00.5"),
         ("time", "09:30", "09:30:00.1234567"),
+        ("time", "09:30", "10:00:00+02:00"),
         ("boolean", "yes", "2"),
         ("int[]", "[1, 2]", "[1.5]"),
         ("uuid", "8c1f0a52-6a53-4b5e-9a0f-0d5f6f1c2b3a", "nope"),
@@ -168,3 +169,12 @@ def test_a_declared_type_takes_what_it_can_hold(read, type_, text, expected):
 def test_a_stray_value_that_makes_a_column_text_is_named(read):
     found = read("id,zip\n1,00501\n2,12345\nTotal,90210\n")
     assert found.notices == "read 'id' as text, since it holds 'Total'"
+
+
+def test_a_given_format_goes_before_numbers(read):
+    found = read("day,n\n20240102,202412\n", date_format="%Y%m%d")
+    assert found.types == {"day": "DATE", "n": "BIGINT"}
+
+
+def test_decimal_commas_beside_it_make_a_point_ambiguous(read):
+    assert read("a\tb\n1.234\t1,5\n").types == {"a": "VARCHAR", "b": "DOUBLE"}

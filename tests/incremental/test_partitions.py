@@ -156,3 +156,17 @@ class TestInDagster:
         assert shown["lake/t"]["range"] == "raw.events id moved from 2 to 4"
         materialize(defs, run_config={"ops": {"pz_test": {"config": {"full_refresh": True}}}})
         assert len(feed.delivered("lake.t")) == 8
+
+
+def test_a_range_merges_its_windows_in_order(timed):
+    size = "if(day({{ partition_start }}) = 1, 300000, 1)"
+    query = f"select range as id, {{{{ partition_start }}}} as ts from range({size})"
+    daily(timed, query, "duck", strategy="merge", keys="id").run(partition="2026-01-01..2026-01-02")
+    assert timed.sql("duck", "select day(ts at time zone 'UTC') from t where id = 0") == [(2,)]
+
+
+def test_a_window_of_sqlite_has_times_in_any_spelling(timed):
+    timed.sql("lite", "create table e as select 1 as id, '2026/01/03 10:00' as ts")
+    columns = {"id": "int", "ts": "timestamp"}
+    daily(timed, f"from {{{{ source('lite', 'e', window_column: 'ts', columns: {columns}) }}}}")
+    assert timed.run(partition="2026-01-03")["lake.t"].rows == 1

@@ -233,3 +233,29 @@ def test_drift_is_reported_until_it_is_accepted(feed):
     assert feed.write(settings(on_source_drift="warn")).run()["src_raw__events"].warnings
     assert feed.pz("schema", "accept", "raw.events").exit_code == 0
     assert not feed.run()["src_raw__events"].warnings
+
+
+def test_a_position_that_is_set_to_a_day_loses_no_hour_of_it(feed):
+    feed.sql("duck", "create table e as select 1 as id, timestamp '2026-01-01 03:00' as ts")
+    query = synced(cursor="ts", max_window="6h", initial="2025-01-01")
+    feed.write(a=appending("t", query.replace("'raw', 'events'", "'duck', 'e'")))
+    feed.pz("state", "set", "duck.e", "2026-01-01")
+    assert feed.run()["lake.t"].rows == 1
+
+
+def test_a_window_too_narrow_to_move_is_warned_of(timed):
+    timed.write(a=appending("t", synced(cursor="ts", max_window="12h", initial="2026-01-01")))
+    timed.add("1,x,2026-01-02").run()
+    assert timed.run()["src_raw__events"].warnings[0].code == "PZ0213"
+
+
+def test_a_cursor_that_is_cast_to_text_decides_no_merge(feed):
+    query = NEW_EVENTS.replace("*", "1 as k, id::varchar as id")
+    assert feed.write(a=merging("t", query, keys="k")).add(9, 10).attempt().error.code == "PZ0522"
+
+
+def test_no_new_rows_keep_a_sqlite_number_a_number(feed):
+    feed.sql("lite", "create table e (id integer, n numeric)", "insert into e values (1, 2.5)")
+    query = synced().replace("*", "n * 2 as n").replace("'raw', 'events'", "'lite', 'e'")
+    feed.write(a=appending("t", query))
+    assert [feed.run()["lake.t"].rows for _ in range(2)] == [1, 0]

@@ -90,3 +90,8 @@ def test_errors_keep_their_line_and_bounds_their_secret(feed, monkeypatch):
 def test_partitions_that_would_lose_or_repeat_rows_are_refused(feed, files, pipelines, word):
     problem = feed.write(sidecar("a", partitions=DAILY) | files, **pipelines).problem()
     assert (problem.code, word in problem.render()) == ("PZ0260", True)
+
+
+def test_a_limit_on_an_incremental_read_is_warned_of(feed):
+    [warning] = feed.write(a=merging("t", NEW_EVENTS + " order by id limit 2")).compile().warnings
+    assert warning.code == "PZ0226"

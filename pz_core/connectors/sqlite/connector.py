@@ -1,5 +1,6 @@
 """Opens a SQLite file for the length of one read or write."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -98,7 +99,8 @@ class _Session(Session):
         [found] = self.execute(f"SELECT {', '.join(classes)} FROM ({whole.query(names)})")
         stored = [set(text.split(",")) - {"null"} if text else set() for text in found]
         cursor = self._db.execute(selection.query(names))
-        rows = spooled(iter(lambda: cursor.fetchmany(BATCH_ROWS), []), self.stage)
+        batches = iter(lambda: cursor.fetchmany(BATCH_ROWS), [])
+        rows = spooled((json.dumps(b, default=bytes.hex).encode() for b in batches), self.stage)
         raw = [types.raw_column(*each) for each in zip(selection.columns, stored, strict=True)]
         cells = [
             f"{'unhex' * (column.type == 'BLOB')}(cells[{index}]) AS {sql.identifier(column.name)}"

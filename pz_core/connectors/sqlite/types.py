@@ -106,7 +106,8 @@ def raw_column(column: TableColumn, stored: set[str]) -> RawColumn:
         return RawColumn(name, "BLOB")
     numeric = bool(kinds) and kinds <= {"bit", "integer", "real"}
     if type_ in (None, "BLOB"):
-        return RawColumn(name, holds="numbers" if numeric else None)
+        expected = not kinds and stores_numbers(column.native)
+        return RawColumn(name, holds="numbers" if numeric or expected else None)
     # What was declared is only a wish, so numbers that do not keep to it are read as they are.
     strays = {"BOOLEAN": {"integer", "real"}, "BIGINT": {"real"}}.get(type_ or "", set())
     if numeric and (kinds & strays or is_moment(type_ or "")):

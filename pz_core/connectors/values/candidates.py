@@ -7,7 +7,13 @@ from typing import Literal
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
-from pz_core.connectors.values.numbers import PLAIN, declared_numbers, inferred_numbers, is_number
+from pz_core.connectors.values.numbers import (
+    PLAIN,
+    UNSIZED_DECIMAL,
+    declared_numbers,
+    inferred_numbers,
+    is_number,
+)
 from pz_core.connectors.values.reading import (
     PRINTS_BACK,
     TEXT,
@@ -16,12 +22,13 @@ from pz_core.connectors.values.reading import (
     cast,
     matches,
 )
-from pz_core.connectors.values.times import declared_times, inferred_times, is_moment
+from pz_core.connectors.values.times import declared_times, inferred_times, is_moment, told_times
 from pz_core.sql import identifier, literal
 
-Holds = Literal["anything", "numbers", "strings"]
+Holds = Literal["anything", "numbers", "decimals", "strings"]
 """What a format says of its text: JSON tells numbers from strings, and CSV does not."""
 
+_NESTED = ("list", "array", "struct", "map")
 _INTEGERS = {"tinyint", "smallint", "integer", "bigint", "hugeint"}
 _INTEGERS |= {f"u{name}" for name in _INTEGERS}
 
@@ -30,9 +37,12 @@ _INTEGERS |= {f"u{name}" for name in _INTEGERS}
 def inferred(holds: Holds, spelling: Spelling) -> tuple[Reading, ...]:
     if holds == "numbers":
         return (*inferred_numbers(PLAIN), *declared_numbers("DOUBLE", PLAIN, nearest=False))
-    if holds == "strings":
-        return tuple(inferred_times(spelling))
-    return (*inferred_numbers(spelling), _boolean("true|false"), *inferred_times(spelling))
+    if holds == "decimals":
+        # One scale for as long as it will do, so that each load gives the same type.
+        unsized = (each for each in inferred_numbers(PLAIN) if each.type == UNSIZED_DECIMAL)
+        return (*declared_numbers("DECIMAL(38,9)", PLAIN), *unsized)
+    others = () if holds == "strings" else (*inferred_numbers(spelling), _boolean("true|false"))
+    return (*told_times(None, spelling), *others, *inferred_times(spelling))
 
 
 @cache
@@ -44,8 +54,11 @@ def declared(type_: str, spelling: Spelling) -> tuple[Reading, ...]:
     if type_ == "BOOLEAN":
         return (_boolean("true|false|t|f|yes|no|y|n|1|0"),)
     target = duckdb.sqltype(type_)
-    if target.id in ("list", "array", "struct", "map"):
+    if target.id in _NESTED:
         return (_nested_text(target),)
+    if type_ == "TIME":  # A cast would drop a date or an offset.
+        clock = r"\d\d?:\d\d(?::\d\d(?:\.\d{0,6}0*)?)?"
+        return (Reading(type=type_, pattern=clock, value=cast(type_), exact=matches(clock)),)
     cuts = type_.startswith(("TIME", "INTERVAL")) and type_ != "TIME_NS"
     exact = rf"NOT regexp_matches({TEXT}, '\.\d{{6}}\d*[1-9]') OR {PRINTS_BACK}" if cuts else "true"
     return (Reading(type=type_, value=cast(type_), exact=exact),)
@@ -120,6 +133,8 @@ def _convert(
         return _convert_fields(old, source, target, nearest)
     if to == "JSON" and source.id != "varchar":
         return f"to_json({old})", "true"
+    if to == "VARCHAR" and source.id in _NESTED:
+        return f"to_json({old})::VARCHAR", "true"
     if source.id == "blob" and to == "VARCHAR":
         value = f"try(decode({old}))"
     elif to == "VARCHAR" or (target.id in _INTEGERS and source.id in (*_INTEGERS, "boolean")):

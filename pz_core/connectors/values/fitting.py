@@ -7,6 +7,8 @@ from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import folded
 from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.choosing import Misfit, Values
+from pz_core.connectors.values.numbers import is_number
+from pz_core.connectors.values.times import is_moment
 from pz_core.connectors.values.wording import shown
 from pz_core.errors import Code, ConnectorError
 
@@ -45,6 +47,9 @@ def fitted(stage: Stage, targets: Sequence[tuple[str, str | None]], table: str) 
             if isinstance(found := values.choose([reading]), Misfit):
                 raise inexact(name, found.text, f"its {type_} in {table}")
             value = reading.value_of(value)
+            if type_ == "VARCHAR" and (is_number(column.type) or is_moment(column.type)):
+                message = f"'{name}' is {column.type} here, and is stored as text in {table}"
+                stage.warn(Code.SCHEMA_CHANGED, message, "change its type there, or cast it in SQL")
         selected.append(f"{value} AS {sql.identifier(name)}")
     return f"(SELECT {', '.join(selected)} FROM {stage.relation})"
 
@@ -56,6 +61,14 @@ def refuse_any(stage: Stage, rows: str, name: str, condition: str, place: str) -
         f"SELECT v::VARCHAR FROM {values} WHERE {condition} LIMIT 1"
     ).fetchall():
         raise inexact(name, text, place)
+
+
+def refuse_finer_times(stage: Stage, rows: str, name: str, places: int, place: str) -> None:
+    """Databases round a time to their column's places, and say nothing."""
+    if places < 6:
+        refuse_any(
+            stage, rows, name, rf"regexp_matches(v::VARCHAR, '\.\d{{{places}}}\d*[1-9]')", place
+        )
 
 
 def inexact(column: str, text: str, place: str) -> ConnectorError:

@@ -201,7 +201,7 @@ class _Load:
         match Values(self.stage.db, f"(SELECT {text} AS v FROM {table})").choose(readings):
             case Reading() as reading:
                 return _Choice(text, reading)
-            case None if column.wanted:
+            case None if column.wanted or column.holds in ("numbers", "decimals"):
                 return _Choice(text, readings[0])
             case Ambiguous(value, doubt):
                 message = f"'{column.name}' is ambiguous: {doubt.reason}, as in {shown(value)}"

@@ -1,5 +1,6 @@
 """The readings of dates, timestamps and times of day."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -55,7 +56,6 @@ def is_moment(type_: str) -> bool:
 
 
 def inferred_times(spelling: Spelling) -> Iterator[Reading]:
-    yield from _as_told(None, spelling)
     yield _iso_date()
     yield _iso("TIMESTAMP", f"{_ISO_DATE}(?:{_iso_clock(6)})?")
     yield _iso("TIMESTAMP_NS", f"{_ISO_DATE}(?:{_iso_clock(9)})?")
@@ -69,7 +69,7 @@ def inferred_times(spelling: Spelling) -> Iterator[Reading]:
 
 
 def declared_times(type_: str, spelling: Spelling) -> Iterator[Reading]:
-    yield from _as_told(type_, spelling)
+    yield from told_times(type_, spelling)
     if type_ == "DATE":
         yield _iso_date()
         midnight = r"(?:[T ]00:00(?::00(?:\.0+)?)?(?:Z|\+00(?::?00)?)?)?"
@@ -137,13 +137,15 @@ def _two_digit_years(type_: str) -> Reading:
     return Reading(type=type_, pattern=pattern, value=TEXT, exact=matches(pattern), doubt=doubt)
 
 
-def _as_told(type_: str | None, spelling: Spelling) -> Iterator[Reading]:
+def told_times(type_: str | None, spelling: Spelling) -> Iterator[Reading]:
     for told, own in (spelling.date_format, "DATE"), (spelling.timestamp_format, "TIMESTAMP"):
         if told is None:
             continue
         target = type_ or (TIMESTAMPTZ if "%z" in told else "TIMESTAMP" if "%M" in told else own)
         moment = f"try_strptime({TEXT}, {literal(told)})"
-        # DuckDB's %Y would take 24 for the year 24.
+        # DuckDB's %Y would take 24 for the year 24, and %Y%m%d most short numbers.
         pattern = r".*\d{4}.*" if "%Y" in told else r".*\d.*"
+        if re.fullmatch("(%[YymdHMS])+", told):
+            pattern = rf"\d{{{len(told) + 2 * told.count('Y')}}}"
         exact = f"{matches(pattern)} AND {VALUE} = {moment}"
         yield Reading(type=target, pattern=pattern, value=cast(target, moment), exact=exact)

@@ -20,7 +20,12 @@ def explain_text(column: str, readings: Sequence[Reading], sample: set[str], sta
     """Say why a column that is mostly numbers or dates is text."""
     markers = sorted(text for text in sample if text.lower() in _NULL_MARKERS)
     rest = sample.difference(markers)
-    if markers and rest and readings[0].type == "BIGINT" and any(r.may_fit(rest) for r in readings):
+    if (
+        markers
+        and rest
+        and any(r.type == "BIGINT" for r in readings)
+        and any(r.may_fit(rest) for r in readings)
+    ):
         message = f"'{column}' is read as text, since it holds {shown(markers[0])}"
         stage.warn(Code.AMBIGUOUS, message, f"if that means no value, set null_values: {markers}")
         return

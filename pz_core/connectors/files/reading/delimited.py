@@ -8,7 +8,6 @@ from pathlib import Path
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.reading.decoding import as_utf8
 from pz_core.connectors.files.reading.layout import Layout, find_layout
 from pz_core.connectors.files.reading.local_file import (
@@ -49,14 +48,15 @@ class Table:
 
 
 def read_delimited(files: Sequence[LocalFile], job: Job) -> None:
-    tables = [survey(as_utf8(file, job), job.options, job) for file in files]
+    tables = [survey(as_utf8(file, job), job) for file in files]
     usual = job.options.delimiter or {"csv": ",", "tsv": "\t"}[job.options.file_format]
     for delimiter in sorted({table.layout.delimiter for table in tables} - {usual}):
         job.stage.notify(f"read values separated by {delimiter!r}")
     load_tables(tables, job)
 
 
-def survey(file: LocalFile, options: FileReadOptions, job: Job) -> Table:
+def survey(file: LocalFile, job: Job) -> Table:
+    options = job.options
     job.stage.raise_if_cancelled()
     layout = find_layout(file, options)
     cells = layout.first.cells
@@ -121,7 +121,7 @@ def _load(tables: Sequence[Table], job: Job) -> None:
     source = Input(
         query=" UNION ALL ".join(scans),
         columns=[RawColumn(name, holds="anything") for name in names],
-        spelling=job.spelling(point_may_group=any(t.layout.delimiter == ";" for t in tables)),
+        spelling=job.spelling(point_may_group=any(table.layout.continental for table in tables)),
         has_junk=not job.ours,
         locate=lambda column, text: _locate(tables, column, text),
     )

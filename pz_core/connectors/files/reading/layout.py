@@ -12,6 +12,7 @@ from pz_core.connectors.files.reading.records import Record, lines_of, parse
 from pz_core.errors import Code, ConnectorError
 
 _HEAD_RECORDS = 60
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d\d?|\d{4,})")
 _VALUE = re.compile(r"\W{0,2}\d[\d\s.,:/TZ+-]*%?")
 
 
@@ -24,6 +25,8 @@ class Layout:
     """The share of the records from there on that are as wide as it is."""
     spaced: bool = False
     """A space follows every separator, and is part of it."""
+    continental: bool = False
+    """It has semicolons or decimal commas, so that a point may mark thousands."""
 
 
 def find_layout(file: LocalFile, options: FileReadOptions) -> Layout:
@@ -93,6 +96,8 @@ def _layout(delimiter: str, head: Sequence[Record], seeks_header: bool) -> Layou
         delimiter=delimiter,
         first=first,
         agreement=agreeing / len(records[start:]),
+        continental=delimiter == ";"
+        or any(_DECIMAL_COMMA.fullmatch(cell) for each in records for cell in each.cells),
         spaced=all(r.text.count(f"{delimiter} ") >= len(r.cells) - 1 for r in records[start:]),
     )
 
@@ -106,7 +111,9 @@ def _after_titles(records: Sequence[Record]) -> int:
         above, below = records[:index], records[index + 1 :]
         if len(record.cells) != width or record.filled < 2:
             continue
-        if any(len(each.cells) == width and each.filled >= record.filled for each in above):
+        if any(
+            len(each.cells) == width and each.filled > max(1, record.filled // 2) for each in above
+        ):
             return 0
         if all(each.text.startswith("#") and len(each.cells) != width for each in above):
             return index

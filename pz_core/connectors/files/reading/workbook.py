@@ -34,16 +34,22 @@ _DAMAGE = (
 
 
 def read_workbooks(files: Sequence[LocalFile], job: Job) -> None:
-    options = job.options.model_copy(update={"delimiter": ","})
-    load_tables([survey(_as_text(file, job), options, job) for file in files], job)
+    told = job.options
+    mark = told.decimal_separator or ("," if told.thousands_separator == "." else ".")
+    fractions: set[LocalFile] = set()
+    texts = [_as_text(file, _rows(file, job, mark, fractions), job) for file in files]
+    # The text of a cell that is a number must not be open to another reading.
+    known = {"delimiter": ","} | ({"decimal_separator": mark} if fractions else {})
+    job = replace(job, options=told.model_copy(update=known))
+    load_tables([survey(file, job) for file in texts], job)
 
 
-def _as_text(file: LocalFile, job: Job) -> LocalFile:
+def _as_text(file: LocalFile, rows: Iterator[list[str]], job: Job) -> LocalFile:
     ragged, padded, width = job.stage.scratch_file(), job.stage.scratch_file(), 1
     with ragged.open("w+", encoding="utf-8", newline="") as first:
         try:
             _refuse_bomb(file)
-            for row in _rows(file, job):
+            for row in rows:
                 width = max(width, len(row))
                 csv.writer(first).writerow(row)
         except _DAMAGE as error:
@@ -69,12 +75,15 @@ def _refuse_bomb(file: LocalFile) -> None:
         raise ConnectorError(Code.LIMIT, message, "export the sheet as CSV", file=file.label)
 
 
-def _rows(file: LocalFile, job: Job) -> Iterator[list[str]]:
+def _rows(file: LocalFile, job: Job, mark: str, fractions: set[LocalFile]) -> Iterator[list[str]]:
+    """Adds the file to `fractions` if a cell has a number that is not whole."""
     # A formula that was never calculated looks like a blank, until the formulas are read too.
     formulas, formula_row, read = _cells(file, job, results=False), (), 0
     for number, cells in enumerate(_cells(file, job, results=True), 1):
         job.stage.raise_if_cancelled()
         for index, cell in enumerate(cells):
+            if isinstance(cell.value, float) and cell.value % 1:
+                fractions.add(file)
             if cell.data_type == "e" and cell.value not in job.options.null_values:
                 message = f"the cell {cell.coordinate} holds the error {cell.value}"
                 hint = f"correct it, or set null_values: ['{cell.value}']"
@@ -85,7 +94,7 @@ def _rows(file: LocalFile, job: Job) -> Iterator[list[str]]:
                 if formula_row[index].data_type == "f":
                     message = f"the formula in {cell.coordinate} has never been calculated"
                     raise file.damaged(message, "open the workbook and save it", number)
-        row = [_text(cell, job.options.decimal_separator or ".") for cell in cells]
+        row = [_text(cell, mark) for cell in cells]
         while row and not row[-1]:
             row.pop()
         yield row

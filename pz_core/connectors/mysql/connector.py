@@ -1,0 +1,51 @@
+"""The connector and its options. The driver is imported only to connect."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from pz_core.connectors.databases.server import (
+    Port,
+    QueryOptions,
+    ServerDatabase,
+    ServerOptions,
+    ServerSession,
+)
+from pz_core.connectors.stage import Stage
+from pz_core.project.model import OptionError
+
+_SSL_MODES = {
+    "disabled": "disabled?|none",
+    "preferred": "prefer(red)?",
+    "required": "required?",
+    "verify_ca": "verifyca",
+    "verify_identity": "verify(identity|full)",
+}
+
+
+def _ssl_mode(written: str) -> str:
+    for mode, spellings in _SSL_MODES.items():
+        if re.fullmatch(spellings, re.sub("[-_]", "", written.lower())):
+            return mode
+    raise OptionError(f"'{written}' is unknown", f"use one of: {', '.join(_SSL_MODES)}")
+
+
+class MySqlOptions(ServerOptions):
+    port: Port = 3306
+    ssl_mode: Annotated[str, AfterValidator(_ssl_mode)] = "preferred"
+
+
+class MySql(ServerDatabase[MySqlOptions, QueryOptions]):
+    connection_options = MySqlOptions
+    read_options = QueryOptions
+    scheme = "mysql"
+
+    @contextmanager
+    def connect(self, stage: Stage, *, writes: bool) -> Iterator[ServerSession]:
+        from pz_core.connectors.mysql.session import open_session
+
+        with open_session(self.options, self.project_dir, stage, writes=writes) as session:
+            yield session

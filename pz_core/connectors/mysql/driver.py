@@ -1,0 +1,75 @@
+"""Connects with PyMySQL, and words its errors."""
+
+import socket
+import ssl
+from pathlib import Path
+from typing import Any
+
+import pymysql
+
+from pz_core.connectors.databases.server import refusal
+from pz_core.connectors.mysql.connector import MySqlOptions
+from pz_core.errors import Code, ConnectorError
+
+NO_SUCH_TABLE = 1146
+NO_SUCH_DATABASE = 1049
+_DENIED = {1044, 1045, 1130, 1142, 1143, 1227, 1698}
+_GONE = {0, 1040, 1053, 1927, 2003, 2006, 2013, 2026, 4031}
+_WORTH_REPEATING = {1205, 1213}
+
+
+def open_socket(options: MySqlOptions) -> socket.socket:
+    """Ours and not the driver's, so that a wait on it can be ended from outside."""
+    try:
+        line = socket.create_connection(
+            (options.host, options.port), options.connect_timeout.total_seconds()
+        )
+    except OSError as error:
+        raise options.unreachable(error.strerror or str(error)) from None
+    line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    return line
+
+
+def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> Any:
+    db: Any = pymysql.connect(
+        host=options.host,
+        database=options.database,
+        user=options.user,
+        # As bytes, since the driver would encode text as Latin-1.
+        password=options.password.get_secret_value().encode() if options.password else b"",
+        charset="utf8mb4",
+        ssl=_tls(options, project_dir),
+        ssl_disabled=options.ssl_mode == "disabled",
+        defer_connect=True,
+    )
+    db.connect(line)
+    return db
+
+
+def _tls(options: MySqlOptions, project_dir: Path) -> ssl.SSLContext | None:
+    if options.ssl_mode in ("disabled", "preferred"):
+        return None
+    authority = project_dir / options.ssl_root_cert if options.ssl_root_cert else None
+    context = ssl.create_default_context(cafile=authority)
+    context.check_hostname = options.ssl_mode == "verify_identity"
+    if options.ssl_mode == "required":
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def number_of(error: pymysql.Error) -> int:
+    return error.args[0] if error.args and isinstance(error.args[0], int) else 0
+
+
+def explain(error: pymysql.Error, options: MySqlOptions) -> ConnectorError:
+    number, reason = number_of(error), str(error.args[-1] if error.args else "") or "it broke"
+    if number in _GONE:
+        return options.unreachable(reason)
+    if number in _DENIED:
+        return options.denied(reason)
+    if number == NO_SUCH_DATABASE:
+        return options.no_database()
+    if number == NO_SUCH_TABLE:
+        return ConnectorError(Code.NOT_FOUND, reason, "check the table's name and case")
+    return refusal(reason, transient=number in _WORTH_REPEATING)

@@ -1,0 +1,75 @@
+"""The connector and its options. The driver is imported only to connect."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from pz_core.connectors.databases.server import (
+    Port,
+    QueryOptions,
+    ServerDatabase,
+    ServerOptions,
+    ServerSession,
+)
+from pz_core.connectors.protocol import Read
+from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.binding import find_column
+from pz_core.project.model import OptionError, Positive, Text
+
+_SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+
+
+def _ssl_mode(written: str) -> str:
+    for mode in _SSL_MODES:
+        if mode.replace("-", "") == re.sub("[-_]", "", written.lower()):
+            return mode
+    raise OptionError(f"'{written}' is unknown", f"use one of: {', '.join(_SSL_MODES)}")
+
+
+class PostgresOptions(ServerOptions):
+    port: Port = 5432
+    ssl_mode: Annotated[str, AfterValidator(_ssl_mode)] | None = None
+
+
+class PostgresReadOptions(QueryOptions):
+    partition_column: Text | None = Field(None, description="A number or a time to split by.")
+    partitions: Annotated[Positive, Field(le=16)] = Field(1, description="Reads in parallel.")
+
+    @model_validator(mode="after")
+    def _partitions_have_a_column(self) -> Self:
+        if self.partitions > 1 and not self.partition_column:
+            raise OptionError("partitions need a column", "add partition_column", key="partitions")
+        return self
+
+
+class Postgres(ServerDatabase[PostgresOptions, PostgresReadOptions]):
+    connection_options = PostgresOptions
+    read_options = PostgresReadOptions
+    scheme = "postgresql"
+
+    @contextmanager
+    def connect(self, stage: Stage, *, writes: bool) -> Iterator[ServerSession]:
+        from pz_core.connectors.postgres.session import open_session
+
+        with open_session(self.options, self.project_dir, stage, writes=writes) as session:
+            yield session
+
+    def read(self, request: Read[PostgresReadOptions], stage: Stage) -> None:
+        from pz_core.connectors.postgres.parallel import fetch_in_parts
+        from pz_core.connectors.postgres.session import open_session
+
+        options = request.options
+        opening = partial(open_session, self.options, self.project_dir, stage, writes=False)
+        with opening() as session:
+            selection = self.selection(session, request)
+            parts = min(options.partitions, self.options.max_concurrency or options.partitions)
+            if parts == 1 or selection.limit is not None:
+                session.fetch(selection, options.columns)
+            else:
+                by_name = {column.name: column for column in self.source(session, request)[1]}
+                by = by_name[find_column(options.partition_column or "", list(by_name))]
+                fetch_in_parts(session, opening, selection, options.columns, by, parts)

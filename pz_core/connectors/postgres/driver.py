@@ -1,0 +1,61 @@
+"""Connects with psycopg, and words its errors."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from pz_core.connectors.databases.server import refusal
+from pz_core.connectors.postgres.connector import PostgresOptions
+from pz_core.errors import Code, ConnectorError
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+# By SQLSTATE: a broken connection, too many of them, or a server that is starting or stopping.
+_GONE = ("08", "53300", "57P")
+_WORTH_REPEATING = ("40001", "40P01", "55P03")
+
+
+def open_connection(options: PostgresOptions, project_dir: Path) -> Connection:
+    return psycopg.connect(
+        host=options.host,
+        port=options.port,
+        dbname=options.database,
+        user=options.user,
+        password=options.password.get_secret_value() if options.password else None,
+        sslmode=options.ssl_mode,
+        sslrootcert=str(project_dir / options.ssl_root_cert) if options.ssl_root_cert else None,
+        connect_timeout=max(round(options.connect_timeout.total_seconds()), 1),
+        keepalives_idle=30,
+        keepalives_interval=10,
+        keepalives_count=3,
+        client_encoding="UTF8",
+        application_name="pz",
+        autocommit=True,
+        prepare_threshold=None,  # A pooler may not keep prepared statements.
+    )
+
+
+def explain(error: psycopg.Error, options: PostgresOptions) -> ConnectorError:
+    state = error.sqlstate or ""
+    if not state:  # libpq gives no SQLSTATE while it connects, but only text.
+        reason = " ".join(str(error).split("\n")[0].rpartition("failed: ")[2].split())
+        if re.search(
+            "authentication failed|no password|pg_hba|role .* (not|does)|denied for", reason
+        ):
+            return options.denied(reason.removeprefix("FATAL: "))
+        if re.search("database .* does not exist", reason):
+            return options.no_database()
+        return options.unreachable(reason)
+    # Not the detail, which may quote a whole row.
+    reason = error.diag.message_primary or state
+    if column := re.search(r", column (.*?): ", error.diag.context or ""):
+        reason += f", in the column '{column[1]}'"
+    if state.startswith(_GONE):
+        return options.unreachable(reason)
+    if state.startswith("28") or state == "42501":
+        return options.denied(reason)
+    if state == "42P01":
+        return ConnectorError(Code.NOT_FOUND, reason, "check the table's name, schema and case")
+    return refusal(reason, transient=state in _WORTH_REPEATING)

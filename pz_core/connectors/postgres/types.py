@@ -1,0 +1,120 @@
+"""Postgres types in DuckDB's terms, and how each one's text is spelt on the way over."""
+
+import re
+
+from pz_core import sql
+from pz_core.connectors.databases.session import TableColumn
+from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.fitting import refuse_any, refuse_finer_times
+from pz_core.connectors.values.times import TIMESTAMPTZ
+
+_SAME = {
+    "boolean": "BOOLEAN",
+    "smallint": "SMALLINT",
+    "integer": "INTEGER",
+    "bigint": "BIGINT",
+    "real": "FLOAT",
+    "double precision": "DOUBLE",
+    "text": "VARCHAR",
+    "uuid": "UUID",
+    "date": "DATE",
+    "timestamp without time zone": "TIMESTAMP",
+    "timestamp with time zone": TIMESTAMPTZ,
+    "time without time zone": "TIME",
+    "time with time zone": "TIME WITH TIME ZONE",
+    "jsonb": "JSON",
+}
+_RESPELT = {"bytea": "BLOB", "interval": "INTERVAL", "money": "DECIMAL(19,2)"}
+_NEW = {type_: native for native, type_ in (_SAME | _RESPELT).items() if native != "money"} | {
+    "TINYINT": "smallint",
+    "UTINYINT": "smallint",
+    "USMALLINT": "integer",
+    "UINTEGER": "bigint",
+    "UBIGINT": "numeric(20,0)",
+    "HUGEINT": "numeric(38,0)",
+    "UHUGEINT": "numeric(38,0)",
+    "BIGNUM": "numeric",
+    "TIMESTAMP_S": "timestamp",
+    "TIMESTAMP_MS": "timestamp",
+    "TIMESTAMP_NS": "timestamp",
+}
+
+
+def duckdb_type(native: str) -> str | None:
+    """None for a numeric that no DECIMAL covers. What DuckDB has no type for is text."""
+    if native.endswith("[]"):
+        item = native.removesuffix("[]")
+        return f"{'VARCHAR' if item in _RESPELT else duckdb_type(item) or 'VARCHAR'}[]"
+    bare = re.sub(r"\(.*\)", "", native)
+    if bare == "numeric":
+        sized = re.fullmatch(r"numeric\((\d+),(\d+)\)", native)
+        return (
+            f"DECIMAL({sized[1]},{sized[2]})"
+            if sized and int(sized[2]) <= int(sized[1]) <= 38
+            else None
+        )
+    return (_SAME | _RESPELT | {"json": "JSON"}).get(bare, "VARCHAR")
+
+
+def native_type(type_: str) -> str:
+    item = type_.removesuffix("[]")
+    if item.endswith("]") or item.startswith(("STRUCT", "MAP", "UNION")):
+        return "jsonb"
+    native = (
+        item.replace("DECIMAL", "numeric") if item.startswith("DECIMAL") else _NEW.get(item, "text")
+    )
+    if item != type_ and native in _RESPELT:
+        return "jsonb"
+    return native + "[]" * (item != type_)
+
+
+def outgoing(column: TableColumn, as_text: bool) -> str:
+    """Postgres SQL for a column, in a spelling that DuckDB reads exactly."""
+    name = sql.identifier(column.name)
+    if as_text:
+        return name
+    if column.native.endswith("[]"):
+        # A list has one dimension and starts at 1. Any other array is left to be refused.
+        odd = f"array_ndims({name}) > 1 OR array_lower({name}, 1) <> 1"
+        return f"CASE WHEN {odd} THEN {name}::text ELSE to_json({name}::text[])::text END"
+    if column.type == "INTERVAL":
+        year, month, day, hour, minute, micros = (
+            f"extract({part} FROM {name})::bigint"
+            for part in ("year", "month", "day", "hour", "minute", "microseconds")
+        )
+        clock = f"({hour} * 60 + {minute}) * 60000000 + {micros}"
+        return f"({year} * 12 + {month}) || ' months ' || {day} || ' days ' || ({clock}) || ' us'"
+    return {"bytea": f"encode({name}, 'hex')", "money": f"{name}::numeric"}.get(column.native, name)
+
+
+def incoming(staged: sql.Column, target: TableColumn, rows: str, stage: Stage) -> str:
+    """DuckDB SQL for a column as Postgres reads it. Refuses what Postgres would change."""
+    name, native = sql.identifier(staged.name), target.native
+    size = re.search(r"\((?:\d+,)?(-?\d+)\)", native)
+    if "VARCHAR" in staged.type:
+        nul = "contains(v::VARCHAR, chr(0))"
+        refuse_any(
+            stage, rows, staged.name, nul, "Postgres, whose text cannot hold a NUL character"
+        )
+    if size and native.startswith(("time", "interval")):
+        refuse_finer_times(stage, rows, staged.name, int(size[1]), native)
+    elif size and native.startswith("character") and staged.type == "VARCHAR":
+        refuse_any(stage, rows, staged.name, f"length(v) > {size[1]}", native)
+    elif size and target.type is None:
+        places = max(int(size[1]), 0)
+        refuse_any(
+            stage,
+            rows,
+            staged.name,
+            rf"regexp_matches(v::VARCHAR, '\.\d{{{places}}}\d*[1-9]|e-')",
+            native,
+        )
+    if staged.type == "BLOB":
+        return rf"'\x' || hex({name})"
+    if native.endswith("[]"):
+        escaped = r"""replace(replace(item::VARCHAR, '\', '\\'), '"', '\"')"""
+        items = (
+            f"""list_transform({name}, lambda item: coalesce('"' || {escaped} || '"', 'NULL'))"""
+        )
+        return f"'{{' || array_to_string({items}, ',') || '}}'"
+    return name

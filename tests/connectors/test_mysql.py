@@ -1,0 +1,63 @@
+import pytest
+
+from support.places import Trial
+
+pytestmark = [pytest.mark.server, pytest.mark.xdist_group("mysql")]
+
+
+@pytest.fixture
+def trial(mysql_place, tmp_path):
+    return Trial(tmp_path / "project", mysql_place)
+
+
+def test_zero_dates_are_counted_and_a_tinyint_is_a_number(trial):
+    trial.place.sql(
+        "create table t (day date, flag tinyint(1), ts timestamp null)",
+        "insert into t values ('0000-00-00', 3, '2024-01-01 15:30:00')",
+    )
+    assert trial.get("columns(*)::varchar") == [(None, "3", "2024-01-01 10:00:00+00")]
+    assert trial.run()["src_it__t"].warnings[0].message == "read 1 zero date in 'day' as NULL"
+    trial.place.sql("update t set day = '2024-00-00'")
+    assert "'2024-00-00' in the column 'day'" in trial.attempt().error.message
+
+
+def test_values_reach_a_twin_table_unchanged(trial):
+    values = {
+        "bigint unsigned": "18446744073709551615",
+        "decimal(65,30)": "1.000000000000000000000000000001",
+        "float": "16777215",
+        "double": "0.30000000000000004",
+        "bit(9)": "257",
+        "time(6)": "'-838:59:58.000001'",
+        "year": "2024",
+        "varbinary(4)": "x'00ff275c'",
+        "json": "'[1,\\n1.10]'",
+        "enum('a', 'B')": "'B'",
+        "text charset latin1": "'é\\0\\\\'",
+        "int(4) zerofill": "7",
+    }
+    columns = ", ".join(f"c{index} {native}" for index, native in enumerate(values))
+    trial.place.sql(
+        f"create table a ({columns})",
+        "create table b like a",
+        f"insert into a values ({', '.join(values.values())})",
+        "insert into a () values ()",
+    )
+    trial.put(f"from {trial.source('a')}", entity="b")
+    assert trial.place.sql("select *, c2 + 0e0 from b") == trial.place.sql(
+        "select *, c2 + 0e0 from a"
+    )
+
+
+def test_keys_that_differ_in_case_stay_apart_or_are_refused(trial):
+    both = "select unnest(['a', 'A']) as id, [1] as list"
+    trial.put(both, "merge", keys="id")
+    assert trial.get() == [("A", "[1]"), ("a", "[1]")]
+    trial.place.sql("create table loose (id varchar(9) collate utf8mb4_general_ci, list text)")
+    assert trial.refused(both, "merge", "loose", keys="id").code == "PZ0522"
+
+
+def test_what_cannot_be_stored_or_undone_is_refused(trial):
+    assert trial.refused("select 'nan'::double as x").code == "PZ0332"
+    trial.place.sql("create table old (x int) engine = MyISAM")
+    assert "InnoDB" in trial.refused("select 1 as x", entity="old").hint

@@ -1,0 +1,111 @@
+"""What Postgres and MySQL both do."""
+
+import socket
+from contextlib import closing
+
+import pytest
+
+import pz_core
+from support.increments import appending
+from support.places import Trial
+from support.processes import free_port, wait_until
+
+pytestmark = pytest.mark.server
+THREE = "select range as id, 'old' as note from range(3)"
+
+
+@pytest.fixture(
+    params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in ("postgres", "mysql")]
+)
+def trial(request, tmp_path):
+    return Trial(tmp_path / "project", request.getfixturevalue(f"{request.param}_place"))
+
+
+def is_postgres(trial):
+    return trial.place.connection["connector"] == "postgres"
+
+
+def test_a_wrong_host_password_database_and_table_each_say_so(trial):
+    trial.write(r=f"from {trial.source('gone')}")
+    mistakes = {
+        "PZ0310": {"port": free_port()},
+        "PZ0311": {"password": "hunter22"},
+        "PZ0301": {"database": "nope"},
+        "PZ0312": {},
+    }
+    for code, change in mistakes.items():
+        result = trial.connect(**change).pz("validate", "--connect")
+        assert (result.exit_code, f"error {code}" in result.output) == (2, True), result.output
+        assert "hunter22" not in result.output
+
+
+def test_tls_that_is_required_is_never_done_without(trial):
+    trial.connect(ssl_mode="VerifyFull").write(r=f"from {trial.source()}")
+    assert "SSL" in trial.attempt().error.message
+
+
+def test_an_existing_table_keeps_its_rows_constraints_and_views(trial):
+    trial.place.sql(
+        "create table t (id int primary key, note varchar(5) not null, kept int default 7)",
+        "create view v as select id, kept from t",
+    )
+    trial.put(THREE, "replace")
+    assert "note" in trial.refused("select 1 as id, null as note", "replace").message
+    assert trial.refused("select 1 as id, 'short   ' as note", "replace").code == "PZ0332"
+    trial.place.sql("update t set kept = 8")
+    trial.put("select range as id, 'new' as note from range(2, 4)", "merge", keys="id")
+    assert trial.place.sql("select * from v order by id") == [(0, 8), (1, 8), (2, 8), (3, 7)]
+
+
+def test_a_finer_time_than_its_column_is_refused(trial):
+    trial.place.sql("create table t (ts timestamp(0) null)")
+    assert trial.refused("select timestamp '2024-01-01 00:00:00.6' as ts").code == "PZ0332"
+
+
+def test_a_commit_whose_answer_is_lost_adds_its_rows_once(trial):
+    trial.put(THREE)
+    trial.place.proxy.cut(on=b"COMMIT\0" if is_postgres(trial) else b"\x03COMMIT")
+    trial.put(THREE)
+    assert (trial.place.proxy.cuts, trial.get("count(*)")) == (1, [(6,)])
+
+
+def test_only_declared_columns_and_new_rows_cross_the_network(trial):
+    trial.put("select range as id, repeat('x', 100) as wide, range as n from range(20000)")
+    sync = {"mode": "incremental", "cursor": "id"}
+    trial.write(r=appending("copy", f"from {trial.source(sync=sync, columns={'id': 'int'})}"))
+    for budget, rows in (600_000, 20000), (20_000, 0):
+        trial.place.proxy.cut(after_bytes=budget, times=9)
+        assert trial.run("r")["lake.copy"].rows == rows
+
+
+def test_a_query_is_read_like_a_table(trial):
+    trial.put(THREE)
+    query = "select id * 2 as twice from t where note like 'o%';"
+    assert trial.get(entity="q", query=query) == [(0,), (2,), (4,)]
+
+
+def test_a_silent_server_is_given_up_on_and_a_cancel_ends_its_query(trial):
+    sleep = f"select {'pg_sleep(600)::text' if is_postgres(trial) else 'sleep(600)'} as nap"
+    listing = (
+        "query from pg_stat_activity"
+        if is_postgres(trial)
+        else "info from information_schema.processlist"
+    )
+
+    def sleeping():
+        return any(text and "600" in text for (text,) in trial.place.sql(f"select {listing}"))
+
+    trial.connect(timeout="300ms").write(r=f"from {trial.source(query=sleep)}")
+    assert "did not answer" in trial.attempt().error.message
+    wait_until(lambda: not sleeping())
+    with pz_core.run(trial.connect().compile()) as run:
+        events = iter(run)
+        next(events)
+        wait_until(sleeping)
+    wait_until(lambda: not sleeping())
+
+
+def test_a_host_that_accepts_and_never_speaks_times_out(trial):
+    with closing(socket.create_server(("127.0.0.1", 0))) as mute:
+        trial.connect(port=mute.getsockname()[1], connect_timeout="1s", retry={"max_attempts": 1})
+        assert trial.write(r=f"from {trial.source()}").attempt().error.code == "PZ0310"
