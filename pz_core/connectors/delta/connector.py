@@ -26,7 +26,7 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
         location = self._source(request)
         with translating(location):
-            table = _open(location, request.options.version, files=not request.columns_only)
+            table = _open(location, request.options.version)
             if table is None:
                 hint = "check `root`, and `path`, which names the folder that holds _delta_log"
                 message = f"there is no Delta table at {location.uri}"
@@ -50,7 +50,7 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
     def check(self, stage: Stage) -> None:
         root = self._location(".")
         with translating(root):
-            root.open(files=False)  # To find that no table is there, it has to list the root.
+            root.open()  # To find that no table is there, it has to list the root.
 
     def address(self, entity: str, options: DeltaReadOptions | DeltaWriteOptions) -> str:
         return self._location(options.path or entity).uri
@@ -58,7 +58,7 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
     def fingerprint(self, request: Read[DeltaReadOptions]) -> str:
         location = self._source(request)
         with translating(location):
-            table = _open(location, request.options.version, files=False)
+            table = _open(location, request.options.version)
             return _fingerprint(table) if table else ABSENT
 
     def overlaps(
@@ -74,14 +74,14 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
         return TableLocation.below_root(self.options, self.project_dir, path)
 
 
-def _open(location: TableLocation, version: int | None, *, files: bool) -> "DeltaTable | None":
+def _open(location: TableLocation, version: int | None) -> "DeltaTable | None":
     if version is not None:
-        if (newest := location.open(files=False)) is None:
+        if (newest := location.open()) is None:
             return None
         if version > newest.version():
             message = f"{location.uri} has no version {version}"
             raise ConnectorError(Code.NOT_FOUND, message, f"its newest is {newest.version()}")
-    return location.open(version, files=files)
+    return location.open(version)
 
 
 def _fingerprint(table: "DeltaTable") -> str:

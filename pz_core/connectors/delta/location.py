@@ -35,7 +35,7 @@ class TableLocation:
     def in_s3(self) -> bool:
         return self.uri.startswith("s3://")
 
-    def open(self, version: int | None = None, *, files: bool = True) -> "DeltaTable | None":
+    def open(self, version: int | None = None) -> "DeltaTable | None":
         """The table, or None if there is none."""
         from deltalake import DeltaTable
         from deltalake.exceptions import TableNotFoundError
@@ -50,7 +50,7 @@ class TableLocation:
             except FileNotFoundError:
                 return None
         try:
-            return DeltaTable(self.uri, version, self.storage_options(), without_files=not files)
+            return DeltaTable(self.uri, version, self.storage_options())
         except TableNotFoundError:
             return None
 

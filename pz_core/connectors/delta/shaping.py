@@ -72,7 +72,7 @@ def _with_every_column(
     fields = table.schema().fields
     computed = {field.name for field in fields if "delta.generationExpression" in field.metadata}
     selected = [
-        f"NULL::{existing[name]} AS " * (name not in names) + sql.identifier(name)
+        ("" if name in names else f"NULL::{existing[name]} AS ") + sql.identifier(name)
         for name in dict.fromkeys([*existing, *names])
         if name in names or name not in computed
     ]

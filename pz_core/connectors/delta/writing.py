@@ -4,7 +4,7 @@ Each commit holds a transaction that is named for the delivery's token, and Delt
 commit of that name through. Without it, the driver commits again when an answer is lost.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.shaping import Shape, shape_rows
-from pz_core.connectors.delta.types import delta_rule
+from pz_core.connectors.delta.types import arrow_schema, delta_rule
 from pz_core.connectors.files.writing.exactness import exact_select
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
@@ -37,9 +37,11 @@ def write_table(location: TableLocation, request: Write[DeltaWriteOptions], stag
         stage.before_commit(_NO_CHANGE)
         return
     commit = _commit(request.token, _DELIVERED)
+    # When it adds a column, the driver drops the NOT NULL of any that arrives as nullable.
+    kept = {f.name: f for f in arrow_schema(table)} if table and shape.adds_columns else {}
     with (
         exact_select(replace(stage, relation=shape.rows), delta_rule) as query,
-        _streaming(query, location, stage) as rows,
+        _streaming(query, kept, location, stage) as rows,
     ):
         if table is None:
             # If another writer has created it meanwhile, the rows must be fitted to its types.
@@ -116,7 +118,9 @@ def _merge(
 
 
 @contextmanager
-def _streaming(query: str, location: TableLocation, stage: Stage) -> Iterator[pa.RecordBatchReader]:
+def _streaming(
+    query: str, kept: Mapping[str, pa.Field], location: TableLocation, stage: Stage
+) -> Iterator[pa.RecordBatchReader]:
     """The rows, for the driver to pull from its own threads. Until then `stage.db` is busy."""
     raised: list[Exception] = []
 
@@ -124,16 +128,17 @@ def _streaming(query: str, location: TableLocation, stage: Stage) -> Iterator[pa
         try:
             for batch in result:
                 stage.raise_if_cancelled()
-                yield batch
+                yield batch.cast(schema) if kept else batch
             stage.before_commit()  # The driver has no later point at which it can be stopped.
         except Exception as error:
             raised.append(error)
             raise
 
     with closing(stage.db.sql(query).to_arrow_reader(_BATCH_ROWS)) as result:
+        schema = pa.schema([kept.get(field.name, field) for field in result.schema])
         try:
             with translating(location):
-                yield pa.RecordBatchReader.from_batches(result.schema, batches())
+                yield pa.RecordBatchReader.from_batches(schema, batches())
         except Exception:
             if raised:  # The driver passes on only its text.
                 raise raised[0] from None
