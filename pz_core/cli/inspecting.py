@@ -16,6 +16,7 @@ from pz_core.engine import workdir
 from pz_core.engine.binding import bind_project
 from pz_core.engine.manifest import write_manifest
 from pz_core.engine.plan import make_plan
+from pz_core.engine.shortcuts import planned_request
 from pz_core.errors import ProjectError
 from pz_core.project.loader import load_project
 
@@ -61,7 +62,12 @@ def plan(graph: Graph, selected: set[str], bare: bool) -> None:
     """Show what a selection would read, rebuild and write."""
     nodes = list(graph.all(Node, make_plan(graph, selected).nodes))
     rows = [
-        (verb, node.name, _how(node), "" if node.name in selected else "(needed, not selected)")
+        (
+            verb,
+            node.name,
+            _how(graph, node),
+            "" if node.name in selected else "(needed, not selected)",
+        )
         for kind, verb in _VERBS.items()
         for node in nodes
         if node.kind == kind
@@ -100,10 +106,10 @@ def _census(graph: Graph) -> str:
     return ", ".join(counted(counts[kind], noun) for kind, noun in _NOUNS.items())
 
 
-def _how(node: Node) -> str:
+def _how(graph: Graph, node: Node) -> str:
     match node:
         case SourceNode():
-            return f"{node.connector}, {_extent(node)}"
+            return f"{node.connector}, {_extent(graph, node)}"
         case PipelineNode():
             return node.materialization
         case CheckNode():
@@ -113,9 +119,14 @@ def _how(node: Node) -> str:
     raise TypeError(node)
 
 
-def _extent(source: SourceNode) -> str:
+def _extent(graph: Graph, source: SourceNode) -> str:
     if source.cursor and source.narrowed:
         return f"new rows by {source.cursor}"
     if source.cursor:
         return f"in full, since not every reader is bounded by {source.cursor}"
-    return f"windows of {source.options.window_column}" if source.partitioning else "in full"
+    if source.partitioning:
+        return f"windows of {source.options.window_column}"
+    request = planned_request(graph, source)
+    if request.in_place:
+        return "in place, with no copy"
+    return "in full" if request.used_columns is None else "every row, and only the columns used"

@@ -36,6 +36,8 @@ class DuckDb(EmbeddedDatabase):
             try:
                 if writes and not self.file.exists():
                     self._create()
+                if writes:  # Staging has turned it off, and the setting is the whole instance's.
+                    stage.db.execute("RESET GLOBAL force_compression")
                 self._attach(catalog, stage, writes)
                 cleanup.callback(_detach, stage.db, catalog)
                 yield _Session(stage, catalog)

@@ -16,4 +16,4 @@ def missing_extra(name: str) -> str | None:
     """How to install the extra of this name, if there is one and it is missing."""
     if all(map(find_spec, _MODULES.get(name, ()))):
         return None
-    return f'run `pip install "pz-dagster[{name}]"`, or in its clone `pip install ".[{name}]"`'
+    return f'run `pip install ".[{name}]"` in your clone of pz-dagster'

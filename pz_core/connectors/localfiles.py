@@ -1,5 +1,7 @@
 """Files on this machine."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from pz_core.connectors.files.connector import FileConnector
@@ -7,8 +9,11 @@ from pz_core.connectors.files.local_store import LocalStore
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.options import ConnectionOptions
-from pz_core.connectors.protocol import Abilities
+from pz_core.connectors.protocol import Abilities, Read
 from pz_core.project.model import Text
+
+LARGE_BYTES = 2**20
+"""Anything smaller is copied whole, which costs nothing and leaves staging complete."""
 
 
 class LocalOptions(ConnectionOptions):
@@ -21,3 +26,10 @@ class LocalFiles(FileConnector[LocalOptions]):
 
     def store(self, options: FileReadOptions | FileWriteOptions) -> LocalStore:
         return LocalStore(self.project_dir, self.options.root)
+
+    def shortcut(
+        self, request: Read[FileReadOptions]
+    ) -> Literal["in_place", "used_columns"] | None:
+        if sum(file.size for file in self.files(request)) < LARGE_BYTES:
+            return None
+        return "in_place" if request.options.file_format == "parquet" else "used_columns"

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pz_core.connectors.bounds import Bounds
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, Strategy, WriteOptions
@@ -47,6 +47,10 @@ class Read(Generic[R]):
     """Only these rows are wanted. Staging more does no harm, since the engine filters again."""
     any_row: bool = False
     """One row within the bounds is enough."""
+    in_place: bool = False
+    """The relation may be a view of the source, if `stage.confirm_unchanged` is then set."""
+    used_columns: frozenset[str] | None = None
+    """No query reads a column whose lower-case name is not among these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +91,10 @@ class Connector(Generic[C, R, W]):
         Return the fingerprint of what was read, if that is known at no extra cost.
         """
         raise NotImplementedError
+
+    def shortcut(self, request: Read[R]) -> Literal["in_place", "used_columns"] | None:
+        """Which of these fields of `Read` would pay. The engine sets it where that is safe."""
+        return None
 
     def write(self, request: Write[W], stage: Stage) -> str:
         """Commit every row of `stage.relation` or none, and return where they are.

@@ -25,6 +25,8 @@ class Stage:
     stopping: threading.Event = field(default_factory=threading.Event)
     notices: list[str] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    confirm_unchanged: Callable[[], None] | None = None
+    """For a source that is read in place: raises if it is no longer what it was."""
     on_commit: Callable[[str], None] = lambda receipt: None
 
     def create_empty(self, columns: Mapping[str, str]) -> None:

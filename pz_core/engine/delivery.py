@@ -71,6 +71,7 @@ class Delivery:
             )
 
             def before_commit(receipt: str) -> None:
+                self.stage.on_commit(receipt)
                 self.state.backend.confirm_locks()
                 if self.tracked:
                     recorded.append(intent.model_copy(update={"receipt": receipt}))

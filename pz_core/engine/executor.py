@@ -4,6 +4,7 @@ import shutil
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -49,6 +50,7 @@ class Executor:
     stopping: threading.Event
     _redacted: dict[str, frozenset[str]] = field(init=False)
     _loaded: dict[Task, Loaded] = field(default_factory=dict)
+    _in_place: dict[str, Callable[[], None]] = field(default_factory=dict)
     _untyped: set[str] = field(default_factory=set)
     """Sources that had no rows to infer types from."""
 
@@ -150,7 +152,11 @@ class Executor:
         elif node.partitioning:
             loaded = load.in_windows(self.passes.windows[node.name])
         else:
-            loaded = load.in_full()
+            loaded = load.in_full(
+                shown=bool(self.options.preview_rows) or self.options.accepts_shapes
+            )
+            if stage.confirm_unchanged:
+                self._in_place[node.name] = stage.confirm_unchanged
         ranges = (loaded.range,) if loaded.range else ()
         return replace(self._describe(node, stage), data_version=loaded.data_version, ranges=ranges)
 
@@ -215,8 +221,14 @@ class Executor:
             for load in self.passes.loads(task)
             if load.node in node.follows
         }
+        if self._in_place:
+            stage.on_commit = lambda receipt: self._confirm_sources(node)
         window = self.passes.window(task)
         return self.sinks.write(self._describe(node, stage), stage, window, advances, redacted)
+
+    def _confirm_sources(self, sink: SinkNode) -> None:
+        for name in self.graph.ancestors([sink.name, *sink.gates]) & set(self._in_place):
+            self._in_place[name]()
 
     def _describe(self, node: Node, stage: Stage, rows: int | None = None) -> NodeFinished:
         if rows is None:

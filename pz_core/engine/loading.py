@@ -18,6 +18,7 @@ from pz_core.connectors.values.times import is_moment
 from pz_core.engine.connections import read_request
 from pz_core.engine.increments import Advance, Increment, is_cursor_type
 from pz_core.engine.retrying import with_retries
+from pz_core.engine.shortcuts import quickest_request
 from pz_core.engine.windows import window_bounds, within
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.partitions import Window
@@ -42,8 +43,11 @@ class SourceLoad:
     inspect: Callable[[], None] = lambda: None
     """Called when the rows are staged, before any is filtered out."""
 
-    def in_full(self) -> Loaded:
-        return Loaded(data_version=self._read(None))
+    def in_full(self, *, shown: bool) -> Loaded:
+        request = quickest_request(self.graph, self.source, self.connector, shown=shown)
+        version = self._stage(request, self.stage)
+        self.inspect()
+        return Loaded(data_version=version)
 
     def in_windows(self, windows: Sequence[Window]) -> Loaded:
         name, ends = self.source.options.window_column or "", (windows[0], windows[-1])

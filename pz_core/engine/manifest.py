@@ -15,14 +15,17 @@ def write_manifest(graph: Graph) -> Path:
     compiled = target / "compiled"
     compiled.mkdir(parents=True, exist_ok=True)
     texts = {f"{node.name}.sql": node.query.shown + "\n" for node in graph.all(PipelineNode)}
-    for stale in compiled.glob("*.sql"):
-        if stale.name not in texts:
-            stale.unlink(missing_ok=True)
+    present = {file.name for file in compiled.glob("*.sql")}
+    for stale in present - texts.keys():
+        (compiled / stale).unlink(missing_ok=True)
     for name, text in texts.items():
-        (compiled / name).write_text(text, encoding="utf-8")
-    nodes = [_describe(node) for node in graph.nodes.values()]
-    document = {"version": VERSION, "project": graph.name, "nodes": nodes}
-    write_text_atomically(target / "manifest.json", json.dumps(document, indent=2) + "\n")
+        file, content = compiled / name, text.encode()
+        if name not in present or file.read_bytes() != content:
+            file.write_bytes(content)
+    # A node a line: json's quick encoder cannot indent.
+    nodes = ",\n".join(json.dumps(_describe(node)) for node in graph.nodes.values())
+    opening = f'"version": {VERSION}, "project": {json.dumps(graph.name)}'
+    write_text_atomically(target / "manifest.json", f'{{{opening}, "nodes": [\n{nodes}\n]}}\n')
     return target
 
 

@@ -65,10 +65,13 @@ class Staging:
             (self._project.root / spill).mkdir(parents=True, exist_ok=True)
             spill_dir = self._project.root / spill / f"pz-{folder.parent.name}-{folder.name}"
         file = ":memory:" if in_memory else folder / "staging.duckdb"
+        # No log and no compression: a run that dies starts anew, and both cost more than the SQL.
+        how = "" if in_memory else "(RECOVERY_MODE no_wal_writes)"
+        self._db.execute("SET GLOBAL force_compression = 'uncompressed'")
         # Opened directly, the file's name would make `staging` both a catalog and a schema.
         self._db.execute(
             f"SET GLOBAL temp_directory = {sql.literal(spill_dir)};"
-            f"ATTACH {sql.literal(file)} AS pz; CREATE SCHEMA pz.staging"
+            f"ATTACH {sql.literal(file)} AS pz {how}; CREATE SCHEMA pz.staging"
         )
 
     @contextmanager

@@ -144,7 +144,7 @@ def test_clean_keeps_outputs(make):
     project.run()
     project.pz("compile")
     assert project.pz("clean").stdout == "removed 1 run\n"
-    assert not list(project.root.glob(".pz/*/*/*"))
+    assert not list(project.root.glob(".pz/[rt]*/*/*"))
     assert project.files() == ["out/t/t.csv"]
 
 

@@ -68,6 +68,9 @@ def mark_lines(node: nodes.Node) -> None:
 def _marked(node: nodes.Expr) -> list[nodes.Expr]:
     if not isinstance(node, nodes.TemplateData):
         return [nodes.TemplateData(line_mark(node.lineno), lineno=node.lineno), node]
+    return [nodes.TemplateData(marked_text(node), lineno=node.lineno)]
+
+
+def marked_text(node: nodes.TemplateData) -> str:
     lines = enumerate(node.data.split("\n"), node.lineno)
-    text = "\n".join(line_mark(number) + line for number, line in lines)
-    return [nodes.TemplateData(text, lineno=node.lineno)]
+    return "\n".join(line_mark(number) + line for number, line in lines)

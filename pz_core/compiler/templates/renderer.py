@@ -19,6 +19,7 @@ from pz_core.compiler.query import MappedText
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.instrument import CALLS
 from pz_core.compiler.templates.limits import Budget, OverLimit, collect_output
+from pz_core.compiler.templates.plain import PlainTemplate
 from pz_core.compiler.templates.sandbox import Sandbox
 from pz_core.compiler.templates.values import (
     RAW_HINT,
@@ -95,7 +96,11 @@ class Renderer:
         return Rendered(text=text, masked=masked, calls=calls)
 
     def _render(
-        self, template: Template, start: Location, pipeline: str, problems: list[Problem]
+        self,
+        template: Template | PlainTemplate,
+        start: Location,
+        pipeline: str,
+        problems: list[Problem],
     ) -> tuple[MappedText, Calls]:
         calls = self._begin(start, problems)
         self._names["this"] = Generated(staged(pipeline))
@@ -118,7 +123,9 @@ class Renderer:
 
     def _load_macros(self, file: str, source: str) -> None:
         calls = self._begin(Location(file), self._problems)
-        module = self._sandbox.load(source, file).make_module()
+        module = self._sandbox.compiled(
+            self._sandbox.parse(source, filename=file), file
+        ).make_module()
         if calls.refs or calls.sources or calls.sinks or calls.secrets:
             message = "a macro file may use ref(), source(), sink() and env() only inside a macro"
             hint = "move the call between {% macro %} and {% endmacro %}"

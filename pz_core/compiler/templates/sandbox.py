@@ -20,6 +20,7 @@ from pz_core.compiler.templates.instrument import (
     mark_lines,
     meter,
 )
+from pz_core.compiler.templates.plain import PlainTemplate, plain_parts
 from pz_core.compiler.templates.syntax import HintedSyntaxError, OptionSyntax
 from pz_core.compiler.templates.values import Captured, Private, map_strings, require_defined
 
@@ -40,10 +41,11 @@ class Sandbox(SandboxedEnvironment):
             undefined=StrictUndefined,
             keep_trailing_newline=True,
             # Taking the context keeps Jinja from calling this while it compiles.
-            finalize=pass_context(lambda _, value: finalize(self.budget.write(value))),
+            finalize=pass_context(lambda _, value: self._write(value)),
             optimized=False,
         )
         self.lookup = lookup
+        self._finalize = finalize
         self.budget: limits.Budget = limits.Budget()
         self.globals["range"] = limits.limited_range
         self.context_class = _LookingUp
@@ -61,8 +63,17 @@ class Sandbox(SandboxedEnvironment):
     def concat(self, pieces: Iterable[str]) -> str:
         return Captured.of(limits.collect_output(pieces))
 
-    def load(self, source: str, file: str, first_line: int = 1) -> Template:
-        tree = self.parse("{#" + "\n" * (first_line - 1) + "#}" + source, filename=file)
+    def load(self, source: str, file: str, first_line: int) -> Template | PlainTemplate:
+        above = "{#" + "\n" * (first_line - 1) + "#}" if first_line > 1 else ""
+        tree = self.parse(above + source, filename=file)
+        if (parts := plain_parts(tree)) is not None:
+            return PlainTemplate(parts, file, self.lookup, self._write)
+        return self.compiled(tree, file)
+
+    def _write(self, value: Any) -> str:
+        return self._finalize(self.budget.write(value))
+
+    def compiled(self, tree: nodes.Template, file: str) -> Template:
         for node in tree.find_all(_LOADING):
             raise HintedSyntaxError(
                 "a template cannot load other files",

@@ -1,6 +1,6 @@
 """The connector behind every kind of file store."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.read_options import FileReadOptions
@@ -17,8 +17,8 @@ from pz_core.errors import Code, ConnectorError
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
-    read_options = FileReadOptions
-    write_options = FileWriteOptions
+    read_options: ClassVar[type[FileReadOptions]] = FileReadOptions
+    write_options: ClassVar[type[FileWriteOptions]] = FileWriteOptions
 
     def store(self, options: FileReadOptions | FileWriteOptions) -> Store:
         raise NotImplementedError
@@ -35,7 +35,10 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return self.store(options).address(_pattern(Read(entity=entity, options=options)))
 
     def fingerprint(self, request: Read[FileReadOptions]) -> str:
-        return _fingerprint(sorted(self._read_store(request).find(_pattern(request))))
+        return _fingerprint(self.files(request))
+
+    def files(self, request: Read[FileReadOptions]) -> list[StoredFile]:
+        return sorted(self._read_store(request).find(_pattern(request)))
 
     def overlaps(
         self, request: Read[FileReadOptions], writer: Self, entity: str, options: FileWriteOptions
@@ -44,12 +47,11 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return matches(self._read_store(request).address(_pattern(request)), written)
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
-        store, pattern = self._read_store(request), _pattern(request)
-        files = sorted(store.find(pattern))
+        store, files = self._read_store(request), self.files(request)
         if not files:
             raise ConnectorError(
                 Code.NOT_FOUND,
-                f"no file matches {store.label(pattern)}",
+                f"no file matches {store.label(_pattern(request))}",
                 "check `path`, which is a file or a glob, relative to the connection's `root`",
             )
         # Undeclared columns are those of all the files together, so only declared ones spare them.
@@ -60,10 +62,17 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
             for file, path in zip(wanted, store.fetch(wanted, stage), strict=True)
         ]
         ours = request.options.path is None and request.written is not None
-        options = _as_written(request) if ours else request.options
-        read_files(
-            local, Job(options=options, stage=stage, columns_only=request.columns_only, ours=ours)
+        job = Job(
+            options=_as_written(request) if ours else request.options,
+            stage=stage,
+            columns_only=request.columns_only,
+            in_place=request.in_place,
+            used_columns=request.used_columns,
+            ours=ours,
         )
+        read_files(local, job)
+        if request.in_place:
+            stage.confirm_unchanged = lambda: _confirm_unchanged(store, files)
         return _fingerprint(files)
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
@@ -100,6 +109,15 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
         "thousands_separator": "",
     }
     return request.options.model_copy(update=known)
+
+
+def _confirm_unchanged(store: Store, files: list[StoredFile]) -> None:
+    for file in files:
+        if file not in store.find(file.key):
+            message = "this file changed while the run was reading it"
+            raise ConnectorError(
+                Code.FILES_DISAGREE, message, "run again", file=store.label(file.key)
+            )
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

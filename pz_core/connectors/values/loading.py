@@ -49,6 +49,7 @@ class Input:
     columns: Sequence[RawColumn]
     spelling: Spelling = field(default_factory=Spelling)
     has_junk: bool = False
+    may_be_view: bool = False
     locate: Callable[[str, str], Place] = lambda column, text: (None, None)
 
 
@@ -109,7 +110,7 @@ class _Load:
             with scratch_table(self.stage, self.source.query) as table:
                 self._remove_junk(table)
                 choices = {name: self._examine(each, table) for name, each in self.outputs.items()}
-                self.stage.db.execute(self._statement(choices, table, checked=False))
+                self._create("TABLE", _query(choices, table, checked=False))
         detected: dict[str, list[str]] = {}
         for name, choice in choices.items():
             if choice.reading and choice.reading.notice:
@@ -161,29 +162,18 @@ class _Load:
         relation = f"({self.source.query})"
         if self.source.has_junk:
             relation = f"(FROM {relation} WHERE if({JUNK} IS NULL, true, error('{_MISFIT}')))"
+        is_view = self.source.may_be_view and not any(each.reading for each in choices.values())
         try:
-            self.stage.db.execute(self._statement(choices, relation, checked=True))
+            query = _query(choices, relation, checked=True)
+            self._create("VIEW" if is_view else "TABLE", query)
         except duckdb.InvalidInputException as error:
             if _MISFIT not in str(error):
                 raise
             return False
         return True
 
-    def _statement(self, choices: Mapping[str, _Choice], relation: str, *, checked: bool) -> str:
-        # Three layers, so that DuckDB computes each text and each value once.
-        texts, values, results = [], ["*"], []
-        for index, (name, choice) in enumerate(choices.items()):
-            text, value = f"__pz_text{index}", f"__pz_value{index}"
-            texts.append(f"{choice.text} AS {text}")
-            result = text
-            if choice.reading:
-                values.append(f"{choice.reading.value_of(text)} AS {value}")
-                fits = f"{text} IS NULL OR {choice.reading.fits(text, value)}"
-                result = f"if({fits}, {value}, error('{_MISFIT}'))" if checked else value
-            results.append(f"{result} AS {identifier(name)}")
-        query = f"SELECT {', '.join(texts)} FROM {relation}"
-        query = f"SELECT {', '.join(results)} FROM (SELECT {', '.join(values)} FROM ({query}))"
-        return f"CREATE OR REPLACE TABLE {self.stage.relation} AS {query}"
+    def _create(self, kind: str, query: str) -> None:
+        self.stage.db.execute(f"CREATE OR REPLACE {kind} {self.stage.relation} AS {query}")
 
     def _remove_junk(self, table: str) -> None:
         if self.source.has_junk:
@@ -225,6 +215,22 @@ class _Load:
     ) -> ConnectorError:
         file, line = self.source.locate(column.name, value)
         return ConnectorError(code, message, hint, file=file, line=line)
+
+
+def _query(choices: Mapping[str, _Choice], relation: str, *, checked: bool) -> str:
+    # Three layers, so that DuckDB computes each text and each value once.
+    texts, values, results = [], ["*"], []
+    for index, (name, choice) in enumerate(choices.items()):
+        text, value = f"__pz_text{index}", f"__pz_value{index}"
+        texts.append(f"{choice.text} AS {text}")
+        result = text
+        if choice.reading:
+            values.append(f"{choice.reading.value_of(text)} AS {value}")
+            fits = f"{text} IS NULL OR {choice.reading.fits(text, value)}"
+            result = f"if({fits}, {value}, error('{_MISFIT}'))" if checked else value
+        results.append(f"{result} AS {identifier(name)}")
+    query = f"SELECT {', '.join(texts)} FROM {relation}"
+    return f"SELECT {', '.join(results)} FROM (SELECT {', '.join(values)} FROM ({query}))"
 
 
 def _text(column: RawColumn, *, padded: bool) -> str:

@@ -113,6 +113,11 @@ def _load(tables: Sequence[Table], job: Job) -> None:
         alike.setdefault(key, []).append(table)
     groups = [(group, _columns(group, job)) for group in alike.values()]
     names = joined_names([(group[0].file, list(own)) for group, own in groups], job)
+    if job.used_columns is not None:
+        used = [name for name in names if name.lower() in job.used_columns] or names[:1]
+        if len(used) < len(names):
+            job.stage.notify(f"staged only the {len(used)} of {len(names)} columns that are used")
+        names = used
     scans = [
         f"SELECT {', '.join(selected(names, own, 'NULL::VARCHAR'))}, "
         f"{_junk(group[0])} AS {JUNK} FROM {_scan(group)}"
@@ -126,7 +131,7 @@ def _load(tables: Sequence[Table], job: Job) -> None:
         locate=lambda column, text: _locate(tables, column, text),
     )
     load(source, job.options.columns, job.stage, job.columns_only)
-    if not job.options.columns:
+    if not job.options.columns and job.used_columns is None:
         _drop_unnamed_empty_columns(tables, names, job)
 
 

@@ -47,6 +47,8 @@ class Job:
     options: FileReadOptions
     stage: Stage
     columns_only: bool
+    in_place: bool
+    used_columns: frozenset[str] | None
     ours: bool
     """The project wrote the files, so that no row in them is decoration."""
 

@@ -56,6 +56,7 @@ def _input(files: Sequence[LocalFile], job: Job) -> Input:
     in_files = {folded(name) for types in stored for name in types}
     return Input(
         query=query,
+        may_be_view=job.in_place,
         columns=[RawColumn(n, t, None if folded(n) in in_files else "anything") for n, t in joined],
         locate=lambda column, text: _locate(files, column, text, job),
     )

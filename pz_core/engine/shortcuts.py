@@ -1,0 +1,37 @@
+"""Spares a large source work that nobody could tell was done."""
+
+from dataclasses import replace
+
+from pz_core.compiler.graph import Graph, SourceNode
+from pz_core.compiler.usage import used_columns
+from pz_core.connectors.options import ReadOptions
+from pz_core.connectors.protocol import AnyConnector, Read
+from pz_core.engine.connections import Connections, read_request
+from pz_core.engine.watching import overlapping_sink
+from pz_core.errors import ProjectError
+
+
+def quickest_request(
+    graph: Graph, source: SourceNode, connector: AnyConnector, *, shown: bool
+) -> Read[ReadOptions]:
+    """`shown` says that the source's own columns or rows are reported."""
+    request = read_request(graph, source)
+    if source.cursor or source.partitioning:
+        return request
+    match connector.shortcut(request):
+        # A view would see what the run itself writes.
+        case "in_place" if not source.written_by and not overlapping_sink(graph, source):
+            return replace(request, in_place=True)
+        case "used_columns" if not shown and not source.options.columns:
+            if graph.project.settings.on_source_drift == "ignore":
+                return replace(request, used_columns=used_columns(graph, source))
+    return request
+
+
+def planned_request(graph: Graph, source: SourceNode) -> Read[ReadOptions]:
+    """What `pz run` would ask for, as far as that can be told with no credentials."""
+    try:
+        connector = Connections(graph, [source.connection])[source.connection]
+    except ProjectError:
+        return read_request(graph, source)
+    return quickest_request(graph, source, connector, shown=False)
