@@ -27,7 +27,9 @@ def read_table(table: DeltaTable, request: Read[DeltaReadOptions], stage: Stage)
     if request.columns_only:
         return
     bounds = request.bounds and _pushable(request.bounds, types)
-    predicate = bounds and _widened(bounds).condition(sql.identifier(bounds.column), constant)
+    predicate = (
+        _widened(bounds).condition(sql.identifier(bounds.column), constant) if bounds else None
+    )
     # Unlike the Arrow dataset, a scan applies deletion vectors and column mapping.
     batches = pa.RecordBatchReader.from_stream(table.scan(names, predicate))
     # DuckDB gets finished chunks, so that none of its threads ever waits for the driver.

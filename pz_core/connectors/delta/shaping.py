@@ -62,7 +62,7 @@ def shape_rows(table: DeltaTable | None, request: Write[DeltaWriteOptions], stag
         keys=keys,
         partition_by=partition_by,
         adds_columns=bool(added),
-        window=request.window and _predicate(request.window, types, entity),
+        window=_predicate(request.window, types, entity) if request.window else None,
     )
 
 

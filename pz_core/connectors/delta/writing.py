@@ -50,6 +50,8 @@ def write_table(location: TableLocation, request: Write[DeltaWriteOptions], stag
                 location.uri,
                 rows,
                 mode="error",
+                # Opening a table reads each commit since the last checkpoint, by default up to 100.
+                configuration={"delta.checkpointInterval": "10"},
                 partition_by=shape.partition_by or None,
                 storage_options=location.storage_options(),
                 commit_properties=commit,

@@ -82,7 +82,7 @@ def _connect(options: S3Options) -> Any:
         response_checksum_validation="when_required",
     )
     # The default session is not safe to share between threads.
-    return boto3.Session().client(
+    api = boto3.Session().client(
         "s3",
         region_name=options.region,
         use_ssl=options.use_ssl,
@@ -90,3 +90,13 @@ def _connect(options: S3Options) -> Any:
         config=config,
         **{name: secret.get_secret_value() for name, secret in secrets.items() if secret},
     )
+
+    def name_a_region(response: Any, **_: object) -> None:
+        """After a redirect that names none, botocore would ask for it again without end."""
+        if response:
+            headers = response[1].get("ResponseMetadata", {}).get("HTTPHeaders", {})
+            if response[0].status_code in (301, 302, 307):
+                headers.setdefault("x-amz-bucket-region", options.region)
+
+    api.meta.events.register_first("needs-retry.s3", name_a_region)
+    return api

@@ -67,6 +67,7 @@ def bucket(s3_port):
     )
     name = f"test-{uuid.uuid4().hex[:12]}"
     with closing(client), proxy_to(s3_port) as proxy:
+        proxy.socket.listen(128)  # The drivers open many connections at once.
         client.create_bucket(Bucket=name)
         yield Bucket(name, client, proxy)
 
