@@ -153,7 +153,7 @@ def test_bounds_narrow_a_read_to_the_microsecond(direct):
 
 def test_many_batches_stream_both_ways(direct):
     direct.write("select range as id, md5(range::varchar) as note from range(700000)")
-    assert direct.read("count(distinct id), count(note)") == [(900000, 900000)]
+    assert direct.read("count(distinct id), count(note)") == [(700000, 700000)]
 
 
 def test_column_mapping_is_applied(trial, folder):
