@@ -84,6 +84,7 @@ class Code(StrEnum):
     DUPLICATE_KEY = "PZ0522"
     OUTSIDE_WINDOW = "PZ0523"
     BAD_STATE = "PZ0530"
+    FRAGILE_STATE = "PZ0531"
     FATAL = "PZ0590"
 
 

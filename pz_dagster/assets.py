@@ -1,10 +1,11 @@
-"""A project as one subsettable multi_asset."""
+"""A project, or a part of it, as one subsettable multi_asset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import dagster as dg
 
+from pz_dagster.mapping import AssetMapping
 from pz_dagster.project import PzProject
 
 
@@ -20,7 +21,15 @@ def pz_assets(
             yield from pz.run(shop, context)
     """
     mapping = project._mapping
-    specs = list(mapping.specs.values())
+    name = name or mapping.qualified(f"pz_{mapping.graph.name}")
+    return step_assets(mapping, mapping.graph.nodes, name, options)
+
+
+def step_assets(
+    mapping: AssetMapping, nodes: Iterable[str], name: str, options: dict[str, Any]
+) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    ordered = mapping.graph.ordered(nodes)
+    specs = [mapping.specs[node] for node in ordered if node in mapping.specs]
     own = {spec.key for spec in specs}
     foreign = {
         dep.asset_key: dep for spec in specs for dep in spec.deps if dep.asset_key not in own
@@ -31,7 +40,7 @@ def pz_assets(
     if any(spec.partitions_def for spec in specs):
         options.setdefault("backfill_policy", dg.BackfillPolicy.single_run())
     return dg.multi_asset(
-        name=name or mapping.qualified(f"pz_{mapping.graph.name}"),
+        name=name,
         ins={
             f"in_{index}": dg.AssetIn(
                 key=key, dagster_type=dg.Nothing, partition_mapping=foreign[key].partition_mapping
@@ -47,7 +56,7 @@ def pz_assets(
         internal_asset_deps={
             output: {dep.asset_key for dep in spec.deps} for output, spec in outputs.items()
         },
-        check_specs=list(mapping.check_specs.values()),
+        check_specs=[mapping.check_specs[node] for node in ordered if node in mapping.check_specs],
         can_subset=True,
         **options,
     )

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from pz_core import Node
 from pz_dagster.definitions import load_definitions
+from pz_dagster.steps import Steps
 from pz_dagster.translator import PzTranslator
 
 
@@ -53,6 +54,11 @@ class PzProjectComponent(dg.Component, dg.Resolvable):
     exclude: Annotated[str | None, _described("Leaves part of the project out.")] = None
     key_prefix: Annotated[str | None, _described("Goes before every asset key.", "shop")] = None
     preview_rows: Annotated[int, _described("Rows shown with each materialization.")] = 5
+    steps: Annotated[Steps, _described("flow makes a step of each connected flow.")] = "project"
+    step_options: Annotated[
+        list[dict[str, Any]] | None,
+        _described("pool, op_tags and windows_per_run.", [{"select": "tag:big", "pool": "big"}]),
+    ] = None
     translation: (
         Annotated[TranslationFn[Node], TranslationFnResolver[Node](lambda node: {"node": node})]
         | None
@@ -72,6 +78,8 @@ class PzProjectComponent(dg.Component, dg.Resolvable):
             key_prefix=self.key_prefix or (),
             translator=_ComponentTranslator(self),
             preview_rows=self.preview_rows,
+            steps=self.steps,
+            step_options=self.step_options or (),
         )
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import dagster as dg
 
-from pz_dagster.assets import pz_assets
+from pz_dagster.assets import step_assets
 from pz_dagster.project import PzProject
 from pz_dagster.resource import PzConfig, PzResource
 from pz_dagster.results import Result
+from pz_dagster.steps import Steps, plan_steps
 from pz_dagster.translator import PzTranslator
 
 # One object for all projects: Dagster merges two resources of one key only if they are the same.
@@ -25,13 +26,19 @@ def load_definitions(
     key_prefix: str | Sequence[str] = (),
     translator: PzTranslator | None = None,
     preview_rows: int = 5,
+    steps: Steps = "project",
+    step_options: Sequence[Mapping[str, Any]] = (),
 ) -> dg.Definitions:
     """Compile a project, and return its assets, checks, sensors and schedules.
 
         defs = dg.Definitions.merge(load_definitions("shop", key_prefix="shop"), my_defs)
 
     `select` and `exclude` are pz selectors that load part of the project. `preview_rows=0` keeps
-    data out of materializations. Raises `pz_core.ProjectError` if the project is broken.
+    data out of materializations. `steps="flow"` makes a step of each connected flow, and each of
+    `step_options` gives a `pool`, `op_tags` or `windows_per_run` to the steps that its `select`
+    touches.
+
+    Raises `pz_core.ProjectError` if the project is broken.
     """
     project = PzProject(
         project_dir,
@@ -43,12 +50,15 @@ def load_definitions(
         preview_rows=preview_rows,
     )
 
-    @pz_assets(project, required_resource_keys={"pz_engine"})
     def assets(context: dg.AssetExecutionContext, config: PzConfig) -> Iterator[Result]:
         yield from context.resources.pz_engine.run(project, context, config)
 
+    mapping, needs = project._mapping, {"required_resource_keys": {"pz_engine"}}
     return dg.Definitions(
-        assets=[assets],
+        assets=[
+            step_assets(mapping, step.nodes, step.name, step.options | needs)(assets)
+            for step in plan_steps(mapping, steps, step_options)
+        ],
         resources={"pz_engine": _ENGINE},
         schedules=project.schedules(),
         sensors=project.sensors(),

@@ -1,14 +1,18 @@
 """Runs the selected part of a project inside a Dagster step."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
-from pz_core import PzError, Run, run
+from pz_core import Graph, PzError, Run, SinkNode, run
 from pz_core.compiler.compile import recompile
+from pz_core.state.opening import local_state_warning
 from pz_dagster.partitions import requested_span
 from pz_dagster.project import PzProject
 from pz_dagster.results import Result, StepReport
@@ -36,6 +40,8 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """Run what `context` selects, and yield each result as its node finishes."""
         mapping, config = project._mapping, config or PzConfig()
         selected = mapping.selected_nodes(context)
+        _remember_output_keys(context)
+        _warn_of_local_state(mapping.graph, selected, context)
         try:
             graph = recompile(mapping.graph, vars=config.vars) if config.vars else mapping.graph
             report = StepReport(mapping, graph, selected, context)
@@ -76,3 +82,22 @@ def _first_attempt(context: dg.AssetExecutionContext) -> str | None:
     if "dagster/retry_number" in tags or tags.get("dagster/is_resume_retry") == "true":
         return dagster_run.root_run_id
     return dagster_run.run_id if context.retry_number else None
+
+
+def _remember_output_keys(context: dg.AssetExecutionContext) -> None:
+    """Dagster works these out anew for each result, in time that grows with the square of the
+    step. They never change within one. Should its internals, the step is merely slower again."""
+    with suppress(AttributeError, dg.DagsterError):
+        step: Any = context.get_step_execution_context()
+        step.get_output_asset_keys = cache(step.get_output_asset_keys)
+
+
+def _warn_of_local_state(
+    graph: Graph, selected: set[str], context: dg.AssetExecutionContext
+) -> None:
+    with suppress(dg.DagsterError):  # An asset that is called directly has no job.
+        executor = context.job_def.executor_def.name
+        spreads = re.search("celery|k8s|dask|docker|ecs", executor)
+        warning = local_state_warning(graph.project, f"the {executor} executor")
+        if spreads and warning and any(sink.filters for sink in graph.all(SinkNode, selected)):
+            context.log.warning(warning.render("warning"))

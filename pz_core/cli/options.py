@@ -12,7 +12,7 @@ from pz_core.cli.output import show_warnings, use_json
 from pz_core.compiler.compile import compile_project
 from pz_core.compiler.graph import Graph
 from pz_core.compiler.selection import select_around, select_nodes
-from pz_core.errors import Code, Problem, ProjectError
+from pz_core.errors import Code, Problem, ProjectError, bad_argument
 from pz_core.project.yaml_reader import WrittenNumber
 
 Command = Callable[..., None]
@@ -84,6 +84,5 @@ def _parse_vars(text: str | None) -> dict[str, Any]:
         parsed = None
     if not isinstance(parsed, dict):
         hint = """write --vars '{"name": "value"}'"""
-        message = "--vars is not a JSON object"
-        raise ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
+        raise bad_argument("--vars is not a JSON object", hint)
     return parsed

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from pz_core.errors import Code, Problem, ProjectError
+from pz_core.connectors.editor_schemas import editor_schemas
+from pz_core.errors import bad_argument
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -28,12 +29,13 @@ def init(name: Path, template: str) -> None:
         for file in sorted((_TEMPLATES / layer).rglob("*"))
         if file.is_file() and "__pycache__" not in file.parts
     }
+    files |= {name / "schemas" / file: text for file, text in editor_schemas().items()}
     if (name / ".gitignore").exists():
         del files[name / ".gitignore"]
     for taken in [name] if name.is_file() else filter(Path.exists, files):
-        hint = "choose a new folder; pz init replaces nothing"
-        message = f"{taken} already exists"
-        raise ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
+        raise bad_argument(
+            f"{taken} already exists", "choose a new folder; pz init replaces nothing"
+        )
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text.replace("__name__", project_name), encoding="utf-8")

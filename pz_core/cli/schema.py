@@ -1,10 +1,13 @@
 """`pz schema`."""
 
+from pathlib import Path
+
 import click
 
-from pz_core.cli.options import with_graph
+from pz_core.cli.options import project_dir, with_graph
 from pz_core.cli.running import follow
 from pz_core.compiler.graph import Graph
+from pz_core.connectors.editor_schemas import editor_schemas
 from pz_core.engine.drift import drifting_sources
 from pz_core.engine.options import RunOptions
 from pz_core.engine.runner import prepare_run
@@ -12,7 +15,7 @@ from pz_core.engine.runner import prepare_run
 
 @click.group()
 def schema() -> None:
-    """The shapes of sources."""
+    """The shapes of sources, and of the project's own YAML."""
 
 
 @schema.command()
@@ -21,3 +24,15 @@ def schema() -> None:
 def accept(graph: Graph, sources: tuple[str, ...]) -> None:
     """Read sources, by default all without `columns`, and take their present shape as right."""
     follow(prepare_run(graph, drifting_sources(graph, sources), RunOptions(accepts_shapes=True)))
+
+
+@schema.command()
+@project_dir
+@click.option("--output", type=click.Path(path_type=Path), help="A folder; by default, schemas/.")
+def export(project_dir: Path, output: Path | None) -> None:
+    """Write JSON Schemas, with which editors complete and check the project's YAML."""
+    folder = output or project_dir / "schemas"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in editor_schemas().items():
+        (folder / name).write_text(text, encoding="utf-8")
+        click.echo(f"wrote {folder / name}")

@@ -5,10 +5,11 @@ from contextlib import closing
 import click
 
 from pz_core.cli.options import with_graph
-from pz_core.cli.output import table
+from pz_core.cli.output import counted, table
 from pz_core.cli.progress import waiting_line
 from pz_core.compiler.graph import Graph
 from pz_core.engine.positions import Pair, current_positions, matching, position_at, repairing
+from pz_core.state.moving import move_to_postgres
 from pz_core.state.opening import open_state
 from pz_core.state.records import Position
 from pz_core.state.store import State
@@ -74,6 +75,13 @@ def rollback(graph: Graph, source: str, sink: str | None) -> None:
             if not stored.roll_back(*pair):
                 click.echo(f"{pair[0]} has no change to undo")
         _show(graph, stored, pairs)
+
+
+@state.command()
+@with_graph
+def migrate(graph: Graph) -> None:
+    """Copy the local state to the Postgres backend that project.yml names."""
+    click.echo(f"moved {counted(move_to_postgres(graph, _say_waiting), 'position')}")
 
 
 def _show(graph: Graph, stored: State, pairs: list[Pair]) -> None:

@@ -17,7 +17,7 @@ from pz_core.compiler.queries import Queries
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.templates.values import Private, map_strings
 from pz_core.compiler.triggers import check_triggers
-from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.errors import Code, Location, Problem, ProjectError, suggest
 from pz_core.project.environment import expand, read_environment
 from pz_core.project.loader import PipelineFile, Project, collecting, load_project
 from pz_core.project.yaml_reader import LocatedMap
@@ -75,6 +75,7 @@ def _compile(
     renderer = Renderer(project, variables, environment, run_values, problems)
     queries = Queries(project, renderer, problems)
     nodes = _nodes(project, queries, problems)
+    problems += _state_problems(project)
     warnings: list[Problem] = []
     with collecting(problems):
         nodes = order_nodes(nodes, {name: d.calls.refs for name, d in queries.drafts.items()})
@@ -96,6 +97,16 @@ def _compile(
         distinct = dict.fromkeys(map(scrubber.problem, problems))
         raise ProjectError(*sorted(distinct, key=lambda p: (p.file or "", p.line or 0)))
     return replace(graph, warnings=tuple(map(scrubber.problem, warnings)))
+
+
+def _state_problems(project: Project) -> Iterator[Problem]:
+    state, known = project.settings.state, project.connections
+    if state.connection and known is not None:
+        fitting = [name for name, each in known.items() if not each or each.connector == "postgres"]
+        if state.connection not in fitting:
+            message = f"there is no postgres connection '{state.connection}'"
+            hint = suggest(state.connection, fitting, "add it to connections.yml")
+            yield state.at("connection").problem(Code.UNKNOWN_CONNECTION, message, hint)
 
 
 def _variables(

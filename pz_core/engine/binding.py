@@ -37,6 +37,8 @@ def bind_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
         if not connector_class(graph.project.connection(source.connection)).abilities.remote
     }
     used = {node.connection for node in graph.all(EntityNode)} if connect else local
+    if connect and (keeper := graph.project.settings.state.connection):
+        used.add(keeper)
     connections = Connections(graph, sorted(used))
     with tempfile.TemporaryDirectory() as folder, closing(Staging(graph.project)) as staging:
         staging.open(Path(folder), in_memory=True)

@@ -17,6 +17,8 @@ from pz_core.engine.windows import window_bounds, within
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.partitions import Window
 from pz_core.state.legacy import import_legacy, legacy_positions
+from pz_core.state.moving import require_moved
+from pz_core.state.opening import local_state_warning
 from pz_core.state.records import Moves
 from pz_core.state.store import Positions, State
 
@@ -47,6 +49,8 @@ class Sinks:
                 delivery.settle()
             except ConnectorError as error:
                 self._unsettled[sink.name] = error
+        if not self.state.positions():
+            require_moved(self.graph.project, self.state)
         if sinks:
             import_legacy(self.graph, self.state)
         self._positions = (legacy_positions(self.graph, self.state) or {}) | self.state.positions()
@@ -67,6 +71,8 @@ class Sinks:
         """`result` describes the rows: once they are committed, nothing may fail the node."""
         sink = self.graph.get(SinkNode, result.name)
         stage.notices += self._notices.get(sink.name, ())
+        if sink.filters and (warning := local_state_warning(self.graph.project)):
+            stage.warnings.append(warning)
         if sink.name in self._unsettled:
             raise self._unsettled[sink.name]
         bounds = _require_within(window, sink, stage, redacted) if window else None

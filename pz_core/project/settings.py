@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pz_core.project.model import Model, OptionError, Positive, Text, Texts
 from pz_core.project.triggers import Schedule, Sensor
@@ -50,7 +50,17 @@ def _retention(value: object) -> object:
 
 
 class StateSettings(Model):
-    backend: Literal["local"] = "local"
+    backend: Literal["local", "postgres"] = "local"
+    connection: Text | None = Field(default=None, description="A postgres connection.")
+    schema_name: Text = Field(default="pz", alias="schema")
+    durable: bool = Field(default=False, description="The work folder outlives this machine.")
+
+    @model_validator(mode="after")
+    def _postgres_has_a_connection(self) -> Self:
+        if (self.backend == "postgres") != bool(self.connection):
+            hint = "write `state: { backend: postgres, connection: <name> }`"
+            raise OptionError("`backend: postgres` and `connection` go together", hint)
+        return self
 
 
 class Settings(Model):

@@ -28,15 +28,19 @@ class LocalBackend:
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Execute]:
+        if not writes and not self._file.exists():
+            with empty_state() as execute:
+                yield execute
+            return
         try:
-            with self._mutex, closing(self._connect(writes)) as db:
+            with self._mutex, closing(self._connect()) as db:
                 execute = _executor(db)
                 execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 if not self._checked:
                     if (found := execute("PRAGMA quick_check(1)")[0][0]) != "ok":
                         raise damaged(self.label, found)
                     require_version(execute, self.label)
-                    self._checked = self._file.exists()
+                    self._checked = True
                 yield execute
                 execute("COMMIT")
         except sqlite3.Error as error:
@@ -46,12 +50,8 @@ class LocalBackend:
                 raise PzError(Problem(code=Code.BAD_STATE, message=message, hint=hint)) from None
             raise damaged(self.label, str(error)) from None
 
-    def _connect(self, writes: bool) -> sqlite3.Connection:
+    def _connect(self) -> sqlite3.Connection:
         if not self._file.exists():
-            if not writes:
-                empty = sqlite3.connect(":memory:", isolation_level=None)
-                create_tables(_executor(empty))
-                return empty
             self._create()
         db = sqlite3.connect(self._file, timeout=_BUSY_SECONDS, isolation_level=None)
         db.execute("PRAGMA synchronous = EXTRA")
@@ -92,6 +92,14 @@ class LocalBackend:
 
 
 _OF_THE_DISK = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY"))
+
+
+@contextmanager
+def empty_state() -> Iterator[Execute]:
+    """What a state that has yet to be created reads as."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        create_tables(_executor(db))
+        yield _executor(db)
 
 
 def _executor(db: sqlite3.Connection) -> Execute:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/connections.json
 raw:
   connector: localfiles
   root: data

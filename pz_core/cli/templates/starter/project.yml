@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/project.json
 name: "__name__"
 version: "1"
 

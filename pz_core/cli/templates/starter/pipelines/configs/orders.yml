@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/sidecar.json
 pipeline: orders
 checks:
   - not_null: [id, customer]
