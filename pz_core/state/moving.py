@@ -31,10 +31,8 @@ def move_to_postgres(graph: Graph, on_wait: Callable[[str], None]) -> int:
         ):
             for table in TABLES.keys() - {"meta"}:
                 for row in read(f"SELECT * FROM {table} WHERE project = ?", graph.name):
-                    write(
-                        f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))}) ON CONFLICT DO NOTHING",
-                        *row,
-                    )
+                    marks = ", ".join("?" * len(row))
+                    write(f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING", *row)
         return len(new.positions())
 
 

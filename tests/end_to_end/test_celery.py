@@ -1,4 +1,4 @@
-"""The set-up of docs/deployment.md: Celery, Redis, Postgres, and two workers that share no files."""
+"""The set-up of docs/deployment.md: Celery, Redis, Postgres, and two work folders."""
 
 import os
 import re
@@ -62,19 +62,28 @@ def test_a_killed_worker_loses_and_repeats_no_row(make, postgres_place, tmp_path
             return start(
                 name,
                 BIN / "dagster",
-                "asset",
-                "materialize",
+                "job",
+                "execute",
                 "-f",
                 "definitions.py",
-                "--select",
-                "*",
+                "-j",
+                "everything",
             )
 
         redis = require_program("redis-server", "redis-server")
         start("redis", redis, "--bind", "127.0.0.1", "--port", port, "--save", "")
         wait_until(lambda: is_listening(port))
         instance = running.enter_context(dg.DagsterInstance.from_config(env["DAGSTER_HOME"]))
-        worker = [BIN / "dagster-celery", "worker", "start", "-y", tmp_path / "celery.yaml", "-n"]
+        worker = [
+            BIN / "dagster-celery",
+            "worker",
+            "start",
+            "-A",
+            "dagster_celery.app",
+            "-y",
+            tmp_path / "celery.yaml",
+            "-n",
+        ]
         workers = {
             name: start(
                 name,
@@ -82,9 +91,6 @@ def test_a_killed_worker_loses_and_repeats_no_row(make, postgres_place, tmp_path
                 name,
                 "--",
                 "--concurrency=1",
-                "--prefetch-multiplier=1",
-                "-O",
-                "fair",
                 PZ_WORK_DIR=str(tmp_path / name),
             )
             for name in ("one", "two")

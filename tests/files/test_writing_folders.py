@@ -104,7 +104,7 @@ def test_nothing_is_visible_before_the_commit(make, monkeypatch):
     project = make(a=into("t", ROWS, partition_by="k"))
     seen = []
 
-    def refuse(stage):
+    def refuse(stage, receipt):
         seen.append(sorted(name.rpartition(".")[2] for name in project.files()))
         raise Cancelled
 
@@ -133,7 +133,7 @@ def test_the_pattern_matches_only_what_was_written(make, path, by, strategy):
 PAUSED_RUN = """
 import sys, pz_core
 from pz_core.connectors.stage import Stage
-Stage.before_commit = lambda stage: (print(flush=True), sys.stdin.read())
+Stage.before_commit = lambda *_: (print(flush=True), sys.stdin.read())
 list(pz_core.run(pz_core.compile_project(sys.argv[1], {})))
 """
 

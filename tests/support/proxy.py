@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads = True
+    request_queue_size = 128
 
     def __init__(self, target_port):
         super().__init__(("127.0.0.1", 0), _Relay)

@@ -1,0 +1,3 @@
+pipeline: events
+checks:
+  - unique: [id]

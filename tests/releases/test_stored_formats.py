@@ -1,0 +1,56 @@
+"""A project, and what an earlier release stored for it. Never regenerate one: add another.
+
+format_1 loaded row 1, and was killed after it had committed row 2 to both sinks, with the intent
+of mart.log still open. Its work folder is `stored`.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from pz_dagster import load_definitions
+from support.dagster_runs import Daemon, specs
+from support.projects import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    root = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "project")
+    (root / "stored").rename(root / ".pz")
+    return Project(root)
+
+
+def delivered(project):
+    with closing(sqlite3.connect(project.root / "written/mart.db")) as db:
+        in_table = [number for (number,) in db.execute("select id from log order by 1")]
+    files = (project.root / "written/log").glob("*.csv")
+    return in_table, sorted(int(line[0]) for f in files for line in f.read_text().split()[1:])
+
+
+def test_its_run_is_retried_and_its_positions_and_intent_hold(project):
+    assert delivered(project) == ([1, 2], [1, 2])
+    assert "mart.log: run" in project.pz("state", "show").output
+    assert project.pz("retry").exit_code == 0
+    project.write({"data/events.csv": project.text("data/events.csv") + "3,c\n"}).run()
+    assert delivered(project) == ([1, 2, 3], [1, 2, 3])
+    assert project.pz("state", "show", "--history").output.count("lake.log") == 3
+
+
+def test_its_accepted_shape_holds(project):
+    assert project.write({"data/events.csv": "id\n3\n"}).attempt().error.code == "PZ0331"
+
+
+def test_its_asset_keys_and_sensor_cursor_hold(project):
+    assert set(specs(load_definitions(project.root))) == {
+        "raw/events",
+        "events",
+        "lake/log",
+        "mart/log",
+    }
+    with Daemon(project) as daemon:
+        daemon.cursor = project.text(".pz/sensor_cursor.json")
+        # The cursor holds a request that Dagster had yet to launch.
+        assert daemon.tick().run_key.endswith("-1")
