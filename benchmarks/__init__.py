@@ -1,0 +1,1 @@
+"""Times pz against its peers and against bare scripts: `python -m benchmarks --help`."""

@@ -1,0 +1,72 @@
+"""Runs contenders in turn, as whole processes."""
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from benchmarks.environments import PYTHON, process_environment
+from benchmarks.workload import BenchmarkError, Command, Contender
+
+_STOPWATCH = Path(__file__).with_name("stopwatch.py")
+
+
+@dataclass(frozen=True)
+class Cost:
+    time: float
+    """Wall seconds."""
+    memory: float
+    """Peak resident bytes of the largest process."""
+
+
+def median_costs(contenders: Sequence[Contender], runs: int, warm_up: bool) -> dict[str, Cost]:
+    for contender in contenders:
+        _reset(contender)
+        _execute(contender, contender.setup)
+        if warm_up:
+            _run(contender)
+    # Taking turns spreads any drift in the machine's speed over all of them.
+    rounds = [{c.label: _run(c) for c in contenders} for _ in range(runs)]
+    return {
+        label: Cost(median(r[label].time for r in rounds), median(r[label].memory for r in rounds))
+        for label in rounds[0]
+    }
+
+
+def _run(contender: Contender) -> Cost:
+    _reset(contender)
+    _execute(contender, contender.before)
+    costs = _execute(contender, contender.commands)
+    _execute(contender, contender.after)
+    return Cost(sum(cost.time for cost in costs), max(cost.memory for cost in costs))
+
+
+def _reset(contender: Contender) -> None:
+    for name in ("out", *contender.scratch):
+        path = contender.folder / name
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    (contender.folder / "out").mkdir(parents=True)
+
+
+def _execute(contender: Contender, commands: Sequence[Command]) -> list[Cost]:
+    log = contender.folder.with_name(f"{contender.folder.name}.log")
+    costs = []
+    for command in commands:
+        with log.open("ab") as output:
+            done = subprocess.run(
+                [PYTHON, "-I", "-S", _STOPWATCH, *command],
+                cwd=contender.folder,
+                env=process_environment() | dict(contender.env),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=output,
+            )
+        if done.returncode:
+            raise BenchmarkError(f"{contender.label} exited with {done.returncode}; see {log}")
+        costs.append(Cost(*map(float, done.stdout.split())))
+    return costs

@@ -1,0 +1,82 @@
+"""What a workload is made of: contenders, their outputs and the targets between them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Command = Sequence[str | Path]
+
+
+class BenchmarkError(Exception):
+    """A tool failed or gave other rows, so its times mean nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contender:
+    tool: str
+    folder: Path
+    commands: Sequence[Command]
+    """Timed, one after another, in `folder`."""
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    """By name, a DuckDB query that reads each result."""
+    variant: str = ""
+    """Contenders of one variant do the same work, and must agree."""
+    setup: Sequence[Command] = ()
+    """Run once, untimed."""
+    scratch: Sequence[str] = ()
+    """Paths in `folder` that are removed before each run. `out` is always emptied."""
+    before: Sequence[Command] = ()
+    """Run before each run, untimed."""
+    after: Sequence[Command] = ()
+    """Run after each run, untimed, to bring the outputs within DuckDB's reach."""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return f"{self.tool} {self.variant}".strip()
+
+
+@dataclass(frozen=True)
+class Target:
+    """`subject` may take at most `limit` times what the best of `rivals` takes."""
+
+    subject: str
+    rivals: Sequence[str]
+    limit: float
+    measure: Literal["time", "memory"] = "time"
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    contenders: Sequence[Contender]
+    targets: Sequence[Target] = ()
+    warm_up: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bench:
+    """Where one workload is generated, and how."""
+
+    work: Path
+    name: str
+    small: bool
+    keep_caches: bool
+
+    @property
+    def folder(self) -> Path:
+        return self.work / ("small" if self.small else "full") / self.name
+
+    def program(self, environment: str, name: str) -> Path:
+        return self.work / "envs" / environment / "bin" / name
+
+
+Generate = Callable[[Bench], Workload]
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
