@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks.environments import PZ
 from benchmarks.projects import Graph, Model, bare_script, dbt_project, pz_project, sqlmesh_project
-from benchmarks.workload import Bench, Contender, Target, Workload, write_files
+from benchmarks.workload import Bench, Command, Contender, Target, Workload, write_files
 
 
 def layered_graph(bench: Bench, count: int) -> Graph:
@@ -43,7 +43,8 @@ def compile_only(bench: Bench) -> Workload:
     for variant in ("cold", "unchanged"):
         keep = variant == "unchanged"
         ours = pz_project(replace(bench, keep_caches=keep), graph, variant)
-        parse = [bench.program("dbt", "dbt"), "parse", f"--{'' if keep else 'no-'}partial-parse"]
+        parsing = "--partial-parse" if keep else "--no-partial-parse"
+        parse: Command = [bench.program("dbt", "dbt"), "parse", parsing]
         theirs = dbt_project(bench, graph, variant)
         contenders += [
             _listing(replace(ours, commands=[[PZ, "compile"]]), ".pz/target/manifest.json"),

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.environments import PYTHON
 from benchmarks.layers import layered_graph
 from benchmarks.projects import Graph, dbt_project, pz_project
-from benchmarks.workload import Bench, Contender, Target, Workload, write_files
+from benchmarks.workload import Bench, Command, Contender, Target, Workload, write_files
 
 _PZ_DEFINITIONS = """\
 from pathlib import Path
@@ -112,7 +112,7 @@ def load(bench: Bench) -> Workload:
     graph = layered_graph(bench, 40 if bench.small else 2000)
     ours, theirs = pz_project(bench, graph), dbt_project(bench, graph)
     parsing = "--partial-parse" if bench.keep_caches else "--no-partial-parse"
-    parse = [bench.program("dbt", "dbt"), "parse", parsing]
+    parse: Command = [bench.program("dbt", "dbt"), "parse", parsing]
     contenders = []
     for project, definitions, commands in (
         (ours, _PZ_DEFINITIONS, [[PYTHON, "load.py"]]),

@@ -45,7 +45,7 @@ def postgres_server() -> Iterator[Postgres]:
     with tempfile.TemporaryDirectory(prefix="pz-bench-") as folder:
 
         def call(program: str, *options: str) -> None:
-            command = [server.programs / program, "-D", "data", *options]
+            command: Command = [server.programs / program, "-D", "data", *options]
             subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
 
         if user:
