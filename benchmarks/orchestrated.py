@@ -113,11 +113,12 @@ def load(bench: Bench) -> Workload:
     ours, theirs = pz_project(bench, graph), dbt_project(bench, graph)
     parsing = "--partial-parse" if bench.keep_caches else "--no-partial-parse"
     parse: Command = [bench.program("dbt", "dbt"), "parse", parsing]
-    contenders = []
-    for project, definitions, commands in (
+    loads: list[tuple[Contender, str, list[Command]]] = [
         (ours, _PZ_DEFINITIONS, [[PYTHON, "load.py"]]),
         (theirs, _DBT_DEFINITIONS, [parse, [bench.program("dbt", "python"), "load.py"]]),
-    ):
+    ]
+    contenders = []
+    for project, definitions, commands in loads:
         write_files(project.folder, {"definitions.py": definitions, "load.py": _LOAD})
         outputs = {"checked": f"FROM '{project.folder / 'out/checked.csv'}'"}
         contenders.append(replace(project, commands=commands, outputs=outputs))
