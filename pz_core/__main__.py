@@ -1,3 +1,3 @@
-from pz_core.cli import main
+from pz_core.cli.app import program
 
-main(prog_name="pz")
+program()

@@ -1,5 +1,7 @@
 """The command group, and how errors become exit codes."""
 
+import atexit
+import gc
 import os
 from typing import Any
 
@@ -58,3 +60,12 @@ for _command in (
     schema.schema,
 ):
     main.add_command(_command)
+
+
+def program() -> None:
+    """`main`, in a process of its own."""
+    # Modules and the graph last until the exit, so looking among them for garbage is time lost.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    main(prog_name="pz")

@@ -1,11 +1,6 @@
 """Glob patterns over slash-separated keys, with a shell's rules."""
 
-import re
 from fnmatch import fnmatchcase
-
-
-def is_glob(pattern: str) -> bool:
-    return re.search(r"[*?\[]", pattern) is not None
 
 
 def matches(pattern: str, key: str) -> bool:

@@ -17,7 +17,7 @@ from pz_core.connectors.values import candidates
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.choosing import SAMPLE_ROWS, Ambiguous, Misfit, Values
 from pz_core.connectors.values.numbers import UNSIZED_DECIMAL
-from pz_core.connectors.values.reading import Reading, Spelling, all_match
+from pz_core.connectors.values.reading import Reading, Spelling, all_match, is_wording
 from pz_core.connectors.values.wording import explain_text, remedy, shown
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier
@@ -148,7 +148,10 @@ class _Load:
             return _Choice(name, readings[0] if readings else None)
         written = set(filter(None, cells))
         sample = set(filter(None, map(str.strip, written)))
-        reading = next((each for each in readings if each.may_fit(sample)), None)
+        spelling = self.source.spelling
+        is_told = column.wanted or spelling.date_format or spelling.timestamp_format
+        tried = readings if is_told or not any(map(is_wording, sample)) else ()
+        reading = next((each for each in tried if each.may_fit(sample)), None)
         if reading is None and column.wanted is None:
             explain_text(column.name, readings, sample, self.stage)
             return _Choice(name, None)

@@ -10,6 +10,8 @@ from pz_core.sql import literal
 TEXT = "\0text\0"
 VALUE = "\0value\0"
 
+_OPENING = re.compile(r"[-.,\d]|(true|false|nan|inf|infinity)$|[a-z]{3,9} \d", re.I)
+
 PRINTS_BACK = f"{VALUE}::VARCHAR = {TEXT}"
 
 
@@ -57,6 +59,11 @@ class Reading:
         value = value or f"({self.value_of(text)})"
         exact = self.exact.replace(TEXT, text).replace(VALUE, value)
         return f"({value} IS NOT NULL AND ({exact}))"
+
+
+def is_wording(text: str) -> bool:
+    """Whether no reading that is merely tried could fit, which spares compiling their patterns."""
+    return _OPENING.match(text) is None
 
 
 def all_match(pattern: str, texts: Iterable[str]) -> bool:

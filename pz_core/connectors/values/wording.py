@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.numbers import is_number
-from pz_core.connectors.values.reading import Reading, all_match
+from pz_core.connectors.values.reading import Reading, all_match, is_wording
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code
 
@@ -20,6 +20,8 @@ def explain_text(column: str, readings: Sequence[Reading], sample: set[str], sta
     """Say why a column that is mostly numbers or dates is text."""
     markers = sorted(text for text in sample if text.lower() in _NULL_MARKERS)
     rest = sample.difference(markers)
+    if all(map(is_wording, rest)):
+        return
     if (
         markers
         and rest
