@@ -30,6 +30,7 @@ from pz_core.engine.merging import one_row_a_key
 from pz_core.engine.options import RunOptions
 from pz_core.engine.passes import Passes, Task
 from pz_core.engine.samples import redacted_columns, take_sample
+from pz_core.engine.shortcuts import repeats_large_relation
 from pz_core.engine.sinks import Sinks
 from pz_core.engine.staging import Staging
 from pz_core.engine.windows import window_bounds, window_variables, within
@@ -177,9 +178,9 @@ class Executor:
             check_drift(node, stage, self.sinks.state, fails=policy == "fail", records=records)
 
     def _build(self, node: PipelineNode, stage: Stage) -> NodeFinished:
-        create = f"CREATE {node.materialization} {stage.relation} AS FROM"
-        created = execute_within(stage.db, create, node.query)
-        if node.materialization == "table":
+        kind = "view" if repeats_large_relation(node, stage.db) else node.materialization
+        created = execute_within(stage.db, f"CREATE {kind} {stage.relation} AS FROM", node.query)
+        if kind == "table":
             # DuckDB returns the count, unless the query holds a PIVOT without IN.
             return self._describe(node, stage, rows=created[0][0] if created else None)
         # Read through the query and not the view, so that an error has a position in the file.

@@ -1,14 +1,29 @@
-"""Spares a large source work that nobody could tell was done."""
+"""Spares large relations work that nobody could tell was done."""
 
+import re
 from dataclasses import replace
 
-from pz_core.compiler.graph import Graph, SourceNode
+from pz_core import sql
+from pz_core.compiler.graph import Graph, PipelineNode, SourceNode
+from pz_core.compiler.names import staged
 from pz_core.compiler.usage import used_columns
 from pz_core.connectors.options import ReadOptions
 from pz_core.connectors.protocol import AnyConnector, Read
 from pz_core.engine.connections import Connections, read_request
 from pz_core.engine.watching import overlapping_sink
 from pz_core.errors import ProjectError
+
+_WHOLE_RELATION = re.compile(r"(?:--.*\n\s*)*(?:select\s+\*\s+)?from\s+(staging\.\w+)", re.I)
+_LARGE_ROWS = 30_000
+
+
+def repeats_large_relation(node: PipelineNode, db: sql.Database) -> bool:
+    """Such a pipeline only moves a source to a sink, and a view of it saves a copy."""
+    whole = _WHOLE_RELATION.fullmatch(node.query.sql)
+    sources = [staged(name) for name in node.upstream if name.startswith("src_")]
+    if whole is None or [whole[1]] != sources or node.query.shown != node.query.sql:
+        return False
+    return bool(sql.fetch_value(db, f"SELECT count(*) > {_LARGE_ROWS} FROM {whole[1]}"))
 
 
 def quickest_request(

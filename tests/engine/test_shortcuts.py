@@ -19,7 +19,7 @@ def test_parquet_is_a_view_unless_the_project_writes_it(make):
         with project.staging(project.run()) as db:
             return db.execute("select count(*) from duckdb_views() where not internal").fetchall()
 
-    project = big(make(a=into("t", f"from {BIG % 'parquet'}")), "parquet")
+    project = big(make(a=into("t", f"select id from {BIG % 'parquet'}")), "parquet")
     assert ("in place" in project.pz("plan").output, kind()) == (True, [(1,)])
     project.write(b=into("big", "select 1 as id", "raw", strategy="replace", path="."))
     assert ("in place" in project.pz("plan", "--all").output, kind()) == (False, [(0,)])
@@ -63,3 +63,12 @@ def test_previews_and_drift_see_every_column(make):
     project = big(make(a=f"select id from {BIG % 'csv'}"), "csv")
     assert len(project.run(preview_rows=1)["src_raw__big"].columns) == 3
     assert len(project.write(settings(on_source_drift="warn")).run()["src_raw__big"].columns) == 3
+
+
+def test_a_pipeline_that_only_moves_a_large_source_is_no_second_copy(make):
+    project = big(make(a=into("t", f"-- All of it.\nSELECT *\nFROM {BIG % 'csv'};")), "csv")
+    with project.staging(project.run()) as db:
+        assert db.execute("select table_name from duckdb_tables()").fetchall() == [
+            ("src_raw__big",)
+        ]
+    assert project.output("t/t.csv", "count(*)") == [(40000,)]
