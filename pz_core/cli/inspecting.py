@@ -33,7 +33,7 @@ _VERBS = {"SourceLoad": "read", "Pipeline": "build", "Check": "check", "SinkWrit
 @with_graph
 @click.option("--connect", is_flag=True, help="Also sign in to servers, and ask for columns.")
 def validate(graph: Graph, connect: bool) -> None:
-    """Find mistakes, unknown columns among them, without loading any rows."""
+    """Find mistakes and unknown columns, loading no rows."""
     show_warnings(bind_project(graph, connect=connect))
     click.echo(f"{graph.name} is valid: {_census(graph)}")
 

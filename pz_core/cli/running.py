@@ -53,7 +53,10 @@ def run_(
     max_runs: int,
     **options: Any,
 ) -> None:
-    """Run the named nodes with their ancestors and descendants, or a selection."""
+    """Run a selection.
+
+    Named nodes bring their ancestors and descendants.
+    """
     if bare:
         require_one_flow(graph)
     finished = follow(run(graph, selected, **options))

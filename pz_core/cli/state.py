@@ -19,7 +19,7 @@ one_sink = click.option("--sink", help="Only this sink, and not each that reads 
 
 @click.group()
 def state() -> None:
-    """Show and repair how far each sink has got in each incremental source."""
+    """Show and repair the positions of incremental sinks."""
 
 
 @state.command()

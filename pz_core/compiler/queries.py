@@ -1,5 +1,6 @@
 """Takes each template from text to a finished query, with its edges."""
 
+import re
 from dataclasses import dataclass
 
 from pz_core.compiler.body import extract_body
@@ -7,11 +8,11 @@ from pz_core.compiler.cursors import CursorFilter
 from pz_core.compiler.inline import inline
 from pz_core.compiler.names import source_name
 from pz_core.compiler.parser import Parser
-from pz_core.compiler.query import Query
+from pz_core.compiler.query import MappedText, Query
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.watermarks import bind_watermarks
-from pz_core.errors import Code, Location, Problem
+from pz_core.errors import Code, Location, Problem, ProjectError
 from pz_core.project.loader import PipelineFile, Project, collecting
 from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
@@ -47,6 +48,7 @@ class Queries:
         query = Query.generated(start, "SELECT 1")
         with collecting(self._problems):
             body, first_word = extract_body(rendered.text, len(rendered.calls.sinks))
+            _refuse_quoted_values(body)
             self.parser.require_query(body, first_word)
             shown = body
             if rendered.masked is not rendered.text:
@@ -128,3 +130,11 @@ class Queries:
                 if self._is_ephemeral(name)
             ]
         return problems
+
+
+def _refuse_quoted_values(body: MappedText) -> None:
+    if found := re.search(r"(?<!')'getvariable\('(watermark |partition_)", body.text):
+        code = Code.BAD_WATERMARK if found[1] == "watermark " else Code.TEMPLATE
+        message = "a watermark or a window's edge is a typed value, and not text"
+        hint = "remove the quotes around {{ ... }}, and any type name before them"
+        raise ProjectError(body.locate(found.end()).problem(code, message, hint))

@@ -17,6 +17,8 @@ WINDOWED = "from {{ source('raw', 'events', window_column: 'ts') }}"
         (f"from {EVENTS} where id > {MARK} + other", "PZ0224"),
         (f"from {EVENTS} where id > {MARK} + (select 1)", "PZ0224"),
         (f"from {EVENTS} where id between {MARK} and 9", "PZ0224"),
+        (f"from {EVENTS} where id > '{MARK}'", "PZ0224"),
+        ("select '{{ partition_start }}'::date", "PZ0104"),
         (f"select {MARK} from {EVENTS}", "PZ0224"),
         (f"from {EVENTS} e, range(3) r(id) where r.id > {MARK}", "PZ0224"),
         (f"from (select id * 2 as id from {EVENTS}) where id > {MARK}", "PZ0224"),

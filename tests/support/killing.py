@@ -30,7 +30,9 @@ def _run(root, step):
     def watch(frame, event, _):
         code = frame.f_code
         if event == "return" and code.co_name in STEPS and "pz_core" in code.co_filename:
-            if frame.f_locals.get("statement", "").startswith(CHANGES_NOTHING):
+            if code.co_name == "execute" and frame.f_locals.get("statement", "").startswith(
+                CHANGES_NOTHING
+            ):
                 return
             left[0] -= 1
             if left[0] == 0:

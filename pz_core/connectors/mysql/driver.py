@@ -58,6 +58,12 @@ def _tls(options: MySqlOptions, project_dir: Path) -> ssl.SSLContext | None:
     return context
 
 
+def abandon_result(db: Any) -> None:
+    """Or the driver would try to read the rest from a closed socket, and print a traceback."""
+    if db._result is not None:
+        db._result.unbuffered_active = False
+
+
 def number_of(error: pymysql.Error) -> int:
     return error.args[0] if error.args and isinstance(error.args[0], int) else 0
 

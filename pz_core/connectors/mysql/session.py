@@ -46,6 +46,7 @@ def open_session(
         try:
             with cleanup.enter_context(watchdog).waiting():
                 db = cleanup.enter_context(closing(driver.sign_in(line, options, project_dir)))
+            cleanup.callback(driver.abandon_result, db)
             watchdog.patience = options.timeout
             sessions.append(db.thread_id())
             session = MySqlSession(stage, db, watchdog)
