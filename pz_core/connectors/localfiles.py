@@ -1,5 +1,6 @@
 """Files on this machine."""
 
+import os
 from typing import Literal
 
 from pydantic import Field
@@ -26,6 +27,9 @@ class LocalFiles(FileConnector[LocalOptions]):
 
     def store(self, options: FileReadOptions | FileWriteOptions) -> LocalStore:
         return LocalStore(self.project_dir, self.options.root)
+
+    def canonical(self, address: str) -> str:
+        return os.path.realpath(address).replace(os.sep, "/")
 
     def shortcut(
         self, request: Read[FileReadOptions]

@@ -1,11 +1,13 @@
 """What the engine asks of a connector."""
 
 import hashlib
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, Strategy, WriteOptions
 from pz_core.connectors.stage import Stage
 
@@ -51,6 +53,8 @@ class Read(Generic[R]):
     """The relation may be a view of the source, if `stage.confirm_unchanged` is then set."""
     used_columns: frozenset[str] | None = None
     """No query reads a column whose lower-case name is not among these."""
+    stopping: threading.Event = field(default_factory=threading.Event, compare=False)
+    """For `fingerprint`, which has no stage: set once nobody waits for its answer any more."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,12 +122,23 @@ class Connector(Generic[C, R, W]):
         """How another program finds the entity, such as a path or a URL. Holds no secret."""
         return entity
 
+    def identity(self, request: Read[R] | Write[W]) -> Identity | None:
+        """What orders and locks an entity under all its names. Must not connect.
+
+        With None, the entity is known only by its name and its connection's.
+        """
+        return None
+
     def fingerprint(self, request: Read[R]) -> str | None:
         """A cheap, short text that changes when the entity does; None if there is no such thing."""
         return None
 
     def overlaps(self, request: Read[R], writer: Self, entity: str, options: W) -> bool:
-        """Whether `request` reads what `writer`, a connection of the same kind, writes."""
+        """Whether a write by `writer`, of the same kind, changes the fingerprint of `request`."""
+        read = self.identity(request)
+        written = writer.identity(Write(entity=entity, options=options, token=""))
+        if read and written:
+            return written.is_read_by(read)
         return self.address(request.entity, request.options) == writer.address(entity, options)
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from pydantic import Field
 
 from pz_core.connectors.databases.connector import DatabaseConnector
+from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
-from pz_core.connectors.protocol import ABSENT, Abilities, Read, digest
+from pz_core.connectors.protocol import ABSENT, Abilities, Read, Write, digest
 from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Duration, Text
@@ -30,6 +31,11 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions]):
 
     def address(self, entity: str, options: ReadOptions | WriteOptions) -> str:
         return f"{self.file}#{entity}"
+
+    def identity(self, request: Read[ReadOptions] | Write[WriteOptions]) -> Identity:
+        """Both systems ignore the case of ASCII letters, and call the default schema `main`."""
+        table = request.entity.encode().lower().decode().removeprefix("main.")
+        return Identity(f"{self.file}#{table}")
 
     def overlaps(
         self,

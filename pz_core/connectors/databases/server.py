@@ -1,6 +1,7 @@
 """What databases with a server have in common."""
 
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Generic, TypeVar
@@ -11,8 +12,9 @@ from pydantic import Field, SecretStr
 from pz_core import sql
 from pz_core.connectors.databases.connector import DatabaseConnector
 from pz_core.connectors.databases.session import Session, Table, TableColumn
+from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
-from pz_core.connectors.protocol import ABSENT, Abilities, Read, digest
+from pz_core.connectors.protocol import ABSENT, Abilities, Read, Write, digest
 from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Duration, NumberAsText, Text
@@ -105,9 +107,21 @@ class ServerDatabase(DatabaseConnector[S, Q], Generic[S, Q]):
             f"{self.scheme}://{server.host}:{server.port}/{quote(server.database)}/{quote(entity)}"
         )
 
+    def identity(self, request: Read[Q] | Write[WriteOptions]) -> Identity | None:
+        if isinstance(request, Read) and request.options.query:
+            return None
+        table = self.table_identity(Table.named(request.entity))
+        host = self.options.host.lower()
+        host = "localhost" if host in ("127.0.0.1", "::1") else host
+        return replace(table, name=f"{self.scheme}://{host}:{self.options.port}/{table.name}")
+
+    def table_identity(self, table: Table) -> Identity:
+        """Among the tables of its server."""
+        raise NotImplementedError
+
     def fingerprint(self, request: Read[Q]) -> str:
         with closing(sql.connect()) as db:
-            stage = Stage(db=db, relation="", scratch=Path())
+            stage = Stage(db=db, relation="", scratch=Path(), stopping=request.stopping)
             with self.connect(stage, writes=False) as session:
                 table = None if request.options.query else Table.named(request.entity)
                 if table and session.describe(table) is None:

@@ -1,10 +1,12 @@
 """Delta Lake tables. The modules that import the driver are themselves imported on first use."""
 
-from typing import TYPE_CHECKING, Self
+import os
+from typing import TYPE_CHECKING
 
 from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaOptions, DeltaReadOptions, DeltaWriteOptions
+from pz_core.connectors.identity import Identity
 from pz_core.connectors.protocol import ABSENT, Abilities, Connector, Read, Write
 from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
@@ -61,10 +63,14 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
             table = _open(location, request.options.version)
             return _fingerprint(table) if table else ABSENT
 
-    def overlaps(
-        self, request: Read[DeltaReadOptions], writer: Self, entity: str, options: DeltaWriteOptions
-    ) -> bool:
-        return self._source(request).uri == writer.address(entity, options)
+    def identity(self, request: Read[DeltaReadOptions] | Write[DeltaWriteOptions]) -> Identity:
+        if isinstance(request, Read):
+            location = self._source(request)
+        else:
+            location = self._location(request.options.path or request.entity)
+        if location.in_s3:
+            return Identity(f"{self.options.endpoint or ''}/{location.uri}")
+        return Identity(os.path.realpath(location.uri))
 
     def _source(self, request: Read[DeltaReadOptions]) -> TableLocation:
         written = request.written.path if isinstance(request.written, DeltaWriteOptions) else None

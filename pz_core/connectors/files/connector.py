@@ -1,15 +1,17 @@
 """The connector behind every kind of file store."""
 
-from typing import ClassVar, Self
+from collections.abc import Callable
+from typing import ClassVar
 
-from pz_core.connectors.files.globs import matches
+from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.reading.formats import read_files
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delivery import settle_files, write_files
-from pz_core.connectors.files.writing.naming import sample_key, written_pattern
+from pz_core.connectors.files.writing.naming import written_pattern
+from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
 from pz_core.connectors.stage import Stage
@@ -40,11 +42,18 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     def files(self, request: Read[FileReadOptions]) -> list[StoredFile]:
         return sorted(self._read_store(request).find(_pattern(request)))
 
-    def overlaps(
-        self, request: Read[FileReadOptions], writer: Self, entity: str, options: FileWriteOptions
-    ) -> bool:
-        written = writer.store(options).address(sample_key(entity, options))
-        return matches(self._read_store(request).address(_pattern(request)), written)
+    def identity(self, request: Read[FileReadOptions] | Write[FileWriteOptions]) -> Identity:
+        if isinstance(request, Read):
+            return read_identity(_pattern(request), self._locator(self._read_store(request)))
+        locate = self._locator(self.store(request.options))
+        return written_identity(request.entity, request.options, locate)
+
+    def canonical(self, address: str) -> str:
+        """The one address of a file that several lead to."""
+        raise NotImplementedError
+
+    def _locator(self, store: Store) -> Callable[[str], str]:
+        return lambda key: self.canonical(store.address(key))
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
         store, files = self._read_store(request), self.files(request)

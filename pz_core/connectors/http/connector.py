@@ -75,7 +75,9 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         url = self._url(request.entity, options)
         try:
             with sql.connect() as db:
-                unheard = Stage(db=db, relation="", scratch=self.project_dir)
+                unheard = Stage(
+                    db=db, relation="", scratch=self.project_dir, stopping=request.stopping
+                )
                 with self._client(unheard, options.retry) as client:
                     return fingerprint_of(next(pages(client, url, options, None)))
         except ConnectorError as error:

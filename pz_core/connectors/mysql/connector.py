@@ -14,6 +14,8 @@ from pz_core.connectors.databases.server import (
     ServerOptions,
     ServerSession,
 )
+from pz_core.connectors.databases.session import Table
+from pz_core.connectors.identity import Identity
 from pz_core.connectors.stage import Stage
 from pz_core.project.model import OptionError
 
@@ -42,6 +44,9 @@ class MySql(ServerDatabase[MySqlOptions, QueryOptions]):
     connection_options = MySqlOptions
     read_options = QueryOptions
     scheme = "mysql"
+
+    def table_identity(self, table: Table) -> Identity:
+        return Identity(f"{table.schema or self.options.database}.{table.name}")
 
     @contextmanager
     def connect(self, stage: Stage, *, writes: bool) -> Iterator[ServerSession]:

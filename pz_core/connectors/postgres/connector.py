@@ -15,12 +15,20 @@ from pz_core.connectors.databases.server import (
     ServerOptions,
     ServerSession,
 )
+from pz_core.connectors.databases.session import Table
+from pz_core.connectors.identity import Identity
 from pz_core.connectors.protocol import Read
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.project.model import OptionError, Positive, Text
 
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+LONGEST_NAME_BYTES = 63
+
+
+def as_kept(name: str) -> str:
+    """Postgres cuts a long name, with no error."""
+    return name.encode()[:LONGEST_NAME_BYTES].decode(errors="ignore")
 
 
 def _ssl_mode(written: str) -> str:
@@ -50,6 +58,15 @@ class Postgres(ServerDatabase[PostgresOptions, PostgresReadOptions]):
     connection_options = PostgresOptions
     read_options = PostgresReadOptions
     scheme = "postgresql"
+
+    def table_identity(self, table: Table) -> Identity:
+        schema, name = table.schema or "public", table.name
+        kept_schema, kept_name = as_kept(schema), as_kept(name)
+        return Identity(
+            f"{self.options.database}/{kept_schema}.{kept_name}",
+            cut_off=schema.removeprefix(kept_schema) + name.removeprefix(kept_name),
+            assumed_for=None if table.schema else self.options.user,
+        )
 
     @contextmanager
     def connect(self, stage: Stage, *, writes: bool) -> Iterator[ServerSession]:

@@ -26,6 +26,9 @@ class S3(FileConnector[S3Options]):
         assert isinstance(options, S3ReadOptions | S3WriteOptions)
         return S3Store(self._client, options.bucket or self.options.root)
 
+    def canonical(self, address: str) -> str:
+        return f"{self.options.endpoint or ''}/{address}"
+
     def check(self, stage: Stage) -> None:
         if self.options.root:
             S3Store(self._client, self.options.root).check()
