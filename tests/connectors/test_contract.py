@@ -20,23 +20,21 @@ LOCAL = {
     "duckdb": {"path": "place/d.duckdb"},
     "sqlite": {"path": "place/s.db"},
 }
+SERVERS = {"mysql": ["mysql", "mariadb"]}
+"""The places of a connector that has several. Each has a fixture, `<place>_place`."""
 
 
 def having(*strategies, **abilities):
     """Runs a test for each connector that has these strategies and abilities."""
-    found = {name: connector_named(name).abilities for name in known_connectors()}
-    return pytest.mark.parametrize(
-        "trial",
-        [
-            pytest.param(
-                name, marks=[pytest.mark.server, pytest.mark.xdist_group(name)] * own.remote
-            )
-            for name, own in found.items()
-            if own.strategies >= set(strategies)
-            and all(getattr(own, key) == value for key, value in abilities.items())
-        ],
-        indirect=True,
-    )
+    places = []
+    for name in known_connectors():
+        own = connector_named(name).abilities
+        is_able = all(getattr(own, key) == value for key, value in abilities.items())
+        if is_able and own.strategies >= set(strategies):
+            for place in SERVERS.get(name, [name]):
+                marks = [pytest.mark.server, pytest.mark.xdist_group(place)] if own.remote else []
+                places.append(pytest.param(place, marks=marks))
+    return pytest.mark.parametrize("trial", places, indirect=True)
 
 
 @pytest.fixture

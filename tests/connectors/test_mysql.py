@@ -2,12 +2,16 @@ import pytest
 
 from support.places import Trial
 
-pytestmark = [pytest.mark.server, pytest.mark.xdist_group("mysql")]
+pytestmark = pytest.mark.server
 
 
-@pytest.fixture
-def trial(mysql_place, tmp_path):
-    return Trial(tmp_path / "project", mysql_place)
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("mysql", "mariadb")
+    ]
+)
+def trial(request, tmp_path):
+    return Trial(tmp_path / "project", request.getfixturevalue(f"{request.param}_place"))
 
 
 def test_zero_dates_are_counted_and_a_tinyint_is_a_number(trial):

@@ -1,4 +1,4 @@
-"""What Postgres and MySQL both do."""
+"""What Postgres, MySQL and MariaDB all do."""
 
 import socket
 from contextlib import closing
@@ -15,7 +15,9 @@ THREE = "select range as id, 'old' as note from range(3)"
 
 
 @pytest.fixture(
-    params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in ("postgres", "mysql")]
+    params=[
+        pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in ("postgres", "mysql", "mariadb")
+    ]
 )
 def trial(request, tmp_path):
     return Trial(tmp_path / "project", request.getfixturevalue(f"{request.param}_place"))

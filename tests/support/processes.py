@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from support.conda_programs import PREFIX
 from support.projects import BIN
 
 
@@ -37,6 +38,11 @@ def is_listening(port):
 def require_program(name, package, *folders):
     found = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
     return found or pytest.skip(f"needs {name}: apt-get install {package}")
+
+
+def require_conda_program(name):
+    found = shutil.which(name, path=PREFIX / "bin")
+    return found or pytest.skip(f"needs {name} from conda-forge: make servers")
 
 
 @contextmanager

@@ -1,9 +1,7 @@
-"""PostgreSQL and MariaDB, each in a temporary folder."""
+"""What the database servers share: a test's own database, and a folder to run in."""
 
 import os
 import shutil
-import signal
-import subprocess
 import tempfile
 import uuid
 from contextlib import closing, contextmanager, suppress
@@ -12,13 +10,13 @@ from pathlib import Path
 
 import psycopg
 import pymysql
-import pytest
 
 from support.places import Place
-from support.processes import free_port, require_program, started, wait_until
+from support.processes import wait_until
 from support.proxy import proxy_to
 
 PASSWORD = "p@ss/w'o$rd é"
+"""Of the user `pz`, who may do anything on every server."""
 
 
 @dataclass
@@ -58,8 +56,11 @@ CONNECT = {"postgres": _postgres, "mysql": _mysql}
 
 
 @contextmanager
-def _folder(owner):
-    """Neither server runs as root, and no other user can enter pytest's folders."""
+def server_folder(owner):
+    """Yields a folder, and the `subprocess` options that run a program in it.
+
+    Most servers refuse to run as root, and no other user can enter pytest's own folders.
+    """
     with tempfile.TemporaryDirectory(prefix="pz-db-") as folder:
         user = owner if os.geteuid() == 0 else None
         if user:
@@ -67,96 +68,23 @@ def _folder(owner):
         yield Path(folder), {"user": user, "cwd": folder}
 
 
-def _wait_for(connect, port):
+def wait_for_database(connector, port, process):
     def is_up():
-        with suppress(psycopg.Error, pymysql.Error), closing(connect(port)):
+        assert process.poll() is None, "the server stopped"
+        with suppress(psycopg.Error, pymysql.Error), closing(CONNECT[connector](port)):
             return True
+        return False
 
     wait_until(is_up, every=0.1)
 
 
 @contextmanager
-def postgres_server(*settings):
-    folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    programs = Path(require_program("initdb", "postgresql", *folders)).parent
-    port = free_port()
-    with _folder("postgres") as (folder, how):
-        (folder / "password").write_text(PASSWORD, encoding="utf-8")
-        options = [
-            "-U",
-            "pz",
-            "--pwfile=password",
-            "-A",
-            "scram-sha-256",
-            "-E",
-            "UTF8",
-            "--no-locale",
-        ]
-        subprocess.run(
-            [programs / "initdb", "-D", "data", "--no-sync", *options],
-            check=True,
-            capture_output=True,
-            **how,
-        )
-        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", *settings]
-        command = [programs / "postgres", "-D", "data", "-p", port, *(f"--{s}" for s in settings)]
-        with started(command, log=folder / "log", **how):
-            _wait_for(_postgres, port)
-            yield port
-
-
-@pytest.fixture(scope="session")
-def postgres_port():
-    # Unusual settings, which no result may depend on.
-    with postgres_server("fsync=off", "timezone=Asia/Kolkata", "datestyle=SQL,DMY") as port:
-        yield port
-
-
-@pytest.fixture(scope="session")
-def mysql_port():
-    server = require_program("mariadbd", "mariadb-server", "/usr/sbin")
-    install = require_program("mariadb-install-db", "mariadb-server")
-    port = free_port()
-    with _folder("mysql") as (folder, how):
-        options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
-        subprocess.run(
-            [install, *options, "--skip-test-db"], check=True, capture_output=True, **how
-        )
-        quoted = PASSWORD.replace("'", "''")
-        grant = (
-            f"SET NAMES utf8mb4;\nGRANT ALL ON *.* TO pz@'127.0.0.1' IDENTIFIED BY '{quoted}';\n"
-        )
-        (folder / "init.sql").write_text(grant, encoding="utf-8")
-        options += [f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/socket"]
-        options += [f"--init-file={folder}/init.sql", "--skip-name-resolve"]
-        options += [
-            "--default-time-zone=+05:30",
-            "--sql-mode=",
-            "--innodb-flush-log-at-trx-commit=0",
-        ]
-        with started([server, *options], log=folder / "log", stop_with=signal.SIGTERM, **how):
-            _wait_for(_mysql, port)
-            yield port
-
-
-@contextmanager
-def new_database(connector, port):
+def new_database(connector, port, *, through=None):
+    """An empty database. `through` is the port of a pooler that stands before the server."""
     name = f"d{uuid.uuid4().hex}"
     with closing(CONNECT[connector](port)) as db:
         db.cursor().execute(f"CREATE DATABASE {name}")
-    with proxy_to(port) as proxy:
+    with proxy_to(through or port) as proxy:
         connection = {"connector": connector, "host": "127.0.0.1", "port": proxy.port}
         connection |= {"database": name, "user": "pz", "password": PASSWORD}
         yield Database(connection, proxy=proxy, secret=PASSWORD, port=port)
-
-
-@pytest.fixture
-def postgres_place(postgres_port):
-    with new_database("postgres", postgres_port) as database:
-        yield database
-
-
-@pytest.fixture
-def mysql_place(mysql_port):
-    with new_database("mysql", mysql_port) as database:
-        yield database

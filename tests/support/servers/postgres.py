@@ -1,0 +1,82 @@
+"""PostgreSQL, alone and behind pgbouncer."""
+
+import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from support.processes import free_port, require_program, started
+from support.servers.databases import PASSWORD, new_database, server_folder, wait_for_database
+
+PGBOUNCER_SETTINGS = """
+[databases]
+* = host=127.0.0.1 port={postgres_port}
+
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = users.txt
+auth_user = pz
+pool_mode = {mode}
+"""
+
+
+@contextmanager
+def postgres_server(*settings):
+    folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    programs = Path(require_program("initdb", "postgresql", *folders)).parent
+    port = free_port()
+    with server_folder("postgres") as (folder, how):
+        (folder / "password").write_text(PASSWORD, encoding="utf-8")
+        options = ["--username=pz", "--pwfile=password", "--auth=scram-sha-256"]
+        options += ["--encoding=UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(
+            [programs / "initdb", "-D", "data", *options], check=True, capture_output=True, **how
+        )
+        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", *settings]
+        command = [programs / "postgres", "-D", "data", "-p", port, *(f"--{s}" for s in settings)]
+        with started(command, log=folder / "log", **how) as server:
+            wait_for_database("postgres", port, server)
+            yield port
+
+
+@contextmanager
+def pgbouncer(postgres_port, mode, *settings):
+    """Yields the port of a pooler for every database of a server."""
+    program = require_program("pgbouncer", "pgbouncer", "/usr/sbin")
+    port = free_port()
+    with server_folder("postgres") as (folder, how):
+        usual = PGBOUNCER_SETTINGS.format(postgres_port=postgres_port, port=port, mode=mode)
+        (folder / "pgbouncer.ini").write_text(usual + "\n".join(settings) + "\n")
+        (folder / "users.txt").write_text(f'"pz" "{PASSWORD}"\n', encoding="utf-8")
+        command = [program, "pgbouncer.ini"]
+        with started(command, log=folder / "log", stop_with=signal.SIGKILL, **how) as pooler:
+            wait_for_database("postgres", port, pooler)
+            yield port
+
+
+@pytest.fixture(scope="session")
+def postgres_port():
+    # Unusual settings, which no result may depend on.
+    with postgres_server("fsync=off", "timezone=Asia/Kolkata", "datestyle=SQL,DMY") as port:
+        yield port
+
+
+@pytest.fixture
+def postgres_place(postgres_port):
+    with new_database("postgres", postgres_port) as database:
+        yield database
+
+
+@pytest.fixture
+def pgbouncer_place(postgres_port):
+    """Its connection goes through pgbouncer in transaction mode, and its `sql` does not."""
+    with (
+        pgbouncer(postgres_port, "transaction") as port,
+        new_database("postgres", postgres_port, through=port) as database,
+    ):
+        yield database
