@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import dagster as dg
 
-from pz_core import CheckNode, Graph, Node, ProjectError, SourceNode
+from pz_core import CheckNode, Graph, Node, ProjectError, SinkNode, SourceNode
+from pz_core.compiler.graph import reachable
 from pz_core.compiler.names import fold
 from pz_core.compiler.ordering import with_extra_order
 from pz_core.compiler.selection import select_nodes
@@ -43,6 +44,7 @@ class AssetMapping:
         self.check_specs = {node.name: self._check_spec(node) for node in checks}
         _refuse_clashes(checks, lambda node: self.check_specs[node.name].get_python_identifier())
         self.graph = with_extra_order(graph, self._deps_on_own_assets())
+        self._add_deps_on_aliases()
 
     def qualified(self, name: str) -> str:
         """A name for an op, sensor or schedule that another load of the project does not have."""
@@ -99,9 +101,27 @@ class AssetMapping:
                 message = f"{spec.key.to_user_string()} is this asset's own key, so it is no dep"
                 hint = "give the asset that produces it another key, or use key_prefix"
                 raise ProjectError(node.location.problem(Code.ASSET_KEY_CLASH, message, hint))
-            if extra := tuple(parent for parent in parents if parent not in node.waits_for):
+            if extra := tuple(parent for parent in parents if parent not in node.parents):
                 edges[name] = extra
         return edges
+
+    def _add_deps_on_aliases(self) -> None:
+        """Orders the steps of a sink and of a source that reads its entity under another name."""
+        for source in self.graph.all(SourceNode, self.specs):
+            sinks = self.graph.all(SinkNode, set(source.after_aliases) - set(source.after))
+            if keys := [self.keys[s.name] for s in sinks if self._may_depend(source, s)]:
+                self.specs[source.name] = self.specs[source.name].merge_attributes(
+                    deps=sorted(keys)
+                )
+
+    def _may_depend(self, source: SourceNode, sink: SinkNode) -> bool:
+        partitionings = {str(node.partitioning) for node in (source, sink) if node.partitioning}
+        # Someone else's asset above the sink could lie below the source, which would be a cycle.
+        above = reachable([sink.name], lambda name: self.graph.nodes[name].waits_for)
+        deps = {
+            dep.asset_key for name in above & self.specs.keys() for dep in self.specs[name].deps
+        }
+        return len(partitionings) < 2 and deps <= set(self.keys.values())
 
 
 def _refuse_clashes(nodes: Iterable[Node], identity: Callable[[Node], Hashable]) -> None:

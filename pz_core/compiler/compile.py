@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pz_core.compiler.aliases import with_identities
 from pz_core.compiler.body import split_leading_comment
 from pz_core.compiler.checks import check_nodes
 from pz_core.compiler.entities import Entities
-from pz_core.compiler.graph import Graph, Node, PipelineNode
+from pz_core.compiler.graph import Graph, Node, PipelineNode, SourceNode
 from pz_core.compiler.increments import with_increments
-from pz_core.compiler.ordering import order_nodes, with_extra_order
+from pz_core.compiler.ordering import order_nodes, with_alias_order, with_extra_order
 from pz_core.compiler.partitioning import with_partitions
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.templates.renderer import Renderer
@@ -43,10 +44,10 @@ def recompile(
     """The same files rendered with other values, which may change SQL but no node or edge."""
     other = _compile(graph.project, {**graph.var_overrides, **(vars or {})}, run_values, [])
     if other.nodes.keys() == graph.nodes.keys():
-        other = with_extra_order(other, graph.extra_order)
+        other = with_extra_order(_keeping_aliases(other, graph), graph.extra_order)
     for name in [*(other.nodes.keys() ^ graph.nodes.keys()), *graph.nodes]:
         before, after = graph.nodes.get(name), other.nodes.get(name)
-        if before and after and set(before.waits_for) == set(after.waits_for):
+        if before and after and set(before.parents) == set(after.parents):
             continue
         change = f"change what {name} reads" if before and after else f"add {name}"
         raise ProjectError(
@@ -59,6 +60,17 @@ def recompile(
             )
         )
     return other
+
+
+def _keeping_aliases(other: Graph, graph: Graph) -> Graph:
+    """An orchestrator expects the order that it was shown, even if a var has moved an entity."""
+    nodes = dict(other.nodes)
+    for source in graph.all(SourceNode):
+        if source.also_written_by:
+            new = other.get(SourceNode, source.name)
+            writers = tuple(dict.fromkeys(source.also_written_by + new.also_written_by))
+            nodes[source.name] = replace(new, also_written_by=writers)
+    return replace(other, nodes=with_alias_order(nodes))
 
 
 def _compile(
@@ -81,6 +93,7 @@ def _compile(
         nodes = order_nodes(nodes, {name: d.calls.refs for name, d in queries.drafts.items()})
         nodes = with_increments(nodes, queries.parser, problems, warnings)
         nodes = with_partitions(nodes, problems)
+        nodes = with_alias_order(with_identities(nodes, project, environment, problems))
     graph = Graph(
         nodes=nodes,
         warnings=(),

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from pz_core.compiler.cursors import CursorFilter
 from pz_core.compiler.query import Query
 from pz_core.connectors.options import ReadOptions, WriteOptions
+from pz_core.connectors.protocol import Read
 from pz_core.errors import Location, Problem
 from pz_core.project.loader import Project
 from pz_core.project.partitions import Partitioning
@@ -33,11 +34,18 @@ class Node:
     """The blocking checks that must pass first."""
     after: tuple[str, ...] = ()
     """Nodes that come first, but only if they run anyway."""
+    after_aliases: tuple[str, ...] = ()
+    """Like `after`, for nodes that read or write its entity under another name."""
     partitioning: Partitioning | None = None
 
     @property
-    def waits_for(self) -> tuple[str, ...]:
+    def parents(self) -> tuple[str, ...]:
+        """Those that the project's own text gives it, whatever its connections lead to."""
         return self.upstream + self.gates + self.after
+
+    @property
+    def waits_for(self) -> tuple[str, ...]:
+        return self.parents + self.after_aliases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +68,8 @@ class SourceNode(EntityNode):
     """Keys of the Dagster assets that produce the entity."""
     written_by: str | None = None
     """The project's own sink of the same entity."""
+    also_written_by: tuple[str, ...] = ()
+    """Sinks that write it, or files that it matches, under other names."""
     reads_old_data: bool = False
     """It feeds that sink, and so is read before that is written."""
     cursor: str | None = None
@@ -101,6 +111,8 @@ class SinkNode(EntityNode):
 
     pipeline: str
     options: WriteOptions = field(repr=False)
+    identity: str | None = field(default=None, repr=False)
+    """The same for all the sinks of one entity, if its connector can tell."""
     filters: tuple[CursorFilter, ...] = ()
     """Those that its rows pass through. It has a position in each of their sources."""
 
@@ -164,10 +176,16 @@ class Graph:
         return {name: position for position, name in enumerate(self.nodes)}
 
 
+def read_request(nodes: Mapping[str, Node], source: SourceNode) -> Read[ReadOptions]:
+    writer = nodes.get(source.written_by or "")
+    written = writer.options if isinstance(writer, SinkNode) else None
+    return Read(entity=source.entity, options=source.options, written=written)
+
+
 def find_flows(nodes: Mapping[str, Node]) -> tuple[frozenset[str], ...]:
     neighbours: dict[str, list[str]] = {name: [] for name in nodes}
     for name, node in nodes.items():
-        for parent in filter(nodes.__contains__, node.waits_for):
+        for parent in filter(nodes.__contains__, node.parents):
             neighbours[name].append(parent)
             neighbours[parent].append(name)
     flows, seen = [], set[str]()

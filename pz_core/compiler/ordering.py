@@ -1,10 +1,11 @@
 """Adds the edges that order nodes without carrying rows, and sorts the graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
 
-from pz_core.compiler.graph import CheckNode, Graph, Node, SourceNode, reachable
+from pz_core.compiler.graph import CheckNode, Graph, Node, SinkNode, SourceNode, reachable
 from pz_core.compiler.names import sink_name
 from pz_core.errors import Code, Location, ProjectError
 
@@ -26,8 +27,37 @@ def with_extra_order(graph: Graph, after: Mapping[str, tuple[str, ...]]) -> Grap
     nodes = dict(graph.nodes)
     for name, parents in after.items():
         nodes[name] = replace(nodes[name], after=nodes[name].after + parents)
-    ordered = {name: nodes[name] for name in _sorted(nodes, {})}
-    return replace(graph, nodes=ordered, extra_order=after)
+    return replace(graph, nodes=with_alias_order(nodes), extra_order=after)
+
+
+def with_alias_order(nodes: Mapping[str, Node]) -> dict[str, Node]:
+    """`nodes`, parents first, with an order among those that are one entity under several names.
+
+    It gives way to every other edge, and so never makes a cycle.
+    """
+    ordered = {
+        name: replace(node, after_aliases=()) if node.after_aliases else node
+        for name, node in nodes.items()
+    }
+    for first, second in _alias_pairs(nodes):
+        if second in reachable([first], lambda name: _parents(ordered, name)):
+            first, second = second, first
+        later = ordered[second]
+        ordered[second] = replace(later, after_aliases=(*later.after_aliases, first))
+    return {name: ordered[name] for name in _sorted(ordered, {})}
+
+
+def _alias_pairs(nodes: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
+    """Each in the order that is wanted: a write before a read, and writes by name."""
+    writers: dict[str, list[str]] = {}
+    for name in sorted(nodes):
+        node = nodes[name]
+        if isinstance(node, SourceNode):
+            yield from ((sink, name) for sink in node.also_written_by)
+        elif isinstance(node, SinkNode) and node.identity:
+            writers.setdefault(node.identity, []).append(name)
+    for sinks in writers.values():
+        yield from combinations(sinks, 2)
 
 
 def _with_gates(nodes: dict[str, Node]) -> dict[str, Node]:

@@ -81,10 +81,15 @@ def connection_problems(connection: Connection) -> list[Problem]:
 
 
 def build_connector(
-    connection: Connection, project_dir: Path, environment: dict[str, str]
+    connection: Connection,
+    project_dir: Path,
+    environment: dict[str, str],
+    *,
+    keep_unset: bool = False,
 ) -> AnyConnector:
+    """With `keep_unset`, a missing `${NAME}` stays as it is, and the result must not connect."""
     kind = connector_class(connection)
-    settings = expand(connection.settings, environment)
+    settings = expand(connection.settings, environment, keep_unset=keep_unset)
     return kind(validate(kind.connection_options, settings, Code.BAD_OPTION), project_dir)
 
 

@@ -14,6 +14,7 @@ from pz_core.compiler.graph import (
     PipelineNode,
     SinkNode,
     SourceNode,
+    read_request,
 )
 from pz_core.compiler.names import staged
 from pz_core.compiler.parser import Parser
@@ -21,7 +22,7 @@ from pz_core.connectors.registry import connector_class
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.loading import conform
-from pz_core.engine.connections import Connections, read_request
+from pz_core.engine.connections import Connections
 from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
 from pz_core.engine.increments import Increment, set_variables
 from pz_core.engine.staging import Staging
@@ -149,11 +150,13 @@ class _Binder:
     def _read_columns(self, node: SourceNode, stage: Stage) -> bool:
         if node.connection not in self.reachable or node.after:
             return False
-        request = replace(read_request(self.graph, node), columns_only=True)
+        request = replace(read_request(self.graph.nodes, node), columns_only=True)
         try:
             self.connections[node.connection].read(request, stage)
         except ConnectorError as error:
-            made_later = node.deps or (node.written_by and node.options.columns)
+            made_later = (
+                node.deps or node.after_aliases or (node.written_by and node.options.columns)
+            )
             if error.problems[0].code == Code.NOT_FOUND and made_later:
                 return False
             raise

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode
-from pz_core.connectors.options import ReadOptions
-from pz_core.connectors.protocol import AnyConnector, Read
+from pz_core.compiler.graph import Graph
+from pz_core.connectors.protocol import AnyConnector
 from pz_core.connectors.registry import build_connector, secrets_in
 from pz_core.errors import Problem, ProjectError
 from pz_core.project.environment import read_environment
@@ -30,8 +29,3 @@ class Connections:
 
     def __getitem__(self, name: str) -> AnyConnector:
         return self._connectors[name]
-
-
-def read_request(graph: Graph, source: SourceNode) -> Read[ReadOptions]:
-    written = graph.get(SinkNode, source.written_by).options if source.written_by else None
-    return Read(entity=source.entity, options=source.options, written=written)

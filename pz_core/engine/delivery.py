@@ -6,7 +6,7 @@ positions. Whoever holds the lock next and finds an intent asks the destination 
 
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -45,6 +45,13 @@ class Delivery:
 
     def unlock(self) -> None:
         self.state.unlock(self.slot)
+
+    def holding_entity(self, on_wait: Callable[[str], None]) -> AbstractContextManager[None]:
+        """Taken last and for one write only, so that no two runs wait for each other."""
+        if self.sink.identity is None:
+            return nullcontext()
+        name = slot_name(self.sink.identity, self.window_name)
+        return self.state.writing(name, lambda: on_wait(self.sink.name), self.stage.sleep)
 
     def settle(self) -> None:
         """Finish the records of an earlier delivery that was cut short. Needs the lock."""

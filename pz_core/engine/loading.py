@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pz_core import sql
 from pz_core.compiler.cursors import CursorFilter
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode
+from pz_core.compiler.graph import Graph, SinkNode, SourceNode, read_request
 from pz_core.connectors.bounds import Bounds
 from pz_core.connectors.options import ReadOptions
 from pz_core.connectors.protocol import AnyConnector, Read
@@ -15,7 +15,6 @@ from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.loading import conform
 from pz_core.connectors.values.times import is_moment
-from pz_core.engine.connections import read_request
 from pz_core.engine.increments import Advance, Increment, is_cursor_type
 from pz_core.engine.retrying import with_retries
 from pz_core.engine.shortcuts import quickest_request
@@ -110,7 +109,7 @@ class SourceLoad:
 
     def _read(self, bounds: Bounds | None) -> str | None:
         version = self._stage(
-            replace(read_request(self.graph, self.source), bounds=bounds), self.stage
+            replace(read_request(self.graph.nodes, self.source), bounds=bounds), self.stage
         )
         self.inspect()
         return version
@@ -149,12 +148,12 @@ class SourceLoad:
         if declared := self.source.options.columns:
             return [sql.Column(*column) for column in declared.items()]
         with self._aside(
-            replace(read_request(self.graph, self.source), columns_only=True)
+            replace(read_request(self.graph.nodes, self.source), columns_only=True)
         ) as found:
             return sql.columns_of(self.stage.db, found)
 
     def _probe(self, bounds: Bounds) -> bool:
-        request = replace(read_request(self.graph, self.source), bounds=bounds, any_row=True)
+        request = replace(read_request(self.graph.nodes, self.source), bounds=bounds, any_row=True)
         with self._aside(request) as found:
             return self._has_row(bounds, found)
 

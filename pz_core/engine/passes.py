@@ -55,7 +55,11 @@ class Passes:
         waits = {
             task: [
                 *self._parents(task, node.upstream + node.gates),
-                *(each for parent in node.after for each in self.tasks.get(parent, ())),
+                *(
+                    each
+                    for parent in node.after + node.after_aliases
+                    for each in self.tasks.get(parent, ())
+                ),
             ]
             for node in self._graph.all(Node, self.tasks)
             for task in self.tasks[node.name]

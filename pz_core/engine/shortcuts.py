@@ -4,13 +4,12 @@ import re
 from dataclasses import replace
 
 from pz_core import sql
-from pz_core.compiler.graph import Graph, PipelineNode, SourceNode
+from pz_core.compiler.graph import Graph, PipelineNode, SourceNode, read_request
 from pz_core.compiler.names import staged
 from pz_core.compiler.usage import used_columns
 from pz_core.connectors.options import ReadOptions
 from pz_core.connectors.protocol import AnyConnector, Read
-from pz_core.engine.connections import Connections, read_request
-from pz_core.engine.watching import overlapping_sink
+from pz_core.engine.connections import Connections
 from pz_core.errors import ProjectError
 
 _WHOLE_RELATION = re.compile(r"(?:--.*\n\s*)*(?:select\s+\*\s+)?from\s+(staging\.\w+)", re.I)
@@ -30,12 +29,12 @@ def quickest_request(
     graph: Graph, source: SourceNode, connector: AnyConnector, *, shown: bool
 ) -> Read[ReadOptions]:
     """`shown` says that the source's own columns or rows are reported."""
-    request = read_request(graph, source)
+    request = read_request(graph.nodes, source)
     if source.cursor or source.partitioning:
         return request
     match connector.shortcut(request):
         # A view would see what the run itself writes.
-        case "in_place" if not source.written_by and not overlapping_sink(graph, source):
+        case "in_place" if not source.written_by and not source.also_written_by:
             return replace(request, in_place=True)
         case "used_columns" if not shown and not source.options.columns:
             if graph.project.settings.on_source_drift == "ignore":
@@ -48,5 +47,5 @@ def planned_request(graph: Graph, source: SourceNode) -> Read[ReadOptions]:
     try:
         connector = Connections(graph, [source.connection])[source.connection]
     except ProjectError:
-        return read_request(graph, source)
+        return read_request(graph.nodes, source)
     return quickest_request(graph, source, connector, shown=False)

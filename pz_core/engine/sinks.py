@@ -87,7 +87,8 @@ class Sinks:
                 stage.notify(f"not written again, since run {retried} committed it")
                 address = delivery.connector.address(sink.entity, sink.options)
                 return replace(result, rows=0, destination=address)
-            destination = delivery.write(retried or self.run_id, moves, bounds)
+            with delivery.holding_entity(self.on_wait):
+                destination = delivery.write(retried or self.run_id, moves, bounds)
         finally:
             delivery.unlock()
         return replace(

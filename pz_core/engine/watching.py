@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode
-from pz_core.engine.connections import Connections, read_request
+from pz_core.compiler.graph import Graph, SinkNode, SourceNode, read_request
+from pz_core.engine.connections import Connections
 from pz_core.engine.failures import describe_failure
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.secrets import Scrubber
@@ -45,7 +45,7 @@ def _fingerprint(graph: Graph, source: SourceNode) -> str | Problem:
             message = f"it is not watched, since the project writes it as {sink.name}"
             hint = f"give the entity `deps` on {sink.name}, and it runs right after that"
             return source.location.problem(Code.BAD_SENSOR, message, hint)
-        fingerprint = connections[source.connection].fingerprint(read_request(graph, source))
+        fingerprint = connections[source.connection].fingerprint(read_request(graph.nodes, source))
     except Exception as error:
         return scrubber.problem(describe_failure(source, error))
     if fingerprint is None:
@@ -57,7 +57,7 @@ def _fingerprint(graph: Graph, source: SourceNode) -> str | Problem:
 def overlapping_sink(graph: Graph, source: SourceNode) -> SinkNode | None:
     """A sink that writes what the source reads, under whatever connection and entity name."""
     reader = Connections(graph, [source.connection])[source.connection]
-    request = read_request(graph, source)
+    request = read_request(graph.nodes, source)
     sinks = [sink for sink in graph.all(SinkNode) if sink.connector == source.connector]
     for name in dict.fromkeys(sink.connection for sink in sinks):
         with suppress(ProjectError):  # Without its settings, it writes nothing from here.

@@ -42,7 +42,11 @@ def unset_variable(name: str, location: Location) -> Problem:
 
 
 def expand(
-    values: LocatedMap, environment: dict[str, str], mark: Callable[[str], str] = str
+    values: LocatedMap,
+    environment: dict[str, str],
+    mark: Callable[[str], str] = str,
+    *,
+    keep_unset: bool = False,
 ) -> LocatedMap:
     """Replace each `${NAME}`. A text that took a variable's value is passed through `mark`."""
     problems: list[Problem] = []
@@ -53,9 +57,9 @@ def expand(
             return "${"
         if default is not None:
             return environment.get(name) or default
-        if name not in environment:
+        if name not in environment and not keep_unset:
             problems.append(unset_variable(name, location))
-        return environment.get(name, "")
+        return environment.get(name, match[0])
 
     def walk(value: Any, location: Location) -> Any:
         if isinstance(value, LocatedMap):

@@ -1,7 +1,8 @@
 """One project's state. Each method is one transaction."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -28,14 +29,28 @@ class State:
         self.project = project
 
     def lock(self, slot: str, on_wait: Callable[[], None], sleep: Callable[[float], None]) -> None:
-        name = f"{self.project}\n{slot}"
+        self._take(f"{self.project}\n{slot}", on_wait, sleep)
+
+    def unlock(self, slot: str) -> None:
+        self.backend.unlock(f"{self.project}\n{slot}")
+
+    @contextmanager
+    def writing(
+        self, identity: str, on_wait: Callable[[], None], sleep: Callable[[float], None]
+    ) -> Iterator[None]:
+        """Hold an entity against its other sinks, in every project that shares the backend."""
+        name = f"\n{identity}"
+        self._take(name, on_wait, sleep)
+        try:
+            yield
+        finally:
+            self.backend.unlock(name)
+
+    def _take(self, name: str, on_wait: Callable[[], None], sleep: Callable[[float], None]) -> None:
         if not self.backend.try_lock(name):
             on_wait()
             while not self.backend.try_lock(name):
                 sleep(_POLL_SECONDS)
-
-    def unlock(self, slot: str) -> None:
-        self.backend.unlock(f"{self.project}\n{slot}")
 
     def close(self) -> None:
         self.backend.close()

@@ -1,0 +1,85 @@
+"""Finds the sources and sinks that are one entity under several names."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from pz_core.compiler.graph import EntityNode, Node, SinkNode, SourceNode, read_request
+from pz_core.connectors.identity import Identity
+from pz_core.connectors.options import ReadOptions, WriteOptions
+from pz_core.connectors.protocol import AnyConnector, Connector, Read, Write
+from pz_core.connectors.registry import build_connector, connector_named
+from pz_core.errors import Code, Problem, ProjectError
+from pz_core.project.loader import Project
+
+
+def with_identities(
+    nodes: dict[str, Node], project: Project, environment: dict[str, str], problems: list[Problem]
+) -> dict[str, Node]:
+    """`nodes` with each sink's identity, and each source's writers under other names."""
+    identities = _identities(nodes, project, environment)
+    known = [nodes[name] for name in identities]
+    sinks = [node for node in known if isinstance(node, SinkNode)]
+    result = dict(nodes)
+    for sink in sinks:
+        result[sink.name] = replace(sink, identity=f"{sink.connector} {identities[sink.name].name}")
+    for source in (node for node in known if isinstance(node, SourceNode)):
+        writers = tuple(
+            sink.name
+            for sink in sinks
+            if sink.connector == source.connector
+            and identities[sink.name].is_read_by(identities[source.name])
+            and sink.name != source.written_by
+        )
+        if writers:
+            result[source.name] = replace(source, also_written_by=writers)
+    problems.extend(_clashes(sinks, identities))
+    return result
+
+
+def _identities(
+    nodes: dict[str, Node], project: Project, environment: dict[str, str]
+) -> dict[str, Identity]:
+    entities = [node for node in nodes.values() if isinstance(node, EntityNode)]
+    connectors: dict[str, AnyConnector] = {}
+    for name, kind in {node.connection: node.connector for node in entities}.items():
+        if connector_named(kind).identity is not Connector.identity:
+            # A run cannot use a connection that does not build, and reports why.
+            with suppress(ProjectError):
+                connection = project.connection(name)
+                connectors[name] = build_connector(
+                    connection, project.root, environment, keep_unset=True
+                )
+    identities = {}
+    for node in entities:
+        connector = connectors.get(node.connection)
+        if connector and (identity := connector.identity(_request(node, nodes))):
+            identities[node.name] = identity
+    return identities
+
+
+def _request(node: EntityNode, nodes: dict[str, Node]) -> Read[ReadOptions] | Write[WriteOptions]:
+    if isinstance(node, SinkNode):
+        return Write(entity=node.entity, options=node.options, token="")
+    assert isinstance(node, SourceNode)
+    return read_request(nodes, node)
+
+
+def _clashes(sinks: Iterable[SinkNode], identities: dict[str, Identity]) -> Iterator[Problem]:
+    """Two sinks may add to one entity, since neither removes the other's rows."""
+    earlier: dict[tuple[str, str], list[SinkNode]] = {}
+    for sink in sorted(sinks, key=lambda sink: sink.location):
+        identity = identities[sink.name]
+        same_name = earlier.setdefault((sink.connector, identity.name), [])
+        for other in same_name:
+            if not identity.is_surely(identities[other.name]):
+                continue
+            both = f"{sink.name} and {other.name} ({other.location})"
+            if identity.cut_off != identities[other.name].cut_off:
+                message = f"{both} are one table, since the database cuts long names"
+                yield sink.location.problem(Code.SHARED_SINK, message, "shorten the names")
+            elif "replace" in (sink.options.strategy, other.options.strategy):
+                message = f"{both} are one entity, so a replace would remove the other's rows"
+                hint = "give each sink its own entity, or UNION ALL the rows in one pipeline"
+                yield sink.location.problem(Code.SHARED_SINK, message, hint)
+        same_name.append(sink)
