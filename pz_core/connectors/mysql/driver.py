@@ -1,5 +1,6 @@
 """Connects with PyMySQL, and words its errors."""
 
+import re
 import socket
 import ssl
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import pymysql
 
+from pz_core.connectors.databases import tls
 from pz_core.connectors.databases.server import refusal
 from pz_core.connectors.mysql.connector import MySqlOptions
 from pz_core.errors import Code, ConnectorError
@@ -39,7 +41,7 @@ def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> An
         # As bytes, since the driver would encode text as Latin-1.
         password=options.password.get_secret_value().encode() if options.password else b"",
         charset="utf8mb4",
-        ssl=_tls(options, project_dir),
+        ssl=_tls_context(options, project_dir),
         ssl_disabled=options.ssl_mode == "disabled",
         defer_connect=True,
     )
@@ -47,14 +49,22 @@ def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> An
     return db
 
 
-def _tls(options: MySqlOptions, project_dir: Path) -> ssl.SSLContext | None:
+def _tls_context(options: MySqlOptions, project_dir: Path) -> ssl.SSLContext | None:
     if options.ssl_mode in ("disabled", "preferred"):
         return None
-    authority = project_dir / options.ssl_root_cert if options.ssl_root_cert else None
-    context = ssl.create_default_context(cafile=authority)
-    context.check_hostname = options.ssl_mode == "verify_identity"
     if options.ssl_mode == "required":
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
+        return context
+    authority = tls.authority_file(options, project_dir, must_exist=True)
+    try:
+        context = ssl.create_default_context(cafile=authority)
+    except ssl.SSLError:
+        raise tls.unusable_authority(authority, "it holds no PEM certificate") from None
+    # Python 3.13 demands extensions that the certificates which MySQL generates do not have.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.check_hostname = options.ssl_mode == "verify_identity"
     return context
 
 
@@ -70,6 +80,8 @@ def number_of(error: pymysql.Error) -> int:
 
 def explain(error: pymysql.Error, options: MySqlOptions) -> ConnectorError:
     number, reason = number_of(error), str(error.args[-1] if error.args else "") or "it broke"
+    if number in _GONE and (fault := re.search(r"certificate verify failed: ([^(]*)", reason)):
+        return tls.untrusted(options, fault[1].rstrip(". "))
     if number in _GONE:
         return options.unreachable(reason)
     if number in _DENIED:

@@ -1,11 +1,13 @@
 """Connects with psycopg, and words its errors."""
 
 import re
+import ssl
 from pathlib import Path
 from typing import Any
 
 import psycopg
 
+from pz_core.connectors.databases import tls
 from pz_core.connectors.databases.server import refusal
 from pz_core.connectors.postgres.connector import PostgresOptions
 from pz_core.errors import Code, ConnectorError
@@ -15,17 +17,19 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 # By SQLSTATE: a broken connection, too many of them, or a server that is starting or stopping.
 _GONE = ("08", "53300", "57P")
 _WORTH_REPEATING = ("40001", "40P01", "55P03")
+_VERIFYING = ("verify-ca", "verify-full")
 
 
 def open_connection(options: PostgresOptions, project_dir: Path) -> Connection:
+    ssl_mode, authority = _tls_settings(options, project_dir)
     return psycopg.connect(
         host=options.host,
         port=options.port,
         dbname=options.database,
         user=options.user,
         password=options.password.get_secret_value() if options.password else None,
-        sslmode=options.ssl_mode,
-        sslrootcert=str(project_dir / options.ssl_root_cert) if options.ssl_root_cert else None,
+        sslmode=ssl_mode,
+        sslrootcert=authority,
         connect_timeout=max(round(options.connect_timeout.total_seconds()), 1),
         keepalives_idle=30,
         keepalives_interval=10,
@@ -37,6 +41,18 @@ def open_connection(options: PostgresOptions, project_dir: Path) -> Connection:
     )
 
 
+def _tls_settings(options: PostgresOptions, project_dir: Path) -> tuple[str | None, str | None]:
+    """libpq's `sslmode` and `sslrootcert`."""
+    if not tls.trusts_system(options, project_dir):
+        file = tls.authority_file(options, project_dir, must_exist=options.ssl_mode in _VERIFYING)
+        return options.ssl_mode, str(file) if file else None
+    mode = options.ssl_mode or "verify-full"  # As in libpq.
+    if mode not in _VERIFYING:
+        return mode, None
+    # psycopg's wheel has an OpenSSL of its own, which does not know where this machine's are.
+    return mode, ssl.get_default_verify_paths().cafile or "system"
+
+
 def explain(error: psycopg.Error, options: PostgresOptions) -> ConnectorError:
     state = error.sqlstate or ""
     if not state:  # libpq gives no SQLSTATE while it connects, but only text.
@@ -45,6 +61,10 @@ def explain(error: psycopg.Error, options: PostgresOptions) -> ConnectorError:
             "authentication failed|no password|pg_hba|role .* (not|does)|denied for", reason
         ):
             return options.denied(reason.removeprefix("FATAL: "))
+        if re.search("certificate verify failed|does not match host name", reason):
+            return tls.untrusted(options, reason)
+        if unread := re.search('could not read root certificate file "(.*)": (.*)', reason):
+            return tls.unusable_authority(Path(unread[1]), unread[2])
         if re.search("database .* does not exist", reason):
             return options.no_database()
         return options.unreachable(reason)

@@ -1,6 +1,7 @@
 """What the database servers share: a test's own database, and a folder to run in."""
 
 import os
+import pwd
 import shutil
 import tempfile
 import uuid
@@ -61,8 +62,10 @@ def server_folder(owner):
 
     Most servers refuse to run as root, and no other user can enter pytest's own folders.
     """
+    user = owner if os.geteuid() == 0 else None
+    if user and user not in [account.pw_name for account in pwd.getpwall()]:
+        user = "nobody"  # The server did not come from a package that adds its account.
     with tempfile.TemporaryDirectory(prefix="pz-db-") as folder:
-        user = owner if os.geteuid() == 0 else None
         if user:
             shutil.chown(folder, user)
         yield Path(folder), {"user": user, "cwd": folder}
