@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 import yaml
 
+from pz_core.state.opening import open_state
 from support.increments import ALL_CONNECTIONS, NEW_EVENTS, appending
 from support.killing import run_killed
 from support.processes import wait_until
@@ -53,6 +54,14 @@ def test_first_runs_that_overlap_take_turns(kept):
         assert sum(pool.map(lambda _: kept.run()["lake.t"].rows, range(4))) == 2
 
 
+def test_a_lock_is_not_given_twice_even_to_its_holder(kept):
+    with closing(open_state(kept.compile().project)) as state:
+        assert [state.backend.try_lock("t"), state.backend.try_lock("t")] == [True, False]
+        state.backend.unlock("t")
+        with closing(open_state(kept.compile().project)) as other:
+            assert other.backend.try_lock("t")
+
+
 @pytest.mark.server
 def test_a_dead_process_frees_its_lock_and_leaves_its_intent(kept):
     kept.add(0).run()
@@ -76,7 +85,12 @@ class TestPostgres:
 
     @pytest.mark.parametrize(
         "damage",
-        ["update %s.meta set value = '9'", "drop table %s.meta", "drop table %s.positions"],
+        [
+            "update %s.meta set value = '9'",
+            "drop table %s.meta",
+            "drop table %s.positions",
+            "alter table %s.positions drop column body",
+        ],
     )
     def test_damage_is_an_error(self, feed, postgres_place, damage):
         connected(feed, postgres_place).write(settings(state=STATE), a=appending("t", NEW_EVENTS))

@@ -2,13 +2,19 @@
 
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 from support.processes import free_port, require_program, started
-from support.servers.databases import PASSWORD, new_database, server_folder, wait_for_database
+from support.servers.databases import (
+    CONNECT,
+    PASSWORD,
+    new_database,
+    server_folder,
+    wait_for_database,
+)
 
 PGBOUNCER_SETTINGS = """
 [databases]
@@ -57,6 +63,21 @@ def pgbouncer(postgres_port, mode, *settings):
         with started(command, log=folder / "log", stop_with=signal.SIGKILL, **how) as pooler:
             wait_for_database("postgres", port, pooler)
             yield port
+
+
+def left_in_the_pool(port, database, sessions):
+    """The settings that other clients of a pooler meet, on each of its sessions."""
+    with ExitStack() as stack:
+        found = []
+        for _ in range(sessions):
+            client = stack.enter_context(closing(CONNECT["postgres"](port, database)))
+            client.execute("begin")
+            found += client.execute(
+                "select name from pg_settings where source = 'session'"
+            ).fetchall()
+            stack.callback(client.execute, "commit")
+    # pgbouncer sets these two for each client.
+    return {name for (name,) in found} - {"application_name", "client_encoding"}
 
 
 @pytest.fixture(scope="session")
