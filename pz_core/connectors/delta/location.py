@@ -57,7 +57,8 @@ class TableLocation:
     def storage_options(self) -> dict[str, str] | None:
         if not self.in_s3:
             return None
-        options, by_host = self.options, self.options.url_style == "vhost"
+        options, bucket = self.options, self.uri.split("/")[2]
+        by_host = options.puts_in_host_name(bucket)
         settings = {
             "aws_region": options.region,
             "aws_virtual_hosted_style_request": str(by_host).lower(),
@@ -71,8 +72,8 @@ class TableLocation:
         }
         if options.endpoint:
             # The driver does not put the bucket before a host that it is given.
-            bucket = f"{self.uri.split('/')[2]}." * by_host
-            settings["aws_endpoint"] = f"{options.scheme}://{bucket}{options.endpoint}"
+            host = f"{bucket}.{options.endpoint}" if by_host else options.endpoint
+            settings["aws_endpoint"] = f"{options.scheme}://{host}"
         for name in (*options.key_names, "session_token"):
             if secret := getattr(options, name):
                 settings[f"aws_{name}"] = secret.get_secret_value()

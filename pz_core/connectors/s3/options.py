@@ -69,6 +69,15 @@ class ServerOptions(ConnectionOptions):
         """How messages name it."""
         return self.endpoint or f"S3 in {self.region}"
 
+    def puts_in_host_name(self, bucket: str) -> bool:
+        """Whether requests name the bucket in the host, and not in the path, as boto3 decides."""
+        is_address = re.fullmatch(r"([0-9.]+|\[.*\])(:[0-9]+)?", self.endpoint or "")
+        if self.url_style == "path" or is_address:
+            return False
+        # A wildcard certificate covers one label, so a name with dots would fail its check.
+        labels = [bucket] if self.use_ssl else bucket.split(".")
+        return all(re.fullmatch("[a-z0-9-]{1,63}", label) for label in labels)
+
     @model_validator(mode="after")
     def _keys_come_together(self) -> Self:
         given = [name for name in (*self.key_names, "session_token") if getattr(self, name)]
