@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 3000
+FLOOR_TESTS ?= -m "not server"
 BIN := $(abspath $(VENV))/bin
+FLOORS := $(abspath $(VENV))/floors
 
-.PHONY: dev test test-fast lint
+.PHONY: dev test test-fast test-floors servers lint
 
 dev: $(VENV)/.installed .dagster/dagster.yaml
 	PATH="$(BIN):$$PATH" DAGSTER_HOME="$(CURDIR)/.dagster" \
@@ -14,6 +16,18 @@ test: $(VENV)/.installed-dev
 
 test-fast: $(VENV)/.installed-dev
 	"$(BIN)/pytest" -n 2 --dist loadgroup -m "not server"
+
+# Runs FLOOR_TESTS on the oldest dependencies that pyproject.toml allows.
+test-floors: $(VENV)/.installed-dev
+	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" "$(FLOORS)"
+	"$(BIN)/python" .ci/floors.py > "$(FLOORS)/constraints.txt"
+	"$(BIN)/uv" pip install --quiet --python "$(FLOORS)" \
+		--constraints "$(FLOORS)/constraints.txt" --editable ".[all,dev]"
+	"$(FLOORS)/bin/pytest" -n 2 --dist loadgroup $(FLOOR_TESTS)
+
+# Installs MySQL and MinIO from conda-forge, in ~/.cache/pz-dagster.
+servers: $(VENV)/.installed-dev
+	"$(BIN)/python" tests/support/conda_programs.py
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .

@@ -2,7 +2,7 @@ import gzip
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -13,9 +13,11 @@ from pz_core.connectors.s3.connector import S3
 from pz_core.connectors.s3.options import S3Options, S3ReadOptions
 from pz_core.connectors.stage import Cancelled, Stage
 from pz_core.errors import ConnectorError
-from support.places import Trial
+from support.certificates import AUTHORITY, write_certificate
+from support.places import Place, Trial
 from support.processes import free_port
 from support.projects import Project
+from support.servers.object_store import ACCESS_KEY, SECRET_KEY, minio_server, s3_client
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("s3")]
 
@@ -41,7 +43,7 @@ def store(bucket):
 
 @contextmanager
 def answering(status, code):
-    """A server that refuses everything, which moto never does."""
+    """A server that refuses everything, in the ways that a healthy one does not."""
 
     class Refusal(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -147,12 +149,59 @@ def test_a_missing_key_bucket_and_host_are_told_apart(trial, bucket):
     assert failure(root=None) == "PZ0301 no bucket is named"
 
 
-def test_without_keys_the_credential_chain_signs_in(trial, monkeypatch):
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "from-the-environment")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-    trial.place.proxy.cut(on=b"Credential=from-the-environment/")
-    trial.connect(access_key=None, secret_key=None).put(THREE)
-    assert trial.place.proxy.cuts == 1
+def test_without_keys_the_credential_chain_signs_in(trial, bucket, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", ACCESS_KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+    trial.connect(access_key=None, secret_key=None).put(THREE, "replace")
+    assert bucket.keys() == ["lake/t.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("place", "option"), [("s3_place", "secret_key"), ("deltalake_place", "secret_access_key")]
+)
+def test_a_wrong_secret_key_is_named_and_not_shown(request, tmp_path, place, option):
+    trial = Trial(tmp_path, request.getfixturevalue(place)).connect(**{option: "hunter22"})
+    error = trial.refused(THREE)
+    assert (error.code, "hunter22" in error.render()) == ("PZ0311", False)
+
+
+@pytest.mark.parametrize("place", ["s3_place", "deltalake_place"])
+def test_an_endpoint_that_is_an_address_needs_no_url_style(request, tmp_path, place):
+    trial = Trial(tmp_path, request.getfixturevalue(place)).connect(url_style="vhost")
+    trial.put(THREE)
+    assert trial.get() == [(0,), (1,), (2,)]
+
+
+@pytest.fixture(scope="module")
+def dotted_bucket(tmp_path_factory):
+    """The endpoint of a server with TLS and the bucket `data.example`, and its authority."""
+    folder = tmp_path_factory.mktemp("s3-tls")
+    write_certificate(folder)
+    authority = str(folder / "authority.pem")
+    AUTHORITY.cert_pem.write_to_path(authority)
+    with minio_server(folder) as port:
+        with closing(s3_client(f"https://localhost:{port}", verify=authority)) as client:
+            client.create_bucket(Bucket="data.example")
+        yield f"localhost:{port}", authority
+
+
+@pytest.mark.parametrize(
+    "connection",
+    [
+        {"connector": "s3", "access_key": ACCESS_KEY, "secret_key": SECRET_KEY},
+        {"connector": "deltalake", "access_key_id": ACCESS_KEY, "secret_access_key": SECRET_KEY},
+    ],
+    ids=["s3", "deltalake"],
+)
+def test_a_bucket_with_dots_is_reached_over_tls(dotted_bucket, connection, tmp_path, monkeypatch):
+    endpoint, authority = dotted_bucket
+    root = f"s3://data.example/{connection['connector']}"
+    trial = Trial(tmp_path, Place(connection | {"root": root, "endpoint": endpoint}))
+    assert trial.refused(THREE).code == "PZ0310"
+    monkeypatch.setenv("AWS_CA_BUNDLE", authority)
+    monkeypatch.setenv("SSL_CERT_FILE", authority)
+    trial.put(THREE)
+    assert trial.get() == [(0,), (1,), (2,)]
 
 
 @pytest.mark.parametrize(

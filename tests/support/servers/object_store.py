@@ -1,15 +1,16 @@
-"""An S3 server on loopback, and a bucket on it for each test."""
+"""MinIO on loopback, and a bucket on it for each test."""
 
-import sys
+import signal
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import boto3
 import pytest
 
 from support.places import Place
-from support.processes import free_port, is_listening, started, wait_until
+from support.processes import free_port, require_conda_program, started, wait_until
 from support.proxy import Proxy, proxy_to
 
 ACCESS_KEY = "test-access-key"
@@ -45,26 +46,47 @@ class Bucket:
         return {"endpoint": f"127.0.0.1:{self.proxy.port}", "url_style": "path", "use_ssl": False}
 
 
+@contextmanager
+def minio_server(folder):
+    """Yields its port. It speaks TLS if `folder` has the files of `write_certificate`."""
+    port, log = free_port(), folder / "log"
+    command = [require_conda_program("minio"), "server", folder / "data"]
+    command += ["--address", f"127.0.0.1:{port}", "--certs-dir", folder]
+    env = {
+        "MINIO_ROOT_USER": ACCESS_KEY,
+        "MINIO_ROOT_PASSWORD": SECRET_KEY,
+        "MINIO_BROWSER": "off",
+        "MINIO_UPDATE": "off",
+        "MINIO_CALLHOME_ENABLE": "off",
+        "HOME": str(folder),
+    }
+    with started(command, log=log, env=env, stop_with=signal.SIGKILL) as server:
+        # It listens before it can serve, and prints its address once it can.
+        wait_until(lambda: b"API: " in log.read_bytes() or server.poll() is not None)
+        assert server.poll() is None
+        yield port
+
+
+def s3_client(url, **options):
+    return boto3.client(
+        "s3",
+        endpoint_url=url,
+        region_name="us-east-1",
+        aws_access_key_id=ACCESS_KEY,
+        aws_secret_access_key=SECRET_KEY,
+        **options,
+    )
+
+
 @pytest.fixture(scope="session")
 def s3_port(tmp_path_factory):
-    pytest.importorskip("moto")
-    port, log = free_port(), tmp_path_factory.mktemp("s3") / "server.log"
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
-    with started(command, log=log) as server:
-        wait_until(lambda: is_listening(port) or server.poll() is not None)
-        assert server.poll() is None
+    with minio_server(tmp_path_factory.mktemp("s3")) as port:
         yield port
 
 
 @pytest.fixture
 def bucket(s3_port):
-    client = pytest.importorskip("boto3").client(
-        "s3",
-        endpoint_url=f"http://127.0.0.1:{s3_port}",
-        region_name="us-east-1",
-        aws_access_key_id=ACCESS_KEY,
-        aws_secret_access_key=SECRET_KEY,
-    )
+    client = s3_client(f"http://127.0.0.1:{s3_port}")
     name = f"test-{uuid.uuid4().hex[:12]}"
     with closing(client), proxy_to(s3_port) as proxy:
         proxy.socket.listen(128)  # The drivers open many connections at once.
