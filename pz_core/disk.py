@@ -41,15 +41,19 @@ def write_text_atomically(target: Path, text: str) -> None:
 
 @contextmanager
 def draft_folder(parent: Path, token: str) -> Iterator[Path]:
-    """A hidden folder in `parent` for the block. Those of killed processes are removed first."""
+    """A hidden folder in `parent` for the block."""
     make_folder(parent)
-    for other in parent.glob(f".pz-{'[0-9a-f]' * 32}.tmp"):
-        with suppress(OSError), _owning(other):  # A live owner makes this time out.
-            pass
     folder = parent / f".pz-{token}.tmp"
     with _owning(folder):
         folder.mkdir()  # Only under the lock, so that it never looks abandoned.
         yield folder
+
+
+def remove_abandoned_drafts(parent: Path) -> None:
+    """Remove the draft folders of processes that were killed."""
+    for folder in parent.glob(f".pz-{'[0-9a-f]' * 32}.tmp"):
+        with suppress(OSError), _owning(folder):  # A live owner makes this time out.
+            pass
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Files on this machine."""
 
 import os
+from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
@@ -25,8 +26,12 @@ class LocalFiles(FileConnector[LocalOptions]):
     abilities = Abilities(strategies=frozenset({"append", "replace"}))
     connection_options = LocalOptions
 
-    def store(self, options: FileReadOptions | FileWriteOptions) -> LocalStore:
+    @cached_property
+    def _store(self) -> LocalStore:
         return LocalStore(self.project_dir, self.options.root)
+
+    def store(self, options: FileReadOptions | FileWriteOptions) -> LocalStore:
+        return self._store
 
     def canonical(self, address: str) -> str:
         return os.path.realpath(address).replace(os.sep, "/")
@@ -34,6 +39,8 @@ class LocalFiles(FileConnector[LocalOptions]):
     def shortcut(
         self, request: Read[FileReadOptions]
     ) -> Literal["in_place", "used_columns"] | None:
-        if sum(file.size for file in self.files(request)) < LARGE_BYTES:
+        files = self.files(request)
+        if sum(file.size for file in files) < LARGE_BYTES:
             return None
-        return "in_place" if request.options.file_format == "parquet" else "used_columns"
+        file_format = request.options.for_files(files).file_format
+        return "in_place" if file_format == "parquet" else "used_columns"

@@ -5,30 +5,10 @@ import zipfile
 from datetime import date, datetime
 from decimal import Decimal
 
-import openpyxl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from support.projects import place
-
-
-def parquet(**columns):
-    stream = io.BytesIO()
-    pq.write_table(pa.table(columns), stream)
-    return stream.getvalue()
-
-
-def workbook(formats=None, **sheets):
-    book, stream = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-        for cell, number_format in (formats or {}).items():
-            sheet[cell].number_format = number_format
-    book.save(stream)
-    return stream.getvalue()
+from support.reading import parquet, workbook
 
 
 def test_parquet_files_join_by_name_and_widen(read):

@@ -1,7 +1,9 @@
 """Which files a write adds, replaces and leaves alone."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -181,6 +183,55 @@ def test_a_full_disk_keeps_the_old_output(make, file_format):
     command = [sys.executable, "-c", LIMITED, BIN / "pz", "run", "--project", project.root]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     said = " ".join((done.stdout + done.stderr).split())
-    assert "PZ0370: cannot write in the folder out/t: File too large" in said
+    assert "PZ0370: cannot write in the folder out/t: File too large (pipelines/a.sql:1)" in said
     assert "Traceback" not in said
     assert (project.files(), project.text(name)) == ([name], "old")
+
+
+@pytest.mark.parametrize("path", ["out/{yyyy}/{MM}", "{yy}-{dd}", "h{HH}{mm}"])
+def test_calendar_tokens_in_a_path_are_refused(make, path):
+    problem = make(a=into("t", ROWS, path=path)).problem()
+    assert (problem.code, "partition_by" in problem.hint) == ("PZ0106", True)
+
+
+def by_day(make, files, **options):
+    daily = sidecar("a", partitions={"every": "day", "start": "2026-01-01"})
+    query = "select {{ partition_start }} as ts, 'a' as k"
+    return make(files | daily, a=into("t", query, window_column="ts", **options))
+
+
+@pytest.mark.parametrize("by", [[], ["k"]])
+def test_more_windows_list_a_folder_of_files_no_more_often(make, monkeypatch, by):
+    folder = "out/t/k=a" if by else "out/t"
+    project = by_day(make, {f"{folder}/t-2025-01-01.csv": "old"}, partition_by=by)
+    listed, scandir = [], os.scandir
+
+    def noting(path="."):
+        if not isinstance(path, int):
+            listed.append(Path(path))
+        return scandir(path)
+
+    def listings(partition):
+        listed.clear()
+        project.run(partition=partition)
+        return listed.count(project.root / folder)
+
+    monkeypatch.setattr(os, "scandir", noting)
+    assert listings("2026-01-01..2026-01-06") == listings("2026-01-07") > 0
+
+
+def test_each_window_of_a_range_replaces_its_own_files_of_any_layout(make, monkeypatch):
+    stale = [f"t-2026-01-03-{'0' * 32}.csv", "x=1/y=2/t-2026-01-03.csv", "t-2026-01-02.csv"]
+    kept = ["k=b/t-2026-01-04.csv", "t-2026-01-03.csv/part-0", "t-2026-01-03-old.csv"]
+    project = by_day(make, {f"out/t/{name}": "old" for name in stale + kept}, partition_by="k")
+    before_commit = Stage.before_commit
+
+    def after_another_run(stage, receipt):
+        if "2026-01-03" in receipt:
+            project.write({"out/t/k=z/t-2026-01-03.csv": "of another run"})
+        before_commit(stage, receipt)
+
+    monkeypatch.setattr(Stage, "before_commit", after_another_run)
+    project.run(partition="2026-01-01..2026-01-03")
+    written = [f"k=a/t-2026-01-0{day}.csv" for day in (1, 2, 3)]
+    assert project.files() == sorted(f"out/t/{name}" for name in written + kept)

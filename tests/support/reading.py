@@ -1,6 +1,30 @@
 """Reads some files through a project, and returns what was staged."""
 
+import io
 from dataclasses import dataclass
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def parquet(**columns):
+    stream = io.BytesIO()
+    pq.write_table(pa.table(columns), stream)
+    return stream.getvalue()
+
+
+def workbook(formats=None, **sheets):
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cell, number_format in (formats or {}).items():
+            sheet[cell].number_format = number_format
+    book.save(stream)
+    return stream.getvalue()
 
 
 @dataclass

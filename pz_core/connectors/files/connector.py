@@ -1,16 +1,20 @@
 """The connector behind every kind of file store."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import ClassVar
 
+from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.reading.formats import read_files
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.selection import Selection, select_files
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delivery import settle_files, write_files
 from pz_core.connectors.files.writing.naming import written_pattern
+from pz_core.connectors.files.writing.replaced import ReplacedFiles
 from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
@@ -21,6 +25,10 @@ from pz_core.errors import Code, ConnectorError
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     read_options: ClassVar[type[FileReadOptions]] = FileReadOptions
     write_options: ClassVar[type[FileWriteOptions]] = FileWriteOptions
+
+    def __init__(self, options: C, project_dir: Path) -> None:
+        super().__init__(options, project_dir)
+        self._replaced = ReplacedFiles()
 
     def store(self, options: FileReadOptions | FileWriteOptions) -> Store:
         raise NotImplementedError
@@ -40,7 +48,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return _fingerprint(self.files(request))
 
     def files(self, request: Read[FileReadOptions]) -> list[StoredFile]:
-        return sorted(self._read_store(request).find(_pattern(request)))
+        return select_files(self._read_store(request), _pattern(request)).files
 
     def identity(self, request: Read[FileReadOptions] | Write[FileWriteOptions]) -> Identity:
         if isinstance(request, Read):
@@ -56,36 +64,35 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return lambda key: self.canonical(store.address(key))
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
-        store, files = self._read_store(request), self.files(request)
-        if not files:
-            raise ConnectorError(
-                Code.NOT_FOUND,
-                f"no file matches {store.label(_pattern(request))}",
-                "check `path`, which is a file or a glob, relative to the connection's `root`",
-            )
+        store, pattern = self._read_store(request), _pattern(request)
+        selection = select_files(store, pattern)
+        _explain_selection(selection, store, pattern, stage)
+        files = selection.files
         # Undeclared columns are those of all the files together, so only declared ones spare them.
         one_will_do = self.abilities.remote and request.columns_only and request.options.columns
         wanted = files[:1] if one_will_do else files
+        guard = Guard(store, wanted)
         local = [
             LocalFile(path=path, label=store.label(file.key), key=file.key)
             for file, path in zip(wanted, store.fetch(wanted, stage), strict=True)
         ]
         ours = request.options.path is None and request.written is not None
         job = Job(
-            options=_as_written(request) if ours else request.options,
+            options=_as_written(request) if ours else request.options.for_files(files),
             stage=stage,
             columns_only=request.columns_only,
             in_place=request.in_place,
             used_columns=request.used_columns,
             ours=ours,
         )
-        read_files(local, job)
+        with guard.reading():
+            read_files(local, job)
         if request.in_place:
-            stage.confirm_unchanged = lambda: _confirm_unchanged(store, files)
+            stage.confirm_unchanged = guard.confirm_unchanged
         return _fingerprint(files)
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
-        return write_files(self.store(request.options), request, stage)
+        return write_files(self.store(request.options), request, stage, self._replaced)
 
     def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
         return settle_files(self.store(request.options), receipt)
@@ -120,13 +127,31 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
     return request.options.model_copy(update=known)
 
 
-def _confirm_unchanged(store: Store, files: list[StoredFile]) -> None:
-    for file in files:
-        if file not in store.find(file.key):
-            message = "this file changed while the run was reading it"
-            raise ConnectorError(
-                Code.FILES_DISAGREE, message, "run again", file=store.label(file.key)
-            )
+def _explain_selection(selection: Selection, store: Store, pattern: str, stage: Stage) -> None:
+    """Refuse a read that has no files, and say what was passed over."""
+    if "_delta_log" in selection.subfolders:
+        raise ConnectorError(
+            Code.BAD_OPTION,
+            f"{store.label(pattern)} is a Delta table, whose files may hold deleted rows",
+            "read it through a connection with `connector: deltalake`",
+        )
+    if not selection.files:
+        raise ConnectorError(
+            Code.NOT_FOUND,
+            f"no file matches {store.label(pattern)}",
+            "check `path`: a file, a folder or a glob, relative to the connection's `root`",
+        )
+    if selection.leftovers:
+        skipped = store.label(selection.leftovers[0].key)
+        if len(selection.leftovers) > 1:
+            skipped += f" and {len(selection.leftovers) - 1:,} more"
+        stage.notify(f"skipped what a Spark or Hive job left behind: {skipped}")
+    if selection.subfolders:
+        stage.warn(
+            Code.AMBIGUOUS,
+            f"the folder '{selection.subfolders[0]}' within {store.label(pattern)} is not read",
+            "end `path` with /** to read every folder, or with /* to read none",
+        )
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

@@ -33,7 +33,16 @@ class WrittenFiles(Identity):
         assert isinstance(read, ReadFiles)
         if not (self.folder.startswith(read.fixed) or read.fixed.startswith(self.folder)):
             return False
-        return _can_meet(read.parts, self.parts)
+        return _can_meet(read.parts, self.parts) or self._is_in_folder_of(read)
+
+    def _is_in_folder_of(self, read: ReadFiles) -> bool:
+        """A path with no wildcard may be a folder, which is read with its Hive folders."""
+        depth = len(read.parts)
+        if read.name != read.fixed or len(self.parts) <= depth:
+            return False
+        between = self.parts[depth:-1]
+        is_below = _can_meet(read.parts, self.parts[:depth])
+        return is_below and all("=" in sample for _, sample in between)
 
 
 def read_identity(pattern: str, locate: Locate) -> ReadFiles:

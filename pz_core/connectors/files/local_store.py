@@ -3,7 +3,7 @@
 import glob
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -11,47 +11,61 @@ from pathlib import Path
 import duckdb
 
 from pz_core import disk
-from pz_core.connectors.files.store import StoredFile
+from pz_core.connectors.files.store import StoredFile, why_unwritable
 from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
-from pz_core.sql import explain_error
 
 
 class LocalStore:
     def __init__(self, project_dir: Path, root: str) -> None:
         self._project_dir = project_dir
         self._root = project_dir / Path(root).expanduser()
+        self._swept: set[str] = set()
 
     def find(self, pattern: str) -> Iterator[StoredFile]:
         root = str(self._root)
         # Path.is_file raises when a glob is longer than a file name may be.
         exact = os.path.isfile(self._root / pattern)  # noqa: PTH113
-        # Unlike Path.glob, this passes over hidden names, and so over our own drafts.
-        keys = [pattern] if exact else glob.iglob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
-        for key in keys:
-            with suppress(FileNotFoundError):
+        for key in [pattern.replace(os.sep, "/")] if exact else self.keys(pattern):
+            with suppress(FileNotFoundError, NotADirectoryError):
                 found = os.stat(os.path.join(root, key))  # noqa: PTH116, PTH118 - thrice as fast
                 if stat.S_ISREG(found.st_mode):
-                    yield StoredFile(
-                        key.replace(os.sep, "/"), found.st_size, str(found.st_mtime_ns)
-                    )
+                    yield StoredFile(key, found.st_size, str(found.st_mtime_ns))
+
+    def keys(self, pattern: str) -> Iterator[str]:
+        # Unlike Path.glob, this passes over hidden names, and so over our own drafts.
+        for name in glob.iglob(pattern, root_dir=str(self._root), recursive=True):  # noqa: PTH207
+            yield name.replace(os.sep, "/")
 
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         return [self._root / file.key for file in files]
 
+    def stamp(self, file: StoredFile) -> Hashable | None:
+        try:
+            found = (self._root / file.key).stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if (found.st_size, str(found.st_mtime_ns)) != (file.size, file.version):
+            return None
+        # `cp -p` and `rsync -t` restore the modification time, but cannot restore these.
+        return found.st_ino, found.st_ctime_ns
+
     @contextmanager
     def drafting(self, folder: str, token: str, stage: Stage) -> Iterator[Path]:
         try:
+            if folder not in self._swept:  # Once a run, since it lists the whole folder.
+                self._swept.add(folder)
+                disk.remove_abandoned_drafts(self._root / folder)
             # Beside the targets, since a rename is atomic only within one file system.
             with disk.draft_folder(self._root / folder, token) as drafts:
                 yield drafts
         except OSError as error:
             raise self._unwritable(folder, error.strerror or str(error)) from None
         except duckdb.IOException as error:
-            message = explain_error(error).message
-            if token not in message:  # It is about a file that a view reads.
+            reason = why_unwritable(error, token)
+            if reason is None:  # It is about a file that a view reads.
                 raise
-            raise self._unwritable(folder, message.rpartition(": ")[2]) from None
+            raise self._unwritable(folder, reason) from None
 
     def publish(self, draft: Path, key: str, stage: Stage) -> None:
         target = self._root / key

@@ -1,11 +1,13 @@
 """The read options of files."""
 
 import codecs
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from pz_core.connectors.extras import missing_extra
 from pz_core.connectors.files.options import (
     FORMATS,
     Delimiter,
@@ -14,10 +16,16 @@ from pz_core.connectors.files.options import (
     RootedPath,
     TimeFormat,
 )
+from pz_core.connectors.files.store import StoredFile
 from pz_core.connectors.options import ReadOptions
 from pz_core.project.model import Count, OptionError, Text, Texts
 
 _EXTENSIONS = {name: name for name in FORMATS} | {"jsonl": "json", "ndjson": "json", "tab": "tsv"}
+
+
+def _format_of(path: str) -> str | None:
+    name = path.lower().removesuffix(".gz").removesuffix(".zst")
+    return _EXTENSIONS.get(PurePath(name).suffix[1:])
 
 
 def _encoding(name: str) -> str:
@@ -34,7 +42,7 @@ class FileReadOptions(ReadOptions, FormatOptions):
 
     default_format: ClassVar[str] = "csv"
 
-    path: RootedPath | None = Field(None, description="A file or a glob.")
+    path: RootedPath | None = Field(None, description="A file, a folder or a glob.")
     format: Format | None = None
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
     delimiter: Delimiter | None = None
@@ -50,8 +58,20 @@ class FileReadOptions(ReadOptions, FormatOptions):
 
     @property
     def file_format(self) -> str:
-        name = (self.path or "").lower().removesuffix(".gz").removesuffix(".zst")
-        return self.format or _EXTENSIONS.get(PurePath(name).suffix[1:], self.default_format)
+        return self.format or _format_of(self.path or "") or self.default_format
+
+    def for_files(self, files: Sequence[StoredFile]) -> Self:
+        """Where `path` is a folder or a glob that shows no format, the files' names may agree."""
+        if self.format or _format_of(self.path or ""):
+            return self
+        formats = {_format_of(file.key) for file in files}
+        shared = formats.pop() if len(formats) == 1 else None
+        if shared is None or missing_extra(shared):
+            return self
+        foreign = FORMATS[self.default_format] - FORMATS[shared]
+        if self.model_fields_set & foreign:
+            return self
+        return self.model_copy(update={"format": shared})
 
     @model_validator(mode="after")
     def _separators_differ(self) -> Self:

@@ -1,14 +1,20 @@
 """Where files are kept: the little that differs between a disk and a bucket."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+import duckdb
+
 from pz_core.connectors.stage import Stage
+from pz_core.errors import Code, ConnectorError
+from pz_core.sql import explain_error
 
 
 class StoredFile(NamedTuple):
+    """Sensors store a digest of its `repr`, so a new or renamed field would fire them all."""
+
     key: str
     """Its path below the store's root, with forward slashes."""
     size: int
@@ -20,8 +26,17 @@ class Store(Protocol):
     def find(self, pattern: str) -> Iterator[StoredFile]:
         """The file of exactly that name, or else those that the glob matches."""
 
+    def keys(self, pattern: str) -> Iterator[str]:
+        """The names that a glob matches. Quicker than `find`, but some may be folders."""
+
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         """For each file, a local path that holds its bytes."""
+
+    def stamp(self, file: StoredFile) -> Hashable | None:
+        """A value that differs once the bytes that `fetch` gives may have changed.
+
+        None if the file is gone, or is no longer the one that was found.
+        """
 
     def drafting(self, folder: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
         """An empty local folder for drafts of files below `folder`, gone after the block."""
@@ -37,3 +52,23 @@ class Store(Protocol):
 
     def address(self, key: str) -> str:
         """How another program finds a file."""
+
+
+def changed_while_read(label: str, *, transient: bool = False) -> ConnectorError:
+    return ConnectorError(
+        Code.FILES_DISAGREE,
+        f"{label} changed while the run was reading it",
+        "run again once its writer has finished",
+        transient=transient,
+        file=label,
+    )
+
+
+def why_unwritable(error: duckdb.IOException, drafts: str) -> str | None:
+    """The system's reason, or None if the error is about no file in the folder named `drafts`."""
+    message = explain_error(error).message
+    if drafts not in message:
+        return None
+    # A write that failed in the background has its own error, as JSON, within the message.
+    cause = explain_error(duckdb.Error(message)).message
+    return cause.rpartition(": ")[2]

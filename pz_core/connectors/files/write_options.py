@@ -3,10 +3,11 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
 from pz_core.connectors.files.options import Delimiter, Format, FormatOptions, RootedPath
 from pz_core.connectors.options import WriteOptions
+from pz_core.errors import Code
 from pz_core.project.model import OptionError, Text, Texts
 
 
@@ -41,6 +42,17 @@ class FileWriteOptions(WriteOptions, FormatOptions):
     layout: Literal["ndjson", "array"] = "ndjson"
     compression: Literal["snappy", "zstd", "gzip", "brotli", "lz4", "uncompressed"] = "snappy"
     sheet: Annotated[Text, AfterValidator(_sheet_name)] = "Sheet1"
+
+    @field_validator("path")
+    @classmethod
+    def _refuse_calendar_tokens(cls, path: str | None) -> str | None:
+        if token := re.search(r"\{(yyyy|yy|MM|dd|HH|mm)\}", path or ""):
+            raise OptionError(
+                f"date folders such as {token[0]} are not supported",
+                "select the year, month or day as columns, and name them in `partition_by`",
+                code=Code.NOT_SUPPORTED,
+            )
+        return path
 
     @property
     def file_format(self) -> str:

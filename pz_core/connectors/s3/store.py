@@ -3,12 +3,14 @@
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pz_core.connectors.files.store import StoredFile
+import duckdb
+
+from pz_core.connectors.files.store import StoredFile, why_unwritable
 from pz_core.connectors.s3.client import Client, answer_of
 from pz_core.connectors.s3.listing import find_objects
 from pz_core.connectors.s3.transfers import download, several_at_once, upload
@@ -33,6 +35,9 @@ class S3Store:
                 key = "/" * pattern.startswith("/") + file.key.removeprefix(prefix)
                 yield file._replace(key=key)
 
+    def keys(self, pattern: str) -> Iterator[str]:
+        return (file.key for file in self.find(pattern))
+
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         def fetch_one(file: StoredFile) -> Path:
             # A key may be no legal file name, but its ending says how it is compressed.
@@ -45,6 +50,10 @@ class S3Store:
         with _using_scratch():
             return several_at_once(fetch_one, files)
 
+    def stamp(self, file: StoredFile) -> Hashable:
+        """`fetch` gives a private copy of the version that was found, or fails."""
+        return file.version
+
     @contextmanager
     def drafting(self, folder: str, token: str, stage: Stage) -> Iterator[Path]:
         with _using_scratch():
@@ -52,6 +61,11 @@ class S3Store:
             drafts.mkdir()
             try:
                 yield drafts
+            except duckdb.IOException as error:
+                reason = why_unwritable(error, drafts.name)
+                if reason is None:  # It is about a file that a view reads.
+                    raise
+                raise _no_room(reason) from None
             finally:
                 shutil.rmtree(drafts, ignore_errors=True)
 
@@ -101,5 +115,9 @@ def _using_scratch() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"cannot keep a file in the work folder: {error.strerror or error}"
-        raise ConnectorError(Code.STORAGE, message, "check that its disk has room") from None
+        raise _no_room(error.strerror or str(error)) from None
+
+
+def _no_room(reason: str) -> ConnectorError:
+    message = f"cannot keep a file in the work folder: {reason}"
+    return ConnectorError(Code.STORAGE, message, "check that its disk has room")

@@ -8,10 +8,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pz_core.connectors.files.store import StoredFile
+from pz_core.connectors.files.store import StoredFile, changed_while_read
 from pz_core.connectors.s3.client import answer_of
 from pz_core.connectors.stage import Stage
-from pz_core.errors import Code, ConnectorError
 
 PART_BYTES = 8 * 2**20
 _MOST_PARTS = 10_000
@@ -36,12 +35,8 @@ def several_at_once(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
 def download(api: Any, bucket: str, file: StoredFile, target: Path, stage: Stage) -> None:
     """Only the version that was listed, so that the fingerprint is that of the rows."""
     stage.raise_if_cancelled()
-    changed = ConnectorError(
-        Code.UNREACHABLE,
-        f"s3://{bucket}/{file.key} changed while it was read",
-        "run again once its writer has finished",
-        transient=True,
-    )
+    # An object is replaced in one step, so the next attempt finds a whole one.
+    changed = changed_while_read(f"s3://{bucket}/{file.key}", transient=True)
     try:
         body = api.get_object(Bucket=bucket, Key=file.key, IfMatch=file.version)["Body"]
     except api.exceptions.ClientError as error:

@@ -5,19 +5,24 @@ import json
 
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.drafts import Draft, draft_files
-from pz_core.connectors.files.writing.naming import (
-    dataset_folder,
-    own_keys,
-)
+from pz_core.connectors.files.writing.drafts import draft_files
+from pz_core.connectors.files.writing.naming import dataset_folder
+from pz_core.connectors.files.writing.replaced import ReplacedFiles
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
 
 
-def write_files(store: Store, request: Write[FileWriteOptions], stage: Stage) -> str:
+def write_files(
+    store: Store, request: Write[FileWriteOptions], stage: Stage, replaced: ReplacedFiles
+) -> str:
     """Deliver `stage.relation`. Return the file's address, or the folder's if there is not one."""
     with draft_files(store, request, stage) as drafts:
-        _commit(store, request, drafts, stage)
+        stage.before_commit(json.dumps([draft.key for draft in drafts]))
+        for draft in drafts:
+            store.publish(draft.path, draft.key, stage)
+        if request.options.strategy == "replace":
+            for key in replaced.find(store, request, {draft.key for draft in drafts}):
+                store.remove(key)
     if drafts and not request.options.partition_by and not request.window_name:
         return store.address(drafts[0].key)
     return store.address(dataset_folder(request.entity, request.options))
@@ -31,21 +36,3 @@ def settle_files(store: Store, receipt: str) -> bool:
     for key in keys:
         store.remove(key)
     return False
-
-
-def _commit(
-    store: Store, request: Write[FileWriteOptions], drafts: list[Draft], stage: Stage
-) -> None:
-    stage.before_commit(json.dumps([draft.key for draft in drafts]))
-    for draft in drafts:
-        store.publish(draft.path, draft.key, stage)
-    if request.options.strategy == "replace":
-        for key in _stale_keys(store, request, {draft.key for draft in drafts}):
-            store.remove(key)
-
-
-def _stale_keys(store: Store, request: Write[FileWriteOptions], published: set[str]) -> list[str]:
-    found = set(own_keys(store, request))
-    # A disk that ignores case lists a new file under its folder's old spelling.
-    respelled = {key.lower() for key in published - found}
-    return sorted(key for key in found - published if key.lower() not in respelled)

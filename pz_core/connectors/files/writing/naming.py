@@ -3,10 +3,9 @@
 import glob
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from urllib.parse import quote
 
-from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.protocol import Write
 
@@ -36,24 +35,21 @@ def sample_key(entity: str, options: FileWriteOptions) -> str:
 
 def written_pattern(entity: str, options: FileWriteOptions) -> str:
     """A glob that matches the files that a sink has written, and no others."""
-    stem = glob.escape(entity) + "-[0-9][0-9][0-9][0-9]-[01][0-9]-*" * bool(options.window_column)
-    stem += ("-" + "[0-9a-f]" * 32) * (options.strategy == "append")
+    stem = glob.escape(entity)
+    if options.window_column:
+        stem += "-[0-9][0-9][0-9][0-9]-[01][0-9]-*"
+    if options.strategy == "append":
+        stem += "-" + "[0-9a-f]" * 32
     folder = glob.escape(dataset_folder(entity, options))
     return _key(folder, ["*"] * len(options.partition_by), stem, options)
 
 
-def own_keys(store: Store, request: Write[FileWriteOptions]) -> Iterator[str]:
-    """The files of the entity or its window, whichever strategy and `partition_by` wrote them."""
-    options, stem = request.options, "-".join(filter(None, [request.entity, request.window_name]))
-    folder = dataset_folder(request.entity, options)
-    ours = re.compile(rf"([^/=]+=[^/]*/)*{re.escape(stem)}(-[0-9a-f]{{32}})?\.{options.format}")
-    name = f"{glob.escape(stem)}*.{options.format}"
-    prefix = "" if folder == "." else posixpath.join(folder, "")
-    for pattern in (name, f"*=*/**/{name}"):
-        for file in store.find(glob.escape(prefix) + pattern):
-            key = posixpath.normpath(file.key)
-            if ours.fullmatch(key.removeprefix(prefix)):
-                yield key
+def partitions_pattern(request: Write[FileWriteOptions]) -> str:
+    """A glob for the file that a `replace` of this window writes, in every partition."""
+    entity, options = request.entity, request.options
+    folder = glob.escape(dataset_folder(entity, options))
+    stem = glob.escape(f"{entity}-{request.window_name}")
+    return _key(folder, ["*"] * len(options.partition_by), stem, options)
 
 
 def _key(folder: str, segments: Iterable[str], stem: str, options: FileWriteOptions) -> str:

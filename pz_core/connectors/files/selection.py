@@ -1,0 +1,88 @@
+"""Decides which files a read's `path` stands for."""
+
+import glob
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from pz_core.connectors.files.store import Store, StoredFile
+
+# What Spark, Hive and Hadoop leave beside their output. They skip every name that begins with an
+# underscore, but people also give such names to data, as in _date=2024-01-01.
+_WORK_FOLDERS = ("_temporary", "_spark_metadata", "_tmp.*", "_task_tmp.*", "__magic*")
+_MARKER_FILES = (
+    "_SUCCESS",
+    "_started_[0-9]*",
+    "_committed_*[0-9]",
+    "_metadata",
+    "_common_metadata",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    files: list[StoredFile]
+    """The files to read, sorted."""
+    leftovers: list[StoredFile]
+    """Files that matched, and are a job's unfinished work, its markers or its empty parts."""
+    subfolders: list[str]
+    """The folders within a folder that are no partitions of it, and so are not read."""
+
+
+def select_files(store: Store, pattern: str) -> Selection:
+    """The file of that name, those that the glob matches, or those of the folder."""
+    found = sorted(store.find(pattern))
+    subfolders: list[str] = []
+    if not found and not glob.has_magic(pattern):
+        found, subfolders = _folder_contents(store, pattern)
+    named = [part for part in pattern.split("/") if part.startswith("_")]
+    leftovers = {file for file in found if _is_leftover(file.key, named)}
+    empty_parts = _empty_parts(found)
+    if len(leftovers | empty_parts) < len(found):
+        leftovers |= empty_parts
+    return Selection(
+        files=[file for file in found if file not in leftovers],
+        leftovers=sorted(leftovers),
+        subfolders=subfolders,
+    )
+
+
+def _folder_contents(store: Store, folder: str) -> tuple[list[StoredFile], list[str]]:
+    """The files in the folder and its Hive folders, and the names of its other folders."""
+    prefix = posixpath.join(posixpath.normpath(folder), "").removeprefix("./")
+    files, others = [], set()
+    for file in sorted(store.find(f"{prefix}**")):
+        below = file.key.removeprefix(prefix).split("/")[:-1]
+        plain = [name for name in below if "=" not in name]
+        if plain and not _matches_any(plain[0], _WORK_FOLDERS):
+            others.add(plain[0])
+        else:
+            files.append(file)
+    return files, sorted(others)
+
+
+def _is_leftover(key: str, named: Sequence[str]) -> bool:
+    """A name is no leftover if it matches one of `named`, the parts of `path` that ask for it."""
+    if not key.startswith("_") and "/_" not in key:
+        return False
+    *folders, name = key.split("/")
+    suspects = [folder for folder in folders if _matches_any(folder, _WORK_FOLDERS)]
+    if _matches_any(name, _MARKER_FILES):
+        suspects.append(name)
+    return any(not _matches_any(suspect, named) for suspect in suspects)
+
+
+def _empty_parts(files: Sequence[StoredFile]) -> set[StoredFile]:
+    """Spark writes a part with no rows as no bytes. Only _SUCCESS tells it from a failed copy."""
+    empty = {file: posixpath.split(file.key) for file in files if file.size == 0}
+    keys = {file.key for file in files}
+    return {
+        file
+        for file, (folder, name) in empty.items()
+        if name.startswith("part-") and posixpath.join(folder, "_SUCCESS") in keys
+    }
+
+
+def _matches_any(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

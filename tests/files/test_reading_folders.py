@@ -1,0 +1,68 @@
+"""Which files a folder or a glob stands for."""
+
+import pytest
+
+from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.localfiles import LocalFiles, LocalOptions
+from pz_core.connectors.protocol import Read
+from support.reading import parquet
+
+SPARK = {
+    "sales/_SUCCESS": "",
+    "sales/._SUCCESS.crc": "crc",
+    "sales/_committed_8812": "{}",
+    "sales/part-00000-c000.snappy.parquet": parquet(n=[1]),
+    "sales/.part-00000-c000.snappy.parquet.crc": "crc",
+    "sales/part-00001-c000.snappy.parquet": parquet(n=[2]),
+    "sales/_temporary/0/part-1.parquet": parquet(n=[2]),
+}
+
+
+@pytest.mark.parametrize("path", ["sales", "./sales/", "sales/*", "sales/**", "**/*.parquet"])
+def test_a_spark_folder_gives_its_finished_parts(read, path):
+    found = read(SPARK, path)
+    assert (found.rows, found.warnings) == ([("1",), ("2",)], ())
+    assert "left behind: data/sales/_" in found.notices
+
+
+def test_a_leftover_is_read_when_the_path_asks_for_it(read):
+    assert read(SPARK, "sales/_temporary/**/*.parquet").rows == [("2",)]
+
+
+def test_other_names_with_an_underscore_are_data(read):
+    files = {"s/_day=1/_a.csv": "n\n1\n", "s/_metadata/b.csv": "n\n2\n"}
+    assert read(files, "s/**/*.csv").column("n") == ["1", "2"]
+
+
+def test_a_folder_is_read_with_its_hive_folders_and_no_others(read):
+    found = read({"s/k=1/a.jsonl": '{"n":1}', "s/old/a.jsonl": '{"n":1}'}, "s")
+    assert (found.types, found.rows) == ({"n": "BIGINT", "k": "BIGINT"}, [("1", "1")])
+    assert "'old'" in found.warnings[0].message
+
+
+def test_an_empty_part_is_skipped_only_in_a_finished_job(read):
+    assert read.error({"s/part-0.csv": "", "s/part-1.csv": "n\n1\n"}, "s").code == "PZ0363"
+    assert read({"s/_SUCCESS": ""}, "s").rows == [("1",)]
+
+
+def test_a_delta_table_is_not_read_as_its_files(read):
+    files = {"d/part-0.parquet": parquet(n=[1]), "d/_delta_log/0.json": "{}"}
+    assert "deltalake" in read.error(files, "d").hint
+
+
+@pytest.mark.parametrize(
+    ("written", "is_read"),
+    [
+        ({"path": "s"}, True),
+        ({"path": "s", "partition_by": "k"}, True),
+        ({"path": "s/k=1"}, True),
+        ({"path": "s/old"}, False),
+        ({"path": "s2"}, False),
+        ({"path": "."}, False),
+    ],
+)
+def test_a_read_of_a_folder_is_known_to_see_a_write_into_it(tmp_path, written, is_read):
+    files = LocalFiles(LocalOptions(), tmp_path)
+    request = Read(entity="all", options=FileReadOptions(path="s"))
+    assert files.overlaps(request, files, "t", FileWriteOptions(**written)) is is_read
