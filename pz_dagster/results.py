@@ -66,6 +66,8 @@ class StepReport:
         node = self.graph.get(CheckNode, event.name)
         problem = event.error or next(iter(event.warnings), None)
         metadata: dict[str, Any] = {} if event.rows is None else {"violations": event.rows}
+        if event.notices:
+            metadata["notes"] = "; ".join(event.notices)
         if event.sample:
             metadata["samples"] = dg.MetadataValue.md(markdown.table(event.sample))
         is_warning = node.severity == "warn" and event.error is None

@@ -1,7 +1,7 @@
 """Makes a node of each check: a query whose rows are the violations."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -52,6 +52,7 @@ def check_nodes(
             blocking=blocking and check.severity == "error",
             severity=check.severity,
             show_samples=samples,
+            declared=check,
         )
 
 
@@ -89,9 +90,7 @@ def _rule(check: checks.Check, pipeline: str, queries: Queries) -> _Rule:
             name = f"freshness_{column}"
             age = str(max_age).removesuffix(", 0:00:00")
             description = f"The newest {column} is no older than {age}."
-            newest = f"max(t.{identifier(column)}::TIMESTAMPTZ)"
-            sql = f"SELECT {newest} AS {identifier(column)} FROM {table} AS t HAVING coalesce("
-            sql += f"epoch(now()) - epoch({newest}) > {max_age.total_seconds()}, true)"
+            sql = freshness_violations(check, pipeline)
         case checks.AcceptedValues(column=column, values=values):
             name = f"accepted_values_{column}"
             texts = [v if isinstance(v, str) else literal(v) for v in values if v is not None]
@@ -102,6 +101,17 @@ def _rule(check: checks.Check, pipeline: str, queries: Queries) -> _Rule:
         case _:
             raise TypeError(check)
     return _Rule(name, description, Query.generated(check.at(), sql))
+
+
+def freshness_violations(check: checks.Freshness, pipeline: str, also: Sequence[str] = ()) -> str:
+    """`also` is SQL for times that count beside those of the rows."""
+    column = identifier(check.column)
+    times = [f"max(t.{column}::TIMESTAMPTZ)", *(f"{each}::TIMESTAMPTZ" for each in also)]
+    newest = f"greatest({', '.join(times)})"
+    is_old = f"epoch(now()) - epoch({newest}) > {check.max_age.total_seconds()}"
+    return (
+        f"SELECT {newest} AS {column} FROM {staged(pipeline)} AS t HAVING coalesce({is_old}, true)"
+    )
 
 
 def _equals(value: str, text: str) -> str:

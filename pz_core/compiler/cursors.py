@@ -49,8 +49,6 @@ class CursorFilter:
     location: Location
     covers_read: bool = True
     """The query sees no row of the source that its filters leave out."""
-    limited: bool = False
-    """Its SELECT has a LIMIT."""
 
     def condition(self, column: str) -> str:
         return f"({' AND '.join(each.condition(column) for each in self.comparisons)})"

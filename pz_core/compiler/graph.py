@@ -10,6 +10,7 @@ from pz_core.compiler.query import Query
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import Read
 from pz_core.errors import Location, Problem
+from pz_core.project.checks import Check
 from pz_core.project.loader import Project
 from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
@@ -103,6 +104,9 @@ class CheckNode(Node):
     blocking: bool
     severity: Literal["error", "warn"]
     show_samples: bool
+    declared: Check = field(repr=False)
+    caveat: str | None = None
+    """How its meaning differs on an incremental pipeline."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pz_core.compiler.cursors import CursorFilter, sync_filter
-from pz_core.compiler.graph import Node, PipelineNode, SinkNode, SourceNode
+from pz_core.compiler.graph import Node, SinkNode, SourceNode
+from pz_core.compiler.incremental.analysis import Analysis
+from pz_core.compiler.incremental.checks import with_partial_checks
 from pz_core.compiler.parser import Parser
-from pz_core.compiler.trees import walk
 from pz_core.errors import Code, Problem
 
 
@@ -23,21 +24,15 @@ def with_increments(
     for name, node in nodes.items():
         inherited = (each for parent in node.upstream for each in passed.get(parent, ()))
         passed[name] = tuple(dict.fromkeys([*inherited, *getattr(node, "filters", ())]))
-        for each in node.filters if isinstance(node, PipelineNode) else ():
-            if each.limited:
-                message = "the position moves past the rows that this LIMIT leaves out"
-                hint = "to load in portions, give the watermark a ceiling, or use sync's max_window"
-                warnings.append(each.location.problem(Code.INCREMENTAL_GAP, message, hint))
         if isinstance(node, SourceNode):
             result[name] = source = _source(node, readers.get(name, []), problems)
             passed[name] = source.filters if _syncs(node) else ()
         elif isinstance(node, SinkNode) and passed[name]:
             result[name] = replace(node, filters=passed[name])
             problems.extend(_sink_problems(node))
-        elif isinstance(node, PipelineNode) and len({each.source for each in passed[name]}) > 1:
-            parts = {p for p in node.upstream if passed.get(p)} | {f.source for f in node.filters}
-            warnings.extend(_join_warnings(node, set(map(str.lower, parts)), parser))
-    return result
+    analysis = Analysis(result, parser)
+    warnings.extend(analysis.warnings())
+    return with_partial_checks(result, analysis.new_rows, warnings)
 
 
 def _syncs(source: SourceNode) -> bool:
@@ -74,38 +69,13 @@ def _sink_problems(sink: SinkNode) -> Iterator[Problem]:
         yield sink.location.problem(
             Code.INCREMENTAL_REPLACE,
             f"each run would replace {sink.name} with only its new rows",
-            "write strategy: 'merge' with keys, or 'append' with duplicates: 'accept'",
+            "for totals, joins or anything else that needs all the rows, take out watermark() or "
+            "`sync`, and keep 'replace'.\nOnly if each row stands for itself, write strategy: "
+            "'merge' with keys, or 'append' with duplicates: 'accept'",
         )
     if sink.options.strategy == "append" and not sink.options.duplicates:
         yield sink.location.problem(
             Code.INCREMENTAL_APPEND,
             f"a row that changes, or is read again, would be in {sink.name} twice",
             "add duplicates: 'accept', or write strategy: 'merge' with keys",
-        )
-
-
-def _join_warnings(node: PipelineNode, partial: set[str], parser: Parser) -> Iterator[Problem]:
-    """`partial` names the parents that hold only new rows."""
-    tree = parser.tree(node.query.sql) or {}
-    maps = (each.get("cte_map", {}).get("map", ()) for each in walk(tree))
-    ctes = {entry["key"].lower(): entry["value"] for entries in maps for entry in entries}
-
-    def reads(part: dict[str, object]) -> set[str]:
-        found, pending = set[str](), [part]
-        while pending:
-            names = {
-                n["table_name"].lower()
-                for n in walk(pending.pop())
-                if n.get("type") == "BASE_TABLE"
-            }
-            pending += [ctes[name] for name in names - found if name in ctes]
-            found |= names
-        return found & partial
-
-    joins = (each for each in walk(tree) if each.get("type") == "JOIN")
-    if any(reads(join["left"]) and reads(join["right"]) for join in joins):
-        yield node.location.problem(
-            Code.INCREMENTAL_GAP,
-            f"{node.name} joins two incremental reads, so rows of different runs never meet",
-            "read one side in full, or merge each into a table and join those",
         )

@@ -10,11 +10,22 @@ from pz_core.compiler.query import MappedText
 from pz_core.compiler.trees import Tree
 from pz_core.errors import Code, ProjectError
 
+_AGGREGATE_MACROS = {"geomean", "geometric_mean", "wavg", "weighted_avg"}
+_AGGREGATE_MACROS |= {"json_group_array", "json_group_object", "json_group_structure"}
+
 
 @cache
 def _shared_database() -> sql.Database:
     """Opening a database costs more than compiling a small project."""
     return sql.connect(threads=1)
+
+
+@cache
+def aggregate_functions() -> frozenset[str]:
+    listed = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
+    with _shared_database().cursor() as db:
+        names = {name for (name,) in db.execute(listed).fetchall()}
+    return frozenset(names | _AGGREGATE_MACROS)
 
 
 class Parser:

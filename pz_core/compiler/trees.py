@@ -38,6 +38,14 @@ def conjuncts(condition: Tree | None) -> list[Tree]:
     return [part for child in condition["children"] for part in conjuncts(child)]
 
 
+def arguments(call: Tree) -> list[Tree]:
+    return [argument["expression"] for argument in call.get("arguments", ())]
+
+
+def constant_text(expression: Tree) -> str | None:
+    return expression["literal"].get("text") if expression.get("class") == "CONSTANT" else None
+
+
 def is_column_free(expression: Tree) -> bool:
     return not any(
         node.get("class") in ("SUBQUERY", "STAR")

@@ -48,6 +48,9 @@ class _Binder:
         tree = self.parser.tree(sql)
         if tree is None:
             self._refuse(min(self.calls), "cannot stand beside a PIVOT without IN")
+        for node in list(walk(tree)):
+            if node.get("type") == "CONJUNCTION_OR":
+                self._drop_null_tests(node)
         nodes = list(walk(tree))
         for entry in (entry for node in nodes for entry in node.get("cte_map", {}).get("map", ())):
             self._ctes[entry["key"].lower()] = entry["value"]["query_node"]
@@ -63,6 +66,30 @@ class _Binder:
             replace(each, covers_read=covered[each.source.lower()] == reads[each.source.lower()])
             for each in filters
         )
+
+    def _drop_null_tests(self, either: Tree) -> None:
+        """`id > wm OR wm IS NULL` means `id > wm`, which passes every row while wm is NULL."""
+        passing = [name for term in either["children"] for name in self._passes_all_without(term)]
+        tests = {f"({variable(watermark_variable(name))} IS NULL)" for name in passing}
+        if not tests:
+            return
+        kept = [t for t in either["children"] if self.parser.expression_text(t) not in tests]
+        either["children"] = kept
+        if len(kept) == 1:
+            alias = either["alias"]
+            either.clear()
+            either.update(kept[0], alias=alias)
+
+    def _passes_all_without(self, term: Tree) -> list[str]:
+        """The source whose NULL watermark makes every comparison of the term pass."""
+        sources = self._sources_in(term)
+        if len(sources) != 1:
+            return []
+        for each in conjuncts(term):
+            sides = _sides(each)
+            if not sides or not self._sources_in(sides[2]) or _replaces_null(sides[2]):
+                return []
+        return sources
 
     def _filters(self, select: Tree) -> Iterator[CursorFilter]:
         required = conjuncts(select["where_clause"])
@@ -101,7 +128,6 @@ class _Binder:
                 comparisons=bound,
                 location=self.calls[source],
                 covers_read=covers,
-                limited=any("LIMIT" in each["type"] for each in select["modifiers"]),
             )
 
     def _is_ceiling_beside(self, node: Tree, other: Tree) -> bool:
@@ -141,6 +167,14 @@ class _Binder:
 
 def _operator(node: Tree) -> str | None:
     return _OPERATORS.get(node["type"]) if node.get("class") == "COMPARISON" else None
+
+
+def _replaces_null(bound: Tree) -> bool:
+    return any(
+        node.get("type") in ("OPERATOR_COALESCE", "CASE_EXPR")
+        or node.get("function_name") in ("ifnull", "greatest", "least")
+        for node in walk(bound)
+    )
 
 
 def _sides(node: Tree) -> tuple[Any, str, Any] | None:

@@ -78,6 +78,8 @@ class Connector(Generic[C, R, W]):
     connection_options: ClassVar[type[ConnectionOptions]] = ConnectionOptions
     read_options: ClassVar[type[ReadOptions]] = ReadOptions
     write_options: ClassVar[type[WriteOptions]] = WriteOptions
+    probes_cheaply: ClassVar[bool] = False
+    """It answers a `Read.any_row` for any bounds exactly, and without reading everything."""
 
     def __init__(self, options: C, project_dir: Path) -> None:
         """Must not connect: a run builds its connectors before any node starts."""

@@ -55,7 +55,7 @@ class Delivery:
 
     def settle(self) -> None:
         """Finish the records of an earlier delivery that was cut short. Needs the lock."""
-        if self.tracked and (intent := self.state.open_intent(self.slot)):
+        if intent := self.state.open_intent(self.slot):
             committed = self._retrying(lambda: self._ask(intent))
             outcome = "had committed" if committed else "had not committed"
             self.stage.notify(f"the interrupted write of run {intent.run_id} {outcome}")
@@ -94,6 +94,9 @@ class Delivery:
             )
             if self.tracked:
                 self.state.resolve(intent, committed=True)
+            elif moves:
+                positions = {(self.sink.name, source): each for source, each in moves.items()}
+                self.state.set_positions(positions, f"run {run_id}")
             return destination
 
         try:

@@ -24,6 +24,7 @@ from pz_core.engine.failures import (
     placed,
     same_fault,
 )
+from pz_core.engine.former_positions import position_after_full_write
 from pz_core.engine.increments import set_variables
 from pz_core.engine.loading import Loaded, SourceLoad
 from pz_core.engine.merging import one_row_a_key
@@ -35,6 +36,7 @@ from pz_core.engine.sinks import Sinks
 from pz_core.engine.staging import Staging
 from pz_core.engine.windows import window_bounds, window_variables, within
 from pz_core.errors import Code, Problem
+from pz_core.state.records import Moves
 
 CHECK_SAMPLE_ROWS = 5
 
@@ -153,9 +155,8 @@ class Executor:
         elif node.partitioning:
             loaded = load.in_windows(self.passes.windows[node.name])
         else:
-            loaded = load.in_full(
-                shown=bool(self.options.preview_rows) or self.options.accepts_shapes
-            )
+            is_shown = bool(self.options.preview_rows) or self.options.accepts_shapes
+            loaded = load.in_full(every_column=is_shown or self.sinks.has_former_reader(node))
             if stage.confirm_unchanged:
                 self._in_place[node.name] = stage.confirm_unchanged
         ranges = (loaded.range,) if loaded.range else ()
@@ -190,6 +191,8 @@ class Executor:
         return self._describe(node, stage, rows=rows)
 
     def _check(self, node: CheckNode, stage: Stage) -> NodeFinished:
+        if node.caveat:
+            stage.notify(f"this check {node.caveat}")
         [(count,)] = execute_within(stage.db, "SELECT count(*) FROM", node.violations)
         result = NodeFinished(name=node.name, kind=node.kind, status="success", rows=count)
         if count == 0:
@@ -225,7 +228,19 @@ class Executor:
         if self._in_place:
             stage.on_commit = lambda receipt: self._confirm_sources(node)
         window = self.passes.window(task)
-        return self.sinks.write(self._describe(node, stage), stage, window, advances, redacted)
+        result, renewed = self._describe(node, stage), self._renewed_positions(task, stage)
+        return self.sinks.write(result, stage, window, advances, renewed, redacted)
+
+    def _renewed_positions(self, task: Task, stage: Stage) -> Moves:
+        former = self.sinks.former_positions(task.node)
+        if not former:
+            return {}
+        sources = self.graph.all(SourceNode, self.graph.ancestors([task.node]))
+        relations = {each.full_name: self.passes.relation(task, each.name) for each in sources}
+        return {
+            source: position_after_full_write(stage.db, old, relations.get(source), stage.relation)
+            for source, old in former.items()
+        }
 
     def _confirm_sources(self, sink: SinkNode) -> None:
         for name in self.graph.ancestors([sink.name, *sink.gates]) & set(self._in_place):

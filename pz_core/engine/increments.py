@@ -43,7 +43,7 @@ class Increment:
     stage: Stage
     type: str = ""
     variables: dict[str, str] = field(default_factory=dict)
-    """Each bound, as a constant."""
+    """The watermark and each bound, as constants."""
 
     @property
     def column(self) -> str:
@@ -61,8 +61,9 @@ class Increment:
             return
         stored = self.position
         watermark = f"{sql.literal(stored.value)}::{stored.type}" if stored else f"NULL::{type_}"
-        set_variables(self.stage.db, {watermark_variable(self.source.name): watermark})
-        self.variables = {
+        own = {watermark_variable(self.source.name): watermark}
+        set_variables(self.stage.db, own)
+        self.variables = own | {
             comparison.name: self._evaluate(comparison, each)
             for each in self.source.filters
             for comparison in each.comparisons
@@ -167,6 +168,27 @@ class Increment:
                 message = f"{rows} {what} '{self.source.cursor}'"
                 hint = f"give them a value: such rows are loaded {fate}"
                 self.stage.warn(Code.BAD_CURSOR, message, hint)
+
+    def position_reached_by_a_row(self) -> Value | None:
+        """None also where a window of time can have moved it past the last row."""
+        has_window = any(
+            each.moves and not each.is_floor
+            for own in self.source.filters
+            for each in own.comparisons
+        )
+        if self.position is None or (has_window and self._is_time):
+            return None
+        return self._value(variable(watermark_variable(self.source.name)))[0]
+
+    def warn_of_shrunken_source(self) -> None:
+        assert self.position is not None
+        message = (
+            f"every '{self.source.cursor}' is below the position {self.position.value}, "
+            "so no row is loaded until one passes it"
+        )
+        setting = f"pz state set {self.source.full_name} VALUE"
+        hint = f"if the source was reset or restored, run `{setting}`, or use --full-refresh"
+        self.stage.warn(Code.BAD_CURSOR, message, hint)
 
     def advance(self, filters: Sequence[CursorFilter], exists: Callable[[Bounds], bool]) -> Advance:
         """For a sink behind `filters`. `exists` says if the source has a row within some bounds."""

@@ -42,8 +42,10 @@ class SourceLoad:
     inspect: Callable[[], None] = lambda: None
     """Called when the rows are staged, before any is filtered out."""
 
-    def in_full(self, *, shown: bool) -> Loaded:
-        request = quickest_request(self.graph, self.source, self.connector, shown=shown)
+    def in_full(self, *, every_column: bool) -> Loaded:
+        request = quickest_request(
+            self.graph, self.source, self.connector, every_column=every_column
+        )
         version = self._stage(request, self.stage)
         self.inspect()
         return Loaded(data_version=version)
@@ -77,6 +79,8 @@ class SourceLoad:
             increment.fix_bounds_of_empty_load()
             self._retype(cursor, increment.type)
         increment.warn_of_odd_cursors()
+        if self._is_below_position(increment, pushed):
+            increment.warn_of_shrunken_source()
         found: dict[tuple[CursorFilter, ...], Advance] = {}
         advances = {}
         for sink in sinks:
@@ -96,6 +100,20 @@ class SourceLoad:
             variables=increment.variables,
             advances=advances,
         )
+
+    def _is_below_position(self, increment: Increment, pushed: Bounds | None) -> bool:
+        """Whether the source has rows, and none has a cursor as great as the position."""
+        reached = increment.position_reached_by_a_row()
+        if reached is None:
+            return False
+        at_or_above = Bounds(column=self.source.cursor or "", lower=reached)
+        below = Bounds(column=at_or_above.column, upper=reached, includes_upper=False)
+        if self._has_row(at_or_above):
+            return False
+        if pushed and self.connector.probes_cheaply:
+            return not self._probe(at_or_above) and self._probe(below)
+        saw_the_top = pushed is None or pushed.upper is None
+        return saw_the_top and self._has_row(below)
 
     @property
     def _pushes(self) -> bool:

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pz_core.compiler.graph import CheckNode, Node, SinkNode, SourceNode
+from pz_core.compiler.names import staged
 from pz_core.engine.plan import Plan
 from pz_core.engine.staging import MAIN
 from pz_core.project.partitions import Window
@@ -79,6 +80,11 @@ class Passes:
     def loads(self, task: Task) -> list[Task]:
         """The tasks of the incremental sources that it depends on."""
         return self._parents(task, self._sources[task.node])
+
+    def relation(self, task: Task, ancestor: str) -> str:
+        """The full name of what the task sees of that node."""
+        [found] = self._parents(task, [ancestor])
+        return f"{self.catalogs[found]}.{staged(ancestor)}"
 
     def window_catalogs(self) -> Counter[str]:
         """How many tasks each has. No other task reads it, so it can go after its last."""

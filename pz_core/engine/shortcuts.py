@@ -26,9 +26,9 @@ def repeats_large_relation(node: PipelineNode, db: sql.Database) -> bool:
 
 
 def quickest_request(
-    graph: Graph, source: SourceNode, connector: AnyConnector, *, shown: bool
+    graph: Graph, source: SourceNode, connector: AnyConnector, *, every_column: bool
 ) -> Read[ReadOptions]:
-    """`shown` says that the source's own columns or rows are reported."""
+    """`every_column` says that more than the project's SQL looks at the source."""
     request = read_request(graph.nodes, source)
     if source.cursor or source.partitioning:
         return request
@@ -36,7 +36,7 @@ def quickest_request(
         # A view would see what the run itself writes.
         case "in_place" if not source.written_by and not source.also_written_by:
             return replace(request, in_place=True)
-        case "used_columns" if not shown and not source.options.columns:
+        case "used_columns" if not every_column and not source.options.columns:
             if graph.project.settings.on_source_drift == "ignore":
                 return replace(request, used_columns=used_columns(graph, source))
     return request
@@ -48,4 +48,4 @@ def planned_request(graph: Graph, source: SourceNode) -> Read[ReadOptions]:
         connector = Connections(graph, [source.connection])[source.connection]
     except ProjectError:
         return read_request(graph.nodes, source)
-    return quickest_request(graph, source, connector, shown=False)
+    return quickest_request(graph, source, connector, every_column=False)

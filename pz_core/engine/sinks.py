@@ -19,7 +19,7 @@ from pz_core.project.partitions import Window
 from pz_core.state.legacy import import_legacy, legacy_positions
 from pz_core.state.moving import require_moved
 from pz_core.state.opening import local_state_warning
-from pz_core.state.records import Moves
+from pz_core.state.records import Moves, Position
 from pz_core.state.store import Positions, State
 
 
@@ -34,9 +34,12 @@ class Sinks:
     _positions: Positions = field(default_factory=dict)
     _unsettled: dict[str, Exception] = field(default_factory=dict)
     _notices: dict[str, list[str]] = field(default_factory=dict)
+    _former: dict[str, dict[str, Position]] = field(default_factory=dict)
+    """By sink and source: the positions of sinks that have stopped being incremental."""
 
     def claim(self, planned: Sequence[str], stage: Stage) -> Positions:
         """Lock the incremental sinks, and return the positions that the run starts from."""
+        self._find_former_positions(planned)
         if not any(source.cursor for source in self.graph.all(SourceNode, planned)):
             return {}
         # In one order, so that no two runs wait for each other.
@@ -56,6 +59,29 @@ class Sinks:
         self._positions = (legacy_positions(self.graph, self.state) or {}) | self.state.positions()
         return {} if self.options.full_refresh else self._positions
 
+    def _find_former_positions(self, planned: Sequence[str]) -> None:
+        """A merge needs none of this, since rows that it is given again change nothing."""
+        full = {
+            sink.name
+            for sink in self.graph.all(SinkNode, planned)
+            if not sink.filters and not sink.partitioning and sink.options.strategy != "merge"
+        }
+        if not full:
+            return
+        for (sink, source), position in self.state.positions().items():
+            if sink in full:
+                self._former.setdefault(sink, {})[source] = position
+        for intent in self.state.open_intents():
+            moved = {source: position for source, position in intent.moves.items() if position}
+            if intent.sink in full and moved:
+                self._former.setdefault(intent.sink, {}).update(moved)
+
+    def former_positions(self, sink: str) -> dict[str, Position]:
+        return self._former.get(sink, {})
+
+    def has_former_reader(self, source: SourceNode) -> bool:
+        return any(source.full_name in sources for sources in self._former.values())
+
     def release(self, sink: SinkNode) -> None:
         if sink.filters:
             self.state.unlock(sink.name)
@@ -66,9 +92,13 @@ class Sinks:
         stage: Stage,
         window: Window | None,
         advances: Mapping[str, Advance],
+        renewed: Moves,
         redacted: frozenset[str],
     ) -> NodeFinished:
-        """`result` describes the rows: once they are committed, nothing may fail the node."""
+        """`result` describes the rows: once they are committed, nothing may fail the node.
+
+        `renewed` takes the place of the sink's former positions.
+        """
         sink = self.graph.get(SinkNode, result.name)
         stage.notices += self._notices.get(sink.name, ())
         if sink.filters and (warning := local_state_warning(self.graph.project)):
@@ -77,11 +107,13 @@ class Sinks:
             raise self._unsettled[sink.name]
         bounds = _require_within(window, sink, stage, redacted) if window else None
         moves, ranges = self._moves(sink, advances)
+        moves |= renewed
         delivery = self._delivery(sink, window, stage)
         if not sink.filters:
             delivery.lock(self.on_wait)
         try:
-            delivery.settle()
+            if delivery.tracked or renewed:
+                delivery.settle()
             retried = self.options.retry_of
             if retried and delivery.tracked and self.state.was_delivered(delivery.slot, retried):
                 stage.notify(f"not written again, since run {retried} committed it")

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from support.increments import EVENTS, MARK, NEW_EVENTS, appending, merging, synced
-from support.projects import ref, settings, sidecar
+from support.projects import into, ref, settings, sidecar
 
 T = "2026-01-01 "
 
@@ -259,3 +259,40 @@ def test_no_new_rows_keep_a_sqlite_number_a_number(feed):
     query = synced().replace("*", "n * 2 as n").replace("'raw', 'events'", "'lite', 'e'")
     feed.write(a=appending("t", query))
     assert [feed.run()["lake.t"].rows for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.parametrize("connection", ["lake", "duck"])
+@pytest.mark.parametrize("selected", ["*", "note", "id where id < 3"])
+def test_a_sink_that_goes_to_replace_and_back_has_each_row_once(feed, connection, selected):
+    columns, _, condition = selected.partition(" where ")
+    incremental = appending("t", f"select {columns} from ({NEW_EVENTS})", connection)
+    whole = f"select {columns} from {EVENTS} where {condition or 'true'}"
+    feed.write(a=incremental).add("1,a").run()
+    feed.write(a=into("t", whole, connection, strategy="replace")).add("2,b", "3,c").run()
+    feed.write(a=incremental).run()
+    feed.add("4,d").run()
+    found = feed.delivered(f"{connection}.t", "note" if columns == "note" else "id")
+    assert found == (list("abcd") if columns == "note" else [1, 2, 3, 4])
+
+
+def test_a_replace_from_elsewhere_leaves_no_position(feed):
+    feed.write(a=appending("t", NEW_EVENTS)).add(1).run()
+    feed.write(a=into("t", "select 0 as id, 'x' as note")).run()
+    feed.write(a=appending("t", NEW_EVENTS)).run()
+    assert feed.delivered("lake.t") == [0, 1]
+
+
+@pytest.mark.parametrize("connection", ["raw"])
+def test_a_source_that_has_fallen_below_the_position_is_warned_of(feed, connection):
+    def warnings_with(*ids):
+        feed.write({"data/events.csv": "id,note\n"}).add(*ids)
+        if connection != "raw":
+            inserts = (f"insert into events values ({each})" for each in ids)
+            creating = "create table if not exists events (id integer)"
+            feed.sql(connection, creating, "delete from events", *inserts)
+        return [each.message for each in feed.run()[f"src_{connection}__events"].warnings]
+
+    feed.write(a=appending("t", NEW_EVENTS.replace("'raw'", f"'{connection}'")))
+    assert warnings_with(4, 5) == warnings_with(4, 5) == warnings_with() == []
+    [message] = warnings_with(1, 2)
+    assert "every 'id' is below the position 5" in message

@@ -1,0 +1,123 @@
+"""Follows each incremental read through the graph, and warns of the faults that reach a sink."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from pz_core.compiler.graph import Node, PipelineNode, SinkNode, SourceNode, reachable
+from pz_core.compiler.incremental.faults import Faults
+from pz_core.compiler.incremental.filters import Filters, Floor
+from pz_core.compiler.incremental.queries import Follower
+from pz_core.compiler.incremental.rows import Fault, Rows
+from pz_core.compiler.incremental.scope import Columns
+from pz_core.compiler.incremental.terms import Column, Period, Stored, follows_from, stored_in
+from pz_core.compiler.parser import Parser
+from pz_core.compiler.trees import walk
+from pz_core.errors import Code, Location, Problem
+
+
+@dataclass
+class Analysis:
+    nodes: Mapping[str, Node]
+    """Parents first."""
+    parser: Parser
+    new_rows: dict[str, Rows] = field(default_factory=dict)
+    """Those of each source and pipeline that holds only what is new."""
+
+    def __post_init__(self) -> None:
+        for node in self.nodes.values():
+            if isinstance(node, SourceNode) and node.options.sync and node.options.sync.cursor:
+                self.new_rows[node.name] = _synced(node.name, node.options.sync.cursor)
+            elif isinstance(node, PipelineNode) and (
+                node.filters or not self.new_rows.keys().isdisjoint(node.upstream)
+            ):
+                self.new_rows[node.name] = self._follow(node)
+
+    def warnings(self) -> Iterator[Problem]:
+        reported: set[Fault] = set()
+        for sink in self.nodes.values():
+            if isinstance(sink, SinkNode) and (rows := self.new_rows.get(sink.pipeline)):
+                for fault in rows.faults:
+                    if fault not in reported and _harms(fault, sink, rows):
+                        reported.add(fault)
+                        effect = fault.effects[sink.options.strategy]
+                        message = f"{fault.cause}, so {effect} {sink.name}"
+                        yield _locate(fault).problem(Code.INCREMENTAL_GAP, message, fault.mend)
+
+    def _follow(self, node: PipelineNode) -> Rows:
+        faults, tree = Faults(node.query, self.nodes), self.parser.tree(node.query.sql)
+        parents = {name.lower(): name for name in node.upstream}
+        if tree is None:
+            return self._pivoted(node, faults)
+
+        def staged(name: str) -> Rows:
+            if name not in parents:
+                return Rows.of_table()
+            return self.new_rows.get(parents[name]) or Rows.of_table(self._sources(parents[name]))
+
+        floors = {
+            each.name: Floor(own.source, self.parser.expression(each.bound), each.operator == ">=")
+            for own in node.filters
+            for each in own.comparisons
+            if each.is_floor
+        }
+        root = tree["statements"][0]["node"]
+        rows = Follower(staged, Filters(floors, faults)).query(root)
+        if node.filters and not rows.new_in:
+            calls = (each for each in walk(root) if each.get("function_name") == "getvariable")
+            rows = rows.with_faults(faults.loose_watermark(next(calls)))
+        for column, term in rows.ceilings:
+            if not stored_in(column).isdisjoint(rows.cursors) and _is_plain(column):
+                rows = rows.with_faults(faults.ceiling(term))
+        return replace(rows, whole_joins=(), ceilings=())
+
+    def _pivoted(self, node: PipelineNode, faults: Faults) -> Rows:
+        """A PIVOT without IN has no tree. It aggregates, by columns that cannot be told."""
+        rows = Rows()
+        for parent in node.upstream:
+            rows = rows.beside(self.new_rows.get(parent, Rows()))
+        if "pivot" in node.query.sql.lower():
+            rows = rows.with_faults(faults.partial_groups({}, "PIVOT", rows, ()))
+        return replace(rows, columns=Columns(rest=tuple(rows.tables)), whole_by=())
+
+    def _sources(self, name: str) -> set[str]:
+        def parents(child: str) -> tuple[str, ...]:
+            return self.nodes[child].upstream if child in self.nodes else ()
+
+        above = reachable([name], parents)
+        return {each for each in above if isinstance(self.nodes.get(each), SourceNode)}
+
+
+def _synced(source: str, cursor_name: str) -> Rows:
+    rows = Rows.of_table([source])
+    [table] = rows.tables
+    cursor = Stored(table, cursor_name.lower())
+    return replace(
+        rows,
+        new_in=frozenset([source]),
+        cursors={cursor: source},
+        whole_by=(frozenset([cursor]),),
+    )
+
+
+def _is_plain(column: Column) -> bool:
+    """A stored column, or its day, month or year. Its hour alone does not grow with it."""
+    return any(
+        isinstance(term, Stored) or (isinstance(term, Period) and "year" in term.fields)
+        for term in column
+    )
+
+
+def _harms(fault: Fault, sink: SinkNode, rows: Rows) -> bool:
+    if sink.options.strategy not in fault.effects:
+        return False
+    if fault.unless_merged_by is None:
+        return True
+    keys = map(rows.columns.get, sink.options.keys)
+    return not follows_from(keys, fault.unless_merged_by, rows.equal)
+
+
+def _locate(fault: Fault) -> Location:
+    offsets = (node.get("query_location") for node in walk(fault.at))
+    size = len(fault.query.sql.encode())
+    offset = next((each for each in offsets if each is not None and each < size), None)
+    return fault.query.locate_error(offset, 0, "")

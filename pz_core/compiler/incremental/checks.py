@@ -1,0 +1,51 @@
+"""Checks that mean something else on new rows than on a whole table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pz_core.compiler.checks import freshness_violations
+from pz_core.compiler.cursors import variable, watermark_variable
+from pz_core.compiler.graph import CheckNode, Node
+from pz_core.compiler.incremental.faults import READ_BACK
+from pz_core.compiler.incremental.rows import Rows
+from pz_core.compiler.query import Query
+from pz_core.errors import Code, Problem
+from pz_core.project.checks import Freshness, RowCount, Unique
+
+
+def with_partial_checks(
+    nodes: Mapping[str, Node], new_rows: Mapping[str, Rows], warnings: list[Problem]
+) -> dict[str, Node]:
+    result = dict(nodes)
+    for node in nodes.values():
+        if not isinstance(node, CheckNode) or node.pipeline not in new_rows:
+            continue
+        rows = new_rows[node.pipeline]
+        if rows.new_in and (check := _on_new_rows(node, rows)).caveat:
+            result[node.name] = check
+            hint = f"to check all the rows, {READ_BACK.format('put the check')}"
+            message = f"{node.short_name} on {node.pipeline} {check.caveat}"
+            warnings.append(node.location.problem(Code.INCREMENTAL_GAP, message, hint))
+    return result
+
+
+def _on_new_rows(node: CheckNode, rows: Rows) -> CheckNode:
+    check, caveat = node.declared, "sees only the rows of one load"
+    if isinstance(check, Unique):
+        return replace(node, caveat=f"{caveat}, so it passes a key that an earlier load had")
+    if isinstance(check, RowCount):
+        return replace(node, caveat=f"{caveat}, so it does not count those of earlier loads")
+    if not isinstance(check, Freshness):
+        return node
+    column = rows.columns.get(check.column)
+    sources = sorted(source for cursor, source in rows.cursors.items() if cursor in column)
+    if not sources:
+        return replace(node, caveat=f"{caveat}, so it fails whenever nothing is new")
+    positions = [variable(watermark_variable(source)) for source in sources]
+    return replace(
+        node,
+        violations=Query.generated(
+            node.location, freshness_violations(check, node.pipeline, positions)
+        ),
+        caveat=f"{caveat}, and judges by the position where none of them is newer",
+    )

@@ -1,0 +1,142 @@
+"""What users are told of each kind of fault, and how they can mend it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from pz_core.compiler.graph import Node, SourceNode
+from pz_core.compiler.incremental.rows import Fault, Rows
+from pz_core.compiler.incremental.terms import Column, Period, Stored
+from pz_core.compiler.query import Query
+from pz_core.compiler.trees import Tree
+
+READ_BACK = "merge the plain rows into a table, and {} in a pipeline that reads it with source()"
+
+
+@dataclass(frozen=True)
+class Faults:
+    """Makes those of one query."""
+
+    query: Query
+    nodes: Mapping[str, Node]
+
+    def partial_groups(self, at: Tree, what: str, rows: Rows, keys: tuple[Column, ...]) -> Fault:
+        effects = {"merge": "a partial result overwrites the whole one in"}
+        if keys or at.get("class") == "WINDOW":  # Otherwise it is an honest summary of one load.
+            effects["append"] = "each run adds a partial result to"
+        cause = f"{what} sees only the new rows of {self._names(rows.new_in)}"
+        return self._fault(at, cause, effects, self._whole_groups_mend(rows, keys))
+
+    def latest_rows(self, at: Tree, rows: Rows, keys: tuple[Column, ...]) -> Fault:
+        return Fault(
+            query=self.query,
+            at=at,
+            cause=f"this picks the latest of the new rows of {self._names(rows.new_in)}, "
+            "by other columns than the merge's keys",
+            effects={"merge": "the row that an earlier run picked stays in"},
+            mend="merge by the columns that the latest row is picked for",
+            unless_merged_by=keys,
+        )
+
+    def limit(self, at: Tree, what: str) -> Fault:
+        return self._fault(
+            at,
+            f"the position moves past the rows that this {what} leaves out",
+            _always("they never reach"),
+            "to load in portions, give the watermark a ceiling, or use sync's max_window",
+        )
+
+    def ceiling(self, at: Tree) -> Fault:
+        return self._fault(
+            at,
+            "the position moves past the rows that this upper limit on the cursor leaves out",
+            _always("they never reach"),
+            "write it with < or <= in the WHERE that has watermark(), where it holds the position "
+            "back",
+        )
+
+    def late_partner(self, at: Tree, rows: Rows, partners: Rows) -> Fault:
+        others = self._names(partners.sources - rows.new_in)
+        return self._fault(
+            at,
+            f"a new row of {self._names(rows.new_in)} is dropped here if its partner in {others} "
+            "has not come yet, and the position moves past it",
+            _always("it never reaches"),
+            f"write LEFT JOIN to keep it, or {READ_BACK.format('join')}",
+        )
+
+    def two_increments(self, at: Tree) -> Fault:
+        return self._fault(
+            at,
+            "this joins two incremental reads, in which rows of different runs never meet",
+            _always("they are missing from"),
+            "read one side in full, or merge each into a table and join those",
+        )
+
+    def unfiltered_side(self, at: Tree, new: Rows) -> Fault:
+        return self._fault(
+            at,
+            f"every old row is kept here, and meets only the new rows of {self._names(new.new_in)}",
+            {
+                "append": "each run adds it again to",
+                "merge": "it overwrites the row that had its partner in",
+            },
+            "compare watermark() in the WHERE, on the table whose rows are kept, "
+            "and read the other in full",
+        )
+
+    def unfiltered_branch(self, at: Tree) -> Fault:
+        return self._fault(
+            at,
+            "no watermark filters this branch of the UNION",
+            {"append": "each run adds its rows again to"},
+            "filter it by a watermark too, or write strategy: 'merge' with keys",
+        )
+
+    def loose_watermark(self, at: Tree) -> Fault:
+        return self._fault(
+            at,
+            "rows pass here whether or not they are above the watermark",
+            {"append": "each run adds old rows again to"},
+            "make the comparison a term of the WHERE that AND joins to the rest, "
+            "or write strategy: 'merge' with keys",
+        )
+
+    def _whole_groups_mend(self, rows: Rows, keys: tuple[Column, ...]) -> str:
+        otherwise = READ_BACK.format("do this")
+        terms = [term for key in keys for term in key]
+        for cursor, name in rows.cursors.items():
+            source = self.nodes[name]
+            assert isinstance(source, SourceNode)
+            if source.options.sync and source.options.sync.cursor:
+                continue
+            entity = f"'{source.connection}', '{source.entity}'"
+            watermark = f"{{{{ watermark({entity}) }}}}"
+            periods = [term for term in terms if isinstance(term, Period) and term.of == cursor]
+            if unit := _finest_unit(periods):
+                where = f"WHERE {cursor.name} >= date_trunc('{unit}', {watermark})"
+                return f"read whole periods:\n{where}\nor {otherwise}"
+            own = [t.name for t in terms if isinstance(t, Stored) and t.table is cursor.table]
+            if own:
+                key = min(own)
+                new_rows = f"FROM {{{{ source({entity}) }}}} WHERE {cursor.name} > {watermark}"
+                where = f"WHERE {key} IN (SELECT {key} {new_rows})"
+                return f"read every row of each group that has a new one:\n{where}\nor {otherwise}"
+        return otherwise
+
+    def _names(self, sources: Iterable[str]) -> str:
+        nodes = (self.nodes[name] for name in sorted(sources))
+        return " and ".join(node.full_name for node in nodes if isinstance(node, SourceNode))
+
+    def _fault(self, at: Tree, cause: str, effects: Mapping[str, str], mend: str) -> Fault:
+        return Fault(query=self.query, at=at, cause=cause, effects=effects, mend=mend)
+
+
+def _always(effect: str) -> dict[str, str]:
+    return {"append": effect, "merge": effect}
+
+
+def _finest_unit(periods: Iterable[Period]) -> str | None:
+    fields = {field for period in periods for field in period.fields}
+    if "year" not in fields:
+        return "week" if "week" in fields else None
+    return next(unit for unit in ("hour", "day", "month", "quarter", "year") if unit in fields)

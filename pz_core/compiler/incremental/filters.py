@@ -1,0 +1,176 @@
+"""What the terms of a WHERE, HAVING, QUALIFY or ON do to rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from pz_core.compiler.incremental.faults import Faults
+from pz_core.compiler.incremental.joins import join_fault
+from pz_core.compiler.incremental.periods import period_begun
+from pz_core.compiler.incremental.rows import Fault, Join, Rows, both
+from pz_core.compiler.incremental.scope import Scope
+from pz_core.compiler.incremental.terms import Column, Stored, periods_of, tables_of
+from pz_core.compiler.trees import Tree, arguments, constant_text, is_column_free, walk
+
+
+class Floor(NamedTuple):
+    """A lower bound that follows a source's watermark."""
+
+    source: str
+    bound: Tree
+    is_inclusive: bool
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A condition that keeps the new rows of one source, or of any among several."""
+
+    cursors: Mapping[Stored, str]
+    whole_by: tuple[Column, ...] | None
+
+    def applied(self, rows: Rows) -> Rows:
+        return replace(
+            rows,
+            new_in=rows.new_in.union(self.cursors.values()),
+            cursors={**rows.cursors, **self.cursors},
+            whole_by=both(rows.whole_by, self.whole_by),
+        )
+
+    def is_within(self, rows: Rows) -> bool:
+        return all(cursor.table in rows.tables for cursor in self.cursors)
+
+
+@dataclass(frozen=True)
+class Filters:
+    floors: Mapping[str, Floor]
+    """By the variable that the bound has become."""
+    faults: Faults
+
+    def filtered(self, rows: Rows, terms: Sequence[Tree], scope: Scope) -> Rows:
+        cuts = []
+        for term in terms:
+            if cut := self.cut_of(term, scope):
+                cuts.append(cut)
+                if not self._keeps_only_new_rows(term):
+                    rows = rows.with_faults(self.faults.loose_watermark(term))
+            else:
+                rows = _after_plain_term(rows, term, scope)
+        if not cuts:
+            return rows
+        for join in rows.whole_joins:
+            if fault := self._fault_once_cut(join, cuts):
+                rows = rows.with_faults(fault)
+        for cut in cuts:
+            rows = cut.applied(rows)
+        return replace(rows, whole_joins=())
+
+    def cut_of(self, term: Tree, scope: Scope) -> Cut | None:
+        found = list(self._floors_in(term))
+        cursors = {
+            each: floor.source
+            for column, floor in found
+            for each in scope.column(column)
+            if isinstance(each, Stored) and floor.source in each.table.sources
+        }
+        if not cursors:
+            return None
+        if len(found) > 1 or not self._keeps_only_new_rows(term):
+            return Cut(cursors, None)
+        floor, cursor = found[0][1], frozenset(cursors)
+        fields = period_begun(floor.bound) if floor.is_inclusive else None
+        return Cut(cursors, (periods_of(cursor, fields) if fields else cursor,))
+
+    def _floors_in(self, term: Tree) -> Iterator[tuple[Tree, Floor]]:
+        for node in walk(term, into_queries=False):
+            if floor := self._floor_of(node):
+                yield node["left"], floor
+
+    def _floor_of(self, node: Tree) -> Floor | None:
+        if node.get("class") != "COMPARISON":
+            return None
+        return self.floors.get(_variable_name(node["right"]) or "")
+
+    def _keeps_only_new_rows(self, term: Tree) -> bool:
+        if term["type"] == "CONJUNCTION_AND":
+            return any(map(self._keeps_only_new_rows, term["children"]))
+        if term["type"] == "CONJUNCTION_OR":
+            return all(
+                self._keeps_only_new_rows(each) or _asks_for_first_load(each)
+                for each in term["children"]
+            )
+        return self._floor_of(term) is not None
+
+    def _fault_once_cut(self, join: Join, cuts: Sequence[Cut]) -> Fault | None:
+        """A filter after a join drops what the same filter before it would."""
+        left, right = join.left, join.right
+        for cut in cuts:
+            if cut.is_within(join.left) and not cut.is_within(join.right):
+                left = cut.applied(left)
+            elif cut.is_within(join.right) and not cut.is_within(join.left):
+                right = cut.applied(right)
+        if not left.new_in and not right.new_in:
+            return None
+        kind = join.kind
+        if kind == "left" and right.new_in:  # The filter drops the rows that had no partner.
+            kind = "inner"
+        elif kind == "full":  # It keeps only those of the side that it is about.
+            kind = "left"
+            if not left.new_in:
+                left, right = right, left
+        return join_fault(replace(join, left=left, right=right, kind=kind), self.faults)
+
+
+def equal_columns(terms: Sequence[Tree], scope: Scope) -> tuple[Column, ...]:
+    equal = []
+    for term in terms:
+        if term["type"] in ("COMPARE_EQUAL", "COMPARE_NOT_DISTINCT_FROM") and links_columns(term):
+            left, right = scope.column(term["left"]), scope.column(term["right"])
+            # In a self join, two columns of one table are those of two different rows.
+            if left & right or tables_of(left).isdisjoint(tables_of(right)):
+                equal.append(left | right)
+    return tuple(equal)
+
+
+def links_columns(term: Tree) -> bool:
+    if term["class"] != "COMPARISON":
+        return False
+    return not is_column_free(term["left"]) and not is_column_free(term["right"])
+
+
+def _after_plain_term(rows: Rows, term: Tree, scope: Scope) -> Rows:
+    rows = replace(rows, equal=rows.equal + equal_columns([term], scope))
+    for limited, limit, operator in _limits(term):
+        column = scope.column(limited)
+        if (operator, constant_text(limit)) in (("=", "1"), ("<=", "1"), ("<", "2")):
+            kept = (fault for fault in rows.faults if fault.unless_first_of.isdisjoint(column))
+            rows = replace(rows, faults=tuple(kept))
+        if operator != "=" and not _variable_name(limit):
+            rows = replace(rows, ceilings=(*rows.ceilings, (column, term)))
+    return rows
+
+
+def _limits(term: Tree) -> Iterator[tuple[Tree, Tree, str]]:
+    """Each expression that the term holds at or below a constant, with that and the operator."""
+    found = []
+    if term["type"] == "COMPARE_BETWEEN":
+        found = [(term["input"], term["upper"], "<=")]
+    elif term["class"] == "COMPARISON":
+        left, right = term["left"], term["right"]
+        found = {
+            "COMPARE_EQUAL": [(left, right, "="), (right, left, "=")],
+            "COMPARE_LESSTHAN": [(left, right, "<")],
+            "COMPARE_LESSTHANOREQUALTO": [(left, right, "<=")],
+            "COMPARE_GREATERTHAN": [(right, left, "<")],
+            "COMPARE_GREATERTHANOREQUALTO": [(right, left, "<=")],
+        }.get(term["type"], [])
+    return (each for each in found if is_column_free(each[1]))
+
+
+def _asks_for_first_load(term: Tree) -> bool:
+    return term["type"] == "OPERATOR_IS_NULL" and bool(_variable_name(term["children"][0]))
+
+
+def _variable_name(expression: Tree) -> str | None:
+    if expression.get("function_name") != "getvariable":
+        return None
+    return constant_text(arguments(expression)[0])

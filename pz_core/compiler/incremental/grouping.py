@@ -1,0 +1,78 @@
+"""What aggregates, windows and DISTINCT ON do to new rows.
+
+They are right where each group is read whole, or where they only pick a key's latest row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pz_core.compiler.incremental.faults import Faults
+from pz_core.compiler.incremental.rows import Rows
+from pz_core.compiler.incremental.scope import Scope
+from pz_core.compiler.incremental.terms import Column
+from pz_core.compiler.trees import Tree, arguments
+
+_BY_GREATEST = ("arg_max", "argmax", "max_by", "arg_max_null", "arg_max_nulls_last")
+_FIRST = ("first", "first_value", "any_value", "arbitrary")
+_NUMBERING = ("row_number", "rank", "dense_rank")
+
+
+@dataclass(frozen=True)
+class Grouping:
+    scope: Scope
+    faults: Faults
+
+    def aggregated(self, rows: Rows, keys: tuple[Column, ...], calls: Sequence[Tree]) -> Rows:
+        rows = replace(rows, is_grouped=True)
+        if rows.has_whole_groups(keys):
+            return rows
+        for call in calls:
+            if not self._picks_latest(rows, call):
+                fault = self.faults.partial_groups(call, _name(call), rows, keys)
+                return replace(rows, whole_by=()).with_faults(fault)
+        return rows.with_faults(self.faults.latest_rows(calls[0], rows, keys)) if calls else rows
+
+    def windowed(self, rows: Rows, call: Tree) -> Rows:
+        keys = tuple(map(self.scope.column, call["partitions"]))
+        if rows.has_whole_groups(keys):
+            return rows
+        partial = self.faults.partial_groups(call, f"{_name(call)} OVER", rows, keys)
+        latest = self.faults.latest_rows(call, rows, keys)
+        if call["function_name"] in _NUMBERING and self._puts_latest_first(rows, call["orders"]):
+            return rows.with_faults(
+                replace(partial, unless_first_of=self.scope.column(call)), latest
+            )
+        return rows.with_faults(latest if self._picks_latest(rows, call) else partial)
+
+    def distinct_on(self, rows: Rows, targets: Sequence[Tree], orders: Sequence[Tree]) -> Rows:
+        keys = tuple(map(self.scope.column, targets))
+        if rows.has_whole_groups(keys):
+            return rows
+        deciding = [each for each in orders if self.scope.column(each["expression"]) not in keys]
+        if self._puts_latest_first(rows, deciding):
+            return rows.with_faults(self.faults.latest_rows(targets[0], rows, keys))
+        return rows.with_faults(self.faults.partial_groups(targets[0], "DISTINCT ON", rows, keys))
+
+    def _picks_latest(self, rows: Rows, call: Tree) -> bool:
+        name, given = call["function_name"], arguments(call)
+        orders = call["orders"] if call["class"] == "WINDOW" else call["order_bys"]["orders"]
+        if name in _FIRST:
+            return self._puts_latest_first(rows, orders)
+        if name == "last" and orders:
+            return orders[0]["type"] != "DESCENDING" and self._is_by_cursor(rows, orders)
+        if (name == "max" and len(given) == 1) or (name in _BY_GREATEST and len(given) == 2):
+            return rows.is_cursor(self.scope.column(given[-1]))
+        return False
+
+    def _puts_latest_first(self, rows: Rows, orders: Sequence[Tree]) -> bool:
+        """With no order any row will do, and so does the latest."""
+        if not orders:
+            return True
+        return orders[0]["type"] == "DESCENDING" and self._is_by_cursor(rows, orders)
+
+    def _is_by_cursor(self, rows: Rows, orders: Sequence[Tree]) -> bool:
+        return rows.is_cursor(self.scope.column(orders[0]["expression"]))
+
+
+def _name(call: Tree) -> str:
+    return f"{call['function_name'].removesuffix('_star')}()"

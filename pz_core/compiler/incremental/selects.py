@@ -1,0 +1,136 @@
+"""Follows rows through the clauses of one SELECT, after its FROM."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from pz_core.compiler.incremental.filters import Filters, links_columns
+from pz_core.compiler.incremental.grouping import Grouping
+from pz_core.compiler.incremental.joins import joined
+from pz_core.compiler.incremental.rows import Join, JoinKind, Rows
+from pz_core.compiler.incremental.scope import Columns, Scope
+from pz_core.compiler.incremental.terms import Column
+from pz_core.compiler.parser import aggregate_functions
+from pz_core.compiler.trees import Tree, arguments, conjuncts, constant_text, walk
+
+
+@dataclass(frozen=True)
+class Select:
+    tree: Tree
+    scope: Scope
+    filters: Filters
+    subquery: Callable[[Tree, Scope], Rows]
+
+    def result(self, rows: Rows) -> Rows:
+        columns = self._output(rows)
+        scope = replace(self.scope, aliases=dict(columns.named))
+        grouping = Grouping(scope, self.filters.faults)
+        rows = self._filtered(rows, self.tree["where_clause"], scope)
+        if rows.new_in:
+            rows = self._grouped(rows, columns, grouping)
+        rows = self._filtered(rows, self.tree["having"], scope)
+        for call in self._find("WINDOW", self.tree["select_list"], self.tree["qualify"]):
+            rows = grouping.windowed(rows, call)
+        for subquery in self._find("SUBQUERY", self.tree["select_list"]):
+            rows = self._with_subquery(rows, subquery, "left", scope)
+        rows = self._filtered(rows, self.tree["qualify"], scope)
+        if distinct := self._modifier("DISTINCT_MODIFIER"):
+            orders = (self._modifier("ORDER_MODIFIER") or {}).get("orders", ())
+            if targets := distinct["distinct_on_targets"]:
+                rows = grouping.distinct_on(rows, targets, orders)
+            rows = replace(rows, is_grouped=True)
+        return replace(rows, columns=self._output(rows))
+
+    def _output(self, rows: Rows) -> Columns:
+        columns = Columns()
+        aliases: dict[str, Column] = {}
+        scope = replace(self.scope, aliases=aliases)
+        for item in self.tree["select_list"]:
+            if item["class"] == "STAR":
+                columns += scope.star(item)
+                continue
+            name = (item["alias"] or item.get("column_names", [""])[-1]).lower()
+            column = scope.column(item)
+            if item["class"] == "FUNCTION" and item["function_name"] == "max":
+                greatest_of = scope.column(arguments(item)[0])
+                column = greatest_of if rows.is_cursor(greatest_of) else column
+            aliases[name] = column
+            columns += Columns(((name, column),))
+        return columns
+
+    def _grouped(self, rows: Rows, columns: Columns, grouping: Grouping) -> Rows:
+        tree = self.tree
+        calls = self._aggregate_calls(tree["select_list"], tree["having"], tree["qualify"])
+        if tree["aggregate_handling"] == "FORCE_AGGREGATES":
+            plain = [item for item in tree["select_list"] if not self._aggregate_calls(item)]
+            keys = [self.scope.column(item) for item in plain if item["class"] != "STAR"]
+            if any(item["class"] == "STAR" for item in plain):
+                keys += [frozenset(rows.cursors), *(column for _, column in rows.columns.named)]
+        elif tree["group_sets"]:
+            # A ROLLUP's coarsest groups have only the keys that are in every set.
+            shared = set.intersection(*map(set, tree["group_sets"]))
+            expressions = [tree["group_expressions"][index] for index in sorted(shared)]
+            keys = [_key(each, columns, grouping.scope) for each in expressions]
+        elif calls:
+            keys = []
+        else:
+            return rows
+        return grouping.aggregated(rows, tuple(keys), calls)
+
+    def _aggregate_calls(self, *parts: object) -> list[Tree]:
+        calls = [call for call in self._find("FUNCTION", *parts) if not call["is_operator"]]
+        return [call for call in calls if call["function_name"] in aggregate_functions()]
+
+    def _filtered(self, rows: Rows, condition: Tree | None, scope: Scope) -> Rows:
+        terms = conjuncts(condition)
+        plain = [term for term in terms if not self._find("SUBQUERY", term)]
+        for term in terms:
+            is_negated = term["type"] == "OPERATOR_NOT"
+            for subquery in self._find("SUBQUERY", term):
+                if subquery is term or (links_columns(term) and not is_negated):
+                    rows = self._with_subquery(rows, subquery, "semi", scope, term)
+                else:
+                    rows = self._with_subquery(rows, subquery, "left", scope)
+            if term not in plain and self.filters.cut_of(term, scope):
+                plain.append(term)
+        return self.filters.filtered(rows, plain, scope)
+
+    def _with_subquery(
+        self, rows: Rows, subquery: Tree, kind: JoinKind, scope: Scope, term: Tree | None = None
+    ) -> Rows:
+        inner = self.subquery(subquery["subquery"]["node"], scope)
+        faults = [fault for fault in inner.faults if fault.unless_merged_by is None]
+        keys = inner.equal
+        if subquery["subquery_type"] == "ANY":
+            keys = tuple(map(scope.column, _row_items(subquery["child"])))
+        elif term and term is not subquery:  # As in `day >= (SELECT min(day) FROM new_rows)`.
+            keys = (scope.column(term["right" if term["left"] is subquery else "left"]),)
+            faults = faults if rows.new_in else []
+        join = Join(
+            left=rows,
+            right=replace(inner, columns=Columns(), faults=tuple(faults)),
+            kind=kind,
+            keys=keys,
+            has_condition=subquery is term,
+            at=subquery,
+        )
+        return replace(joined(join, self.filters.faults), is_grouped=rows.is_grouped)
+
+    def _modifier(self, type_: str) -> Tree | None:
+        return next((each for each in self.tree["modifiers"] if each["type"] == type_), None)
+
+    @staticmethod
+    def _find(class_: str, *parts: object) -> list[Tree]:
+        nodes = walk({"parts": list(parts)}, into_queries=False)
+        return [node for node in nodes if node.get("class") == class_]
+
+
+def _key(expression: Tree, columns: Columns, scope: Scope) -> Column:
+    """A number in GROUP BY is a position in the select list."""
+    position = constant_text(expression) or ""
+    if position.isdecimal() and 0 < int(position) <= len(columns.named):
+        return columns.named[int(position) - 1][1]
+    return scope.column(expression)
+
+
+def _row_items(expression: Tree) -> Sequence[Tree]:
+    return arguments(expression) if expression.get("function_name") == "row" else [expression]
