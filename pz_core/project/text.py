@@ -1,6 +1,6 @@
 """Reads a project file as text, however an editor saved it."""
 
-import codecs
+import json
 from pathlib import Path
 
 from pz_core.errors import Code, Location, ProjectError
@@ -25,9 +25,10 @@ def read_text(root: Path, file: str) -> str:
 
 
 def _decode(raw: bytes, file: str) -> str:
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # This tells only the forms of Unicode apart, and so never guesses.
+    encoding = json.detect_encoding(raw)
     try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         bad_line = raw.count(b"\n", 0, error.start) + 1
     else:

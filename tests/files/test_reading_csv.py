@@ -24,7 +24,6 @@ SAVED = {
     "bom": (CLEAN.encode("utf-8-sig"), ""),
     "utf-16": (CLEAN.encode("utf-16"), "utf-16"),
     "utf-16 with no mark": (CLEAN.encode("utf-16-le"), "utf-16"),
-    "windows": (CLEAN.encode("cp1252"), "windows-1252"),
     "title": ("Stock report\n" + CLEAN, "1 line above"),
     "quoted title": ('"Stock\nreport, 5"" pots"\n\n' + CLEAN, "3 lines above"),
     "preamble": ("Stock, May 2024\nBy:,Ann\n\n" + CLEAN, "3 lines above"),
@@ -34,7 +33,7 @@ SAVED = {
     "padded header": (CLEAN.replace("sku,qty", " sku , qty"), ""),
     "spaces": (CLEAN.replace(",", ", "), "space after"),
     "trailing separator": (CLEAN.replace("\n", ",\n"), ""),
-    "gzip": (gzip.compress(CLEAN.encode("cp1252")), "windows-1252"),
+    "gzip": (gzip.compress(CLEAN.encode("utf-16")), "utf-16"),
     "zstd": (zstd.compress(CLEAN.encode()), ""),
 }
 
@@ -48,6 +47,7 @@ def test_an_ordinary_file_reads_like_a_clean_one(read, way):
         ROWS,
     )
     assert notice in found.notices if notice else not found.notices
+    assert not found.warnings
 
 
 def test_a_padded_title_is_skipped(read):
@@ -87,7 +87,6 @@ def test_declared_columns_bind_whatever_the_order_case_and_padding(read):
 
 def test_options_replace_detection(read):
     text = "a:b\nx:y\n1:東京都港区\n".encode("shift_jis")
-    assert read.error(text).code == "PZ0333"
     found = read(text, encoding="shift_jis", delimiter=":", skip_lines=2, header=False)
     assert (list(found.types), found.rows) == (["column1", "column2"], [("1", "東京都港区")])
     assert read("1,x\n", header=False, columns={"n": "int", "t": "text"}).rows == [("1", "x")]
@@ -101,12 +100,12 @@ def test_options_replace_detection(read):
         ("a,b\n1,2,3\n4,5,6\n", "PZ0363", 2, "3 values"),
         ("a,b\n" + "1,2\n" * 50_000 + "3", "PZ0363", 50_002, "1 value"),
         ('a,b\n1,2\n3,"cut\n4,5\n', "PZ0363", 3, "never closed"),
-        ('a,b\n1,"x"y\n', "PZ0363", 2, "closing quote"),
+        ('a,b\n1,"x"y\n2,"z"\n', "PZ0363", 2, "closing quote"),
         ("", "PZ0363", None, "empty"),
         (gzip.compress(b"a\n" + b"1\n" * 9999)[:-9], "PZ0363", None, "cut off"),
         (zstd.compress(b"a\n" + b"1\n" * 9999)[:-3], "PZ0363", None, "cut off"),
         (b"PK\x03\x04 and so on", "PZ0363", None, "xlsx"),
-        ("a\nKöln\n".encode() + "Köln\n".encode("cp1252"), "PZ0333", 3, "encoding"),
+        ("a\nKöln\n".encode("utf-8-sig") + "Köln\n".encode("cp1252"), "PZ0333", 3, "encoding"),
         ("name\nSmith, Jo\nDoe, Al\n", "PZ0333", 1, "skip_lines"),
         ("a;b,c\nx;y,z\n", "PZ0333", 1, "delimiter"),
     ],

@@ -178,3 +178,21 @@ def test_a_given_format_goes_before_numbers(read):
 
 def test_decimal_commas_beside_it_make_a_point_ambiguous(read):
     assert read("a\tb\n1.234\t1,5\n").types == {"a": "VARCHAR", "b": "DOUBLE"}
+
+
+@pytest.mark.parametrize(
+    ("doubtful", "plain", "option", "setting"),
+    [
+        ("1,234", "1,5", "decimal_separator", ","),
+        ("03/04/2024", "25/04/2024", "date_format", "%d/%m/%Y"),
+    ],
+)
+def test_a_file_that_only_another_settles_is_warned_of(read, doubtful, plain, option, setting):
+    files = {"t1.csv": one_column([plain, doubtful]), "t2.csv": one_column([doubtful])}
+    [warning] = read(files, "t?.csv").warnings
+    assert ("data/t2.csv" in warning.message, option in warning.hint) == (True, True)
+    assert not read(files, "t?.csv", **{option: setting}).warnings
+
+
+def test_whole_numbers_mean_the_same_in_every_file(read):
+    assert not read({"t1.csv": one_column(["1,5"]), "t2.csv": "v\n12\n"}, "t?.csv").warnings

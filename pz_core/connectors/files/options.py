@@ -13,8 +13,9 @@ from pz_core.errors import Code, suggest
 from pz_core.project.model import Model, OptionError, Text
 
 _VALUES = {"date_format", "timestamp_format"}
-_CELLS = {"header", "skip_lines", "null_values", "decimal_separator", "thousands_separator"}
-_DELIMITED = {"delimiter", "encoding"} | _CELLS | _VALUES
+_NUMBERS = {"decimal_separator", "thousands_separator"}
+_CELLS = {"header", "skip_lines", "skip_footer", "null_values"} | _NUMBERS
+_DELIMITED = {"delimiter", "quote", "escape", "encoding"} | _CELLS | _VALUES
 FORMATS: dict[str, set[str]] = {
     "csv": _DELIMITED,
     "tsv": _DELIMITED,

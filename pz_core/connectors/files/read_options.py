@@ -1,11 +1,12 @@
 """The read options of files."""
 
 import codecs
+import string
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from pz_core.connectors.extras import missing_extra
 from pz_core.connectors.files.options import (
@@ -19,6 +20,9 @@ from pz_core.connectors.files.options import (
 from pz_core.connectors.files.store import StoredFile
 from pz_core.connectors.options import ReadOptions
 from pz_core.project.model import Count, OptionError, Text, Texts
+from pz_core.project.yaml_reader import LocatedMap
+
+NO_QUOTE = "none"
 
 _EXTENSIONS = {name: name for name in FORMATS} | {"jsonl": "json", "ndjson": "json", "tab": "tsv"}
 
@@ -37,6 +41,17 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _mark(text: str) -> str:
+    if len(text) != 1 or text not in string.punctuation or text in ",;|":
+        hint = "write it as in '\"' or '\\'; in source(), a backslash is '\\\\'"
+        raise OptionError("it must be one punctuation mark, and no separator", hint)
+    return text
+
+
+def _quote(text: str) -> str:
+    return NO_QUOTE if text.lower() in (NO_QUOTE, "") else _mark(text)
+
+
 class FileReadOptions(ReadOptions, FormatOptions):
     """An option that is left out is detected."""
 
@@ -46,8 +61,15 @@ class FileReadOptions(ReadOptions, FormatOptions):
     format: Format | None = None
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
     delimiter: Delimiter | None = None
+    quote: Annotated[Text, AfterValidator(_quote)] | None = Field(
+        None, description="The character around a value that holds a delimiter, or none."
+    )
+    escape: Annotated[Text, AfterValidator(_mark)] | None = Field(
+        None, description="The character before a quote that is part of a value."
+    )
     header: bool = True
     skip_lines: Count | None = Field(None, description="Lines above the header.")
+    skip_footer: Count | None = Field(None, description="Lines below the last row.")
     date_format: TimeFormat | None = None
     timestamp_format: TimeFormat | None = None
     decimal_separator: Literal[".", ","] | None = None
@@ -72,6 +94,22 @@ class FileReadOptions(ReadOptions, FormatOptions):
         if self.model_fields_set & foreign:
             return self
         return self.model_copy(update={"format": shared})
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _bare_none_means_no_quote(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        """In a source() call, Jinja makes None of `quote: none`."""
+        if isinstance(data, LocatedMap) and data.get("quote", NO_QUOTE) is None:
+            data = data.without("quote")
+            data["quote"] = NO_QUOTE
+        return handler(data)
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if self.delimiter and self.delimiter in (self.quote, self.escape):
+            message = f"{self.delimiter!r} cannot be the delimiter and also quote or escape it"
+            raise OptionError(message, "change one", key="delimiter")
+        return self
 
     @model_validator(mode="after")
     def _separators_differ(self) -> Self:

@@ -16,9 +16,17 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:80] + "…")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def is_null_marker(text: str) -> bool:
+    return text.lower() in _NULL_MARKERS
+
+
 def explain_text(column: str, readings: Sequence[Reading], sample: set[str], stage: Stage) -> None:
     """Say why a column that is mostly numbers or dates is text."""
-    markers = sorted(text for text in sample if text.lower() in _NULL_MARKERS)
+    markers = sorted(text for text in sample if is_null_marker(text))
     rest = sample.difference(markers)
     if all(map(is_wording, rest)):
         return
@@ -42,7 +50,7 @@ def explain_text(column: str, readings: Sequence[Reading], sample: set[str], sta
 
 def remedy(wanted: str, text: str, *, takes_options: bool) -> str:
     otherwise = "declare it varchar and convert it in SQL"
-    if takes_options and text.lower() in _NULL_MARKERS:
+    if takes_options and is_null_marker(text):
         return f"if that means no value, set null_values: [{text!r}]"
     if is_number(wanted) and all_match(r"[-+]?\d*\.?\d*([eE][-+]?\d+)?", [text]):
         return "in `columns`, declare a type that holds it, such as decimal or double"

@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -19,13 +18,9 @@ else:
     from backports import zstd
 
 _CHUNK = 2**20
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-]
+_SAMPLE = 64
+# With more to choose from, chardet takes many small Western files for Cyrillic or Chinese.
+_CANDIDATES = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _BINARY = {
     b"PK\x03\x04": ("a workbook or a zip archive", "write format: 'xlsx', or unpack it"),
     b"PAR1\x15": ("Parquet", "write format: 'parquet'"),
@@ -41,23 +36,18 @@ def as_utf8(file: LocalFile, job: Job, *, strip_mark: bool = False) -> LocalFile
     for magic, (what, hint) in _BINARY.items():
         if start.startswith(magic):
             raise file.damaged(f"this file is {what}, and not text", hint)
-    encoding = _announced(start) or job.options.encoding
-    if encoding in (None, "utf-8", "utf-8-sig"):
-        try:
-            for _ in _decoded(file, "utf-8", job):
-                pass
-        except ConnectorError:
-            if encoding or not _is_western(file, job):
-                raise
-            encoding = "windows-1252"
-        else:
-            if not (strip_mark and start.startswith(codecs.BOM_UTF8)):
-                return file
-            encoding = "utf-8-sig"
-    assert encoding is not None
-    if job.options.encoding is None and encoding != "utf-8-sig":
-        job.stage.notify(f"read text encoded as {encoding}")
-    return _copy(file, (text.encode() for text in _decoded(file, encoding, job)), job)
+    given, is_marked = job.options.encoding, start.startswith(codecs.BOM_UTF8)
+    if given not in (None, "utf-8", "utf-8-sig"):
+        encoding = _given_encoding(file, str(given), job)
+    elif (offset := _first_foreign_byte(file, job)) is None:
+        if not (is_marked and strip_mark):
+            return file
+        encoding = "utf-8"
+    elif given or is_marked:
+        raise _undecodable(file, "utf-8", offset)
+    else:
+        encoding = _detected_encoding(file, offset, job)
+    return _copy(file, _as_utf8_chunks(file, encoding, job), job)
 
 
 def _start(path: Path) -> bytes:
@@ -65,12 +55,57 @@ def _start(path: Path) -> bytes:
         return stream.read(8)
 
 
-def _announced(start: bytes) -> str | None:
-    if marked := next((name for mark, name in _MARKS if start.startswith(mark)), None):
-        return marked
-    if re.fullmatch(rb"([^\0]\0){4}", start):
-        return "utf-16-le"
-    return "utf-16-be" if re.fullmatch(rb"(\0[^\0]){4}", start) else None
+def _first_foreign_byte(file: LocalFile, job: Job) -> int | None:
+    """Where the file stops being UTF-8, if it does."""
+    if b"\0" in _start(file.path)[:2]:  # Valid UTF-8, but no text begins with it.
+        return 0
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with file.path.open("rb") as stream:
+        try:
+            for chunk in _chunks(stream, job):
+                decoder.decode(chunk)
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError as error:
+            return stream.tell() - len(error.object) + error.start
+    return None
+
+
+def _detect(file: LocalFile, offset: int) -> str:
+    """The encoding of the bytes around `offset`, which may be far into the file."""
+    import chardet  # Only now: it is slow to import, and a UTF-8 file has no use for it.
+
+    with file.path.open("rb") as stream:
+        stream.seek(max(offset - _SAMPLE // 2, 0))
+        sample = stream.read(2 * _SAMPLE)
+    found = chardet.detect(
+        sample,
+        max_bytes=_SAMPLE,
+        include_encodings=_CANDIDATES,
+        empty_input_encoding="cp1252",
+        compat_names=False,
+    )
+    return found["encoding"] or "cp1252"
+
+
+def _detected_encoding(file: LocalFile, offset: int, job: Job) -> str:
+    encoding = _detect(file, offset)
+    if encoding.startswith("utf"):
+        job.stage.notify(f"read text encoded as {encoding}")
+    else:
+        message = "this is not UTF-8, so its `encoding` is guessed to be windows-1252"
+        hint = "set `encoding`: to windows-1252 if that is right, or as in windows-1250"
+        file.warn(job, message, hint, _line_at(file.path, offset))
+    return encoding
+
+
+def _given_encoding(file: LocalFile, given: str, job: Job) -> str:
+    found = _detect(file, 0)
+    if found.startswith(given):  # The name utf-16 leaves the order of the bytes open.
+        return found
+    if found.startswith("utf") and not given.startswith(found):
+        message = f"this looks like {found}, but is read as {given}, as `encoding` says"
+        file.warn(job, message, "correct or remove `encoding`")
+    return given
 
 
 def _unpacked(file: LocalFile, job: Job) -> LocalFile:
@@ -92,32 +127,28 @@ def _chunks(stream: IO[bytes] | gzip.GzipFile | zstd.ZstdFile, job: Job) -> Iter
         yield chunk
 
 
-def _decoded(file: LocalFile, encoding: str, job: Job) -> Iterator[str]:
+def _as_utf8_chunks(file: LocalFile, encoding: str, job: Job) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(encoding)()
     with file.path.open("rb") as stream:
         try:
-            yield from map(decoder.decode, _chunks(stream, job))
-            yield decoder.decode(b"", final=True)
+            for number, chunk in enumerate(_chunks(stream, job)):
+                text = decoder.decode(chunk)
+                yield (text if number else text.removeprefix("\ufeff")).encode()
+            yield decoder.decode(b"", final=True).encode()
         except UnicodeError as error:
             unread = len(error.object) - error.start if isinstance(error, UnicodeDecodeError) else 0
-            line = _line_at(file.path, stream.tell() - unread)
-            message = f"this is not {encoding} text"
-            raise ConnectorError(
-                Code.AMBIGUOUS, message, _ENCODING_HINT, file=file.label, line=line
-            ) from None
+            raise _undecodable(file, encoding, stream.tell() - unread) from None
+
+
+def _undecodable(file: LocalFile, encoding: str, offset: int) -> ConnectorError:
+    message, line = f"this is not {encoding} text", _line_at(file.path, offset)
+    return ConnectorError(Code.AMBIGUOUS, message, _ENCODING_HINT, file=file.label, line=line)
 
 
 def _line_at(path: Path, offset: int) -> int:
     with path.open("rb") as stream:
         sizes = (min(_CHUNK, offset - start) for start in range(0, offset, _CHUNK))
         return 1 + sum(stream.read(size).count(b"\n") for size in sizes)
-
-
-def _is_western(file: LocalFile, job: Job) -> bool:
-    """Accented letters stand alone or nearly. Other scripts, and stretches of UTF-8, do not."""
-    foreign = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x82][\x80-\xbf]")
-    with file.path.open("rb") as stream:
-        return not any(map(foreign.search, _chunks(stream, job)))
 
 
 def _copy(file: LocalFile, chunks: Iterable[bytes], job: Job) -> LocalFile:

@@ -9,7 +9,7 @@ from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column, folded
 from pz_core.connectors.values.reading import Spelling
-from pz_core.errors import Code, ConnectorError
+from pz_core.errors import Code, ConnectorError, Problem
 from pz_core.sql import identifier, literal
 
 MAX_RECORD_BYTES = 64 * 2**20
@@ -28,8 +28,15 @@ class LocalFile:
 
     def too_long(self, line: int) -> ConnectorError:
         message = f"a record is longer than {MAX_RECORD_BYTES // 2**20} MB"
-        hint = "look for a quote that is never closed, and check `format`"
+        hint = "look for a quote that is never closed, and check `format` and `quote`"
         return ConnectorError(Code.LIMIT, message, hint, file=self.label, line=line)
+
+    def warn(self, job: "Job", message: str, hint: str, line: int | None = None) -> None:
+        """Warn of a doubtful reading. Of a glob's many like files, only the first is named."""
+        if all(earlier.message != message for earlier in job.stage.warnings):
+            job.stage.warnings.append(
+                Problem(code=Code.AMBIGUOUS, message=message, hint=hint, file=self.label, line=line)
+            )
 
     def hive_values(self) -> dict[str, str | None]:
         pairs = (folder.partition("=") for folder in self.key.split("/")[:-1])

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pz_core.connectors.files.reading.dialect import Dialect
 from pz_core.connectors.files.reading.local_file import MAX_RECORD_BYTES, LocalFile
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
@@ -31,7 +32,7 @@ def lines_of(file: LocalFile) -> Iterator[str]:
 def parse(
     file: LocalFile,
     lines: Iterable[str],
-    delimiter: str,
+    dialect: Dialect,
     first_line: int = 1,
     *,
     strict: bool = False,
@@ -48,16 +49,37 @@ def parse(
                 raise file.too_long(line)
             yield text
 
+    reader = csv.reader(
+        noting(),
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quote,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=dialect.escape,
+        strict=strict,
+        skipinitialspace=dialect.delimiter != " ",
+    )
     try:
-        for cells in csv.reader(
-            noting(), delimiter=delimiter, strict=strict, skipinitialspace=delimiter != " "
-        ):
-            yield Record(line, line + len(taken) - 1, cells, "".join(taken))
+        for cells in reader:
+            text = "".join(taken)
+            if dialect.escape and dialect.escape in text:
+                cells = [value or "" for value in dialect.unescaped(text)]
+            yield Record(line, line + len(taken) - 1, cells, text)
             line, size = line + len(taken), 0
             taken.clear()
     except csv.Error as error:
         if "end of data" in str(error):
-            hint = "close the quote; if the file was cut off, export it again"
+            hint = (
+                "if the file was cut off, export it again; "
+                "if quotes are part of the values, set quote: none"
+            )
             raise file.damaged("a quote opens here and is never closed", hint, line) from None
-        hint = 'write a quote inside a quoted value twice, as in "say ""hi"""'
+        hint = (
+            "if quotes are part of the values, set quote: none; if a backslash goes before them, "
+            'set escape: \'\\\'; or write them twice, as in "say ""hi"""'
+        )
         raise file.damaged("text follows a closing quote", hint, line) from None
+
+
+def quoted(value: str | None) -> str:
+    """A value as CSV usually writes it, where nothing at all stands for NULL."""
+    return "" if value is None else '"' + value.replace('"', '""') + '"'

@@ -4,19 +4,22 @@ import csv
 import warnings
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 
-from pz_core.connectors.files.reading.delimited import load_tables, survey
+from pz_core.connectors.files.reading.delimited import load_tables
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.records import quoted
+from pz_core.connectors.files.reading.table import survey
 from pz_core.errors import Code, ConnectorError, suggest
 
 MAX_EXPANSION = 200
@@ -33,15 +36,38 @@ _DAMAGE = (
 )
 
 
+class _Row(NamedTuple):
+    cells: list[str]
+    fault: ConnectorError | None
+    """Why a cell has no value, which matters only if the row is not skipped."""
+
+
 def read_workbooks(files: Sequence[LocalFile], job: Job) -> None:
     told = job.options
     mark = told.decimal_separator or ("," if told.thousands_separator == "." else ".")
     fractions: set[LocalFile] = set()
-    texts = [_as_text(file, _rows(file, job, mark, fractions), job) for file in files]
+    texts = [_as_text(file, _wanted(_rows(file, job, mark, fractions), job), job) for file in files]
     # The text of a cell that is a number must not be open to another reading.
-    known = {"delimiter": ","} | ({"decimal_separator": mark} if fractions else {})
+    known = {"delimiter": ",", "quote": '"'}
+    if fractions:
+        known["decimal_separator"] = mark
     job = replace(job, options=told.model_copy(update=known))
     load_tables([survey(file, job) for file in texts], job)
+
+
+def _wanted(rows: Iterator[_Row], job: Job) -> Iterator[list[str]]:
+    """The rows above the footer, which is counted up from the last row that holds something."""
+    footer, titles = job.options.skip_footer or 0, job.options.skip_lines or 0
+    waiting: deque[_Row] = deque()
+    given = 0
+    for row in rows:
+        waiting.append(row)
+        while (row.cells or row.fault) and len(waiting) > footer:
+            cells, fault = waiting.popleft()
+            given += 1
+            if fault and given > titles:
+                raise fault
+            yield cells
 
 
 def _as_text(file: LocalFile, rows: Iterator[list[str]], job: Job) -> LocalFile:
@@ -63,7 +89,7 @@ def _as_text(file: LocalFile, rows: Iterator[list[str]], job: Job) -> LocalFile:
 
 
 def _line(row: list[str], width: int) -> str:
-    cells = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in row)
+    cells = (quoted(cell or None) for cell in row)
     return ",".join(chain(cells, [""] * (width - len(row)))) + "\n"
 
 
@@ -75,29 +101,30 @@ def _refuse_bomb(file: LocalFile) -> None:
         raise ConnectorError(Code.LIMIT, message, "export the sheet as CSV", file=file.label)
 
 
-def _rows(file: LocalFile, job: Job, mark: str, fractions: set[LocalFile]) -> Iterator[list[str]]:
+def _rows(file: LocalFile, job: Job, mark: str, fractions: set[LocalFile]) -> Iterator[_Row]:
     """Adds the file to `fractions` if a cell has a number that is not whole."""
     # A formula that was never calculated looks like a blank, until the formulas are read too.
     formulas, formula_row, read = _cells(file, job, results=False), (), 0
     for number, cells in enumerate(_cells(file, job, results=True), 1):
         job.stage.raise_if_cancelled()
+        fault = None
         for index, cell in enumerate(cells):
             if isinstance(cell.value, float) and cell.value % 1:
                 fractions.add(file)
             if cell.data_type == "e" and cell.value not in job.options.null_values:
                 message = f"the cell {cell.coordinate} holds the error {cell.value}"
                 hint = f"correct it, or set null_values: ['{cell.value}']"
-                raise file.damaged(message, hint, number)
+                fault = fault or file.damaged(message, hint, number)
             if isinstance(cell, ReadOnlyCell) and cell.value is None and cell.data_type == "n":
                 while read < number:
                     formula_row, read = next(formulas), read + 1
                 if formula_row[index].data_type == "f":
                     message = f"the formula in {cell.coordinate} has never been calculated"
-                    raise file.damaged(message, "open the workbook and save it", number)
+                    fault = fault or file.damaged(message, "open the workbook and save it", number)
         row = [_text(cell, mark) for cell in cells]
         while row and not row[-1]:
             row.pop()
-        yield row
+        yield _Row(row, fault)
 
 
 def _cells(file: LocalFile, job: Job, *, results: bool) -> Iterator[Any]:
@@ -142,5 +169,6 @@ def _text(cell: Any, decimal_separator: str) -> str:
             return value.isoformat()
         case timedelta():
             hours, rest = divmod(abs(value), timedelta(hours=1))
-            return f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
+            sign = "-" if value < timedelta() else ""
+            return f"{sign}{hours:02}{str(rest)[1:]}"
     return unescape(str(value))

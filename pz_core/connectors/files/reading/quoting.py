@@ -1,0 +1,106 @@
+"""Files whose quotes are not those of ordinary CSV."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from pz_core.connectors.files.read_options import NO_QUOTE
+from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.records import lines_of
+from pz_core.connectors.files.reading.repair import repair
+from pz_core.connectors.files.reading.table import Table, survey
+from pz_core.errors import ConnectorError
+
+_BLOCK = 2**20
+_ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
+
+
+def repair_any_quoting(table: Table, job: Job) -> Table:
+    """Where the usual quoting fails and none is given, take the only other that fits the file."""
+    try:
+        return repair(table, job)
+    except ConnectorError:
+        if job.options.quote or job.options.escape:
+            raise
+        readings = {}
+        for notice, options in _other_quotings(table):
+            options["delimiter"] = table.layout.dialect.delimiter
+            other = replace(job, options=job.options.model_copy(update=options))
+            with suppress(ConnectorError):
+                readings[notice] = repair(survey(table.file, other), other)
+        if len(readings) != 1:
+            raise
+    notice, repaired = readings.popitem()
+    job.stage.notify(notice)
+    return repaired
+
+
+def _other_quotings(table: Table) -> Iterator[tuple[str, dict[str, str]]]:
+    if _backslashes_escape_quotes(table.file):
+        yield "read a backslash before a quote as its escape", {"escape": "\\"}
+    if _quotes_are_text(table.file, table.layout.dialect.delimiter):
+        yield "read quotes as part of the values", {"quote": NO_QUOTE}
+
+
+def _backslashes_escape_quotes(file: LocalFile) -> bool:
+    """Two backslashes are one to some programs and two to others, so they need the option."""
+    found = False
+    for line in lines_of(file):
+        if "\\\\" in line:
+            return False
+        found = found or '\\"' in line
+    return found
+
+
+def _quotes_are_text(file: LocalFile, delimiter: str) -> bool:
+    """True if the file has quotes, and none of them can be meant to enclose a value."""
+    mark = re.escape(delimiter)
+    opening, closing = re.compile(f'(?:^|{mark}) ?"'), re.compile(f'"(?:{mark}|[\\r\\n]|$)')
+    found = False
+    for line in lines_of(file):
+        opened = opening.search(line)
+        if opened is None:
+            continue
+        found = True
+        if closing.search(line, opened.end()):
+            return False
+        # A lone quote is usual between tabs. Elsewhere, or in an unfinished line, it is damage.
+        if line.count('"') % 2 and not (delimiter == "\t" and line.endswith(("\n", "\r"))):
+            return False
+    return found
+
+
+def warn_of_joined_rows(table: Table, job: Job) -> None:
+    """Two stray quotes make one value of all the rows between them, and that is valid CSV."""
+    dialect, separators = table.layout.dialect, len(table.names) - 1
+    is_usual = job.options.quote is None and dialect.quote and not dialect.escape
+    if not is_usual or separators == 0 or not _has_unpaired_quote(table.file, job):
+        return
+    mark = re.escape(dialect.delimiter)
+    stays_open = re.compile(f'(?:^|{mark})"(?:[^"]|"")*+$')
+    opened_at = None
+    for number, line in enumerate(table.lines(), table.lines_above + 1):
+        if line.count(dialect.delimiter) != separators and line.strip():
+            return  # Without its quotes this would be no table, so they are meant.
+        if opened_at is None and '"' in line and stays_open.search(line):
+            opened_at = number
+    if opened_at:
+        table.file.warn(
+            job,
+            "a `quote` that opens here makes one row of lines that each look like a row",
+            "if quotes are part of the values, set quote: none; if not, set quote: '\"'",
+            opened_at,
+        )
+
+
+def _has_unpaired_quote(file: LocalFile, job: Job) -> bool:
+    """A quick look at the bytes, which spares most files a pass over their lines."""
+    with file.path.open("rb") as stream:
+        while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+            job.stage.raise_if_cancelled()
+            if b'"' in block:
+                marks = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
+                if marks.count(b'"') != 2 * marks.count(b'""'):
+                    return True
+    return False

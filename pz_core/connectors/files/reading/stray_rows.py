@@ -1,0 +1,128 @@
+"""Warns of rows that are probably no data: a second header, a row of units, a total, a footer.
+
+They stay in the table, since a row that is wrongly taken for one would be lost.
+"""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+
+from pz_core.connectors.files.reading.footer import MOST_FOOTER_LINES, last_lines
+from pz_core.connectors.files.reading.layout import HEAD_RECORDS, has_values
+from pz_core.connectors.files.reading.local_file import Job
+from pz_core.connectors.files.reading.records import Record, parse
+from pz_core.connectors.files.reading.table import Table
+from pz_core.connectors.values import candidates
+from pz_core.connectors.values.reading import Spelling, is_wording
+from pz_core.connectors.values.wording import is_null_marker
+
+_TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt)( ?:)?", re.I)
+_COMPARED_ROWS = 10
+_MOST_HEADER_ROWS = 20
+
+
+def warn_of_stray_rows(table: Table, job: Job) -> None:
+    """Setting `skip_lines` or `skip_footer`, even to 0, says that the rest is data."""
+    if table.header and job.options.skip_lines is None:
+        _warn_of_second_header(table, job)
+    if job.options.skip_footer is None:
+        _warn_of_footer(table, job)
+
+
+def _is_row(record: Record, table: Table) -> bool:
+    return record.filled > 0 and tuple(record.cells) != table.header
+
+
+def _warn_of_second_header(table: Table, job: Job) -> None:
+    rows = [record for record in islice(table.records(), HEAD_RECORDS) if _is_row(record, table)]
+    previous, fullest = table.layout.first, table.layout.first.filled
+    for index, row in enumerate(rows[:_MOST_HEADER_ROWS]):
+        is_set_apart = previous.last_line + 1 < row.line
+        could_head = index == 0 or is_set_apart or row.filled > fullest
+        if could_head and not has_values(row):
+            below = rows[index + 1 : index + 1 + _COMPARED_ROWS]
+            heads_values = any(_is_word_among_values(row, at, below, job) for at in _filled(row))
+            if heads_values or (is_set_apart and below and row.filled >= fullest + 2):
+                hint = (
+                    f"if it is the header, set skip_lines: {row.line - 1}; if it holds units, set "
+                    f"skip_lines: {row.last_line} and header: false, and declare `columns`; "
+                    f"if it is data, set skip_lines: {table.layout.first.line - 1}"
+                )
+                message = "this line looks like a header or a row of units, and is read as a row"
+                table.file.warn(job, message, hint, row.line)
+                return
+        previous, fullest = row, max(fullest, row.filled)
+
+
+def _warn_of_footer(table: Table, job: Job) -> None:
+    head = list(islice(table.rows(), HEAD_RECORDS))
+    first_rows = [record for record in head if _is_row(record, table)][:_COMPARED_ROWS]
+    if len(head) == HEAD_RECORDS and not _may_end_in_footer(table, first_rows, job):
+        return
+    last_rows = deque((row for row in table.rows() if _is_row(row, table)), MOST_FOOTER_LINES)
+    if start := _start_of_footer(list(last_rows), first_rows, job):
+        lines = last_rows[-1].last_line - start.line + 1
+        hint = f"if it is no data, set skip_footer: {lines}; if it is, set skip_footer: 0"
+        message = "this line looks like a total or a footer, and is read as a row"
+        table.file.warn(job, message, hint, start.line)
+
+
+def _may_end_in_footer(table: Table, first_rows: Sequence[Record], job: Job) -> bool:
+    """Judged by the last line alone, since finding the last records takes a pass over the file."""
+    _, lines = last_lines(table.file, 1)
+    last = next(parse(table.file, lines, table.layout.dialect), None)
+    if last is None or len(last.cells) != len(table.names) or not _is_row(last, table):
+        return False
+    return _is_labelled(last, first_rows, job) or _is_lone(last, first_rows)
+
+
+def _start_of_footer(
+    last_rows: Sequence[Record], first_rows: Sequence[Record], job: Job
+) -> Record | None:
+    """The highest of the last rows that are unlike the rest. Lone texts count below a gap only."""
+    start = None
+    for index in range(len(last_rows) - 1, 0, -1):
+        row, previous = last_rows[index], last_rows[index - 1]
+        earlier = [each for each in first_rows if each.line < row.line]
+        is_labelled = _is_labelled(row, earlier, job)
+        if not is_labelled and not _is_lone(row, earlier):
+            break
+        if is_labelled or previous.last_line + 1 < row.line:
+            start = row
+    return start
+
+
+def _is_lone(row: Record, others: Sequence[Record]) -> bool:
+    return row.filled == 1 and 2 * sum(each.filled > 1 for each in others) >= len(others) > 0
+
+
+def _is_labelled(row: Record, others: Sequence[Record], job: Job) -> bool:
+    """Whether its first cell says Total, or is a word in a column of numbers or dates."""
+    at = _filled(row)[0]
+    if _TOTAL.fullmatch(row.cells[at].strip()):
+        return row.cells[at].strip() not in _column(others, at) and has_values(row)
+    # Rows that are just as wordy may be earlier lines of the same footer.
+    data = [each for each in others if has_values(each)][: max(len(others) // 2, 1)]
+    return _is_word_among_values(row, at, data, job)
+
+
+def _is_word_among_values(row: Record, at: int, others: Sequence[Record], job: Job) -> bool:
+    def is_missing(text: str) -> bool:
+        return is_null_marker(text) or text in job.options.null_values
+
+    word = row.cells[at].strip()
+    values = [text for text in _column(others, at) if not is_missing(text)]
+    if not values or is_missing(word) or not is_wording(word) or any(map(is_wording, values)):
+        return False
+    readings = candidates.inferred("anything", Spelling())
+    fitting = [reading for reading in readings if reading.may_fit(values)]
+    return bool(fitting) and any(character.isalpha() for character in word)
+
+
+def _filled(row: Record) -> list[int]:
+    return [at for at, cell in enumerate(row.cells) if cell.strip()]
+
+
+def _column(rows: Sequence[Record], at: int) -> list[str]:
+    return [row.cells[at].strip() for row in rows if at < len(row.cells) and row.cells[at].strip()]

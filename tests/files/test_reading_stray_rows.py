@@ -1,0 +1,129 @@
+"""Footers, totals, units and summaries around a table."""
+
+import csv
+import io
+import re
+
+import pytest
+
+from support.projects import place
+from support.reading import workbook
+
+BODY = "day,payee,amount\n2025-03-24,ann,5.5\n2025-03-25,bob,12.0\n"
+ROWS = [("2025-03-24", "ann", "5.5"), ("2025-03-25", "bob", "12.0")]
+
+
+def saved(text, path):
+    return workbook(s=list(csv.reader(io.StringIO(text)))) if path == "t.xlsx" else text
+
+
+def advised(problem, option):
+    return {option: int(re.search(rf"{option}: (\d+)", problem.hint)[1])}
+
+
+@pytest.mark.parametrize(
+    ("footer", "line"),
+    [
+        ("*** END ***\n", 4),
+        ("*** END ***", 4),
+        ("\n\nFigures are provisional.\n\nAsk Ann, who knows.\n\n\n", 6),
+    ],
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_ragged_footer_is_refused_with_the_option_that_skips_it(read, footer, line, end):
+    text = (BODY + footer).replace("\n", end)
+    error = read.error(text)
+    assert place(error) == ("PZ0363", "data/t.csv", line)
+    assert read(text, **advised(error, "skip_footer")).rows == ROWS
+
+
+@pytest.mark.parametrize("path", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize(
+    ("footer", "line"),
+    [
+        ("Total,,17.5\n", 4),
+        (",Total,17.5\n,,\n", 4),
+        ('Total,,17.5\n,,\n"Figures are\nprovisional",,\n', 4),
+        (",,\nFigures are provisional,,\nAsk Ann,,\n", 5),
+    ],
+)
+def test_a_footer_that_parses_is_warned_of(read, path, footer, line):
+    content = saved(BODY + footer, path)
+    [warning] = read(content, path).warnings
+    assert place(warning) == ("PZ0333", f"data/{path}", line)
+    found = read(content, path, **advised(warning, "skip_footer"))
+    assert (found.rows, found.warnings) == (ROWS, ())
+
+
+def test_a_total_far_down_is_found_and_can_be_called_data(read):
+    text = "payee,amount\n" + "ann,1\n" * 5000 + "Total,5000\n"
+    assert [warning.line for warning in read(text).warnings] == [5002]
+    assert not read(text, skip_footer=0).warnings
+    assert len(read(text, skip_footer=1001).rows) == 4000
+
+
+def test_a_total_under_a_declared_type_still_names_the_option(read):
+    node = read.prepare(BODY + "Total,,17.5\n", columns={"day": "date"}).attempt()["src_raw__t"]
+    assert (node.error.line, advised(node.warnings[0], "skip_footer")) == (4, {"skip_footer": 1})
+
+
+def test_the_skipped_rows_of_a_sheet_may_hold_errors(read):
+    content = workbook(s=[["#REF!"], ["n", "v"], [1, 2], ["Total", "=SUM(B3:B3)"]])
+    assert read(content, "t.xlsx", skip_lines=1, skip_footer=1).rows == [("1", "2")]
+    assert read.error(content, "t.xlsx", skip_lines=1).line == 4
+
+
+def test_skipping_every_line_is_refused(read):
+    assert "skipped" in read.error(BODY, skip_footer=9).message
+
+
+@pytest.mark.parametrize("path", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize(
+    ("above", "line"),
+    [
+        ("When,Who,How much\n", 2),
+        (",Payment,Payment\n", 2),
+        ("Region,Rows,Sum\nNorth,2,17.5\n,,\n", 4),
+        ("Account,000111,\nPeriod,March,\n", 3),
+    ],
+)
+def test_a_header_further_down_is_warned_of(read, path, above, line):
+    content = saved(above + BODY, path)
+    [warning] = read(content, path).warnings
+    assert warning.line == line
+    found = read(content, path, **advised(warning, "skip_lines"))
+    assert (found.rows, found.warnings) == (ROWS, ())
+
+
+def test_a_row_of_units_is_warned_of(read):
+    text = "part,mass\n,kg\nbolt,0.5\n"
+    [warning] = read(text).warnings
+    assert (warning.line, "skip_lines: 2 and header: false" in warning.hint) == (2, True)
+    declared = {"part": "varchar", "mass": "double"}
+    assert read(text, skip_lines=2, header=False, columns=declared).rows == [("bolt", "0.5")]
+
+
+@pytest.mark.parametrize("path", ["t.csv", "t.xlsx"])
+def test_the_header_below_a_statements_summary_is_found(read, path):
+    text = "Account,000111,,\nPeriod,March,,\n,,,\nDate,Payee,Memo,Amount\n2025-03-24,ann,tea,4.2\n"
+    found = read(saved(text, path), path)
+    assert (list(found.types), len(found.rows)) == (["Date", "Payee", "Memo", "Amount"], 1)
+    assert "3 lines above" in found.notices
+
+
+def test_a_header_may_end_in_a_separator_that_the_rows_lack(read):
+    found = read("Posted,Amount,\n2025-03-24,4.20\n2025-03-25,1,\n")
+    assert (found.types, len(found.rows)) == ({"Posted": "DATE", "Amount": "DOUBLE"}, 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sex,n\nMale,1\nTotal,1\nFemale,2\nTotal,2\n",
+        "street,n\n12 Main St,1\n4 High St,2\nThe Old Mill,3\n",
+        "name,note\nann,x\nbob,y\ncy,\n",
+        "name,n\nann,\nbob,2\n",
+    ],
+)
+def test_ordinary_rows_are_not_suspected(read, text):
+    assert not read(text).warnings
