@@ -111,6 +111,21 @@ def test_numbers_keep_every_digit(http):
     assert "'1.50' in the column 'Z'" in http.refused(columns={"Z": "int"}).message
 
 
+SPELLINGS = {
+    "both in one record": ([[{"p": 5, "P": 17}, {"P": None, "p": 6}]], [17, None]),
+    "two keys, as a later page shows": ([[{"p": 4}], [{"p": 5, "P": 17}]], [None, 17]),
+    "one key in two spellings": ([[{"P": 17}], [{"p": 4}, {"P": 18}]], [17, 4, 18]),
+    "only the other case": ([[{"p": 4}]], [4]),
+}
+
+
+@pytest.mark.parametrize(("pages", "values"), SPELLINGS.values(), ids=list(SPELLINGS))
+def test_an_exact_name_wins_over_another_case(http, pages, values):
+    http.api.on("/t", *pages, [])
+    rows = http.read(columns={"P": "bigint"}, pagination={"strategy": "page"})
+    assert (rows, http.stage.warnings) == ([(value,) for value in values], [])
+
+
 MOMENT = datetime(2026, 1, 2, 3, 4, 5, 600, tzinfo=UTC)
 
 

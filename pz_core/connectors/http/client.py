@@ -1,14 +1,15 @@
 """Gets a request answered: signed, paced, tried again, and redirected only where it may go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import responses
 from itertools import count
 
 from pz_core.connectors.http.credentials import Credentials
+from pz_core.connectors.http.error_reports import Report
 from pz_core.connectors.http.options import HttpOptions
-from pz_core.connectors.http.pacing import Throttle, asked_wait, back_off
+from pz_core.connectors.http.pacing import Throttle, asked_wait, back_off, is_rate_limited
 from pz_core.connectors.http.urls import is_listed, origin_of, resolved, shown
 from pz_core.connectors.http.wire import Answer, Request, Wire
 from pz_core.connectors.options import Retry
@@ -18,6 +19,7 @@ from pz_core.errors import Code, ConnectorError
 _MOST_REDIRECTS = 10
 _LONGEST_WAIT_SECONDS = 3600
 _LONGEST_EXCERPT = 300
+_MAY_REPORT = "may be reporting an error"
 
 
 class Api:
@@ -79,21 +81,33 @@ class Client:
 
     def refusal(self, answer: Answer) -> ConnectorError:
         code, hint = Code.REFUSED, "check the request against the API's documentation"
-        if answer.status in (401, 403):
+        if _may_pass(answer):
+            hint = "try later, raise `retry.max_attempts`, or set a `rate_limit`"
+        elif answer.status in (401, 403):
             code, hint = Code.ACCESS_DENIED, "check `auth` and `headers`, and what they may access"
             if not self._is_home(answer.request):
                 hint = "only the origin of `base_url` gets credentials; make this the `base_url`"
         elif answer.status == 404:
             code, hint = Code.NOT_FOUND, "check `base_url` and `path`"
-        elif _may_pass(answer):
-            hint = "try later, raise `retry.max_attempts`, or set a `rate_limit`"
         return ConnectorError(code, _status_of(answer) + self.excerpt(answer), hint)
 
+    def heed(self, reports: Iterable[Report], subject: str, hint: str) -> None:
+        """Fails on a certain report of an error. Of the others, the first is a warning."""
+        for report in reports:
+            if report.is_certain:
+                message = f"{subject} reports an error{self._quoted(report.text)}"
+                raise ConnectorError(Code.REFUSED, message, hint)
+            if not any(_MAY_REPORT in warning.message for warning in self.stage.warnings):
+                subject = self.api.credentials.scrub(subject)
+                message = f"{subject} {_MAY_REPORT}{self._quoted(report.text)}"
+                self.stage.warn(Code.REFUSED, message, "check that this is data, and no failure")
+
     def excerpt(self, answer: Answer) -> str:
+        return self._quoted(answer.body[:100_000].decode(errors="replace"))
+
+    def _quoted(self, text: str) -> str:
         # Scrubbed before it is cut, or the first half of a secret could be left.
-        text = self.api.credentials.scrub(
-            answer.body[:100_000].decode(errors="replace"), shortest=2
-        )
+        text = self.api.credentials.scrub(text, shortest=2)
         text = " ".join(text.split())[:_LONGEST_EXCERPT]
         return f": {''.join(filter(str.isprintable, text))}" if text else ""
 
@@ -129,7 +143,7 @@ class Client:
                 if is_last or not _may_pass(answer):
                     break
                 reason = _status_of(answer)
-                asked = asked_wait(answer.headers.get("retry-after", ""))
+                asked = asked_wait(answer)
             if asked > _LONGEST_WAIT_SECONDS:
                 message = f"{reason}, and asks for a wait of {asked:,.0f} seconds"
                 raise ConnectorError(Code.REFUSED, message, "run it again after that")
@@ -139,7 +153,7 @@ class Client:
 
 
 def _may_pass(answer: Answer) -> bool:
-    return answer.status in (408, 429) or answer.status >= 500
+    return is_rate_limited(answer) or answer.status == 408 or answer.status >= 500
 
 
 def _status_of(answer: Answer) -> str:

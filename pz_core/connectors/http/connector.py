@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from pz_core import sql
+from pz_core.connectors.http.documents import parse_or_none
 from pz_core.connectors.http.options import HttpOptions
 from pz_core.connectors.http.read_options import HttpReadOptions
 from pz_core.connectors.http.urls import below, shown
@@ -34,7 +35,7 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         self._lock = threading.Lock()
 
     def read(self, request: Read[HttpReadOptions], stage: Stage) -> str | None:
-        from pz_core.connectors.http.pages import pages
+        from pz_core.connectors.http.pagination import pages
         from pz_core.connectors.http.reading import known_columns, stage_pages
 
         options = request.options
@@ -54,12 +55,16 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         return self.address(request.entity, options)
 
     def check(self, stage: Stage) -> None:
+        from pz_core.connectors.http.error_reports import in_place_of_record
         from pz_core.connectors.http.wire import Request
 
         base_url, path = self.options.base_url, self.options.check_path
         with self._client(stage) as client:
             if path is not None:
-                client.fetch(Request(url=below(base_url, path)))
+                answer = client.fetch(Request(url=below(base_url, path)))
+                if isinstance(document := parse_or_none(answer.body), dict):
+                    hint = "check `auth` and `check_path`"
+                    client.heed(in_place_of_record(document, ()), str(answer.request), hint)
             elif (answer := client.send(Request(url=base_url))).status in (401, 403):
                 raise client.refusal(answer)
 
@@ -68,7 +73,7 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         return shown(self._url(entity, options)).partition(KEY)[0].rstrip("/")
 
     def fingerprint(self, request: Read[HttpReadOptions]) -> str:
-        from pz_core.connectors.http.pages import pages
+        from pz_core.connectors.http.pagination import pages
         from pz_core.connectors.http.reading import fingerprint_of
 
         options = request.options

@@ -15,6 +15,7 @@ from pydantic import SecretStr
 
 from pz_core.connectors.http import documents
 from pz_core.connectors.http.options import HEADER_TEXT, Auth, HttpOptions
+from pz_core.connectors.http.pacing import is_rate_limited
 from pz_core.connectors.http.urls import with_parameters
 from pz_core.connectors.http.wire import Answer, Request
 from pz_core.errors import Code, ConnectorError
@@ -118,6 +119,9 @@ def _granted(answer: Answer) -> tuple[str, float]:
         and re.fullmatch(HEADER_TEXT, token)
     ):
         return token, lifetime
+    if is_rate_limited(answer):
+        message = f"{answer.request} answered {answer.status}, since its rate limit is reached"
+        raise ConnectorError(Code.REFUSED, message, "try later, or raise `retry.max_attempts`")
     error = grant.get("error")
     reason = f" ({error})" if isinstance(error, str) and re.fullmatch("[a-z_]+", error) else ""
     raise ConnectorError(

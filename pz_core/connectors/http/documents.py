@@ -39,6 +39,14 @@ def parse(text: str | bytes) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def parse_or_none(text: bytes) -> Any:
+    """For a body that need not be JSON."""
+    try:
+        return parse(text)
+    except ValueError:
+        return None
+
+
 def _marked(value: object) -> str:
     # The encoder prints no raw text, so a number goes as a string whose quotes are then cut off.
     return f"<{_MARK}{value.text}{_MARK}>" if isinstance(value, Number) else str(value)

@@ -6,7 +6,11 @@ import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
+from pz_core.connectors.http.wire import Answer
 from pz_core.connectors.options import RateLimit, Retry
+
+# Some APIs give the seconds until their limit is reset, and others the Unix time of that.
+_SMALLEST_UNIX_TIME = 10**9
 
 
 class Throttle:
@@ -32,8 +36,25 @@ def back_off(policy: Retry, failures: int) -> float:
     return min(doubled, policy.max_delay.total_seconds()) * random.uniform(0.5, 1)
 
 
-def asked_wait(retry_after: str) -> float:
-    """The seconds that a Retry-After header asks for; none if it makes no sense."""
+def is_rate_limited(answer: Answer) -> bool:
+    """Some APIs, such as GitHub's, answer 403 where others answer 429."""
+    if answer.status == 403:
+        none_left = answer.headers.get("x-ratelimit-remaining") == "0"
+        return "retry-after" in answer.headers or none_left
+    return answer.status == 429
+
+
+def asked_wait(answer: Answer) -> float:
+    """The seconds that the headers ask for; none if they make no sense."""
+    reset = answer.headers.get("x-ratelimit-reset", "")
+    if "retry-after" in answer.headers or answer.status != 403 or not reset.isdecimal():
+        return _seconds_in(answer.headers.get("retry-after", ""))
+    if float(reset) < _SMALLEST_UNIX_TIME:
+        return float(reset)
+    return max(float(reset) - datetime.now(UTC).timestamp(), 0)
+
+
+def _seconds_in(retry_after: str) -> float:
     if retry_after.replace(".", "", 1).isdecimal():
         return float(retry_after)
     try:

@@ -89,6 +89,11 @@ class Pagination(Model):
     stop_on_short_page: bool = False
     has_more: Pointer | None = Field(None, description="Where a page says if there is another.")
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether pz counts its way to the next page, where others are told the way."""
+        return self.strategy in ("page", "offset")
+
     @model_validator(mode="after")
     def _has_the_keys_of_its_strategy(self) -> Self:
         needed, allowed = _PAGINATION_KEYS[self.strategy]

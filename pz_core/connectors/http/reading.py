@@ -1,5 +1,6 @@
 """Turns pages of records into a relation, by way of a file of their cells as text."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -9,7 +10,7 @@ import duckdb
 
 from pz_core.connectors.bounds import Bounds
 from pz_core.connectors.http.documents import MISSING, as_text, dump, follow, steps_of
-from pz_core.connectors.http.pages import Page
+from pz_core.connectors.http.page import Page
 from pz_core.connectors.http.read_options import PAYLOAD_COLUMNS, HttpReadOptions
 from pz_core.connectors.protocol import Read, digest
 from pz_core.connectors.stage import Stage
@@ -29,15 +30,28 @@ class _Field:
     steps: list[str] | None = None
     """None for the key of the same name."""
     was_found: bool = False
+    was_found_by_variant: bool = False
+    has_namesake: bool = False
+    """A record had both this key and a variant of it in another case, so they are two keys."""
 
     def cell(self, record: Any) -> str | None:
         value = follow(record, [self.name] if self.steps is None else self.steps)
-        if value is MISSING and self.steps is None and isinstance(record, dict):
-            name = folded(self.name)
-            value = next((record[key] for key in record if folded(key) == name), MISSING)
         if value is MISSING:
             return None
         self.was_found = True
+        return self._text(value)
+
+    def variant_cell(self, record: Any, variants: set[str]) -> str | None:
+        """The value of a key that differs from the name in case, if the name itself is absent."""
+        if not isinstance(record, dict) or variants.isdisjoint(record):
+            return None
+        if self.name in record:
+            self.has_namesake = True
+            return None
+        self.was_found_by_variant = True
+        return self._text(next(record[key] for key in record if key in variants))
+
+    def _text(self, value: Any) -> str | None:
         if value is None:
             return None
         return dump(value) if self.type == "JSON" else as_text(value)
@@ -98,17 +112,32 @@ def stage_pages(pages: Iterable[Page], request: Read[HttpReadOptions], stage: St
     finally:
         file.unlink(missing_ok=True)
     for field in fields:
-        if rows and not field.was_found:
+        if rows and not field.was_found and not field.was_found_by_variant:
             message = f"no record has a value for the column '{field.name}', so it is NULL"
             hint = "check its name or its `pointer`, and `items`"
             stage.warn(Code.MISSING_COLUMN, message, hint)
     return version
 
 
+def _variants(page: Page, fields: list[_Field]) -> list[tuple[_Field, set[str]]]:
+    """Each field with the page's keys that differ from its name in case; empty if none does."""
+    spellings = defaultdict[str, set[str]](set)
+    for key in set().union(*(record for record in page.records if isinstance(record, dict))):
+        spellings[folded(key)].add(key)
+    found = [
+        (field, spellings[folded(field.name)] - {field.name} if field.steps is None else set())
+        for field in fields
+    ]
+    return found if any(keys for _, keys in found) else []
+
+
 def _lines(page: Page, fields: list[_Field], with_payload: bool) -> Iterator[bytes]:
     origin = [str(page.number), page.fetched_at.isoformat()]
+    variants = _variants(page, fields)
     for record in page.records:
         cells = [field.cell(record) for field in fields]
+        # Only the last page tells whether a variant counts, so it gets a cell of its own.
+        cells += [field.variant_cell(record, keys) for field, keys in variants]
         try:
             line = dump([dump(record), *origin, *cells] if with_payload else cells).encode()
         except UnicodeEncodeError:
@@ -123,7 +152,11 @@ def _input(scan: str, fields: list[_Field], with_payload: bool) -> Input:
         (f"cells[{position}]::{type_}", RawColumn(name, type_))
         for position, (name, type_) in enumerate(fixed.items(), 1)
     ]
-    parts += [field.selected(f"cells[{n}]") for n, field in enumerate(fields, len(fixed) + 1)]
+    for position, field in enumerate(fields, len(fixed) + 1):
+        cell = f"cells[{position}]"
+        if field.was_found_by_variant and not field.has_namesake:
+            cell = f"coalesce({cell}, cells[{position + len(fields)}])"
+        parts.append(field.selected(cell))
     listed = ", ".join(f"{value} AS {identifier(column.name)}" for value, column in parts)
     return Input(query=f"SELECT {listed} FROM {scan}", columns=[column for _, column in parts])
 
@@ -134,8 +167,11 @@ def _has_row_above(page: Page, fields: list[_Field], bounds: Bounds | None) -> b
         return bool(page.records)
     if bounds.upper is not None or not isinstance(bounds.lower, int | Decimal):
         return False
-    cursors = (field for field in fields if folded(field.name) == folded(bounds.column))
-    cells = (field.cell(record) for field in cursors for record in page.records)
+    cursors = [field for field in fields if folded(field.name) == folded(bounds.column)]
+    cells = [field.cell(record) for field in cursors for record in page.records]
+    for field, keys in _variants(page, cursors):
+        if not field.has_namesake:
+            cells += [field.variant_cell(record, keys) for record in page.records]
     try:
         return any(Decimal(cell) > bounds.lower for cell in cells if cell)
     except InvalidOperation:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from pz_core import sql
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.json_text import write_json
-from pz_core.connectors.http import documents
+from pz_core.connectors.http import documents, error_reports
 from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.wire import Request
 from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
@@ -21,7 +21,8 @@ Batches = Iterator[tuple[Request, int]]
 
 def send_rows(client: Client, url: str, options: HttpWriteOptions, stage: Stage) -> None:
     total = sql.fetch_value(stage.db, f"SELECT count(*) FROM {stage.relation}")
-    key = _usable_key(options, stage) if options.strategy == "merge" else None
+    columns = [column.name for column in sql.columns_of(stage.db, stage.relation)]
+    key = _usable_key(options, columns, stage) if options.strategy == "merge" else None
     # Every row is spelled before any is sent, so that a value which JSON lacks stops them all.
     folder = stage.scratch_file()
     folder.mkdir()
@@ -33,7 +34,7 @@ def send_rows(client: Client, url: str, options: HttpWriteOptions, stage: Stage)
         batches = _appends(rows, url, options) if key is None else _merges(rows, url, options, key)
         for request, size in batches:
             try:
-                client.fetch(request, writes=True)
+                _send(client, request, columns)
             except ConnectorError as error:
                 problem = error.problems[0]
                 message = (
@@ -44,10 +45,16 @@ def send_rows(client: Client, url: str, options: HttpWriteOptions, stage: Stage)
             sent += size
 
 
-def _usable_key(options: HttpWriteOptions, stage: Stage) -> str:
+def _send(client: Client, request: Request, columns: list[str]) -> None:
+    answer = client.fetch(request, writes=True)
+    reports = error_reports.after_write(documents.parse_or_none(answer.body), columns)
+    hint = "act on what the API says; it may have kept some rows of this request"
+    client.heed(reports, f"the answer to {request}", hint)
+
+
+def _usable_key(options: HttpWriteOptions, columns: list[str], stage: Stage) -> str:
     """An empty key or a dot would address the collection itself, and two dots its parent."""
-    names = [column.name for column in sql.columns_of(stage.db, stage.relation)]
-    key = find_column(options.keys[0], names)
+    key = find_column(options.keys[0], columns)
     text = f"{sql.identifier(key)}::VARCHAR"
     unusable = f"SELECT {text} FROM {stage.relation} WHERE coalesce({text}, '') IN ('', '.', '..')"
     for (value,) in stage.db.execute(f"{unusable} LIMIT 1").fetchall():

@@ -179,7 +179,7 @@ class Direct:
         options = HttpWriteOptions.model_validate(options)
         return self.connector.write(Write(entity="t", options=options, token="0" * 32), self.stage)
 
-    def refused(self, query=None, **options):
+    def refused(self, query=None, /, **options):
         """The problem of a read, or of a write of `query`."""
         with pytest.raises(ConnectorError) as caught:
             self.write(query, **options) if query else self.read(**options)

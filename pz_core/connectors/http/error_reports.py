@@ -1,0 +1,132 @@
+"""Finds the error that an API reports in the body of an answer whose status says success.
+
+A record may have a field named `error` too. So a report is certain only where the object that
+holds it is no record, and is otherwise a reason for a warning.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pz_core.connectors.http.documents import Number, as_text, dump, follow
+
+# Keys are compared in lower case, and without their punctuation.
+_ERROR_KEYS = {"error", "errors", "errormessage", "errormessages", "errormsg"}
+_SUCCESS_KEYS = {"ok", "success"}
+_EXPLAINING_KEYS = {"message", "msg", "detail", "details", "description", "reason", "title"}
+_EXPLAINING_KEYS |= {"code", "errorcode", "errordescription", "status", "statuscode", "type"}
+_WRAPPING_KEYS = {"data", "result", "results", "response", "meta", "extensions", "warnings"}
+_WRAPPING_KEYS |= {"requestid", "traceid", "timestamp", "path", "retryafter", "documentationurl"}
+_REPORT_KEYS = _ERROR_KEYS | _SUCCESS_KEYS | _EXPLAINING_KEYS | _WRAPPING_KEYS
+_ID_KEYS = {"id", "uuid"}
+_ALL_IS_WELL = {"", "0", "200", "ok", "success", "none", "null", "false", "no", "noerror", "na"}
+
+
+@dataclass(frozen=True)
+class Report:
+    text: str
+    """The part of the answer that tells of the error, as JSON."""
+    is_certain: bool
+
+
+def around_records(document: Any, steps: list[str], *, has_records: bool) -> Iterator[Report]:
+    """The reports in the objects that enclose the records, which `steps` lead to."""
+    for depth, step in enumerate(steps):
+        enclosing = follow(document, steps[:depth])
+        if not isinstance(enclosing, dict):
+            continue
+        beside = {key: value for key, value in enclosing.items() if key != step}
+        keys = _alarming_keys(beside)
+        if has_records:
+            # The status may be that of the thing whose parts the records are.
+            keys = [key for key in keys if _plain(key) != "status"]
+        if keys:
+            is_record = _has_id(beside) or "name" in _plain_keys(beside)
+            yield Report(_text(beside, keys), is_certain=not is_record)
+
+
+def in_place_of_record(found: dict[str, Any], declared: Collection[str]) -> Iterator[Report]:
+    """The report in an object that would be the one record. `declared` are the keys to read."""
+    keys = _alarming_keys(found)
+    if not keys:
+        return
+    if declared:
+        if not _has_declared_keys(found, keys, declared):
+            yield Report(_text(found, keys), is_certain=True)
+    elif not _has_id(found):
+        is_bare = _plain_keys(found) <= _REPORT_KEYS or "jsonrpc" in found
+        yield Report(_text(found, keys), is_certain=is_bare)
+
+
+def after_write(document: Any, columns: Collection[str]) -> Iterator[Report]:
+    """The reports in the answer to a write, which may repeat the rows or have a result for each."""
+    sent = _plain_keys(columns)
+    for found in document if isinstance(document, list) else [document]:
+        if not isinstance(found, dict):
+            continue
+        keys = _alarming_keys(found, counts=True)
+        if keys and _has_declared_keys(found, keys, columns):
+            keys = [key for key in keys if _plain(key) not in sent]
+        if keys:
+            # A stored row may come back with fields of the server's own.
+            yield Report(_text(found, keys), is_certain=not sent <= _plain_keys(found))
+
+
+def _alarming_keys(found: dict[str, Any], *, counts: bool = False) -> list[str]:
+    """With `counts`, a number of `errors` is one too; in a read, that is mostly a statistic."""
+    keys = []
+    for key, value in found.items():
+        name = _plain(key)
+        if name in _SUCCESS_KEYS:
+            is_alarming = value is False or value == "false"
+        elif name == "status":
+            is_alarming = isinstance(value, str) and value.lower() in ("error", "fail")
+        elif name == "errors" and type(value) is int:
+            is_alarming = counts and value > 0
+        else:
+            is_alarming = name in _ERROR_KEYS and _tells_of_error(value)
+        if is_alarming:
+            keys.append(key)
+    return keys
+
+
+def _tells_of_error(value: Any, depth: int = 4) -> bool:
+    """False for the ways to say "none": null, [], "OK", {"code": 0, "message": "Done"}."""
+    if isinstance(value, Number):
+        return False  # A fraction is a measure, such as a margin of error.
+    if not isinstance(value, dict | list):
+        return _plain(as_text(value)) not in _ALL_IS_WELL
+    if isinstance(value, dict) and as_text(value.get("code", "absent")) in ("0", "200"):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_tells_of_error(part, depth - 1) for part in parts)
+
+
+def _has_declared_keys(
+    found: dict[str, Any], alarming: list[str], declared: Collection[str]
+) -> bool:
+    """Whether the object is a record of the kind that was declared."""
+    wanted = _plain_keys(declared)
+    if telling := wanted - _REPORT_KEYS:
+        return not telling.isdisjoint(_plain_keys(found))
+    return not wanted.isdisjoint(_plain_keys(alarming))
+
+
+def _has_id(found: dict[str, Any]) -> bool:
+    if "jsonrpc" in found:
+        return False  # Its id is that of the request.
+    return any(_plain(key) in _ID_KEYS and found[key] is not None for key in found)
+
+
+def _text(found: dict[str, Any], alarming: list[str]) -> str:
+    explaining = [key for key in found if _plain(key) in _EXPLAINING_KEYS]
+    return dump({key: found[key] for key in [*alarming, *explaining]})
+
+
+def _plain_keys(keys: Collection[str]) -> set[str]:
+    return {_plain(key) for key in keys}
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).lower()

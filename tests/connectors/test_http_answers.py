@@ -1,0 +1,242 @@
+"""Answers whose status says success, while they hold an error or only a part of the rows."""
+
+import time
+
+import pytest
+
+from pz_core.errors import ConnectorError
+from support.projects import into
+from support.servers.http_api import TOKEN, Reply
+
+pytestmark = pytest.mark.server
+
+ONE, TWO = [{"id": 1}], [{"id": 2}]
+SLOW_DOWN = [{"message": "Slow down"}]
+ROWS = {"items": "/rows"}
+PAGED = ROWS | {"pagination": {"strategy": "page"}}
+CURSOR = {"strategy": "cursor", "pointer": "/next", "param": "after"}
+OFFSET = {"strategy": "offset", "size": 2}
+
+
+def warnings_of(http):
+    return [warning.render() for warning in http.stage.warnings]
+
+
+def ranged(rows, content_range, status=206):
+    return Reply(rows, status, {"Content-Range": content_range})
+
+
+@pytest.mark.parametrize("good_pages", [0, 1])
+def test_an_error_in_the_body_leaves_the_target_as_it_was(http_trial, http_api, good_pages):
+    options = {"items": "/data/rows", "pagination": {"strategy": "page"}, "columns": {"id": "int"}}
+    http_trial.write(r=into("copy", f"from {http_trial.source(**options)}"))
+    http_api.on("/t", {"data": {"rows": ONE}}, {"data": {"rows": None}})
+    http_trial.run()
+    failure = {"data": {"rows": None}, "errors": SLOW_DOWN}
+    http_api.on("/t", *[{"data": {"rows": TWO}}] * good_pages, failure)
+    error = http_trial.attempt().error
+    assert (error.code, "Slow down" in error.message) == ("PZ0313", True)
+    assert http_trial.output("copy/*.csv") == [(1,)]
+
+
+ERRORS = {
+    "beside some rows": (ROWS, {"rows": ONE, "errors": SLOW_DOWN, "took": 3}),
+    "beside an empty list": (PAGED, {"rows": [], "error": "Slow down"}),
+    "in place of the list": (ROWS, {"error": {"code": 17, "message": "Slow down"}}),
+    "in place of a bare list": (PAGED | {"items": ""}, {"error": "Slow down"}),
+    "not ok": (ROWS, {"ok": False, "rows": [], "message": "Slow down"}),
+    "no success": (ROWS, {"Success": False, "rows": None, "Message": "Slow down"}),
+    "a status": (ROWS, {"status": "ERROR", "rows": [], "message": "Slow down"}),
+    "a flag": (ROWS, {"error": True, "rows": [], "reason": "Slow down"}),
+    "further in": ({"items": "/a/rows"}, {"a": {"rows": [], "errorMessage": "Slow down"}}),
+    "JSON-RPC": (ROWS, {"jsonrpc": "2.0", "id": 1, "rows": None, "error": SLOW_DOWN[0]}),
+    "as a record": ({}, {"error": "Slow down", "request_id": "a1"}),
+    "as a record, not ok": ({}, {"ok": False, "description": "Slow down"}),
+    "as a record, further in": ({"items": "/user"}, {"user": {"error": "Slow down"}}),
+    "GraphQL as a record": ({}, {"data": {"user": None}, "errors": SLOW_DOWN}),
+    "with no declared key": ({"columns": {"n": "int"}}, {"error": "Slow down", "quota": 5}),
+    "with one declared key": ({"columns": {"n": "int", "error": "text"}}, {"error": "Slow down"}),
+    "with a pointer": (
+        {"columns": {"n": {"type": "int", "pointer": "/data/n"}}},
+        {"data": None, "errors": SLOW_DOWN},
+    ),
+}
+
+
+@pytest.mark.parametrize(("options", "body"), ERRORS.values(), ids=list(ERRORS))
+def test_an_error_fails_a_read_and_a_fingerprint_with_its_message(http, options, body):
+    http.api.on("/t", Reply(body, headers={"ETag": '"a"'}))
+    problem = http.refused(**options)
+    assert (problem.code, "Slow down" in problem.message) == ("PZ0313", True)
+    with pytest.raises(ConnectorError, match="Slow down"):
+        http.connector.fingerprint(http.request(options))
+
+
+def test_an_error_in_any_script_counts(http):
+    http.api.on("/t", {"rows": [], "error": "请稍后再试"})
+    assert "请稍后再试" in http.refused(**ROWS).message
+
+
+NO_ERRORS = [[], {}, None, False, "", 0, "OK", "No error", [None], {"code": 0, "message": "Done"}]
+
+
+@pytest.mark.parametrize("nothing", NO_ERRORS, ids=repr)
+def test_an_api_may_say_that_there_is_no_error(http, nothing):
+    fine = {"ok": True, "error": nothing, "errors": nothing}
+    http.api.on("/t", fine | {"rows": ONE}, fine | {"rows": None})
+    assert (http.ids(**PAGED), warnings_of(http)) == ([1], [])
+
+
+DATA = {
+    "records in a list": ({}, [{"error": "disk full"}]),
+    "records in an envelope": (ROWS, {"rows": [{"ok": False, "errors": SLOW_DOWN}]}),
+    "a list of errors": ({"items": "/errors"}, {"errors": SLOW_DOWN}),
+    "a count of errors": (ROWS, {"rows": ONE, "errors": 3}),
+    "a margin of error": (ROWS, {"rows": ONE, "error": 0.03}),
+    "the status of a job": (ROWS, {"rows": ONE, "status": "error"}),
+    "one record with an id": ({}, {"id": 7, "error": "disk full"}),
+    "one declared record": ({"columns": {"host": "text"}}, {"host": "a", "error": "disk full"}),
+    "a declared health check": ({"columns": {"ok": "boolean"}}, {"ok": False}),
+    "202 with rows": ({}, Reply(ONE, 202)),
+    "202 with a declared key": ({"columns": {"job": "int"}}, Reply({"job": 7}, 202)),
+    "a whole range": ({}, ranged(ONE, "0-0/1")),
+    "a range with no total": ({}, ranged(ONE, "0-0/*", 200)),
+    "a range to the end": ({"query": {"offset": 4}}, ranged(ONE, "items 4-4/5")),
+    "a range inside one record": ({}, ranged({"rows": ONE + TWO}, "0-1/2")),
+    "a range of bytes": ({}, ranged(ONE, "bytes 0-10/11")),
+    "no next page": (ROWS, {"rows": ONE, "next": None, "has_more": False}),
+}
+
+
+@pytest.mark.parametrize(("options", "reply"), DATA.values(), ids=list(DATA))
+def test_data_is_read_whatever_its_fields_are_called(http, options, reply):
+    http.api.on("/t", reply)
+    assert (http.read("count(*)", **options), warnings_of(http)) == ([(1,)], [])
+
+
+LINKED = Reply(ONE, headers={"Link": '</t?p=2>; rel="next"'})
+DOUBTS = {
+    "a failed job's steps": (ROWS, [{"id": 7, "error": "step 3", "rows": ONE}], "step 3"),
+    "an unknown object": ({}, [{"host": "a", "error": "disk full"}], "disk full"),
+    "a link": ({}, [LINKED], "link_header"),
+    "a link in the body": (ROWS, [{"rows": ONE, "links": {"next": "/t?p=2"}}], "/links/next"),
+    "has_more": (ROWS, [{"rows": ONE, "has_more": True}], "/has_more"),
+    "a short page": ({"pagination": OFFSET | {"stop_on_short_page": True}}, [LINKED], "is short"),
+    "a limit that was asked for": ({"query": {"limit": 1}}, [ranged(ONE, "0-0/9")], "1 of 9"),
+    "204 after a token": (
+        ROWS | {"pagination": CURSOR},
+        [{"rows": ONE, "next": "a"}, Reply(b"", 204)],
+        "204",
+    ),
+}
+
+
+@pytest.mark.parametrize(("options", "replies", "said"), DOUBTS.values(), ids=list(DOUBTS))
+def test_a_read_that_may_not_be_whole_is_warned_of(http, options, replies, said):
+    http.api.on("/t", *replies)
+    assert http.read("count(*)", **options) == [(1,)]
+    [warning] = warnings_of(http)
+    assert said in warning
+
+
+PARTS = {
+    "206": ({}, [ranged(ONE, "0-0/5000")], "1 of 5,000 rows"),
+    "200": ({}, [ranged(ONE, "0-0/5000", 200)], "1 of 5,000 rows"),
+    "a unit": ({}, [ranged(ONE, "posts 0-0/5000", 200)], "1 of 5,000 rows"),
+    "no total": ({}, [ranged(ONE, "0-0/*")], "206"),
+    "no range": ({}, [Reply(ONE, 206)], "206"),
+    "capped below the limit": ({"query": {"limit": 9}}, [ranged(ONE, "0-0/9")], "1 of 9"),
+    "capped below the size": (
+        {"pagination": OFFSET | {"stop_on_short_page": True}},
+        [ranged(ONE, "0-0/9")],
+        "1 of 9",
+    ),
+    "an early end": ({"pagination": OFFSET}, [ranged(ONE, "0-0/9"), ranged([], "*/9")], "1 of 9"),
+    "202 at first": ({}, [Reply({"state": "queued"}, 202)], "not ready"),
+    "202 with no body": ({}, [Reply(b"", 202)], "not ready"),
+    "202 later": (PAGED, [{"rows": ONE}, Reply({"rows": []}, 202)], "not ready"),
+    "204 after has_more": (
+        ROWS | {"pagination": {"strategy": "page", "has_more": "/more"}},
+        [{"rows": ONE, "more": True}, Reply(b"", 204)],
+        "said that there is more",
+    ),
+}
+
+
+@pytest.mark.parametrize(("options", "replies", "said"), PARTS.values(), ids=list(PARTS))
+def test_a_part_is_not_taken_for_the_whole(http, options, replies, said):
+    http.api.on("/t", *replies)
+    problem = http.refused(**options)
+    assert (problem.code, said in problem.message) == ("PZ0313", True), problem.render()
+
+
+@pytest.mark.parametrize("totals", [(2, 2, 2), (3, 2, 2), (2, 3, 3)])
+def test_ranges_are_paged_through_while_their_total_changes(http, totals):
+    pages = zip([ONE, TWO, []], ["0-0", "1-1", "*"], totals, strict=True)
+    http.api.on("/t", *(ranged(rows, f"{span}/{total}") for rows, span, total in pages))
+    assert (http.ids(pagination=OFFSET), warnings_of(http)) == ([1, 2], [])
+
+
+JOBS = "select range as id, 'disk full' as error from range(2)"
+NOTES = "select range as id, 'x' as note from range(2)"
+REFUSED_WRITES = {
+    "an error": (NOTES, {"errors": SLOW_DOWN}, "Slow down"),
+    "not ok": (NOTES, {"ok": False}, '"ok":false'),
+    "a count": (NOTES, {"inserted": 1, "errors": 1}, '"errors":1'),
+    "one row's result": (NOTES, [{"id": 0}, {"id": 1, "error": "too long"}], "too long"),
+    "named like a column": (JOBS, {"error": "Slow down"}, "Slow down"),
+}
+
+
+@pytest.mark.parametrize(
+    ("query", "body", "said"), REFUSED_WRITES.values(), ids=list(REFUSED_WRITES)
+)
+def test_an_error_in_the_answer_fails_a_write(http, query, body, said):
+    http.api.on("/t", body)
+    message = http.refused(query).message
+    assert said in message
+    assert "0 of 2 rows had gone out" in message
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [lambda call: call.body, b"stored", Reply(b"", 204), Reply({}, 202), {"errors": 0, "ok": True}],
+    ids=["the rows again", "text", "204", "202", "no errors"],
+)
+def test_other_answers_to_a_write_are_success(http, reply):
+    http.api.on("/t", reply)
+    http.write(JOBS, rows_per_request=1)
+    assert (len(http.api.calls), warnings_of(http)) == (2, [])
+
+
+def test_stored_rows_that_come_back_with_an_error_of_their_own_are_one_warning(http):
+    http.api.on("/t", *({"id": n, "note": "x", "error": f"bounce {n}"} for n in range(2)))
+    http.write(NOTES, rows_per_request=1)
+    [warning] = warnings_of(http)
+    assert "bounce 0" in warning
+
+
+def test_a_reported_error_shows_no_secret(http):
+    http.connect(auth={"type": "bearer", "token": TOKEN}, check_path="/t")
+    http.api.on("/t", {"host": "a", "error": f"bad {TOKEN}"}, {"error": f"bad {TOKEN}"})
+    http.read()
+    with pytest.raises(ConnectorError) as checked:
+        http.connector.check(http.stage)
+    shown = [*warnings_of(http), http.refused().message, str(checked.value)]
+    assert ["bad ***" in text for text in shown] == [True, True, True]
+
+
+def test_403_that_asks_for_a_wait_is_a_rate_limit(http):
+    used_up = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": int(time.time()) + 3000}
+    http.api.on("/t", Reply({}, 403, {"Retry-After": "90"}), Reply({}, 403, used_up), ONE)
+    assert http.ids() == [1]
+    assert http.waits[0] == 90 < http.waits[1]
+
+
+@pytest.mark.parametrize(
+    ("headers", "code", "calls"),
+    [({"Retry-After": "1"}, "PZ0313", 3), ({"X-RateLimit-Remaining": "59"}, "PZ0311", 1)],
+)
+def test_only_403_with_no_wait_blames_the_credentials(http, headers, code, calls):
+    http.api.on("/t", Reply({}, 403, headers))
+    assert (http.refused().code, len(http.api.calls)) == (code, calls)
