@@ -11,6 +11,8 @@ from pz_core import Node, NodeFinished, PipelineNode
 from pz_core.sql import Column
 from pz_dagster import markdown
 
+BEHIND = "rows left for another run"
+
 
 def definition_metadata(node: Node, root: Path) -> dict[str, Any]:
     with warnings.catch_warnings():
@@ -33,6 +35,8 @@ def materialization_metadata(
         metadata["dagster/uri"] = result.destination
     if result.ranges:
         metadata["range"] = "; ".join(result.ranges)
+    if result.behind:
+        metadata[BEHIND] = True
     if lineage:
         metadata["dagster/column_lineage"] = lineage
     if notes := [*result.notices, *(warning.message for warning in result.warnings)]:

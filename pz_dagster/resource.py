@@ -1,5 +1,6 @@
 """Runs the selected part of a project inside a Dagster step."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,9 +11,15 @@ from typing import Any
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
-from pz_core import Graph, PzError, Run, SinkNode, run
+from pz_core import Graph, PzError, Run, SinkNode
 from pz_core.compiler.compile import recompile
+from pz_core.connectors.protocol import digest
+from pz_core.engine.options import RunOptions
+from pz_core.engine.runner import prepare_run
+from pz_core.errors import Code
 from pz_core.state.opening import local_state_warning
+from pz_dagster.attempts import earlier_attempts
+from pz_dagster.mapping import AssetMapping
 from pz_dagster.partitions import requested_span
 from pz_dagster.project import PzProject
 from pz_dagster.results import Result, StepReport
@@ -44,19 +51,22 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         _warn_of_local_state(mapping.graph, selected, context)
         try:
             graph = recompile(mapping.graph, vars=config.vars) if config.vars else mapping.graph
+            _log_warnings(graph, selected, context)
             report = StepReport(mapping, graph, selected, context)
             partitioned = any(graph.nodes[name].partitioning for name in selected)
-            started = run(
-                graph,
-                selected,
+            attempts = earlier_attempts(context)
+            options = RunOptions(
                 full_refresh=config.full_refresh,
                 partition=requested_span(context) if partitioned else None,
-                retry_of=_first_attempt(context),
+                retry_of=attempts.first,
+                also_retries=attempts.others,
+                scopes=_scopes(mapping, selected, config),
                 preview_rows=project._preview_rows,
                 run_id=context.run.run_id,
                 started_at=_start_of_run(context),
                 step=context.op_execution_context.op_handle.name,
             )
+            started = prepare_run(graph, selected, options)
             self._runs.append(started)
             for event in started:
                 yield from report.results_of(event)
@@ -76,12 +86,21 @@ def _start_of_run(context: dg.AssetExecutionContext) -> datetime | None:
     return None if started is None else datetime.fromtimestamp(started, UTC)
 
 
-def _first_attempt(context: dg.AssetExecutionContext) -> str | None:
-    """The run that this one retries. Someone who re-executes all steps does mean to write again."""
-    tags, dagster_run = context.run.tags, context.run
-    if "dagster/retry_number" in tags or tags.get("dagster/is_resume_retry") == "true":
-        return dagster_run.root_run_id
-    return dagster_run.run_id if context.retry_number else None
+def _scopes(mapping: AssetMapping, selected: set[str], config: PzConfig) -> dict[str, str]:
+    """One run can load a project twice, or call it with other vars, and each has its own writes."""
+    variables = json.dumps(config.vars, sort_keys=True, default=str)
+    sinks = mapping.graph.all(SinkNode, selected)
+    return {sink.name: digest([mapping.keys[sink.name].path, variables]) for sink in sinks}
+
+
+def _log_warnings(graph: Graph, selected: set[str], context: dg.AssetExecutionContext) -> None:
+    """Those that bear on this run's data. Few people read the log of a code location's load."""
+    codes = [Code.TEMPLATE, Code.ORPHAN_SIDECAR]
+    if any(sink.filters for sink in graph.all(SinkNode, selected)):
+        codes.append(Code.INCREMENTAL_GAP)
+    for warning in graph.warnings:
+        if warning.code in codes:
+            context.log.warning(warning.render("warning"))
 
 
 def _remember_output_keys(context: dg.AssetExecutionContext) -> None:

@@ -11,12 +11,16 @@ class Watched(BaseModel):
     """The fingerprint at the last tick; None if the source could not be reached."""
     handled: str | None
     """The fingerprint for which a run was last requested."""
+    unsettled_ticks: int = 0
+    """For how many in a row it has differed from `handled`."""
 
 
 class Request(BaseModel):
     sources: list[str]
     left_out: list[str] = []
     """Sinks that an earlier attempt committed."""
+    failed_runs: list[str] = []
+    """Those of earlier attempts, which may have committed more than they reported."""
     partition: str | None = None
     attempt: int = 1
     gave_up: bool = False
@@ -29,6 +33,8 @@ class Cursor(BaseModel):
     requests: int = 0
     watched: dict[str, Watched] = {}
     last: Request | None = None
+    followed_up: int = 0
+    """The last of Dagster's events for which a sink that was behind got another run."""
 
     @property
     def run_key(self) -> str:

@@ -14,11 +14,14 @@ from pz_core.engine.watching import fingerprints
 from pz_core.errors import Code
 from pz_core.project.triggers import Sensor
 from pz_dagster import markdown
+from pz_dagster.attempts import SENSOR_RETRY_TAG
 from pz_dagster.mapping import AssetMapping
+from pz_dagster.metadata import BEHIND
 from pz_dagster.partitions import latest_complete_key
 from pz_dagster.sensor_cursor import Cursor, Request, Watched
 
 MAX_ATTEMPTS = 3
+MOST_UNSETTLED_TICKS = 10
 _REQUEST_TAG = "pz/request"
 
 
@@ -86,7 +89,7 @@ class _Tick:
         )
 
     def _settled_changes(self) -> list[str]:
-        """Sources that have changed, and look the same as at the tick before."""
+        """Sources that have changed, and have settled or have had their time to."""
         changed, watched = [], {}
         for name, found in fingerprints(self.mapping.graph, self.sources).items():
             before = self.cursor.watched.get(name)
@@ -97,10 +100,14 @@ class _Tick:
                     watched[name] = Watched(seen=None, handled=before.handled)
                 continue
             handled = before.handled if before else self._already_loaded(name, found)
-            watched[name] = Watched(seen=found, handled=handled)
-            if found != handled and before and before.seen == found:
+            watched[name] = current = Watched(seen=found, handled=handled)
+            if found == handled:
+                continue
+            current.unsettled_ticks = before.unsettled_ticks + 1 if before else 1
+            has_settled = before is not None and before.seen == found
+            if has_settled or current.unsettled_ticks >= MOST_UNSETTLED_TICKS:
                 changed.append(name)
-            elif found != handled:
+            else:
                 self._remarks.append(f"{name} has changed; waiting for it to settle.")
         self.cursor.watched = watched
         return changed
@@ -127,6 +134,8 @@ class _Tick:
             return self._request(self._for_changes(changed, retry))
         if retry:
             return self._request(retry)
+        if catching_up := self._for_sinks_behind():
+            return self._request(catching_up)
         if self.cursor.last:
             self._remarks.append(
                 f"Gave up on {', '.join(self.cursor.last.sources)} after {MAX_ATTEMPTS} failed "
@@ -150,6 +159,7 @@ class _Tick:
         return Request(
             sources=last.sources,
             left_out=left_out,
+            failed_runs=[*last.failed_runs, *(run.run_id for run in runs)],
             attempt=last.attempt + 1,
             partition=last.partition,
         )
@@ -167,12 +177,39 @@ class _Tick:
 
     def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
         for name in changed:
-            self.cursor.watched[name].handled = self.cursor.watched[name].seen
+            seen = self.cursor.watched[name].seen
+            self.cursor.watched[name] = Watched(seen=seen, handled=seen)
         if retry is None:
             return Request(sources=changed)
         stale = downstream_of(self.mapping.graph, changed)
         left_out = [sink for sink in retry.left_out if sink not in stale]
         return Request(sources=sorted({*changed, *retry.sources}), left_out=left_out)
+
+    def _for_sinks_behind(self) -> Request | None:
+        """The next window of each sink whose last run, whoever started it, left rows."""
+        graph = self.mapping.graph
+        reached = downstream_of(graph, (source.name for source in self.sources))
+        sinks = list(graph.all(SinkNode, graph.ordered(reached)))
+        events = {sink.name: self._event_that_left_rows(sink) for sink in sinks}
+        behind = {name for name, event in events.items() if event > self.cursor.followed_up}
+        if not behind:
+            return None
+        self.cursor.followed_up = max(events.values())
+        stale = downstream_of(graph, behind)
+        return Request(
+            sources=[s.name for s in self.sources if behind & downstream_of(graph, [s.name])],
+            left_out=[sink.name for sink in sinks if sink.name not in stale],
+        )
+
+    def _event_that_left_rows(self, sink: SinkNode) -> int:
+        """The number of the sink's latest materialization if that did, and else 0."""
+        if not any(each.has_window for each in sink.filters):
+            return 0
+        key = self.mapping.keys[sink.name]
+        for record in self.context.instance.fetch_materializations(key, limit=1).records:
+            if record.asset_materialization and BEHIND in record.asset_materialization.metadata:
+                return record.storage_id
+        return 0
 
     def _request(self, request: Request) -> dg.RunRequest | None:
         self.cursor.requests += 1
@@ -194,14 +231,17 @@ class _Tick:
                 self._remarks.append("No window is complete yet.")
                 self.cursor.last = None
                 return None
+        tags = {
+            _REQUEST_TAG: self.cursor.run_key,
+            "pz/attempt": f"{request.attempt} of {MAX_ATTEMPTS}",
+            "dagster/max_retries": "0",  # The sensor retries, and knows what to leave out.
+        }
+        if request.failed_runs:
+            tags[SENSOR_RETRY_TAG] = " ".join(request.failed_runs)
         return dg.RunRequest(
             run_key=self.cursor.run_key,
             partition_key=request.partition if partitioning else None,
             asset_selection=self.mapping.asset_keys(nodes),
             asset_check_keys=self.mapping.check_keys(nodes),
-            tags={
-                _REQUEST_TAG: self.cursor.run_key,
-                "pz/attempt": f"{request.attempt} of {MAX_ATTEMPTS}",
-                "dagster/max_retries": "0",  # The sensor retries, and knows what to leave out.
-            },
+            tags=tags,
         )

@@ -50,6 +50,10 @@ class CursorFilter:
     covers_read: bool = True
     """The query sees no row of the source that its filters leave out."""
 
+    @property
+    def has_window(self) -> bool:
+        return any(each.moves and not each.is_floor for each in self.comparisons)
+
     def condition(self, column: str) -> str:
         return f"({' AND '.join(each.condition(column) for each in self.comparisons)})"
 

@@ -17,7 +17,7 @@ from pz_core.connectors.protocol import AnyConnector, Write
 from pz_core.connectors.stage import Stage
 from pz_core.engine.retrying import with_retries
 from pz_core.errors import ConnectorError
-from pz_core.state.records import Intent, Moves, slot_name
+from pz_core.state.records import Intent, Moves, delivery_name, slot_name
 from pz_core.state.store import State
 
 T = TypeVar("T")
@@ -27,6 +27,7 @@ T = TypeVar("T")
 class Delivery:
     sink: SinkNode
     window_name: str | None = None
+    scope: str | None = None
     connector: AnyConnector
     state: State
     stage: Stage
@@ -60,6 +61,16 @@ class Delivery:
             outcome = "had committed" if committed else "had not committed"
             self.stage.notify(f"the interrupted write of run {intent.run_id} {outcome}")
 
+    def earlier_among(self, run_ids: frozenset[str]) -> str | None:
+        """The one that has committed this write already, if any has."""
+        if not run_ids:
+            return None
+        delivered = self.state.deliveries(self.slot)
+        for run_id in sorted(run_ids):
+            if run_id in delivered or delivery_name(run_id, self.scope) in delivered:
+                return run_id
+        return None
+
     def write(self, run_id: str, moves: Moves, window: Bounds | None) -> str:
         """Needs the lock, with no intent open. Returns where the rows are."""
         recorded: list[Intent] = []
@@ -74,6 +85,7 @@ class Delivery:
                 window=self.window_name,
                 token=token,
                 run_id=run_id,
+                scope=self.scope,
                 moves=moves,
             )
 

@@ -171,11 +171,7 @@ class Increment:
 
     def position_reached_by_a_row(self) -> Value | None:
         """None also where a window of time can have moved it past the last row."""
-        has_window = any(
-            each.moves and not each.is_floor
-            for own in self.source.filters
-            for each in own.comparisons
-        )
+        has_window = any(each.has_window for each in self.source.filters)
         if self.position is None or (has_window and self._is_time):
             return None
         return self._value(variable(watermark_variable(self.source.name)))[0]

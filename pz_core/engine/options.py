@@ -1,6 +1,7 @@
 """What is asked of a run, besides its selection."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from pz_core.engine.windows import Span
@@ -16,6 +17,10 @@ class RunOptions:
     preview_rows: int = 0
     run_id: str | None = None
     retry_of: str | None = None
+    also_retries: frozenset[str] = frozenset()
+    """More runs whose appends are not to be repeated."""
+    scopes: Mapping[str, str] = field(default_factory=dict)
+    """By sink: what tells its write from another that has the same run id."""
     started_at: datetime | None = None
     step: str | None = None
     leaves_no_trace: bool = False

@@ -114,13 +114,12 @@ class Sinks:
         try:
             if delivery.tracked or renewed:
                 delivery.settle()
-            retried = self.options.retry_of
-            if retried and delivery.tracked and self.state.was_delivered(delivery.slot, retried):
-                stage.notify(f"not written again, since run {retried} committed it")
+            if delivery.tracked and (earlier := delivery.earlier_among(self._retried_runs())):
+                stage.notify(f"not written again, since run {earlier} committed it")
                 address = delivery.connector.address(sink.entity, sink.options)
                 return replace(result, rows=0, destination=address)
             with delivery.holding_entity(self.on_wait):
-                destination = delivery.write(retried or self.run_id, moves, bounds)
+                destination = delivery.write(self.options.retry_of or self.run_id, moves, bounds)
         finally:
             delivery.unlock()
         return replace(
@@ -129,6 +128,10 @@ class Sinks:
             ranges=(f"window {window.name}",) if window else tuple(ranges),
             behind=any(advance.behind for advance in advances.values()),
         )
+
+    def _retried_runs(self) -> frozenset[str]:
+        first = self.options.retry_of
+        return self.options.also_retries.union([first] if first else [])
 
     def _moves(self, sink: SinkNode, advances: Mapping[str, Advance]) -> tuple[Moves, list[str]]:
         moves: Moves = {}
@@ -153,6 +156,7 @@ class Sinks:
         return Delivery(
             sink=sink,
             window_name=window.name if window else None,
+            scope=self.options.scopes.get(sink.name),
             connector=self.connections[sink.connection],
             state=self.state,
             stage=stage,

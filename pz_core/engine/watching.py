@@ -1,10 +1,10 @@
 """Asks sources whether they have changed, without reading them."""
 
-import queue
 import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from pz_core.compiler.graph import Graph, SinkNode, SourceNode, read_request
 from pz_core.engine.connections import Connections
@@ -14,29 +14,40 @@ from pz_core.secrets import Scrubber
 
 # Dagster gives a sensor's tick 60 seconds.
 _DEADLINE_SECONDS = 40
+_SECONDS_TO_STOP = 2
 
 
 def fingerprints(graph: Graph, sources: Iterable[SourceNode]) -> dict[str, str | Problem]:
     """Each source's fingerprint, or why there is none. No source can keep the others waiting."""
-    answers: queue.SimpleQueue[tuple[str, str | Problem]] = queue.SimpleQueue()
-    found: dict[str, str | Problem] = {}
-    for source in sources:
-        message = f"no answer within {_DEADLINE_SECONDS} seconds"
-        found[source.name] = source.location.problem(Code.BAD_SENSOR, message, "check its server")
-        threading.Thread(
-            target=lambda node: answers.put((node.name, _fingerprint(graph, node))),
-            args=[source],
-            daemon=True,
-        ).start()
-    deadline = time.monotonic() + _DEADLINE_SECONDS
-    with suppress(queue.Empty):
-        for _ in range(len(found)):
-            name, answer = answers.get(timeout=max(deadline - time.monotonic(), 0))
-            found[name] = answer
+    answers: dict[str, str | Problem] = {}
+    stopping = threading.Event()
+
+    def ask(source: SourceNode) -> None:
+        answers[source.name] = _fingerprint(graph, source, stopping)
+
+    sources = list(sources)
+    threads = [threading.Thread(target=ask, args=[source], daemon=True) for source in sources]
+    for thread in threads:
+        thread.start()
+    _wait_for(threads, _DEADLINE_SECONDS)
+    message = f"no answer within {_DEADLINE_SECONDS} seconds"
+    found = {
+        source.name: answers.get(source.name)
+        or source.location.problem(Code.BAD_SENSOR, message, "check its server")
+        for source in sources
+    }
+    stopping.set()  # Or each tick would leave one more query running on the server.
+    _wait_for(threads, _SECONDS_TO_STOP)
     return found
 
 
-def _fingerprint(graph: Graph, source: SourceNode) -> str | Problem:
+def _wait_for(threads: Iterable[threading.Thread], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _fingerprint(graph: Graph, source: SourceNode, stopping: threading.Event) -> str | Problem:
     scrubber = Scrubber(graph.secrets)
     try:
         connections = Connections(graph, [source.connection])
@@ -45,7 +56,8 @@ def _fingerprint(graph: Graph, source: SourceNode) -> str | Problem:
             message = f"it is not watched, since the project writes it as {sink.name}"
             hint = f"give the entity `deps` on {sink.name}, and it runs right after that"
             return source.location.problem(Code.BAD_SENSOR, message, hint)
-        fingerprint = connections[source.connection].fingerprint(read_request(graph.nodes, source))
+        request = replace(read_request(graph.nodes, source), stopping=stopping)
+        fingerprint = connections[source.connection].fingerprint(request)
     except Exception as error:
         return scrubber.problem(describe_failure(source, error))
     if fingerprint is None:

@@ -45,6 +45,7 @@ class Intent(BaseModel):
     token: str
     receipt: str = ""
     run_id: str
+    scope: str | None = None
     moves: Moves
 
     @property
@@ -55,6 +56,10 @@ class Intent(BaseModel):
 def slot_name(sink: str, window: str | None) -> str:
     """What has a lock, and at most one open intent."""
     return f"{sink} {window}" if window else sink
+
+
+def delivery_name(run_id: str, scope: str | None) -> str:
+    return f"{run_id} {scope}" if scope else run_id
 
 
 class Change(NamedTuple):

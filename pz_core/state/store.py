@@ -3,14 +3,14 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from pz_core.sql import Column
 from pz_core.state.backend import Backend, Execute, damaged
-from pz_core.state.records import Change, Intent, Position
+from pz_core.state.records import Change, Intent, Position, delivery_name
 
 M = TypeVar("M", bound=BaseModel)
 Positions = dict[tuple[str, str], Position]
@@ -18,6 +18,7 @@ Positions = dict[tuple[str, str], Position]
 
 KEPT_CHANGES = 1000
 _KEPT_DELIVERIES = 100
+_RETRIES_WITHIN = timedelta(days=30)
 _POLL_SECONDS = 0.05
 _ROW = "project = ? AND sink = ? AND source = ?"
 _SLOT = "project = ? AND slot = ?"
@@ -133,25 +134,26 @@ class State:
                 return
             for source, position in intent.moves.items():
                 self._move(execute, intent.sink, source, position, f"run {intent.run_id}")
+            name, now = delivery_name(intent.run_id, intent.scope), datetime.now(UTC)
             execute(
                 "INSERT INTO deliveries VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                *slot,
-                intent.run_id,
-                _now(),
+                *(*slot, name, _text(now)),
             )
+            # A position keeps a retry from repeating rows. Without one, only this record does.
+            kept_since = now if intent.moves else now - _RETRIES_WITHIN
             newest = (
                 f"FROM deliveries WHERE {_SLOT} ORDER BY delivered_at DESC LIMIT {_KEPT_DELIVERIES}"
             )
             execute(
-                f"DELETE FROM deliveries WHERE {_SLOT} AND run_id NOT IN (SELECT run_id {newest})",
-                *slot,
-                *slot,
+                f"DELETE FROM deliveries WHERE {_SLOT} AND delivered_at < ? "
+                f"AND run_id NOT IN (SELECT run_id {newest})",
+                *(*slot, _text(kept_since), *slot),
             )
 
-    def was_delivered(self, slot: str, run_id: str) -> bool:
-        return bool(
-            self._read(f"SELECT 1 FROM deliveries WHERE {_SLOT} AND run_id = ?", slot, run_id)
-        )
+    def deliveries(self, slot: str) -> set[str]:
+        return {
+            name for (name,) in self._read(f"SELECT run_id FROM deliveries WHERE {_SLOT}", slot)
+        }
 
     def shape(self, source: str) -> list[Column] | None:
         rows = self._read("SELECT body FROM shapes WHERE project = ? AND source = ?", source)
@@ -177,7 +179,7 @@ class State:
             return
         self._put(execute, row, body)
         [(last,)] = execute(f"SELECT coalesce(max(number), 0) FROM history WHERE {_ROW}", *row)
-        change = (last + 1, previous, body, cause, _now())
+        change = (last + 1, previous, body, cause, _text(datetime.now(UTC)))
         execute("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)", *row, *change)
         execute(f"DELETE FROM history WHERE {_ROW} AND number <= ?", *row, last + 1 - KEPT_CHANGES)
 
@@ -198,5 +200,5 @@ class State:
             raise damaged(self.backend.label, f"a stored {what} cannot be read") from None
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+def _text(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds")

@@ -5,6 +5,7 @@ import pytest
 
 from pz_dagster import load_definitions
 from support.dagster_runs import Daemon, materialize
+from support.increments import Feed, appending, synced
 from support.projects import READ_ORDERS, into, place, ref, settings, sidecar
 
 MONTHS = "from {{ source('raw', 'months', path: 'months/*.csv') }}"
@@ -62,6 +63,38 @@ def test_a_file_that_keeps_growing_is_left_alone(project, daemon):
         project.write({"data/months/feb.csv": "n\n" + "2\n" * size})
         assert daemon.tick() is None
     assert daemon.tick()
+
+
+def test_a_source_that_never_settles_gets_a_run_every_ten_ticks(tmp_path):
+    feed = Feed(tmp_path).write(SENSOR, a=into("t", "from {{ source('lite', 'events') }}"))
+    feed.sql("lite", "create table events (id integer)")
+    fired = []
+    with Daemon(feed) as daemon:
+        for tick in range(1, 21):
+            feed.sql("lite", f"insert into events values ({tick})")
+            if request := daemon.tick():
+                assert daemon.launch(request).success
+                fired.append(tick)
+    assert (fired, len(feed.delivered("lake.t"))) == ([10, 20], 20)
+
+
+@pytest.mark.parametrize("first_run_is_manual", [False, True])
+def test_a_sink_that_a_window_left_behind_catches_up(tmp_path, first_run_is_manual):
+    feed = Feed(tmp_path).add(*range(1, 11))
+    feed.write(
+        SENSOR,
+        a=appending("t", synced(max_window=3, initial=0)),
+        b=appending("orders", READ_ORDERS),
+    )
+    with Daemon(feed) as daemon:
+        if first_run_is_manual:
+            materialize(load_definitions(feed.root), instance=daemon.instance)
+        for _ in range(9):
+            if request := daemon.tick():
+                assert daemon.launch(request).success
+        assert (daemon.tick(), daemon.said) == (None, "No source has changed.")
+    assert feed.delivered("lake.t") == list(range(1, 11))
+    assert feed.delivered("lake.orders") == [1, 2, 3]
 
 
 def test_data_that_dagster_never_loaded_is_a_change(project):

@@ -1,0 +1,80 @@
+"""Which earlier runs a Dagster run tries again, so that it repeats none of their appends.
+
+Someone who re-executes all of a run, or all of a backfill, does mean to write again.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import dagster as dg
+
+SENSOR_RETRY_TAG = "pz/retry_of"
+_RETRY_TAGS = ("dagster/retry_number", "dagster/is_resume_retry", "dagster/is_asset_resume_retry")
+_BACKFILL_TAG = "dagster/backfill"
+_PARENT_BACKFILL_TAG = "dagster/parent_backfill_id"
+_RECENT_MATERIALIZATIONS = 100
+
+
+class Attempts(NamedTuple):
+    first: str | None
+    """The run that began what this one goes on with. None if this is a first attempt."""
+    others: frozenset[str]
+    """Runs that a sensor or a backfill has started this one in the place of."""
+
+
+def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
+    instance, run = context.instance, context.run
+    while run.parent_run_id:
+        parent = instance.get_run_by_id(run.parent_run_id)
+        if not _is_retry(run, parent, instance):
+            break
+        if parent is None:  # It has been deleted.
+            return Attempts(run.root_run_id or run.parent_run_id, frozenset([run.parent_run_id]))
+        run = parent
+    others: set[str] = set()
+    if run.parent_run_id is None:  # A re-execution has only inherited these tags.
+        others.update(run.tags.get(SENSOR_RETRY_TAG, "").split())
+        others.update(_runs_of_retried_backfills(run, context))
+    is_first = run.run_id == context.run.run_id and not context.retry_number
+    return Attempts(None if is_first else run.run_id, frozenset(others))
+
+
+def _is_retry(
+    run: dg.DagsterRun, parent: dg.DagsterRun | None, instance: dg.DagsterInstance
+) -> bool:
+    """Tags alone do not tell: "Re-execute all" inherits one, and Python's API sets none."""
+    if parent and parent.status == dg.DagsterRunStatus.SUCCESS:
+        return False
+    if any(tag in run.tags for tag in _RETRY_TAGS):
+        return True
+    if run.execution_plan_snapshot_id is None:
+        return False
+    known = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id).initial_known_state
+    return known is not None and known.parent_state is not None  # It builds on its parent's steps.
+
+
+def _runs_of_retried_backfills(
+    run: dg.DagsterRun, context: dg.AssetExecutionContext
+) -> Iterator[str]:
+    """A backfill's retry leaves out what its parent materialized, and no tag says more."""
+    instance, backfill_id = context.instance, run.tags.get(_PARENT_BACKFILL_TAG)
+    if backfill_id is None:
+        return
+    materializing = set(_materializing_runs(context))
+    while backfill_id:
+        run_ids = instance.get_run_ids(dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id}))
+        if not materializing.isdisjoint(run_ids):
+            return
+        yield from run_ids
+        backfill = instance.get_backfill(backfill_id)
+        backfill_id = backfill.tags.get(_PARENT_BACKFILL_TAG) if backfill else None
+
+
+def _materializing_runs(context: dg.AssetExecutionContext) -> Iterator[str]:
+    """Those that have lately materialized anything that this step is to."""
+    for key in context.selected_asset_keys:
+        is_partitioned = context.assets_def.get_asset_spec(key).partitions_def is not None
+        partitions = list(context.partition_keys) if is_partitioned else None
+        wanted = dg.AssetRecordsFilter(asset_key=key, asset_partitions=partitions)
+        found = context.instance.fetch_materializations(wanted, _RECENT_MATERIALIZATIONS)
+        yield from (record.run_id for record in found.records)
