@@ -94,9 +94,17 @@ def explain_error(error: duckdb.Error) -> SqlError:
         details, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
         position = details.get("position")
         return SqlError(
-            details["exception_message"].strip(),
+            _unwrapped(details["exception_message"].strip()),
             details["exception_type"],
             None if position is None else int(position),
         )
     except (ValueError, KeyError):
         return SqlError(text.split("\n\nLINE ")[0], type(error).__name__, None)
+
+
+def _unwrapped(message: str) -> str:
+    """An error that another has caused ends in that one's JSON."""
+    before, opening, rest = message.partition('{"exception_type":')
+    if not opening:
+        return message
+    return before + explain_error(duckdb.Error(opening + rest)).message

@@ -18,6 +18,8 @@ from pz_core.compiler.queries import Queries
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.templates.values import Private, map_strings
 from pz_core.compiler.triggers import check_triggers
+from pz_core.compiler.unused import unused_pipelines, unused_vars
+from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
 from pz_core.project.environment import expand, read_environment
 from pz_core.project.loader import PipelineFile, Project, collecting, load_project
@@ -91,6 +93,7 @@ def _compile(
     warnings: list[Problem] = []
     with collecting(problems):
         nodes = order_nodes(nodes, {name: d.calls.refs for name, d in queries.drafts.items()})
+        nodes = with_shallow_views(nodes)
         nodes = with_increments(nodes, queries.parser, problems, warnings)
         nodes = with_partitions(nodes, problems)
         nodes = with_alias_order(with_identities(nodes, project, environment, problems))
@@ -103,7 +106,9 @@ def _compile(
         uses_run_values=renderer.uses_run_values,
     )
     if not problems:  # In half a graph, a selector would miss nodes through no fault of its own.
-        warnings += _unused_pipelines(project, queries, nodes)
+        warnings += project.warnings
+        warnings += unused_pipelines(project, queries, nodes)
+        warnings += unused_vars(project, overrides, renderer.read_vars)
         warnings += check_triggers(graph, problems)
     scrubber = Scrubber(graph.secrets)
     if problems:
@@ -200,19 +205,3 @@ def _pipeline_node(pipeline: PipelineFile, queries: Queries) -> PipelineNode:
         filters=filters,
         partitioning=queries.partitioning(pipeline.name),
     )
-
-
-def _unused_pipelines(
-    project: Project, queries: Queries, nodes: Mapping[str, Node]
-) -> Iterator[Problem]:
-    used = {name for draft in queries.drafts.values() for name in draft.calls.refs}
-    for node in nodes.values():
-        own = getattr(node, "pipeline", None) if node.kind == "Check" else None
-        used.update(parent for parent in node.upstream if parent != own)
-    for pipeline in project.pipelines.values():
-        if pipeline.name not in used:
-            yield Location(pipeline.file).problem(
-                Code.UNUSED_PIPELINE,
-                f"'{pipeline.name}' has no sink, and nothing refs it",
-                "to keep its rows, begin it with INSERT INTO {{ sink('connection', 'entity') }}",
-            )

@@ -32,6 +32,13 @@ def used_columns(graph: Graph, source: SourceNode) -> frozenset[str] | None:
     return frozenset(name.lower() for name in names)
 
 
+def reads_rowid(graph: Graph, name: str) -> bool:
+    """Whether a reader of the node may ask for `rowid`, which a table has and a view lacks."""
+    queries = [node.query for node in graph.all(PipelineNode, graph.children[name])]
+    queries += [node.violations for node in graph.all(CheckNode, graph.children[name])]
+    return any("rowid" in query.sql.lower() for query in queries)
+
+
 def _sees_unnamed_columns(node: Tree) -> bool:
     return bool(
         node.get("class") in ("STAR", "POSITIONAL_REFERENCE")

@@ -25,6 +25,8 @@ from pz_core.connectors.values.loading import conform
 from pz_core.engine.connections import Connections
 from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
 from pz_core.engine.increments import Increment, set_variables
+from pz_core.engine.redaction import Redaction
+from pz_core.engine.samples import redacted_columns
 from pz_core.engine.staging import Staging
 from pz_core.engine.windows import window_variables
 from pz_core.errors import Code, ConnectorError, Problem, ProjectError, suggest
@@ -50,9 +52,14 @@ def bind_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
             for node in graph.nodes.values():
                 binder.bind(node)
             binder.check_redactions()
+    redaction = Redaction(frozenset().union(*redacted_columns(graph).values()))
+
+    def masked(problems: list[Problem]) -> list[Problem]:
+        return [connections.scrubber.problem(redaction.of_problem(each)) for each in problems]
+
     if binder.problems:
-        raise ProjectError(*dict.fromkeys(map(connections.scrubber.problem, binder.problems)))
-    return list(map(connections.scrubber.problem, binder.warnings))
+        raise ProjectError(*dict.fromkeys(masked(binder.problems)))
+    return masked(binder.warnings)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from pz_core import sql
 from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
 from pz_core.compiler.names import staged
 from pz_core.connectors.stage import Stage
+from pz_core.engine.column_names import mask_column_names, masked_names
 from pz_core.engine.connections import Connections
 from pz_core.engine.drift import accept_shape, check_drift
 from pz_core.engine.events import NodeFinished, Sample
@@ -21,6 +22,7 @@ from pz_core.engine.failures import (
     QueryFailed,
     describe_failure,
     execute_within,
+    may_quote_data,
     placed,
     same_fault,
 )
@@ -30,6 +32,7 @@ from pz_core.engine.loading import Loaded, SourceLoad
 from pz_core.engine.merging import one_row_a_key
 from pz_core.engine.options import RunOptions
 from pz_core.engine.passes import Passes, Task
+from pz_core.engine.redaction import Redaction
 from pz_core.engine.samples import redacted_columns, take_sample
 from pz_core.engine.shortcuts import repeats_large_relation
 from pz_core.engine.sinks import Sinks
@@ -74,13 +77,13 @@ class Executor:
             result = self._attempt(task, node, stage)
         if stage.scratch.exists():
             shutil.rmtree(stage.scratch, ignore_errors=True)
-        scrubber = self.connections.scrubber
-        warnings = (*result.warnings, *stage.warnings)
+        scrubber, redaction = self.connections.scrubber, Redaction(self._redacted[node.name])
+        warnings = map(redaction.of_problem, (*result.warnings, *stage.warnings))
         return replace(
             result,
             duration_ms=round((time.perf_counter() - began) * 1000),
             error=result.error and scrubber.problem(result.error),
-            notices=tuple(map(scrubber.text, stage.notices)),
+            notices=tuple(scrubber.text(redaction.of_text(each)) for each in stage.notices),
             warnings=tuple(scrubber.problem(placed(warning, node)) for warning in warnings),
             destination=result.destination and scrubber.text(result.destination),
         )
@@ -108,7 +111,17 @@ class Executor:
                 for name in self._untyped & self.graph.ancestors([node.name]):
                     hint = f"{name} has no rows, so its columns are text: declare its `columns`"
                     problem = replace(problem, hint=hint)
+            problem = self._redact(problem, error, node, stage)
             return NodeFinished(name=node.name, kind=node.kind, status="failed", error=problem)
+
+    def _redact(self, problem: Problem, error: Exception, node: Node, stage: Stage) -> Problem:
+        redaction = Redaction(self._redacted[node.name])
+        if not redaction.names:
+            return problem
+        if may_quote_data(error):
+            problem = replace(problem, message=redaction.of_sql_error(problem.message))
+        parents = map(staged, node.upstream)
+        return redaction.without_staged_values(redaction.of_problem(problem), stage.db, parents)
 
     def _blame_view(self, node: Node, stage: Stage, problem: Problem) -> Problem:
         """A view's SQL runs inside its readers, but its mistakes are in the view's own file."""
@@ -179,8 +192,11 @@ class Executor:
             check_drift(node, stage, self.sinks.state, fails=policy == "fail", records=records)
 
     def _build(self, node: PipelineNode, stage: Stage) -> NodeFinished:
-        kind = "view" if repeats_large_relation(node, stage.db) else node.materialization
+        is_view = repeats_large_relation(self.graph, node, stage.db)
+        kind = "view" if is_view else node.materialization
         created = execute_within(stage.db, f"CREATE {kind} {stage.relation} AS FROM", node.query)
+        if node.query.shown != node.query.sql:
+            mask_column_names(stage.db, stage.relation, node.query, self.graph.secrets)
         if kind == "table":
             # DuckDB returns the count, unless the query holds a PIVOT without IN.
             return self._describe(node, stage, rows=created[0][0] if created else None)
@@ -199,7 +215,9 @@ class Executor:
             return result
         if node.show_samples:
             relation = f"(\n{node.violations.sql}\n)"
-            result = replace(result, sample=self._sample(node, stage, relation, CHECK_SAMPLE_ROWS))
+            sample = take_sample(stage.db, relation, CHECK_SAMPLE_ROWS, self._redacted[node.name])
+            names = masked_names(sample.columns, node.violations, self.graph.secrets)
+            result = replace(result, sample=replace(sample, columns=tuple(names)))
         problem = node.location.problem(
             Code.CHECK_FAILED,
             f"{node.short_name} on {node.pipeline} has {count:,} violation{'s' * (count != 1)}",

@@ -30,7 +30,7 @@ def take_sample(db: sql.Database, relation: str, rows: int, redacted: frozenset[
         columns=names,
         rows=tuple(
             tuple(
-                MASK if _is_redacted(name, redacted) else _shortened(cell)
+                MASK if is_redacted(name, redacted) else _shortened(cell)
                 for name, cell in zip(names, row, strict=True)
             )
             for row in found.fetchall()
@@ -38,7 +38,7 @@ def take_sample(db: sql.Database, relation: str, rows: int, redacted: frozenset[
     )
 
 
-def _is_redacted(name: str, redacted: frozenset[str]) -> bool:
+def is_redacted(name: str, redacted: frozenset[str]) -> bool:
     # A join's second `email` is named `email_1`.
     return name.lower() in redacted or re.sub("(_[0-9]+)+$", "", name.lower()) in redacted
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pz_core import sql
 from pz_core.compiler.graph import Graph, PipelineNode, SourceNode, read_request
 from pz_core.compiler.names import staged
-from pz_core.compiler.usage import used_columns
+from pz_core.compiler.usage import reads_rowid, used_columns
 from pz_core.connectors.options import ReadOptions
 from pz_core.connectors.protocol import AnyConnector, Read
 from pz_core.engine.connections import Connections
@@ -16,11 +16,13 @@ _WHOLE_RELATION = re.compile(r"(?:--.*\n\s*)*(?:select\s+\*\s+)?from\s+(staging\
 _LARGE_ROWS = 30_000
 
 
-def repeats_large_relation(node: PipelineNode, db: sql.Database) -> bool:
+def repeats_large_relation(graph: Graph, node: PipelineNode, db: sql.Database) -> bool:
     """Such a pipeline only moves a source to a sink, and a view of it saves a copy."""
     whole = _WHOLE_RELATION.fullmatch(node.query.sql)
     sources = [staged(name) for name in node.upstream if name.startswith("src_")]
     if whole is None or [whole[1]] != sources or node.query.shown != node.query.sql:
+        return False
+    if reads_rowid(graph, node.name):
         return False
     return bool(sql.fetch_value(db, f"SELECT count(*) > {_LARGE_ROWS} FROM {whole[1]}"))
 
@@ -35,7 +37,7 @@ def quickest_request(
     match connector.shortcut(request):
         # A view would see what the run itself writes.
         case "in_place" if not source.written_by and not source.also_written_by:
-            return replace(request, in_place=True)
+            return replace(request, in_place=not reads_rowid(graph, source.name))
         case "used_columns" if not every_column and not source.options.columns:
             if graph.project.settings.on_source_drift == "ignore":
                 return replace(request, used_columns=used_columns(graph, source))

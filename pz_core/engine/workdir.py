@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from pz_core.project.loader import Project
 
+KEPT_RUNS = 100
 _LOCK = ".live"
 _STAGING_FILES = ("staging*.duckdb", "staging*.duckdb.wal")
 _TEMPORARY_FOLDERS = ("spill", "scratch")
@@ -56,11 +57,15 @@ def _make_folder(run: Path, step: str | None) -> Path:
 
 
 def sweep(project: Project) -> None:
-    """Remove all but the newest staging files. Run results stay."""
+    """Remove all but the newest staging files, and the whole folders of much older runs."""
     retention = project.settings.retention
     if retention is None:
         return
     with _housekeeping(project):
+        runs = sorted(_run_folders(project), key=lambda run: run.stat().st_mtime_ns)
+        for run in runs[: -max(KEPT_RUNS, retention.keep_last)]:
+            if _is_finished(run):
+                shutil.rmtree(run)
         staged = _folders_with(project, "staging.duckdb")
         for folder in staged[: -retention.keep_last]:
             if not _is_live(folder):
@@ -76,10 +81,8 @@ def clean(project: Project) -> tuple[int, int]:
     if not runs.is_dir():
         return 0, 0
     with _housekeeping(project):
-        folders = [folder for folder in runs.iterdir() if folder.is_dir()]
-        finished = [
-            run for run in folders if not any(_is_live(lock.parent) for lock in run.rglob(_LOCK))
-        ]
+        folders = _run_folders(project)
+        finished = [run for run in folders if _is_finished(run)]
         for run in finished:
             shutil.rmtree(run)
     return len(finished), len(folders) - len(finished)
@@ -90,6 +93,14 @@ def results_newest_first(project: Project) -> Iterator[tuple[Path, bool]]:
     files = (project.work_dir / "runs").glob("*/run_results.json")
     for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
         yield file, _is_live(file.parent)
+
+
+def _run_folders(project: Project) -> list[Path]:
+    return [folder for folder in (project.work_dir / "runs").iterdir() if folder.is_dir()]
+
+
+def _is_finished(run: Path) -> bool:
+    return not any(_is_live(lock.parent) for lock in run.rglob(_LOCK))
 
 
 def _folders_with(project: Project, name: str) -> list[Path]:

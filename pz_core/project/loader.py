@@ -19,6 +19,7 @@ from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedList, LocatedMap, parse_yaml
 
 M = TypeVar("M", bound=Model)
+_SIDECAR_KEY = re.compile(r"^[{\s]*(pipeline|checks|models|sources)\s*:", re.M)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class Project:
     """None stands for what could not be read, so that one mistake is reported once."""
     pipelines: Mapping[str, PipelineFile]
     macros: Mapping[str, str] = field(repr=False)
+    warnings: tuple[Problem, ...] = ()
 
     def connection(self, name: str) -> Connection:
         """A connection of a project that compiled."""
@@ -87,6 +89,7 @@ def load_project(root: Path, problems: list[Problem]) -> Project:
         connections=loader.connections(),
         pipelines=loader.with_sidecars(loader.pipelines()),
         macros={file: loader.text(file) or "" for file in loader.find("macros", ".sql")},
+        warnings=tuple(loader.stray_sidecars()),
     )
 
 
@@ -185,6 +188,18 @@ class _Loader:
             else:
                 pipelines[name] = replace(pipelines[name], sidecar=sidecar, checks=checks)
         return pipelines
+
+    def stray_sidecars(self) -> Iterator[Problem]:
+        for file in self.find("pipelines", ".yml", ".yaml"):
+            if file.startswith("pipelines/configs/"):
+                continue
+            with suppress(ProjectError):  # What cannot be read is no sidecar.
+                if key := _SIDECAR_KEY.search(read_text(self.root, file)):
+                    message = "this file is not read, so its checks and settings have no effect"
+                    hint = "move it to pipelines/configs/"
+                    if key[1] in ("models", "sources"):
+                        hint = "write a sidecar for each of its models, in pipelines/configs/"
+                    yield Location(file).problem(Code.ORPHAN_SIDECAR, message, hint)
 
     def _checks(self, entries: object) -> tuple[Check, ...]:
         checks = []

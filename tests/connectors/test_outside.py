@@ -15,7 +15,7 @@ def pz(project, *arguments, path):
     )
 
 
-def test_an_installed_connector_is_listed_and_runs(make, tmp_path):
+def test_an_installed_connector_is_listed_runs_and_can_be_debugged(make, tmp_path, monkeypatch):
     site = tmp_path / "site"
     (site / "pz_counter-1.0.dist-info").mkdir(parents=True)
     [module] = re.findall(
@@ -30,6 +30,10 @@ def test_an_installed_connector_is_listed_and_runs(make, tmp_path):
         a="from {{ source('n', 'few', rows: 2) }}",
     )
     assert pz(project, "preview", "a", path=site).stdout.split() == ["n", "5", "6"]
+    (site / "pz_counter.py").write_text(module.replace("self.options.start", "self.options.begin"))
+    assert "set PZ_DEBUG=1" in pz(project, "run", path=site).stdout
+    monkeypatch.setenv("PZ_DEBUG", "1")
+    assert re.search(r'pz_counter.py", line \d+, in read', pz(project, "run", path=site).stdout)
     listing = pz(project, "connectors", path=site).stdout
     assert re.search(r"counter +in full +no\n", listing)
     assert re.search("broken .*does not load", listing)

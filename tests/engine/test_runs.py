@@ -1,11 +1,14 @@
 import json
 import os
+import re
+import resource
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import pz_core
-from support.projects import ENDLESS, READ_ORDERS, Outcome, into, place, ref, settings, sidecar
+from support.projects import BIN, ENDLESS, READ_ORDERS, Outcome, into, place, ref, settings, sidecar
 
 
 def test_each_run_stages_in_a_new_file(make):
@@ -100,13 +103,45 @@ def staged_runs(project):
     return {path.parent.name for path in project.root.glob(".pz/runs/*/staging.duckdb")}
 
 
-def test_retention_keeps_the_newest_staging_files_and_all_results(make):
+def test_retention_keeps_the_newest_staging_files_and_more_results(make):
     project = make(settings(retention="off"), a="select 1")
     runs = [project.run().run_id for _ in range(3)]
     assert staged_runs(project) == set(runs)
     runs.append(project.write(settings(retention={"keep_last": 2})).run().run_id)
     assert staged_runs(project) == set(runs[-2:])
     assert len(list(project.root.glob(".pz/runs/*/run_results.json"))) == 4
+
+
+def test_only_the_newest_hundred_runs_keep_a_folder(make):
+    project = make(a="select 1")
+    for number in range(300):
+        project.write({f".pz/runs/old{number}/step-1/run_results.json": "{}"})
+        os.utime(project.root / f".pz/runs/old{number}", (number, number))
+    newest = project.run().run_id
+    kept = {folder.name for folder in project.root.glob(".pz/runs/*/")}
+    assert kept == {newest, *(f"old{number}" for number in range(201, 300))}
+
+
+def test_a_long_chain_of_views_runs(make):
+    project = make(v0="select 0 as n")
+    for n in range(1, 401):
+        project.write(
+            sidecar(f"v{n}", materialization="view"),
+            **{f"v{n}": f"select n + 1 as n from ({ref(f'v{n - 1}')})"},
+        )
+    assert project.rows("v400") == [(400,)]
+
+
+def test_a_full_work_folder_is_named_plainly(make):
+    project = make(a="select md5(i::text) as x from range(300000) t(i)")
+    said = subprocess.run(
+        [BIN / "pz", "run", "--project", project.root],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000)),
+        capture_output=True,
+        text=True,
+    ).stdout
+    assert re.search("PZ0370: .*staging.duckdb.*: File too large", said)
+    assert "exception_type" not in said
 
 
 def test_neither_retention_nor_clean_touches_a_live_run(make):

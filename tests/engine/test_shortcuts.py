@@ -72,3 +72,9 @@ def test_a_pipeline_that_only_moves_a_large_source_is_no_second_copy(make):
             ("src_raw__big",)
         ]
     assert project.output("t/t.csv", "count(*)") == [(40000,)]
+
+
+@pytest.mark.parametrize("reader", ["{{ ref('whole') }}", BIG % "parquet"])
+def test_rowid_works_at_any_size(make, reader):
+    project = make(whole=f"select * from {BIG % 'parquet'}", a=f"select max(rowid) from {reader}")
+    assert big(project, "parquet").rows("a") == [(39999,)]

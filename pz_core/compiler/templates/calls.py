@@ -47,6 +47,7 @@ class Calls:
     refs: dict[str, Location] = field(default_factory=dict)
     watermarks: dict[str, Location] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
+    read_vars: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     guessed: bool = False
     """A value was unknown, so the SQL is not worth checking."""
@@ -85,6 +86,7 @@ class Calls:
         location = self._locate(_at)
         defaults = [*arguments[1:2], *([options.pop("default")] if "default" in options else [])]
         [name] = _names("var('name')", 1, arguments[:1] + arguments[2:], options, location)
+        self.read_vars.add(name)
         if self.vars is None:
             raise ProjectError
         if name in self.vars:

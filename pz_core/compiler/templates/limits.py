@@ -5,6 +5,8 @@ from collections.abc import Generator, ItemsView, Iterable, Iterator, KeysView, 
 from dataclasses import dataclass
 from typing import Any
 
+from pz_core.compiler.templates.values import require_values
+
 MAX_ITERATIONS = 1_000_000
 MAX_MACRO_CALLS = 100_000
 MAX_RANGE = 100_000
@@ -95,6 +97,7 @@ def limited_items(items: Iterable[Any]) -> Iterator[Any]:
 
 
 def limited_concat(parts: Sequence[Any]) -> str:
+    require_values(parts)
     require_size(size_of(parts))
     return "".join(map(str, parts))
 

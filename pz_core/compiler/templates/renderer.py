@@ -23,6 +23,7 @@ from pz_core.compiler.templates.plain import PlainTemplate
 from pz_core.compiler.templates.sandbox import Sandbox
 from pz_core.compiler.templates.values import (
     RAW_HINT,
+    EmptyInText,
     Generated,
     Private,
     as_sql,
@@ -72,6 +73,7 @@ class Renderer:
         self._names: dict[str, Any] = {}
         self._masking: Scrubber | None = None
         self.secrets: set[str] = set()
+        self.read_vars: set[str] = set()
         self.uses_run_values = False
         known = len(problems)
         for file, source in project.macros.items():
@@ -116,6 +118,7 @@ class Renderer:
             environment=self._environment,
             start=start,
             problems=problems,
+            read_vars=self.read_vars,
         )
         self._names = {name: getattr(calls, name) for name in CALLS}
         self._sandbox.budget = Budget()
@@ -165,7 +168,8 @@ class Renderer:
             if isinstance(error, UndefinedError) and getattr(self, "_macros_are_broken", False):
                 raise ProjectError from None
             message = str(error) or type(error).__name__
-            place = self._innermost_line(error, start)
+            line = error.line if isinstance(error, EmptyInText) else None
+            place = self._innermost_line(error, Location(start.file, line or start.line))
             code = Code.LIMIT if isinstance(error, OverLimit | MemoryError) else Code.TEMPLATE
             raise ProjectError(place.problem(code, message, self._hint(error))) from None
 

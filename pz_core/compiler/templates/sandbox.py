@@ -22,12 +22,19 @@ from pz_core.compiler.templates.instrument import (
 )
 from pz_core.compiler.templates.plain import PlainTemplate, plain_parts
 from pz_core.compiler.templates.syntax import HintedSyntaxError, OptionSyntax
-from pz_core.compiler.templates.values import Captured, Private, map_strings, require_defined
+from pz_core.compiler.templates.values import (
+    Captured,
+    Private,
+    map_strings,
+    require_defined,
+    require_values,
+)
 
 _LOADING = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
 _STORING_METHODS = {"append", "extend", "insert", "update", "setdefault"}
 # These build nothing, and a loop may apply them to a long list on every pass.
 _PICKING_FILTERS = {"length", "count", "first", "last", "default", "d", "attr"}
+_TEXT_FILTERS = {"capitalize", "identifier", "lower", "replace", "title", "trim", "upper"}
 
 
 class Sandbox(SandboxedEnvironment):
@@ -97,6 +104,8 @@ class Sandbox(SandboxedEnvironment):
             args = tuple(map(self.budget.loop, args))
         elif isinstance(owner, str):
             args = tuple(map(_listed, args))
+            if name == "format":
+                require_values([*args, *named])
             limits.check_text_method(name, owner, [*args, *named])
         elif name in _STORING_METHODS or function is dict:
             self.budget.store([*args, *named])
@@ -104,6 +113,8 @@ class Sandbox(SandboxedEnvironment):
         return _private_like(result, owner)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "%" and isinstance(left, str):
+            require_values(right if isinstance(right, tuple) else [right])
         limits.check_operator(operator, left, right)
         return super().call_binop(context, operator, left, right)
 
@@ -125,6 +136,10 @@ def _limited(name: str, apply: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(apply)
     def filter_(*args: Any, **kwargs: Any) -> Any:
         subject, rest = _listed(args[at]) if name == "join" else args[at], args[at + 1 :]
+        if name in _TEXT_FILTERS:
+            require_values([subject])
+        elif name in ("join", "format"):
+            require_values(subject if name == "join" else [*rest, *kwargs.values()])
         limits.check_filter(name, subject, [*rest, *kwargs.values()])
         return _limited_result(apply(*args[:at], subject, *rest, **kwargs))
 

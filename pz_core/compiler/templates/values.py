@@ -1,7 +1,7 @@
 """How template values become SQL text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import duckdb
@@ -14,7 +14,8 @@ from pz_core.sql import literal
 RAW_HINT = "if these braces are SQL, wrap them in {% raw %} ... {% endraw %}"
 
 # NUL cannot occur in a project's files or values, so it is free to delimit our marks.
-_MARK = re.compile("\0(?:([0-9]+)|<([^\0]*)\0>)\0")
+_MARK = re.compile("\0(?:([0-9]+)|<([^\0]*)\0>|empty)\0")
+_EMPTY_MARK = "\0empty\0"
 _NEGATIVE = re.compile(r"-[0-9.][0-9.eE+-]*")
 
 
@@ -64,6 +65,23 @@ class NotSql(Exception):
         self.hint = hint
 
 
+class EmptyInText(NotSql):
+    def __init__(self, line: int | None = None) -> None:
+        message = "an empty value stands in a text, where it would be spelt NULL or None"
+        hint = (
+            "give the var a value, as in label: '' for the empty text; "
+            "or write {{ var('label') | literal }} with no quotes, to get a real NULL"
+        )
+        super().__init__(message, hint)
+        self.line = line
+
+
+def require_values(values: Iterable[Any]) -> None:
+    """For those that are about to become part of a text."""
+    if any(value is None for value in values):
+        raise EmptyInText
+
+
 def map_strings(value: Any, convert: Callable[[str], str]) -> Any:
     """A deep copy of `value` with each string converted."""
     if isinstance(value, str):
@@ -97,6 +115,8 @@ def as_sql(value: Any) -> str:
         )
     if isinstance(value, Captured):
         return value.marked
+    if value is None:
+        return _EMPTY_MARK
     text = value if isinstance(value, str) else literal(value)
     quotable = isinstance(value, Substituted | list | dict) and ("'" in text or "\\" in text)
     return f"\0<{text}\0>\0" if quotable or _NEGATIVE.fullmatch(text) else text
@@ -121,7 +141,9 @@ def resolve_marks(output: str, start: Location) -> MappedText:
         else:
             recent = _last_tokens(recent + "".join(parts[settled:]))
             settled = len(parts)
-            parts.append(_quoted_after(recent, match[2]))
+            if match[2] is None and _is_within_quotes(recent):
+                raise EmptyInText(marks[-1][1].line)
+            parts.append("NULL" if match[2] is None else _quoted_after(recent, match[2]))
             length += len(parts[-1])
     return MappedText("".join(parts) + output[position:], tuple(marks))
 
@@ -129,6 +151,12 @@ def resolve_marks(output: str, start: Location) -> MappedText:
 def _last_tokens(text: str) -> str:
     tokens = duckdb.tokenize(text + "x")
     return text.encode()[tokens[-3][0] :].decode() if len(tokens) > 3 else text
+
+
+def _is_within_quotes(before: str) -> bool:
+    probe = before + "x"
+    start, kind = duckdb.tokenize(probe)[-1]
+    return kind == duckdb.token_type.string_const or probe.encode()[start:].startswith(b'"')
 
 
 def _quoted_after(before: str, value: str) -> str:
