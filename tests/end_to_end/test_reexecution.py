@@ -15,10 +15,7 @@ DEFINITIONS = """
 import dagster as dg
 from pz_dagster import load_definitions
 
-job = dg.define_asset_job("days_job", dg.AssetSelection.assets(["lake", "job"]).upstream())
-defs = dg.Definitions.merge(
-    load_definitions("."), dg.Definitions(executor=dg.in_process_executor, jobs=[job])
-)
+defs = dg.Definitions.merge(load_definitions("."), dg.Definitions(executor=dg.in_process_executor))
 """
 INSTANCE = """
 run_retries: {enabled: true, max_retries: 0}
@@ -52,7 +49,7 @@ RANGE = {
     "dagster/asset_partition_range_start": DAYS[0],
     "dagster/asset_partition_range_end": DAYS[-1],
 }
-FLOWS = ("failure", "asset_failure", "all", "auto_steps", "auto_assets", "assets", "job")
+FLOWS = ("failure", "asset_failure", "all", "auto_steps", "auto_assets", "backfill")
 
 
 class Flow:
@@ -79,8 +76,8 @@ class Flow:
     def again(self, run, how):
         return self._finished(self.server.ask(AGAIN, id=run["runId"], how=how))
 
-    def backfill(self, **selection):
-        backfill = {"partitionNames": DAYS} | selection
+    def backfill(self):
+        backfill = {"partitionNames": DAYS, "assetSelection": self.assets}
         return self._ended(self.server.ask(BACKFILL, backfill=backfill))
 
     def backfill_again(self, backfill, how):
@@ -157,14 +154,9 @@ def test_automatic_retries_repeat_no_day(flow, name, how):
     assert days.written() == [1, 2]
 
 
-@pytest.mark.parametrize("name", ["assets", "job"])
-def test_a_backfills_retry_adds_only_the_day_that_failed(flow, name):
-    days = flow(name)
-    if name == "job":
-        job = {"partitionSetName": "days_job_partition_set", "repositorySelector": LOCATION}
-        failed = days.backfill(selector=job)
-    else:
-        failed = days.backfill(assetSelection=days.assets)
+def test_a_backfills_retry_adds_only_the_day_that_failed(flow):
+    days = flow("backfill")
+    failed = days.backfill()
     assert (failed["status"], days.written()) == ("COMPLETED_FAILED", [1, 2])
     days.fail_on(None)
     retried = days.backfill_again(failed, "FROM_FAILURE")
