@@ -1,6 +1,9 @@
 """Inlines ephemeral pipelines into a query, as CTEs ahead of its own."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+
+import duckdb
 
 from pz_core.compiler.parser import Parser
 from pz_core.compiler.query import Query, tokenize
@@ -31,9 +34,10 @@ def _combine(consumer: str, ephemerals: Mapping[str, str], parser: Parser) -> st
     if tree is not None and holder is not None:
         entries = tree["statements"][0]["node"]["cte_map"]["map"]
         entries[:0] = holder["statements"][0]["node"]["cte_map"]["map"]
-        combined = parser.text(tree)
-        if all(f"{cte_name(name)} AS" in combined for name in ephemerals):
-            return combined
+        with suppress(duckdb.SerializationException):  # It is nested too deeply.
+            combined = parser.text(tree)
+            if all(f"{cte_name(name)} AS" in combined for name in ephemerals):
+                return combined
     # A PIVOT without IN has no tree, and DuckDB renders a DESCRIBE without its CTEs.
     return _splice(consumer, ctes)
 

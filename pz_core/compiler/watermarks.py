@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
+import duckdb
+
 from pz_core.compiler.cursors import Comparison, CursorFilter, variable, watermark_variable
 from pz_core.compiler.parser import Parser
 from pz_core.compiler.query import Query
@@ -27,7 +29,12 @@ def bind_watermarks(
     """`calls` has where each source's watermark is first asked for."""
     if not calls:
         return query, ()
-    sql, filters = _Binder(pipeline, calls, parser).bind(query.sql)
+    try:
+        sql, filters = _Binder(pipeline, calls, parser).bind(query.sql)
+    except duckdb.SerializationException:
+        message = "this query is nested too deeply to hold watermark()"
+        hint = "filter the source in a pipeline of its own, and ref() that"
+        raise ProjectError(min(calls.values()).problem(Code.LIMIT, message, hint)) from None
     shown, masked = sql, filters
     if query.shown != query.sql:
         shown, masked = _Binder(pipeline, calls, parser).bind(query.shown)

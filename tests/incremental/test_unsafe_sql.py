@@ -79,6 +79,12 @@ UNSAFE = {
     "limit below": ("LIMIT", [NEW, added(f"from {A}\norder by id\nlimit 2")]),
     "inner join": ("partner", [added(f"select e.id from {EVENTS} e\njoin {NAMES} using (k) --\nwhere e.id > {MARK}")]),
     "inner join below": ("partner", [NEW, by("id", f"select a.id from {A} join {NAMES} n on n.k = a.k")]),
+    "left join made inner": ("partner", [NEW, added(f"select id from {A} left join {NAMES} n using (k) where n.name <> ''")]),
+    "changed keys and a dimension": (
+        "partner",
+        [by("k", f"select k, sum(v) s from {EVENTS} join {NAMES} using (k) where k in ({CHANGED}) group by k")],
+    ),
+    "buckets of days": ("partial", [daily(f">= date_trunc('day', {MARK})", "time_bucket(interval 7 day, ts)")]),
     "comma join": ("partner", [NEW, by("id", f"select a.id from {A}, {NAMES} n where n.k = a.k")]),
     "in a dimension": ("partner", [added(f"{NEW} and k in (select k from {NAMES})")]),
     "two increments": (
@@ -123,6 +129,7 @@ SAFE = {
     "whole days": [daily(f">= date_trunc('day', {MARK})")],
     "whole days by name": [daily(f">= {MARK}::date - interval 1 day", "date_trunc('day', ts)", "d")],
     "hours of whole days": [daily(f">= date_trunc('day', coalesce({MARK}, '2020-01-01'))", "date_trunc('hour', ts)", "all")],
+    "whole buckets": [daily(f">= time_bucket(interval 12 hour, {MARK})", "time_bucket(interval 12 hour, ts)")],
     "whole months": [daily(f">= date_trunc('month', {MARK})", "strftime(ts, '%Y-%m')")],
     "whole days below": [
         f"select ts::date as day, * from {EVENTS} where ts >= date_trunc('day', {MARK})",
@@ -229,6 +236,13 @@ def test_a_fault_is_followed_down_a_long_chain_that_forks_at_every_step(feed):
     feed.write(p0=f"select id, 1 as v {NEW}", **chain)
     feed.write(last=by("v", f"select v, count(*) as n from ({ref('p60')}) group by v"))
     assert [each.file for each in feed.compile().warnings] == ["pipelines/last.sql"]
+
+
+def test_a_very_deep_query_is_no_crash(feed):
+    deep = "from (" * 150 + "%s" + ")" * 150
+    assert feed.write(a=added(deep % NEW)).problem().code == "PZ0105"
+    feed.write(sidecar("a", materialization="ephemeral"), a="select 1", b=added(deep % ref("a")))
+    assert feed.compile().warnings == ()
 
 
 def test_a_null_test_that_means_more_than_the_comparison_is_not_dropped(feed):

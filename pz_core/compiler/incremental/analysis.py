@@ -1,5 +1,6 @@
 """Follows each incremental read through the graph, and warns of the faults that reach a sink."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -47,7 +48,7 @@ class Analysis:
         faults, tree = Faults(node.query, self.nodes), self.parser.tree(node.query.sql)
         parents = {name.lower(): name for name in node.upstream}
         if tree is None:
-            return self._pivoted(node, faults)
+            return self._without_tree(node, faults)
 
         def staged(name: str) -> Rows:
             if name not in parents:
@@ -61,7 +62,10 @@ class Analysis:
             if each.is_floor
         }
         root = tree["statements"][0]["node"]
-        rows = Follower(staged, Filters(floors, faults)).query(root)
+        try:
+            rows = Follower(staged, Filters(floors, faults)).query(root)
+        except RecursionError:
+            return self._without_tree(node, faults)
         if node.filters and not rows.new_in:
             calls = (each for each in walk(root) if each.get("function_name") == "getvariable")
             rows = rows.with_faults(faults.loose_watermark(next(calls)))
@@ -70,12 +74,12 @@ class Analysis:
                 rows = rows.with_faults(faults.ceiling(term))
         return replace(rows, whole_joins=(), ceilings=())
 
-    def _pivoted(self, node: PipelineNode, faults: Faults) -> Rows:
-        """A PIVOT without IN has no tree. It aggregates, by columns that cannot be told."""
+    def _without_tree(self, node: PipelineNode, faults: Faults) -> Rows:
+        """A query that is nested very deeply has none, nor has a PIVOT without IN."""
         rows = Rows()
         for parent in node.upstream:
             rows = rows.beside(self.new_rows.get(parent, Rows()))
-        if "pivot" in node.query.sql.lower():
+        if re.search(r"\bpivot\b", node.query.sql, re.I):
             rows = rows.with_faults(faults.partial_groups({}, "PIVOT", rows, ()))
         return replace(rows, columns=Columns(rest=tuple(rows.tables)), whole_by=())
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pz_core.compiler.incremental.faults import Faults
-from pz_core.compiler.incremental.joins import join_fault
+from pz_core.compiler.incremental.joins import fault_once_filtered
 from pz_core.compiler.incremental.periods import period_begun
 from pz_core.compiler.incremental.rows import Fault, Join, Rows, both
 from pz_core.compiler.incremental.scope import Scope
@@ -101,23 +101,13 @@ class Filters:
         return self._floor_of(term) is not None
 
     def _fault_once_cut(self, join: Join, cuts: Sequence[Cut]) -> Fault | None:
-        """A filter after a join drops what the same filter before it would."""
         left, right = join.left, join.right
         for cut in cuts:
             if cut.is_within(join.left) and not cut.is_within(join.right):
                 left = cut.applied(left)
             elif cut.is_within(join.right) and not cut.is_within(join.left):
                 right = cut.applied(right)
-        if not left.new_in and not right.new_in:
-            return None
-        kind = join.kind
-        if kind == "left" and right.new_in:  # The filter drops the rows that had no partner.
-            kind = "inner"
-        elif kind == "full":  # It keeps only those of the side that it is about.
-            kind = "left"
-            if not left.new_in:
-                left, right = right, left
-        return join_fault(replace(join, left=left, right=right, kind=kind), self.faults)
+        return fault_once_filtered(join, left, right, self.faults)
 
 
 def equal_columns(terms: Sequence[Tree], scope: Scope) -> tuple[Column, ...]:

@@ -1,5 +1,6 @@
 """What a join, or a subquery that acts as one, does to new rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pz_core.compiler.incremental.faults import Faults
@@ -13,7 +14,8 @@ def joined(join: Join, faults: Faults) -> Rows:
     if not rows.new_in:
         return replace(rows, whole_joins=(*rows.whole_joins, join))
     if _chooses_whole_groups(join):
-        return replace(rows, whole_by=join.keys or None)
+        rows = rows.with_faults(*_faults_once_chosen(rows, faults))
+        return replace(rows, whole_by=join.keys or None, whole_joins=())
     fault = join_fault(join, faults)
     return rows.with_faults(fault) if fault else rows
 
@@ -28,6 +30,31 @@ def join_fault(join: Join, faults: Faults) -> Fault | None:
     if join.kind != "left" and join.has_condition and whole.sources - new.new_in:
         return faults.late_partner(join.at, new, whole)
     return None
+
+
+def fault_once_filtered(join: Join, left: Rows, right: Rows, faults: Faults) -> Fault | None:
+    """A filter after a join drops what it would before it, where it gives `left` and `right`."""
+    if not left.new_in and not right.new_in:
+        return None
+    kind = join.kind
+    if kind == "left" and right.new_in:  # The filter drops the rows that had no partner.
+        kind = "inner"
+    elif kind == "full":  # It keeps only those of the side that it is about.
+        kind = "left"
+        if not left.new_in:
+            left, right = right, left
+    return join_fault(replace(join, left=left, right=right, kind=kind), faults)
+
+
+def _faults_once_chosen(rows: Rows, faults: Faults) -> Iterator[Fault]:
+    for join in rows.whole_joins:
+        left, right = join.left, join.right
+        if rows.new_in <= left.sources - right.sources:
+            left = replace(left, new_in=rows.new_in)
+        elif rows.new_in <= right.sources - left.sources and join.kind == "inner":
+            right = replace(right, new_in=rows.new_in)
+        if fault := fault_once_filtered(join, left, right, faults):
+            yield fault
 
 
 def _chooses_whole_groups(join: Join) -> bool:

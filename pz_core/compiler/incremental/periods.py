@@ -35,7 +35,7 @@ def period_taken(expression: Tree) -> tuple[Tree, frozenset[str]] | None:
     if len(given) != 2:
         return None
     if name in _TRUNCATING and (unit := _unit(given[0])):
-        return given[1], _TRUNCATED[unit]
+        return given[1], _bucket(unit, _words(given[0]))
     if name in ("date_part", "datepart") and (unit := _unit(given[0])) in _EXTRACTED:
         return given[1], _EXTRACTED[unit]
     if name == "strftime":
@@ -51,6 +51,8 @@ def period_begun(bound: Tree) -> frozenset[str] | None:
     if bound["type"] == "OPERATOR_COALESCE":
         return period_begun(bound["children"][0])
     if name == "-" and len(given) == 2 and (fields := period_begun(given[0])):
+        if "second" in _words(given[1]):
+            return None
         step = _unit(given[1]) or "day"  # A number that is taken from a date counts days.
         return _after_step(fields, step)
     if name in (*_TRUNCATING, "date") or _cast_type(bound) == "date":
@@ -71,12 +73,25 @@ def _coarser(inner: frozenset[str] | None, outer: frozenset[str]) -> frozenset[s
     return inner if inner and inner <= outer else outer
 
 
+def _bucket(unit: str, words: str) -> frozenset[str]:
+    """One of several units, such as 15 minutes, is a field of its own."""
+    count = int(next(iter(re.findall(r"\d+", words)), 1))
+    if count <= 1:
+        return _TRUNCATED[unit]
+    own = frozenset([f"{count} {unit}"])
+    fits_a_day = {"hour": 24, "minute": 24 * 60}.get(unit, 1) % count == 0
+    return own | _DAY if fits_a_day else own
+
+
 def _unit(expression: Tree) -> str | None:
     """The finest that a text such as 'day', or an interval, names."""
-    words = " ".join(
-        node.get("function_name") or constant_text(node) or "" for node in walk(expression)
-    ).lower()
+    words = _words(expression)
     return next((unit for unit in reversed(_TRUNCATED) if unit in words), None)
+
+
+def _words(expression: Tree) -> str:
+    words = (node.get("function_name") or constant_text(node) or "" for node in walk(expression))
+    return " ".join(words).lower()
 
 
 def _cast_type(expression: Tree) -> str | None:

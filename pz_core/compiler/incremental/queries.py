@@ -95,6 +95,9 @@ class Follower:
         kind = _JOIN_KINDS.get(tree["join_type"], "left")
         if tree["join_type"] == "RIGHT":
             left, right = right, left
+        is_outer = tree["join_type"] in ("LEFT", "RIGHT")
+        if is_outer and any(_needs_partner(term, left, right, scope) for term in where):
+            kind = "inner"
         if kind != "inner":  # Its ON decides only which rows of the other side count as partners.
             for cut in filter(None, (self.filters.cut_of(term, scope) for term in terms)):
                 right = cut.applied(right)
@@ -138,6 +141,19 @@ def _links(term: Tree, left: Rows, right: Rows, scope: Scope) -> bool:
         return False
     tables = tables_of(scope.computed(term))
     return not tables.isdisjoint(left.tables) and not tables.isdisjoint(right.tables)
+
+
+def _needs_partner(term: Tree, kept: Rows, optional: Rows, scope: Scope) -> bool:
+    """Whether a term of the WHERE drops the rows for which an outer join found no partner."""
+    if term["type"] in ("OPERATOR_IS_NOT_NULL", "COMPARE_IN"):
+        operands = term["children"][:1]
+    elif term["class"] == "COMPARISON" and "DISTINCT" not in term["type"]:
+        operands = [term["left"], term["right"]]
+    else:
+        return False
+    names = (each for each in operands if each["class"] == "COLUMN_REF")
+    owners = (tables_of(scope.column(name)) for name in names)
+    return any(own and own <= optional.tables - kept.tables for own in owners)
 
 
 def _united(branches: Sequence[Columns], by_name: bool) -> Columns:
