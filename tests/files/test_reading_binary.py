@@ -1,6 +1,7 @@
 """Parquet files and workbooks."""
 
 import io
+import sys
 import zipfile
 from datetime import date, datetime
 from decimal import Decimal
@@ -37,10 +38,56 @@ def test_a_declared_type_holds_for_parquet_too(read):
         )
 
 
-def test_a_decimal_too_wide_for_duckdb_is_refused(read):
-    content = parquet(id=[1], wide=pa.array([Decimal("1" * 50)], pa.decimal256(60, 2)))
-    assert read.error(content, "t.parquet").code == "PZ0332"
+def wide(*texts):
+    return pa.array([text and Decimal(text) for text in texts], pa.decimal256(76, 38))
+
+
+def test_a_decimal_too_wide_for_duckdb_keeps_its_value(read):
+    files = {
+        "k=1/t.parquet": parquet(id=[1, 2], n=wide("1.50", None)),
+        "k=2/t.parquet": parquet(id=[3, 4], n=wide("0", "-100")),
+    }
+    for type_, values in {
+        "decimal(20,2)": ["1.50", None, "0.00", "-100.00"],
+        "varchar": ["1.5", None, "0", "-100"],
+        "double": ["1.5", None, "0.0", "-100.0"],
+    }.items():
+        found = read(files, "*/t.parquet", columns={"id": "int", "n": type_, "k": "int"})
+        assert found.rows == list(zip("1234", values, "1122", strict=True))
+    assert read(files, "*/t.parquet").types["n"] == "DECIMAL(38,9)"
+    error = read.error(files, "*/t.parquet", columns={"n": "int"})
+    assert place(error) == ("PZ0332", "data/k=1/t.parquet", 1)
+
+
+def test_a_wide_decimal_is_never_rounded(read, monkeypatch):
+    long = "1" * 30 + "." + "2" * 30
+    content = parquet(id=[1], n=wide(long), within=pa.StructArray.from_arrays([wide(long)], ["x"]))
+    assert read(content, "t.parquet", columns={"n": "varchar"}).rows == [(long,)]
+    assert read.error(content, "t.parquet", columns={"within": "json"}).code == "PZ0332"
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "install pyarrow" in read.error(content, "t.parquet").hint
     assert read(content, "t.parquet", columns={"id": "int"}).rows == [("1",)]
+
+
+def test_int96_keeps_its_nanoseconds_and_its_years(read):
+    fine = pa.array([1_700_000_000_123_456_700, None], pa.timestamp("ns"))
+    far = [datetime.fromisoformat("9999-12-31")] * 2
+    content = parquet(True, at=fine, until=far, all=pa.ListArray.from_arrays([0, 2, 2], fine))
+    found, text = read(content, "t.parquet"), "2023-11-14 22:13:20.1234567"
+    assert list(found.types.values()) == ["TIMESTAMP_NS", "TIMESTAMP", "TIMESTAMP_NS[]"]
+    assert found.rows[0] == (text, "9999-12-31 00:00:00", f"['{text}', NULL]")
+    error = read.error(content, "t.parquet", columns={"at": "timestamp"})
+    assert place(error) == ("PZ0332", "data/t.parquet", 1)
+
+
+def test_int96_that_no_timestamp_holds_is_text(read):
+    files = {
+        "a.parquet": parquet(True, at=pa.array([1], pa.timestamp("ns"))),
+        "b.parquet": parquet(True, at=[datetime.fromisoformat("9999-12-31")]),
+    }
+    found = read(files, "*.parquet")
+    assert found.column("at") == ["1970-01-01 00:00:00.000000001", "9999-12-31 00:00:00"]
+    assert "as text" in found.warnings[0].message
 
 
 def test_cut_off_parquet_is_named(read):

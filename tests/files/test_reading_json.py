@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
-from support.projects import place
+from pz_core.connectors.values import json_shapes
+from support.projects import place, settings
 
 
 def test_every_record_counts(read):
@@ -30,7 +33,8 @@ def test_any_layout_reads_the_same(read, content):
         (["1.5e300"], "DOUBLE", ["1.5e+300"]),
         (['"12"', '"12345678901234567890 \\" 1"'], "VARCHAR", ["12", '12345678901234567890 " 1']),
         (['"2024-01-02"'], "DATE", ["2024-01-02"]),
-        (["1", '"x"'], "VARCHAR", ["1", "x"]),
+        (["1", "1.50", "1E3", '"x"'], "VARCHAR", ["1", "1.50", "1E3", "x"]),
+        (["1.50", "1e400"], "VARCHAR", None),
         (["true"], "BOOLEAN", None),
         (["[1]", '"x"'], "JSON", None),
         (["[9007199254740993, 0.5]"], "DECIMAL(38,1)[]", ["[9007199254740993.0, 0.5]"]),
@@ -70,6 +74,8 @@ def test_declared_columns_are_a_contract(read):
         ('[{"a":1},\n{"a":2},', 2),
         ('{"a":1}\n7\n', 2),
         ('{"a":1}\n{"a":2,"a":3}\n', 2),
+        ('{"a":{"x":1}}\n{"a":{"x":2,"x":3}}\n', 2),
+        ('[{"a":[]},\n{"a":[{"b":{"x":2,"x":3}}]}]', 2),
         ("", None),
     ],
 )
@@ -85,3 +91,89 @@ def test_no_records_need_declared_columns(read):
 def test_folders_become_columns(read):
     files = {"y=2023/a.json": '{"n":1}', "y=2024/a.json": '[{"n":2}]'}
     assert read(files, "y=*/a.json").rows == [("1", "2023"), ("2", "2024")]
+
+
+@pytest.mark.parametrize(
+    ("value", "type_", "expected"),
+    [
+        ("1.50", "varchar", "1.50"),
+        ('"1.50 \\" 2.0"', "varchar", '1.50 " 2.0'),
+        ('{"n":[1.50,-0,1e2],"t":"1.0"}', "varchar", '{"n":[1.50,-0,1e2],"t":"1.0"}'),
+        ("[1.50, null, 2]", "varchar[]", "[1.50, NULL, 2]"),
+        ('{"t":1.10,"n":2.50}', "struct(t text, n decimal(3,1))", "{'t': 1.10, 'n': 2.5}"),
+        ('{"t":[1.10]}', "struct(t text)", "{'t': '[1.10]'}"),
+        ('{"k":1.10}', "map(text, text)", "{k=1.10}"),
+        ("[0.12345678901234567891]", "decimal(21,20)[]", "[0.12345678901234567891]"),
+        ('{"p":5,"P":17}', 'struct("P" int)', "{'P': 17}"),
+        ('{"a.\\"b":{"c":1}}', 'struct("a.""b" struct(c int))', "{'a.\"b': {'c': 1}}"),
+    ],
+)
+@pytest.mark.parametrize("path", ["t.json", "t.csv"])
+def test_declared_text_is_spelt_as_in_the_file(read, value, type_, expected, path):
+    if path == "t.json":
+        content = f'{{"v":{value}}}'
+    else:
+        cell = json.loads(value) if value.startswith('"') else value
+        content = 'v,n\n"' + cell.replace('"', '""') + '",1\n'
+    assert read(content, path, columns={"v": type_}).rows == [(expected,)]
+
+
+@pytest.mark.parametrize(
+    ("value", "type_"),
+    [
+        ('{"x":1,"x":2}', "struct(x int)"),
+        ('[{"x":1},{"x":1,"x":2}]', "struct(x int)[]"),
+        ('{"X":1}', "struct(x int)"),
+        ("5", "struct(x int)"),
+        ('{"x":5}', "struct(x int[])"),
+        ("[1,2]", "int[][]"),
+        ('{"k":"text"}', "map(text, struct(x int))"),
+    ],
+)
+def test_a_declared_nested_type_drops_no_part_of_a_value(read, value, type_):
+    error = read.error(f'{{"v":null}}\n{{"v":{value}}}', "t.json", columns={"v": type_})
+    assert place(error) == ("PZ0332", "data/t.json", 2)
+
+
+def test_records_that_are_surveyed_in_batches_share_one_shape(read, monkeypatch):
+    monkeypatch.setattr(json_shapes, "_BATCH_BYTES", 1)
+    records = [
+        {},
+        {"s": {}, "l": [], "n": 1, "mixed": {"a": 1}},
+        {"s": {"a": 1}, "l": [{"b": True}], "n": -1.5, "mixed": "text"},
+        {"s": {"c": "x"}, "l": None, "mixed": {"a": 2}},
+    ]
+    found = read(json.dumps(records), "t.json")
+    assert found.types == {
+        "s": "STRUCT(a BIGINT, c VARCHAR)",
+        "l": "STRUCT(b BOOLEAN)[]",
+        "n": "DOUBLE",
+        "mixed": "JSON",
+    }
+    assert found.rows[2] == ("{'a': 1, 'c': NULL}", "[{'b': true}]", "-1.5", '"text"')
+
+
+def test_many_records_load_under_a_memory_limit(read):
+    record = json.dumps({f"key{n}": n for n in range(8)} | {"tags": list("abcdefgh")}) + "\n"
+    project = read.prepare(record * 80_000, "t.jsonl")
+    project.write(settings(engine={"duckdb": {"memory_limit": "150MB", "threads": 1}}))
+    assert project.run(["src_raw__t"])["src_raw__t"].rows == 80_000
+
+
+def test_a_record_may_have_many_keys(read):
+    record = {f"k{n}": n if n % 2 else f"text {n}" for n in range(600)}
+    assert read(json.dumps(record), "t.json").rows == [tuple(map(str, record.values()))]
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
+def test_nesting_is_read_to_a_hundred_levels(read, opening, closing):
+    def nested(levels):
+        return '{}\n{"v":' + opening * (levels - 1) + "7" + closing * (levels - 1) + "}"
+
+    assert read(nested(100), "t.json").rows[1][0].endswith("7" + closing * 99)
+    for levels in (101, 100_000):
+        assert place(read.error(nested(levels), "t.json")) == ("PZ0105", "data/t.json", 2)
+
+
+def test_a_declared_type_with_very_deep_lists_is_refused(read):
+    assert read.error('{"v":[]}', "t.json", columns={"v": "int" + "[]" * 30}).code == "PZ0105"

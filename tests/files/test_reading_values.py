@@ -1,6 +1,7 @@
 import pytest
 
 from support.projects import place
+from support.reading import parquet, workbook
 
 TZ = "TIMESTAMP WITH TIME ZONE"
 
@@ -196,3 +197,25 @@ def test_a_file_that_only_another_settles_is_warned_of(read, doubtful, plain, op
 
 def test_whole_numbers_mean_the_same_in_every_file(read):
     assert not read({"t1.csv": one_column(["1,5"]), "t2.csv": "v\n12\n"}, "t?.csv").warnings
+
+
+TWINS = {
+    "t.csv": "p,P\n5,17\n",
+    "t.json": '{"p":5,"P":17}',
+    "t.parquet": parquet(p=[5], P=[17]),
+    "t.xlsx": workbook(s=[["p", "P"], [5, 17]]),
+}
+
+
+@pytest.mark.parametrize("path", TWINS)
+def test_an_exact_name_wins_over_one_in_another_case(read, path):
+    assert read(TWINS[path], path, columns={"P": "bigint"}).rows == [("17",)]
+    assert read(TWINS[path], path, columns={"p": "bigint"}).rows == [("5",)]
+    found = read(TWINS[path], path)
+    assert found.rows == [("5", "17")]
+    assert read(TWINS[path], path, columns=found.types).rows == found.rows
+
+
+def test_names_that_differ_in_case_are_not_swapped_between_files(read):
+    files = {"t1.csv": "p,P\n1,2\n", "t2.csv": "P,p\n4,3\n", "t3.csv": "P\n6\n"}
+    assert read(files, "t?.csv").rows == [("1", "2"), ("3", "4"), (None, "6")]

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 
-def parquet(**columns):
+def parquet(int96=False, /, **columns):
     stream = io.BytesIO()
-    pq.write_table(pa.table(columns), stream)
+    pq.write_table(pa.table(columns), stream, use_deprecated_int96_timestamps=int96)
     return stream.getvalue()
 
 

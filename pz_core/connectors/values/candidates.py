@@ -1,12 +1,15 @@
 """The readings that are tried for a column, best first."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
+from pz_core.connectors.values.json_fit import has_shape, names_of, parts_of
+from pz_core.connectors.values.json_numbers import unmarked, with_marked_numbers
 from pz_core.connectors.values.numbers import (
     PLAIN,
     UNSIZED_DECIMAL,
@@ -23,14 +26,33 @@ from pz_core.connectors.values.reading import (
     matches,
 )
 from pz_core.connectors.values.times import declared_times, inferred_times, is_moment, told_times
+from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 
 Holds = Literal["anything", "numbers", "decimals", "strings"]
 """What a format says of its text: JSON tells numbers from strings, and CSV does not."""
 
-_NESTED = ("list", "array", "struct", "map")
+NESTED = ("list", "array", "struct", "map")
 _INTEGERS = {"tinyint", "smallint", "integer", "bigint", "hugeint"}
 _INTEGERS |= {f"u{name}" for name in _INTEGERS}
+
+
+# DuckDB takes twice as long to plan a conversion for each list within a list.
+_MOST_LISTS = 10
+
+
+@dataclass(frozen=True)
+class _How:
+    nearest: bool
+    has_marked_numbers: bool = False
+    lists: int = 0
+    """How many lists the value is within."""
+
+    def within_list(self) -> "_How":
+        if self.lists == _MOST_LISTS:
+            message = f"cannot convert values to a type with lists more than {_MOST_LISTS} deep"
+            raise ConnectorError(Code.LIMIT, message, "declare the column json")
+        return replace(self, lists=self.lists + 1)
 
 
 @cache
@@ -54,7 +76,7 @@ def declared(type_: str, spelling: Spelling) -> tuple[Reading, ...]:
     if type_ == "BOOLEAN":
         return (_boolean("true|false|t|f|yes|no|y|n|1|0"),)
     target = duckdb.sqltype(type_)
-    if target.id in _NESTED:
+    if target.id in NESTED:
         return (_nested_text(target),)
     if type_ == "TIME":  # A cast would drop a date or an offset.
         clock = r"\d\d?:\d\d(?::\d\d(?:\.\d{0,6}0*)?)?"
@@ -71,89 +93,83 @@ def _boolean(words: str) -> Reading:
 
 def conversion(source: str, target: str, *, nearest: bool = True) -> Reading:
     """From values that have a type already, for which TEXT then stands."""
-    value, fits = _convert(TEXT, duckdb.sqltype(source), duckdb.sqltype(target), nearest)
+    value, fits = _convert(TEXT, duckdb.sqltype(source), duckdb.sqltype(target), _How(nearest))
     return Reading(type=target, value=value, exact=fits)
 
 
 def _nested_text(target: DuckDBPyType) -> Reading:
     """JSON, or DuckDB's own notation. Leaves stay text until each is checked."""
-    shape = _with_text_leaves(target)
-    parsed = (
-        f"CASE WHEN json_valid({TEXT}) THEN {cast(shape, f'{TEXT}::JSON')} ELSE {cast(shape)} END"
-    )
+    shape, is_json = _with_text_leaves(target), f"json_valid({TEXT})"
+    from_json = cast(shape, f"{with_marked_numbers(TEXT)}::JSON")
+    parsed = f"if({is_json}, {from_json}, {cast(shape)})"
+    how = _How(nearest=True, has_marked_numbers=True)
     value, fits = (
         f"list_transform([{parsed}], lambda whole: {each})[1]"
-        for each in _convert("whole", duckdb.sqltype(shape), target, nearest=True)
+        for each in _convert("whole", duckdb.sqltype(shape), target, how)
     )
-    return Reading(type=str(target), value=value, exact=fits)
+    exact = f"{fits} AND if({is_json}, {has_shape(TEXT, target)}, true)"
+    return Reading(type=str(target), value=value, exact=exact)
 
 
 def _with_text_leaves(type_: DuckDBPyType) -> str:
     if type_.id in ("list", "array"):
-        return f"{_with_text_leaves(_parts(type_)[0])}[]"
+        return f"{_with_text_leaves(parts_of(type_)[0])}[]"
     if type_.id == "map":
-        return f"MAP(VARCHAR, {_with_text_leaves(_parts(type_)[1])})"
+        return f"MAP(VARCHAR, {_with_text_leaves(parts_of(type_)[1])})"
     if type_.id == "struct":
-        fields = zip(_names(type_), map(_with_text_leaves, _parts(type_)), strict=True)
+        fields = zip(names_of(type_), map(_with_text_leaves, parts_of(type_)), strict=True)
         return f"STRUCT({', '.join(f'{identifier(name)} {shape}' for name, shape in fields)})"
     return "JSON" if str(type_) == "JSON" else "VARCHAR"
 
 
-def _names(type_: DuckDBPyType) -> list[str]:
-    return [name for name, _ in type_.children]
-
-
-def _parts(type_: DuckDBPyType) -> list[DuckDBPyType]:
-    return [child for _, child in type_.children if isinstance(child, DuckDBPyType)]
-
-
-def _convert(
-    old: str, source: DuckDBPyType, target: DuckDBPyType, nearest: bool
-) -> tuple[str, str]:
+def _convert(old: str, source: DuckDBPyType, target: DuckDBPyType, how: _How) -> tuple[str, str]:
     """SQL for the new value, and for whether it is exact. Both take NULL."""
     to = str(target)
-    if str(source) == to:
+    if how.has_marked_numbers and source.id not in NESTED:
+        old = f"{unmarked(old)}::{source}"
+    if str(source) == to and not (how.has_marked_numbers and source.id in NESTED):
         return old, "true"
     if source.id in ("list", "array") and target.id in ("list", "array"):
-        item = f"item{len(str(source))}"  # A name of its own at each depth.
-        value, fits = _convert(item, _parts(source)[0], _parts(target)[0], nearest)
+        how = how.within_list()
+        item = f"item{how.lists}"  # A name of its own at each depth.
+        value, fits = _convert(item, parts_of(source)[0], parts_of(target)[0], how)
         misfits = f"list_filter({old}, lambda {item}: ({fits}) IS NOT TRUE)"
         items = f"list_transform({old}, lambda {item}: {value})"
         return cast(to, items), f"coalesce(len({misfits}), 0) = 0"
     if source.id == target.id == "map":
         before, after = (
             duckdb.list_type(
-                duckdb.struct_type(dict(zip(("key", "value"), _parts(t), strict=True)))
+                duckdb.struct_type(dict(zip(("key", "value"), parts_of(t), strict=True)))
             )
             for t in (source, target)
         )
-        value, fits = _convert(f"map_entries({old})", before, after, nearest)
+        value, fits = _convert(f"map_entries({old})", before, after, how)
         return f"try(map_from_entries({value}))", fits
     if source.id == target.id == "struct":
-        return _convert_fields(old, source, target, nearest)
+        return _convert_fields(old, source, target, how)
     if to == "JSON" and source.id != "varchar":
         return f"to_json({old})", "true"
-    if to == "VARCHAR" and source.id in _NESTED:
+    if to == "VARCHAR" and source.id in NESTED:
         return f"to_json({old})::VARCHAR", "true"
     if source.id == "blob" and to == "VARCHAR":
         value = f"try(decode({old}))"
     elif to == "VARCHAR" or (target.id in _INTEGERS and source.id in (*_INTEGERS, "boolean")):
         value = cast(to, old)
     else:
-        return _convert_as_text(old, to, nearest)
+        return _convert_as_text(old, to, how.nearest)
     return value, f"({old} IS NULL OR {value} IS NOT NULL)"
 
 
 def _convert_fields(
-    old: str, source: DuckDBPyType, target: DuckDBPyType, nearest: bool
+    old: str, source: DuckDBPyType, target: DuckDBPyType, how: _How
 ) -> tuple[str, str]:
-    known = dict(zip(map(str.lower, _names(source)), _parts(source), strict=True))
+    known = dict(zip(map(str.lower, names_of(source)), parts_of(source), strict=True))
     values, checks = [], []
-    for name, part in zip(_names(target), _parts(target), strict=True):
+    for name, part in zip(names_of(target), parts_of(target), strict=True):
         value, fits = "NULL", "true"
         if name.lower() in known:
             field = f"struct_extract({old}, {literal(name)})"
-            value, fits = _convert(field, known[name.lower()], part, nearest)
+            value, fits = _convert(field, known[name.lower()], part, how)
         values.append(f"{literal(name)}: {value}")
         checks.append(fits)
     value = f"CASE WHEN {old} IS NOT NULL THEN {{{', '.join(values)}}}::{target} END"

@@ -1,89 +1,164 @@
 """Makes columns of JSON objects, with every key of every record and every digit of every number."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import duckdb
 
 from pz_core import sql
 from pz_core.connectors.stage import Stage
-from pz_core.connectors.values import candidates
-from pz_core.connectors.values.binding import distinct_names, folded
-from pz_core.connectors.values.choosing import Values
-from pz_core.connectors.values.loading import Input, RawColumn
-from pz_core.connectors.values.reading import Reading, Spelling
+from pz_core.connectors.values.binding import distinct_names, folded, shared_names
+from pz_core.connectors.values.candidates import NESTED
+from pz_core.connectors.values.json_numbers import unmarked, with_exact_numbers, with_marked_numbers
+from pz_core.connectors.values.json_shapes import (
+    NUMBERS,
+    Shape,
+    cells_of,
+    nested_type,
+    pointer_to,
+    shape_of_records,
+)
+from pz_core.connectors.values.loading import (
+    FILE_NUMBER,
+    Input,
+    Place,
+    RawColumn,
+    load,
+    scratch_table,
+)
+from pz_core.connectors.values.reading import Spelling
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 
-_NUMBERS = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
-_LONG_NUMBER = r"[0-9.]{17}|[0-9][eE][-+]?[0-9]{3}"
-_TOKENS = r'"(?:[^"\\]|\\.)*"|[-0-9][-+0-9.eE]*|[^"0-9-]+'
-# An object with more keys than this is a dictionary, and stays JSON.
-_MOST_FIELDS = 500
+__all__ = ["JsonRecords", "pointer_to", "with_exact_numbers"]
 
 
-def with_exact_numbers(record: str) -> str:
-    """SQL for the record with long numbers in quotes, since DuckDB parses numbers as doubles."""
-    is_long = f"""token[1] <> '"' AND regexp_matches(token, {literal(_LONG_NUMBER)})"""
-    tokens = f"regexp_extract_all({record}, {literal(_TOKENS)})"
-    quoted = (
-        f"""list_transform({tokens}, lambda token: if({is_long}, '"' || token || '"', token))"""
-    )
-    has_long = f"regexp_matches({record}, {literal(_LONG_NUMBER)})"
-    return f"if({has_long}, array_to_string({quoted}, ''), {record}::VARCHAR)"
+@dataclass(frozen=True, kw_only=True)
+class _Column:
+    name: str
+    keys: list[str]
+    shape: Shape
+    declared: str | None
+
+    @property
+    def is_declared_nested(self) -> bool:
+        return self.declared is not None and duckdb.sqltype(self.declared).id in NESTED
+
+    @property
+    def needs_spelling(self) -> bool:
+        """Whether a number may become text, which must then be what the file has."""
+        if self.shape in ("VARCHAR", "BOOLEAN", "NULL"):
+            return False
+        return self.declared == "VARCHAR" or self.is_declared_nested
 
 
-def pointer_to(key: str) -> str:
-    return "/" + key.replace("~", "~0").replace("/", "~1")
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class JsonRecords:
     stage: Stage
     table: str
-    """Has each object in `record`."""
+    """Has each object in `record`, and FILE_NUMBER."""
+    extra: Sequence[str]
+    """More text columns of the table, which go after the keys."""
+    files: Sequence[str]
+    spelling: Spelling
+    locate: Callable[[Sequence[str], str], Place]
+    """From a column's keys and a value to where it is."""
 
-    def as_input(
-        self, declared: Mapping[str, str] | None, spelling: Spelling, extra: Sequence[str] = ()
-    ) -> Input:
-        """`extra` names more text columns of the table, which go after the keys."""
-        query = f"SELECT json_group_structure(record) FROM {self.table}"
-        structure = json.loads(sql.fetch_value(self.stage.db, query) or "null")
-        structure = structure if isinstance(structure, dict) else {}
-        keys = self._columns(structure)
-        extra = [name for name in extra if folded(name) not in map(folded, keys)]
+    def load(self, declared: Mapping[str, str] | None, columns_only: bool) -> None:
+        shapes = shape_of_records(self.stage, self.table)
+        keys = self._keys_by_column(shapes, declared or ())
+        taken = set(map(folded, keys))
+        extra = [name for name in self.extra if folded(name) not in taken]
         if declared:
-            keys = self._declared(
-                keys, [n for n in declared if folded(n) not in map(folded, extra)]
-            )
+            in_folders = set(map(folded, extra))
+            keys = self._declared(keys, [n for n in declared if folded(n) not in in_folders])
         if not keys and not extra:
             message = "there is no record with a key, so the columns are not known"
             raise ConnectorError(Code.MISSING_COLUMN, message, "declare its `columns`")
-        wanted = {folded(name): type_ for name, type_ in (declared or {}).items()}
-        columns, selected = [], []
-        pointers = [pointer_to(key) for spellings in keys.values() for key in spellings]
-        for name, spellings in keys.items():
-            shapes = {json.dumps(structure[key]) for key in spellings} - {'"NULL"'}
-            shape = json.loads(shapes.pop()) if len(shapes) == 1 else "JSON" if shapes else "NULL"
-            places = (f"cells[{pointers.index(pointer_to(key)) + 1}]" for key in spellings)
-            cell = f"nullif(coalesce({', '.join([*places, 'NULL::JSON'])}), 'null')"
-            column = self._column(name, shape, cell, pointers, wanted.get(folded(name)))
-            columns.append(column)
-            text = f"{cell}::JSON" if column.type == "JSON" else f"({cell}::JSON ->> '$')"
-            selected.append(f"{text} AS {identifier(name)}")
-        selected += map(identifier, extra)
-        return Input(
-            query=f"SELECT {', '.join(selected)} FROM {self._cells(pointers)}",
-            columns=[*columns, *(RawColumn(name, holds="anything") for name in extra)],
-            spelling=spelling,
+        columns = [self._column(name, own, shapes, declared) for name, own in keys.items()]
+        self._load(columns, extra, declared, columns_only)
+        # Only now is it known which numbers fit no type but text.
+        staged = dict(sql.columns_of(self.stage.db, self.stage.relation))
+        numbers = [each for each in columns if each.shape in NUMBERS and not each.declared]
+        if texts := {each.name for each in numbers if staged[each.name] == "VARCHAR"}:
+            columns = [replace(c, declared="VARCHAR") if c.name in texts else c for c in columns]
+            self._load(columns, extra, declared, columns_only)
+
+    def _column(
+        self,
+        name: str,
+        keys: list[str],
+        shapes: Mapping[str, Shape],
+        declared: Mapping[str, str] | None,
+    ) -> _Column:
+        shape, type_ = _shape(keys, shapes), declared[name] if declared else None
+        if shape == "JSON" and not declared:
+            kinds = f"json_type(record, {literal([pointer_to(key) for key in keys])})"
+            if not self._any(f"{self.table} WHERE list_has_any({kinds}, ['ARRAY', 'OBJECT'])"):
+                type_ = "VARCHAR"  # Strings and numbers together.
+        return _Column(name=name, keys=keys, shape=shape, declared=type_)
+
+    def _load(
+        self,
+        columns: Sequence[_Column],
+        extra: Sequence[str],
+        declared: Mapping[str, str] | None,
+        columns_only: bool,
+    ) -> None:
+        keys = {column.name: column.keys for column in columns}
+        with scratch_table(self.stage, self._cells_query(columns, extra)) as cells:
+            parts = [self._selected(column, cells) for column in columns]
+            parts += [(identifier(name), RawColumn(name, holds="anything")) for name in extra]
+            listed = ", ".join(f"{value} AS {identifier(raw.name)}" for value, raw in parts)
+            source = Input(
+                query=f"SELECT {listed}, {FILE_NUMBER} FROM {cells}",
+                columns=[raw for _, raw in parts],
+                spelling=self.spelling,
+                files=self.files,
+                locate=lambda name, text: self.locate(keys.get(name, ()), text),
+            )
+            load(source, declared, self.stage, columns_only)
+
+    def _cells_query(self, columns: Sequence[_Column], extra: Sequence[str]) -> str:
+        """Each column's JSON, so that a record is parsed once however many keys it has."""
+        keys: dict[str, list[str]] = {"exact": [], "marked": []}
+        selected = []
+        for column in columns:
+            kind = "marked" if column.needs_spelling else "exact"
+            places = range(len(keys[kind]) + 1, len(keys[kind]) + len(column.keys) + 1)
+            keys[kind] += column.keys
+            cells = [f"__pz_{kind}[{place}]" for place in places] or ["NULL::JSON"]
+            cell = cells[0] if len(cells) == 1 else f"coalesce({', '.join(cells)})"
+            selected.append(f"{cell} AS {identifier(column.name)}")
+        exact = cells_of(with_exact_numbers("record"), keys["exact"])
+        marked = cells_of(with_marked_numbers("record"), keys["marked"])
+        return (
+            f"SELECT {', '.join([*selected, *map(identifier, extra)])}, {FILE_NUMBER} "
+            f"FROM (SELECT {exact} AS __pz_exact, {marked} AS __pz_marked, * FROM {self.table})"
         )
 
-    def _cells(self, pointers: Sequence[str]) -> str:
-        cells = f"json_extract({with_exact_numbers('record')}, {literal(list(pointers) or ['/'])})"
-        return f"(SELECT {cells} AS cells, * FROM {self.table})"
+    def _selected(self, column: _Column, cells: str) -> tuple[str, RawColumn]:
+        """SQL for the column's values in the table of cells, and what they are."""
+        name, cell = column.name, identifier(column.name)
+        text, document = f"({cell} ->> '$')", f"nullif({cell}, 'null')::JSON"
+        if column.declared == "JSON":
+            return document, RawColumn(name, "JSON")
+        if column.needs_spelling:
+            text = unmarked(text)
+            return with_exact_numbers(text) if column.is_declared_nested else text, RawColumn(name)
+        if column.declared or column.shape == "NULL":
+            return text, RawColumn(name)
+        if column.shape in NUMBERS or column.shape == "VARCHAR":
+            return text, RawColumn(name, holds="numbers" if column.shape in NUMBERS else "strings")
+        found = nested_type(self.stage, column.shape, f"(SELECT {cell} AS v FROM {cells})")
+        # Every value is known to fit. TRY_CAST is what lets an object lack a key.
+        value = f"TRY_CAST({document} AS {found.with_texts})::{found.type}"
+        return value, RawColumn(name, found.type)
 
-    def _columns(self, keys: Iterable[str]) -> dict[str, list[str]]:
-        """Each column's keys. Those that differ only in case are one, unless a record has both."""
+    def _keys_by_column(
+        self, keys: Collection[str], declared: Collection[str]
+    ) -> dict[str, list[str]]:
+        """Keys that differ only in case are one column, unless a record has both."""
         alike: dict[str, list[str]] = {}
         for key in keys:
             alike.setdefault(folded(key), []).append(key)
@@ -92,48 +167,25 @@ class JsonRecords:
             several = f"len(list_intersect(json_keys(record), {literal(spellings)})) > 1"
             together = len(spellings) > 1 and self._any(f"{self.table} WHERE {several}")
             groups += [[key] for key in spellings] if together else [spellings]
-        return dict(zip(distinct_names(group[0].strip() for group in groups), groups, strict=True))
+        written = [group[0].strip() for group in groups]
+        [names] = shared_names([written], [distinct_names(written)], declared)
+        return dict(zip(names, groups, strict=True))
 
     def _declared(self, keys: dict[str, list[str]], names: list[str]) -> dict[str, list[str]]:
         by_folded = {folded(name): spellings for name, spellings in keys.items()}
-        for name in names if keys else ():
-            if folded(name) not in by_folded:
+        for name in names:
+            if keys and folded(name) not in by_folded:
                 message = f"no record has the declared key '{name}', so it is NULL"
-                self.stage.warn(
-                    Code.MISSING_COLUMN, message, f"the keys are: {', '.join(keys)[:500]}"
-                )
+                hint = f"the keys are: {', '.join(keys)[:500]}"
+                self.stage.warn(Code.MISSING_COLUMN, message, hint)
         return {name: by_folded.get(folded(name), []) for name in names}
-
-    def _column(
-        self, name: str, shape: Any, cell: str, pointers: Sequence[str], declared: str | None
-    ) -> RawColumn:
-        values = f"(SELECT {cell}::JSON AS v FROM {self._cells(pointers)})"
-        if declared:
-            return RawColumn(name, "JSON" if declared == "JSON" else "VARCHAR")
-        if shape in _NUMBERS or shape == "VARCHAR":
-            return RawColumn(name, holds="strings" if shape == "VARCHAR" else "numbers")
-        if shape == "JSON" and not self._any(f"{values} WHERE json_type(v) IN ('ARRAY', 'OBJECT')"):
-            return RawColumn(name)  # Strings and numbers together.
-        type_ = self._type(shape, values)
-        return RawColumn(name, "JSON") if type_ == "JSON" else RawColumn(name, wanted=type_)
-
-    def _type(self, shape: Any, values: str) -> str:
-        if isinstance(shape, list):
-            return self._type(shape[0], f"(SELECT unnest(v -> '$[*]') AS v FROM {values})") + "[]"
-        if isinstance(shape, dict):
-            if "" in shape or len(shape) > min(_MOST_FIELDS, len(set(map(str.lower, shape)))):
-                return "JSON"
-            fields = (
-                f"{identifier(key)} "
-                + self._type(inner, f"(SELECT v -> {literal(pointer_to(key))} AS v FROM {values})")
-                for key, inner in shape.items()
-            )
-            return f"STRUCT({', '.join(fields)})"
-        if shape in _NUMBERS:
-            texts = Values(self.stage.db, f"(SELECT v ->> '$' AS v FROM {values})")
-            found = texts.choose(candidates.inferred("numbers", Spelling()))
-            return found.type if isinstance(found, Reading) else "VARCHAR"
-        return "VARCHAR" if shape == "NULL" else str(shape)
 
     def _any(self, rows: str) -> bool:
         return bool(self.stage.db.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
+
+
+def _shape(keys: Sequence[str], shapes: Mapping[str, Shape]) -> Shape:
+    known = [shapes[key] for key in keys if shapes[key] != "NULL"]
+    if not known:
+        return "NULL"
+    return known[0] if all(shape == known[0] for shape in known) else "JSON"

@@ -29,6 +29,7 @@ FILE_NUMBER = "__pz_file"
 PEEKED_ROWS = 20_000
 """How much is read when only the columns are wanted."""
 
+_MOST_OPTIMIZED_COLUMNS = 300
 _MISFIT = "pz: a value does not fit"
 
 Place = tuple[str | None, int | None]
@@ -68,9 +69,24 @@ def load(
         }
     if columns_only:
         source = replace(source, query=f"FROM ({source.query}) LIMIT {PEEKED_ROWS}")
-    _Load(source, outputs, stage).run()
+    with _planning_for(len(outputs), stage):
+        _Load(source, outputs, stage).run()
     if columns_only:
         stage.db.execute(f"DELETE FROM {stage.relation}")
+
+
+@contextmanager
+def _planning_for(columns: int, stage: Stage) -> Iterator[None]:
+    """DuckDB's optimizer takes time by the square of the columns, and a load needs none."""
+    if columns <= _MOST_OPTIMIZED_COLUMNS:
+        yield
+        return
+    stage.db.execute("PRAGMA disable_optimizer")
+    try:
+        yield
+    finally:
+        with suppress(duckdb.Error):
+            stage.db.execute("PRAGMA enable_optimizer")
 
 
 def conform(declared: Mapping[str, str], stage: Stage) -> None:

@@ -59,4 +59,6 @@ def remedy(wanted: str, text: str, *, takes_options: bool) -> str:
     if takes_options and is_moment(wanted):
         formats = "set date_format or timestamp_format"
         return f"declare it timestamp or timestamp_ns to keep a time, {formats}, or {otherwise}"
+    if "STRUCT(" in wanted:
+        return "check its shape, the case of its keys and that none is repeated, or declare it json"
     return f"in `columns`, declare a type that holds it, or {otherwise}"

@@ -91,11 +91,13 @@ def joined_names(groups: Sequence[tuple[LocalFile, Sequence[str]]], job: Job) ->
         for name in job.options.columns or ():
             find_column(name, own, file.label)
         names |= {folded(name): name for name in own if folded(name) not in names}
-    for file, own in groups if not job.options.columns else ():
-        if missing := [names[name] for name in names if name not in set(map(folded, own))]:
-            job.stage.notify(
-                f"{', '.join(missing)}: NULL for files like {file.label}, which lack it"
-            )
+    if not job.options.columns:
+        for file, own in groups:
+            present = set(map(folded, own))
+            if missing := [names[name] for name in names if name not in present]:
+                job.stage.notify(
+                    f"{', '.join(missing)}: NULL for files like {file.label}, which lack it"
+                )
     return list(names.values())
 
 

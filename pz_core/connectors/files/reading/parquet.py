@@ -1,6 +1,7 @@
 """Parquet, whose files bring their own types."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import duckdb
 
@@ -12,12 +13,27 @@ from pz_core.connectors.files.reading.local_file import (
     joined_names,
     selected,
 )
-from pz_core.connectors.values.binding import folded
-from pz_core.connectors.values.candidates import conversion
+from pz_core.connectors.files.reading.parquet_exact import nanoseconds, wide_decimals
+from pz_core.connectors.files.reading.parquet_schemas import Schema, scan, schemas_of
+from pz_core.connectors.values.binding import folded, shared_names
+from pz_core.connectors.values.candidates import Holds, conversion
 from pz_core.connectors.values.choosing import Misfit, Values
 from pz_core.connectors.values.loading import Input, Place, RawColumn, load
 from pz_core.errors import Code, ConnectorError
-from pz_core.sql import glob_literal, identifier, literal
+from pz_core.sql import identifier, literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Group:
+    """Files that have one schema."""
+
+    files: list[LocalFile]
+    relation: str
+    is_one_scan: bool
+    columns: dict[str, str]
+    """SQL for each column, within `relation`."""
+    wide_decimals: list[str]
+    """The columns that are decimals, and come as text."""
 
 
 def read_parquet(files: Sequence[LocalFile], job: Job) -> None:
@@ -31,66 +47,72 @@ def read_parquet(files: Sequence[LocalFile], job: Job) -> None:
         raise
 
 
-def _scan(files: Sequence[LocalFile]) -> str:
-    return f"read_parquet({glob_literal([file.path for file in files])}, hive_partitioning = false)"
-
-
 def _input(files: Sequence[LocalFile], job: Job) -> Input:
-    db, groups = job.stage.db, _alike(files, job)
-    stored = [dict(sql.columns_of(db, _scan(group))) for group in groups]
-    columns = [
-        {name: identifier(name) for name in types} | hive_columns(group, list(types))
-        for group, types in zip(groups, stored, strict=True)
-    ]
-    names = joined_names([(g[0], list(own)) for g, own in zip(groups, columns, strict=True)], job)
+    groups = _groups(files, job)
+    columns = [group.columns | hive_columns(group.files, list(group.columns)) for group in groups]
+    firsts = [group.files[0] for group in groups]
+    names = joined_names(list(zip(firsts, map(list, columns), strict=True)), job)
     wanted = set(map(folded, job.options.columns or names))
     names = [name for name in names if folded(name) in wanted]
-    scans = [
-        f"SELECT {', '.join(selected(names, own))} FROM {_scan(group)}"
+    query = " UNION ALL ".join(
+        f"SELECT {', '.join(selected(names, own))} FROM {group.relation}"
         for group, own in zip(groups, columns, strict=True)
-    ]
-    query = " UNION ALL ".join(scans)
-    joined = sql.columns_of(db, f"({query})")
-    for group, types in zip(groups, stored, strict=True) if len(groups) > 1 else ():
-        _require_lossless_join(group, types, {folded(n): type_ for n, type_ in joined}, job)
-    in_files = {folded(name) for types in stored for name in types}
+    )
+    joined = sql.columns_of(job.stage.db, f"({query})")
+    if len(groups) > 1:
+        for group in groups:
+            _require_lossless_join(group, {folded(name): type_ for name, type_ in joined}, job)
+    holds: dict[str, Holds | None] = {folded(n): None for group in groups for n in group.columns}
+    holds |= {folded(name): "decimals" for group in groups for name in group.wide_decimals}
     return Input(
         query=query,
-        may_be_view=job.in_place,
-        columns=[RawColumn(n, t, None if folded(n) in in_files else "anything") for n, t in joined],
-        locate=lambda column, text: _locate(files, column, text, job),
+        may_be_view=job.in_place and all(group.is_one_scan for group in groups),
+        columns=[RawColumn(n, type_, holds.get(folded(n), "anything")) for n, type_ in joined],
+        locate=lambda column, text: _locate(groups, column, text, job),
     )
 
 
-def _alike(files: Sequence[LocalFile], job: Job) -> list[list[LocalFile]]:
-    """Files by schema: in one scan, DuckDB would cast them all to the first one's types."""
-    schemas = job.stage.db.execute(
-        "SELECT file_name, list((name, type, num_children, converted_type, scale, precision, "
-        "logical_type) ORDER BY column_id)::VARCHAR, any_value(name) FILTER (precision > 38) "
-        f"FROM parquet_schema({glob_literal([file.path for file in files])}) GROUP BY 1"
-    ).fetchall()
-    found = {name: (schema, too_wide) for name, schema, too_wide in schemas}
-    groups: dict[str, list[LocalFile]] = {}
-    for file in files:
-        schema, too_wide = found[str(file.path)]
-        declared = {folded(name): type_ for name, type_ in (job.options.columns or {}).items()}
-        if too_wide and (not declared or declared.get(folded(too_wide), "DOUBLE") != "DOUBLE"):
-            message = f"'{too_wide}' is a decimal of over 38 digits, which DuckDB would round"
-            hint = "declare it double to accept that, or leave it out of `columns`"
-            raise ConnectorError(Code.INEXACT, message, hint, file=file.label)
-        groups.setdefault(schema, []).append(file)
-    return list(groups.values())
+def _groups(files: Sequence[LocalFile], job: Job) -> list[_Group]:
+    schemas = schemas_of(files, job)
+    stored = [job.stage.db.sql(f"FROM {scan(schema.files)}").columns for schema in schemas]
+    written = [[field.name for field in schema.fields] for schema in schemas]
+    names = shared_names(written, stored, job.options.columns or ())
+    return [_group(*each, job) for each in zip(schemas, stored, names, strict=True)]
 
 
-def _require_lossless_join(
-    files: Sequence[LocalFile], own: dict[str, str], joined: dict[str, str], job: Job
-) -> None:
-    for name, type_ in own.items():
+def _group(schema: Schema, stored: Sequence[str], names: Sequence[str], job: Job) -> _Group:
+    """`stored` has DuckDB's name for each field, and `names` has ours."""
+    declared = {folded(name): type_ for name, type_ in (job.options.columns or {}).items()}
+    relations, columns, wide = [scan(schema.files)], {}, []
+    for field, own, name in zip(schema.fields, stored, names, strict=True):
+        columns[name], exact = identifier(own), None
+        if declared and folded(name) not in declared:
+            continue
+        if field.has_wide_decimal and "DOUBLE" not in declared.get(folded(name), ""):
+            exact = wide_decimals(schema.files, field, job)
+            wide.append(name)
+        elif field.has_int96:
+            exact = nanoseconds(schema.files, field, own, job)
+        if exact:
+            columns[name] = f"__pz_exact{len(relations)}"
+            relations.append(f"({exact}) exact{len(relations)}({columns[name]})")
+    return _Group(
+        files=schema.files,
+        relation=" POSITIONAL JOIN ".join(relations),
+        is_one_scan=len(relations) == 1,
+        columns=columns,
+        wide_decimals=wide,
+    )
+
+
+def _require_lossless_join(group: _Group, joined: dict[str, str], job: Job) -> None:
+    listed = ", ".join(selected(list(group.columns), group.columns))
+    for name, type_ in sql.columns_of(job.stage.db, f"(SELECT {listed} FROM {group.relation})"):
         common = joined.get(folded(name), type_)
         if common == type_ or type_ == '"NULL"':
             continue
         job.stage.notify(f"'{name}' has several types among the files, and is read as {common}")
-        values = Values(job.stage.db, f"(SELECT {identifier(name)} AS v FROM {_scan(files)})")
+        values = Values(job.stage.db, f"(SELECT {group.columns[name]} AS v FROM {group.relation})")
         found = values.choose([conversion(type_, common, nearest=False)])
         if isinstance(found, Misfit):
             raise ConnectorError(
@@ -98,24 +120,27 @@ def _require_lossless_join(
                 f"'{name}' is {type_} here and {common} among all the files, "
                 f"which cannot hold {found.text}",
                 "read the two kinds of file as two sources, and cast them in SQL",
-                file=_locate(files, name, found.text, job)[0],
+                file=_locate([group], name, found.text, job)[0],
             )
 
 
-def _locate(files: Sequence[LocalFile], column: str, text: str, job: Job) -> Place:
-    for file in files:
-        names = {folded(name): name for name, _ in sql.columns_of(job.stage.db, _scan([file]))}
-        if name := names.get(folded(column)):
-            test = f"trim({identifier(name)}::VARCHAR) = trim({literal(text)})"
-            query = f"SELECT file_row_number + 1 FROM {_scan([file])} WHERE {test} LIMIT 1"
-            for (row,) in job.stage.db.execute(query).fetchall():
-                return file.label, row
+def _locate(groups: Sequence[_Group], column: str, text: str, job: Job) -> Place:
+    for group in groups:
+        values = {folded(name): value for name, value in group.columns.items()}
+        if value := values.get(folded(column)):
+            found = job.stage.db.execute(
+                f"SELECT file_index, file_row_number + 1 FROM {group.relation} "
+                f"WHERE trim({value}::VARCHAR) = trim({literal(text)}) LIMIT 1"
+            ).fetchall()
+            if found:
+                [(index, row)] = found
+                return group.files[index].label, row
     return None, None
 
 
 def _refuse_if_damaged(file: LocalFile, job: Job) -> None:
     try:
-        job.stage.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {_scan([file])}").fetchall()
+        job.stage.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan([file])}").fetchall()
     except (duckdb.InterruptException, duckdb.OutOfMemoryException):
         raise
     except duckdb.Error as error:

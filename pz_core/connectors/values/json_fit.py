@@ -1,0 +1,48 @@
+"""Checks JSON against a nested type, where a cast would give NULL or pick one of two keys."""
+
+from collections.abc import Iterator
+
+from duckdb.sqltypes import DuckDBPyType
+
+from pz_core.sql import literal
+
+
+def parts_of(type_: DuckDBPyType) -> list[DuckDBPyType]:
+    return [child for _, child in type_.children if isinstance(child, DuckDBPyType)]
+
+
+def names_of(type_: DuckDBPyType) -> list[str]:
+    return [name for name, _ in type_.children]
+
+
+def has_shape(document: str, type_: DuckDBPyType) -> str:
+    """SQL that says whether each array and object is where the type has one, with clear keys."""
+    return " AND ".join(_checks(document, type_, "$", is_repeated=False))
+
+
+def _checks(document: str, type_: DuckDBPyType, path: str, *, is_repeated: bool) -> Iterator[str]:
+    def none_is(function: str, fault: str) -> str:
+        found = f"{function}({document}, {literal(path)})"
+        # Only a path with a wildcard gives a list.
+        return f"len(list_filter({found if is_repeated else f'[{found}]'}, lambda it: {fault})) = 0"
+
+    if type_.id in ("list", "array"):
+        yield none_is("json_type", "it NOT IN ('ARRAY', 'NULL')")
+        yield from _checks(document, parts_of(type_)[0], f"{path}[*]", is_repeated=True)
+    elif type_.id == "map":
+        yield none_is("json_type", "it NOT IN ('OBJECT', 'NULL')")
+        yield from _checks(document, parts_of(type_)[1], f"{path}.*", is_repeated=True)
+    elif type_.id == "struct":
+        names = names_of(type_)
+        absent = f"list_filter({literal(names)}, lambda name: NOT list_contains(it, name))"
+        others = f"list_filter(it, lambda key: NOT list_contains({literal(names)}, key))"
+        in_other_case = f"list_has_any({_lowered(absent)}, {_lowered(others)})"
+        yield none_is("json_type", "it NOT IN ('OBJECT', 'NULL')")
+        yield none_is("json_keys", f"len(it) > list_unique(it) OR {in_other_case}")
+        for name, part in zip(names, parts_of(type_), strict=True):
+            key = name.replace("\\", "\\\\").replace('"', '\\"')
+            yield from _checks(document, part, f'{path}."{key}"', is_repeated=is_repeated)
+
+
+def _lowered(texts: str) -> str:
+    return f"list_transform({texts}, lambda text: lower(text))"
