@@ -1,6 +1,7 @@
 """What every connector must do, as far as its declared abilities go."""
 
 from itertools import count
+from random import Random
 
 import pytest
 
@@ -10,6 +11,8 @@ from support.increments import NEW_EVENTS, appending
 from support.killing import run_killed
 from support.places import Place, Trial
 from support.projects import settings, sidecar
+from support.survival import ANY, COLUMNS, POSTGRES_DOMAINS, is_same
+from support.tables import DATABASES, on
 
 THREE = "select range as id, 'old' as note from range(3)"
 ID_AND_NOTE = {"id": "bigint", "note": "varchar"}
@@ -20,6 +23,8 @@ LOCAL = {
     "duckdb": {"path": "place/d.duckdb"},
     "sqlite": {"path": "place/s.db"},
 }
+SEED, TRIES = 1, 2
+"""How many random values go into each type of column."""
 SERVERS = {"mysql": ["mysql", "mariadb"]}
 """The places of a connector that has several. Each has a fixture, `<place>_place`."""
 
@@ -135,6 +140,32 @@ def test_a_table_changes_shape_only_by_policy_and_no_value_is_bent(trial):
     assert rows(trial) == OLD
     trial.put(wider, schema_policy="additive")
     assert trial.get("id, extra::varchar")[2:] == [(2, None), (3, "1.5")]
+
+
+@on(*DATABASES, "delta")
+def test_a_value_survives_its_column_or_is_refused(tables):
+    random, columns = Random(SEED), COLUMNS[tables.system]
+    cases = {}
+    for column, likely in columns.items():
+        for _ in range(TRIES):
+            kind = random.choice(likely if random.random() < 0.8 else ANY)
+            cases[f"t{len(cases)}"] = column, kind(random)
+    if tables.system == "postgres":
+        tables.sql(POSTGRES_DOMAINS)
+    tables.create_each({name: column for name, (column, _) in cases.items()})
+    errors = tables.append_each({name: value.sql for name, (_, value) in cases.items()})
+    stored = tables.read_each(cases)
+    wrong = []
+    for name, (column, value) in cases.items():
+        if error := errors[name]:
+            is_right = error.code in ("PZ0332", "PZ0334") and stored[name] == []
+        else:
+            is_right = len(stored[name]) == 1 and is_same(value.meaning, stored[name][0], column)
+        if not is_right:
+            wrong.append(f"{value.sql} into {column}: {stored[name]} {error and error.message}")
+    assert not wrong, "\n".join(wrong)
+    refused = sum(map(bool, errors.values()))
+    assert len(cases) / 8 < refused < len(cases) * 7 / 8
 
 
 @having("replace")

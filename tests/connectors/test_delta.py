@@ -115,7 +115,7 @@ def test_what_delta_cannot_hold_is_refused(trial, folder, value):
     assert not list(folder.glob("_delta_log/*.json"))
 
 
-@pytest.mark.parametrize("value", ["''", "'a'::blob", "[1]"])
+@pytest.mark.parametrize("value", ["''", "'__HIVE_DEFAULT_PARTITION__'", "'a'::blob", "[1]"])
 def test_a_partition_value_that_would_change_is_refused(trial, value):
     assert trial.refused(f"select 1 as id, {value} as p", partition_by="p").code == "PZ0332"
 

@@ -39,6 +39,10 @@ def test_values_reach_a_twin_table_unchanged(trial):
         "enum('a', 'B')": "'B'",
         "text charset latin1": "'é\\0\\\\'",
         "int(4) zerofill": "7",
+        "float(10,2)": "1234567.9",
+        "set('a', 'b')": "'a,b'",
+        "binary(4)": "'a'",
+        "point": "point(1, 2)",
     }
     columns = ", ".join(f"c{index} {native}" for index, native in enumerate(values))
     trial.place.sql(
@@ -65,3 +69,5 @@ def test_what_cannot_be_stored_or_undone_is_refused(trial):
     assert trial.refused("select 'nan'::double as x").code == "PZ0332"
     trial.place.sql("create table old (x int) engine = MyISAM")
     assert "InnoDB" in trial.refused("select 1 as x", entity="old").hint
+    trial.place.sql("create view over_old as select x from old")
+    assert "old ENGINE = InnoDB" in trial.refused("select 1 as x", entity="over_old").hint

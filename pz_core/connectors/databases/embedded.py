@@ -70,6 +70,10 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions]):
         hint = "close the program that has it open, or raise the connection's `timeout`"
         return ConnectorError(Code.UNREACHABLE, message, hint)
 
+    def storage_failure(self, reason: str) -> ConnectorError:
+        hint = "check the disk's free space and permissions"
+        return ConnectorError(Code.STORAGE, f"cannot use {self.options.path}: {reason}", hint)
+
     def refusal(self, reason: str) -> ConnectorError:
         hint = "check the rows against the table's constraints, and the file's kind and permissions"
         return ConnectorError(Code.REFUSED, f"{self.options.path}: {reason}", hint)

@@ -1,5 +1,6 @@
 """What databases with a server have in common."""
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from datetime import timedelta
@@ -16,6 +17,7 @@ from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, Abilities, Read, Write, digest
 from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.binding import folded
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Duration, NumberAsText, Text
 
@@ -59,6 +61,11 @@ def refusal(reason: str, *, transient: bool = False) -> ConnectorError:
     return ConnectorError(Code.REFUSED, reason, hint, transient=transient)
 
 
+def misfit(reason: str) -> ConnectorError:
+    """The server itself found that a value is none of its column's type."""
+    return ConnectorError(Code.INEXACT, reason, "round or cast it in SQL, or widen the column")
+
+
 class QueryOptions(ReadOptions):
     query: str | None = Field(
         None, description="A SELECT in the server's dialect, read as a table."
@@ -66,8 +73,19 @@ class QueryOptions(ReadOptions):
 
 
 class ServerSession(Session):
-    def describe_relation(self, relation: str) -> list[TableColumn]:
+    def describe_relation(self, relation: str, select_list: str = "*") -> list[TableColumn]:
         raise NotImplementedError
+
+    def describe_source(
+        self, table: Table, declared: Collection[str] | None
+    ) -> list[TableColumn] | None:
+        """A declared column may be invisible, and the user needs no right to the others."""
+        if (columns := self.describe(table)) is None:
+            return None
+        wanted = set(map(folded, declared or ()))
+        names = [each.name for each in columns if each.is_readable or folded(each.name) in wanted]
+        listed = ", ".join(map(self.quote, names)) if declared and names else "*"
+        return self.describe_relation(self.relation(table), listed)
 
     def changes(self, table: Table) -> object | None:
         """The server's own counters for a large table, if it keeps any."""

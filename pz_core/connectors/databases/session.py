@@ -1,6 +1,6 @@
 """One connection to a database: the little that differs from one system to the next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -11,6 +11,8 @@ from pz_core.connectors.bounds import Bounds, Value
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
+
+Rows = list[tuple[Any, ...]]
 
 
 class Table(NamedTuple):
@@ -32,6 +34,14 @@ class TableColumn(NamedTuple):
     """Its type in the database's own words."""
     type: str | None
     """The DuckDB type that has the same values, if there is one."""
+    has_default: bool = False
+    """The database gives it a value in a row that has none."""
+    is_readable: bool = True
+    """The user may select it."""
+    is_updatable: bool = True
+    is_nullable: bool = True
+    category: str = ""
+    """The family of its type, where the name does not tell. In Postgres, its `typcategory`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,37 +55,47 @@ class Selection:
 
     def query(self, select_list: Sequence[str], also: str | None = None) -> str:
         conditions = " AND ".join(filter(None, [self.condition, also]))
-        query = f"SELECT {', '.join(select_list)} FROM {self.relation}"
-        query += f" WHERE {conditions}" * bool(conditions)
-        return query + f" LIMIT {self.limit}" * (self.limit is not None)
+        query = f"SELECT {', '.join(select_list)} FROM {self.relation}{where(conditions)}"
+        return query if self.limit is None else f"{query} LIMIT {self.limit}"
+
+
+def where(condition: str | None) -> str:
+    return f" WHERE {condition}" if condition else ""
 
 
 class Session:
     """Its methods raise `ConnectorError`, or what the connector's `connect` turns into one."""
 
-    overriding = ""
-    """What lets an INSERT give values to an identity column."""
-
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
 
-    def execute(self, statement: str) -> list[tuple[Any, ...]]:
+    def execute(self, statement: str) -> Rows:
+        raise NotImplementedError
+
+    def execute_if_allowed(self, statement: str) -> Rows | None:
+        """None if the user lacks a right that it needs. The transaction goes on either way."""
+        return self.execute(statement)
+
+    def is_duplicate(self, insert: str) -> bool:
+        """Whether a unique index would refuse this INSERT. It adds no row."""
+        raise NotImplementedError
+
+    def change(self, statement: str) -> int:
+        """Run an INSERT, UPDATE or DELETE, and return how many rows it affected."""
         raise NotImplementedError
 
     def describe(self, table: Table) -> list[TableColumn] | None:
-        """None if there is no such table or view."""
+        """The columns as a write finds them. None if there is no such table or view."""
         raise NotImplementedError
 
-    def native_type(self, column: sql.Column, *, is_key: bool) -> str:
-        """For a new column that is to hold one of `stage.relation`."""
-        raise NotImplementedError
+    def describe_source(
+        self, table: Table, declared: Collection[str] | None
+    ) -> list[TableColumn] | None:
+        """The columns that a read can choose from."""
+        return self.describe(table)
 
     def fetch(self, selection: Selection, declared: dict[str, str] | None) -> None:
         """Create `stage.relation`. The engine applies `declared` afterwards, if this does not."""
-        raise NotImplementedError
-
-    def insert(self, relation: str, columns: Sequence[TableColumn], rows: str) -> None:
-        """Add the staged `rows`, which have the names and DuckDB types of `columns`."""
         raise NotImplementedError
 
     def begin(self, table: Table) -> None:
@@ -89,22 +109,6 @@ class Session:
         yield
         self.execute("COMMIT")
 
-    def create(self, table: Table, definitions: Sequence[str]) -> None:
-        self.execute(
-            f"CREATE TABLE IF NOT EXISTS {self.relation(table)} ({', '.join(definitions)})"
-        )
-
-    def temporary(self, target: str, names: Sequence[str]) -> str:
-        """An empty table of this connection's own, with these columns of `target`."""
-        empty = f"SELECT {', '.join(names)} FROM {target} LIMIT 0"
-        self.execute(f"CREATE TEMPORARY TABLE _pz_incoming AS {empty}")
-        return "_pz_incoming"
-
-    def update(self, target: str, source: str, matching: str, names: Sequence[str]) -> None:
-        """Copy columns from the rows of `source AS s` to those of `target AS t` that match."""
-        changes = ", ".join(f"{name} = s.{name}" for name in names)
-        self.execute(f"UPDATE {target} AS t SET {changes} FROM {source} AS s WHERE {matching}")
-
     def quote(self, name: str) -> str:
         return sql.identifier(name)
 
@@ -113,6 +117,10 @@ class Session:
 
     def constant(self, value: Value | str) -> str:
         return sql.literal(value)
+
+    def differs(self, one: str, other: str) -> str:
+        """SQL that compares two values exactly, whatever their collation. It is never NULL."""
+        raise NotImplementedError
 
     def condition(self, bounds: Bounds, column: TableColumn) -> str | None:
         """None if the database would not compare the column as the bounds do."""

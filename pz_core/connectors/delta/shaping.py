@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import duckdb
 from deltalake import DeltaTable
+from duckdb.sqltypes import DuckDBPyType
 
 from pz_core import sql
 from pz_core.connectors.bounds import Bounds
@@ -13,7 +15,8 @@ from pz_core.connectors.delta.types import column_types, constant
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column, folded
-from pz_core.connectors.values.fitting import fitted, new_columns, refuse_any
+from pz_core.connectors.values.fitting import Growth, fitted, plan_growth, refuse_any
+from pz_core.connectors.values.nesting import are_alike, fields_of
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError, suggest
 
@@ -28,6 +31,7 @@ class Shape:
     keys: list[str]
     partition_by: list[str]
     adds_columns: bool
+    """Or fields, to the structs of a column."""
     window: str | None
     """A predicate in the driver's SQL."""
 
@@ -36,9 +40,14 @@ def shape_rows(table: DeltaTable | None, request: Write[DeltaWriteOptions], stag
     entity, options = request.entity, request.options
     staged = sql.columns_of(stage.db, stage.relation)
     existing = column_types(stage.db, table) if table else {}
-    added = new_columns(stage, list(existing), options.schema_policy, entity) if table else staged
+    growth = Growth(list(staged), {})
+    if table:
+        growth = plan_growth(stage, existing, _generated(table), options.schema_policy, entity)
+        for name, type_ in growth.widened.items():
+            _refuse_growth_in_maps(name, existing[name], type_, entity)
+        existing |= growth.widened
     names = [
-        column.name if column in added else find_column(column.name, list(existing))
+        column.name if column in growth.columns else find_column(column.name, list(existing))
         for column in staged
     ]
     rows = fitted(stage, [(name, existing.get(name)) for name in names], entity)
@@ -61,16 +70,36 @@ def shape_rows(table: DeltaTable | None, request: Write[DeltaWriteOptions], stag
         names=names,
         keys=keys,
         partition_by=partition_by,
-        adds_columns=bool(added),
+        adds_columns=bool(growth.columns or growth.widened),
         window=_predicate(request.window, types, entity) if request.window else None,
     )
+
+
+def _refuse_growth_in_maps(name: str, old: str, new: str, entity: str) -> None:
+    """The driver would commit that, and then fail to read the older files."""
+    if _a_map_differs(duckdb.sqltype(old), duckdb.sqltype(new)):
+        message = f"'{name}' has new fields within a map, which cannot be added to {entity}"
+        hint = "leave them out, or write it as a new column or a new table"
+        raise ConnectorError(Code.SCHEMA_CHANGED, message, hint)
+
+
+def _a_map_differs(old: DuckDBPyType, new: DuckDBPyType) -> bool:
+    if old.id == "map":
+        return old != new
+    if not are_alike(old, new):
+        return False
+    return any(_a_map_differs(part, fields_of(new)[name]) for name, part in fields_of(old).items())
+
+
+def _generated(table: DeltaTable) -> set[str]:
+    fields = table.schema().fields
+    return {field.name for field in fields if "delta.generationExpression" in field.metadata}
 
 
 def _with_every_column(
     rows: str, names: Sequence[str], existing: Mapping[str, str], table: DeltaTable
 ) -> str:
-    fields = table.schema().fields
-    computed = {field.name for field in fields if "delta.generationExpression" in field.metadata}
+    computed = _generated(table)
     selected = [
         ("" if name in names else f"NULL::{existing[name]} AS ") + sql.identifier(name)
         for name in dict.fromkeys([*existing, *names])
@@ -124,8 +153,8 @@ def _check_partition_values(rows: str, name: str, type_: str, stage: Stage) -> N
         message = f"the column '{name}' has the type {type_}, which a Delta partition cannot hold"
         raise ConnectorError(Code.INEXACT, message, "partition by a text, a number or a date")
     if type_.startswith(("VARCHAR", "ENUM")):
-        place = "a Delta partition, where an empty text means NULL"
-        refuse_any(stage, rows, name, "v::VARCHAR = ''", place)
+        means_null = "v::VARCHAR IN ('', '__HIVE_DEFAULT_PARTITION__')"
+        refuse_any(stage, rows, name, means_null, "a Delta partition, where it means NULL")
 
 
 def _predicate(window: Bounds, types: Mapping[str, str], entity: str) -> str:

@@ -58,6 +58,18 @@ def arrow_schema(table: DeltaTable) -> pa.Schema:
     return pa.schema(table.schema().to_arrow())
 
 
+def grown_field(own: pa.Field | None, given: pa.Field) -> pa.Field:
+    """The table's field, with its NOT NULL at every depth, and with the struct fields it lacks."""
+    if own is None:
+        return given
+    if pa.types.is_struct(own.type):
+        known = {field.name: field for field in own.type}
+        return own.with_type(pa.struct(grown_field(known.get(f.name), f) for f in given.type))
+    if pa.types.is_list(own.type):
+        return own.with_type(pa.list_(grown_field(own.type.value_field, given.type.value_field)))
+    return own
+
+
 def column_types(db: sql.Database, table: DeltaTable) -> dict[str, str]:
     """The DuckDB type of each of the table's columns."""
     with as_view(db, pa.Table.from_batches([], arrow_schema(table))) as view:

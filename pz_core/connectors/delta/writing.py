@@ -16,7 +16,7 @@ from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.shaping import Shape, shape_rows
-from pz_core.connectors.delta.types import arrow_schema, delta_rule
+from pz_core.connectors.delta.types import arrow_schema, delta_rule, grown_field
 from pz_core.connectors.files.writing.exactness import exact_select
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
@@ -137,7 +137,7 @@ def _streaming(
             raise
 
     with closing(stage.db.sql(query).to_arrow_reader(_BATCH_ROWS)) as result:
-        schema = pa.schema([kept.get(field.name, field) for field in result.schema])
+        schema = pa.schema([grown_field(kept.get(field.name), field) for field in result.schema])
         try:
             with translating(location):
                 yield pa.RecordBatchReader.from_batches(schema, batches())

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.server import (
     Port,
     QueryOptions,
@@ -14,7 +15,7 @@ from pz_core.connectors.databases.server import (
     ServerOptions,
     ServerSession,
 )
-from pz_core.connectors.databases.session import Table
+from pz_core.connectors.databases.session import Session, Table
 from pz_core.connectors.identity import Identity
 from pz_core.connectors.stage import Stage
 from pz_core.project.model import OptionError
@@ -54,3 +55,10 @@ class MySql(ServerDatabase[MySqlOptions, QueryOptions]):
 
         with open_session(self.options, self.project_dir, stage, writes=writes) as session:
             yield session
+
+    def destination(self, session: Session, table: Table) -> Destination[Session]:
+        from pz_core.connectors.mysql.destination import MySqlDestination
+        from pz_core.connectors.mysql.session import MySqlSession
+
+        assert isinstance(session, MySqlSession)
+        return MySqlDestination(session, table)

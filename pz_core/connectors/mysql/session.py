@@ -1,7 +1,7 @@
 """One transaction in MySQL."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -12,11 +12,11 @@ from pymysql.cursors import SSCursor
 
 from pz_core import sql
 from pz_core.connectors.bounds import Value
-from pz_core.connectors.databases.server import SMALL_TABLE_BYTES, ServerSession
-from pz_core.connectors.databases.session import Selection, Table, TableColumn
+from pz_core.connectors.databases.server import SMALL_TABLE_BYTES, ServerSession, misfit
+from pz_core.connectors.databases.session import Rows, Selection, Table, TableColumn
 from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
 from pz_core.connectors.databases.watchdog import Watchdog
-from pz_core.connectors.mysql import driver, types
+from pz_core.connectors.mysql import catalog, driver, types
 from pz_core.connectors.mysql.connector import MySqlOptions
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.loading import Input, load
@@ -24,8 +24,18 @@ from pz_core.errors import Code, ConnectorError
 
 # Strict, so that nothing is cut to fit, and with the quote as the only character to escape.
 _WRITING = "STRICT_ALL_TABLES,NO_BACKSLASH_ESCAPES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
-_STATEMENT_CHARACTERS = 500_000
-_UNSAFE_FOR_REPLICAS = 1592
+_READING = "REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')"
+# Set against whatever the server has as its default, which could drop rows or refuse a statement.
+_SETTINGS = (
+    "time_zone = '+00:00', net_write_timeout = 600, sql_select_limit = 18446744073709551615, "
+    "sql_big_selects = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_notes = 1, "
+    "group_concat_max_len = 1073741824"
+)
+# A number, date, text, geometry or JSON that its column's type cannot hold.
+_MISFITS = {1264, 1265, 1292, 1300, 1366, 1367, 1406, 1411, 1416, 3140, 3157, 3988}
+# Warnings that a value became NULL or was cut, or that rows were left out.
+_OVER_A_LIMIT = {1260, 1301, 1931}
+_DUPLICATE_KEY, _BEING_DEFINED = 1062, 1684
 
 
 @contextmanager
@@ -50,14 +60,19 @@ def open_session(
             watchdog.patience = options.timeout
             sessions.append(db.thread_id())
             session = MySqlSession(stage, db, watchdog)
-            session.execute("SET time_zone = '+00:00', net_write_timeout = 600")
-            session.execute(
-                f"SET sql_mode = '{_WRITING}'" if writes else "START TRANSACTION READ ONLY"
-            )
+            mode = f"'{_WRITING}'" if writes else _READING
+            session.execute(f"SET {_SETTINGS}, sql_mode = {mode}")
+            if not writes:
+                session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+                session.execute("START TRANSACTION READ ONLY")
             yield session
         except pymysql.Error as error:
-            silent = watchdog.timed_out and sessions
-            raise options.silent() if silent else driver.explain(error, options) from None
+            if watchdog.timed_out and sessions:
+                raise options.silent() from None
+            failure = driver.explain(error, options)
+            if writes and driver.number_of(error) in _MISFITS:
+                failure = misfit(failure.problems[0].message)
+            raise failure from None
 
 
 class MySqlSession(ServerSession):
@@ -69,11 +84,52 @@ class MySqlSession(ServerSession):
     def _run(self, statement: str) -> Any:
         with self._watchdog.waiting():
             cursor = self._db.cursor()
-            cursor.execute(statement)
-        return cursor
+            while True:
+                try:
+                    cursor.execute(statement)
+                    return cursor
+                except pymysql.Error as error:
+                    # MariaDB's SHOW does not wait for a table that another session is creating.
+                    if driver.number_of(error) != _BEING_DEFINED:
+                        raise
+                self.stage.sleep(0.05)
 
-    def execute(self, statement: str) -> list[tuple[Any, ...]]:
+    def execute(self, statement: str) -> Rows:
         return list(self._run(statement).fetchall())
+
+    def change(self, statement: str) -> int:
+        return int(self._run(statement).rowcount)
+
+    def execute_if_allowed(self, statement: str) -> Rows | None:
+        return self.execute_unless(catalog.NOT_GRANTED, statement)
+
+    def execute_unless(self, failures: Collection[int], statement: str) -> Rows | None:
+        """None if it fails with one of these error numbers."""
+        try:
+            return self.execute(statement)
+        except pymysql.Error as error:
+            if driver.number_of(error) not in failures:
+                raise
+            return None
+
+    def warnings_of(self, statement: str) -> Rows:
+        """Run it, and return the level, number and text of each of its warnings and notes."""
+        return self._warnings(self._run(statement))
+
+    def _warnings(self, cursor: Any) -> Rows:
+        count = cursor.warning_count
+        listed = self.execute("SHOW WARNINGS") if count else []
+        if count > len(listed):  # The server keeps only the first max_error_count.
+            listed.append(("Warning", 0, f"{count - len(listed):,} warnings that it did not keep"))
+        return listed
+
+    def is_duplicate(self, insert: str) -> bool:
+        added = self.execute_unless([_DUPLICATE_KEY], insert)
+        self.execute("ROLLBACK")
+        return added is None
+
+    def differs(self, one: str, other: str) -> str:
+        return f"NOT (CAST({one} AS BINARY) <=> CAST({other} AS BINARY))"
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -89,41 +145,25 @@ class MySqlSession(ServerSession):
 
     def begin(self, table: Table) -> None:
         """With autocommit off, a transaction begins anew after a definition has ended one."""
-        name = hashlib.sha256(f"{self._db.db!r} {table.name}".encode()).hexdigest()[:40]
+        [(ignores_case, database)] = self.execute("SELECT @@lower_case_table_names, DATABASE()")
+        place = f"{(table.schema or database).encode()!r} {table.name}"
+        name = hashlib.sha256((place.lower() if ignores_case else place).encode()).hexdigest()[:40]
         while self.execute(f"SELECT GET_LOCK('pz {name}', 86400)") != [(1,)]:
             self.stage.sleep(1)
-        engines = "information_schema.engines WHERE transactions <> 'YES'"
-        for (engine,) in self.execute(
-            f"SELECT engine FROM {self._entry(table)} AND engine IN (SELECT engine FROM {engines})"
-        ):
-            message = f"{table} is a {engine} table, in which a failed write cannot be undone"
-            raise ConnectorError(Code.REFUSED, message, f"run ALTER TABLE {table} ENGINE = InnoDB")
-
-    def _entry(self, table: Table) -> str:
-        schema = self.constant(table.schema) if table.schema else "DATABASE()"
-        name = self.constant(table.name)
-        return f"information_schema.tables WHERE table_schema = {schema} AND table_name = {name}"
+        catalog.require_transactions(self, table)
 
     def describe(self, table: Table) -> list[TableColumn] | None:
         try:
-            return self.describe_relation(self.relation(table))
+            return catalog.columns(self, table)
         except pymysql.Error as error:
             if driver.number_of(error) not in (driver.NO_SUCH_TABLE, driver.NO_SUCH_DATABASE):
                 raise
             return None
 
-    def describe_relation(self, relation: str) -> list[TableColumn]:
+    def describe_relation(self, relation: str, select_list: str = "*") -> list[TableColumn]:
         # The cursor's public description lacks signs and character sets.
-        return list(
-            map(types.table_column, self._run(f"SELECT * FROM {relation} LIMIT 0")._result.fields)
-        )
-
-    def native_type(self, column: sql.Column, *, is_key: bool) -> str:
-        return types.native_type(column.type, is_key=is_key)
-
-    def update(self, target: str, source: str, matching: str, names: Sequence[str]) -> None:
-        changes = ", ".join(f"t.{name} = s.{name}" for name in names)
-        self.execute(f"UPDATE {target} AS t JOIN {source} AS s ON {matching} SET {changes}")
+        fields = self._run(f"SELECT {select_list} FROM {relation} LIMIT 0")._result.fields
+        return list(map(types.table_column, fields))
 
     def _as_json(self, columns: Sequence[TableColumn]) -> str:
         return f"JSON_ARRAY({', '.join(types.outgoing(c, self.quote(c.name)) for c in columns)})"
@@ -140,13 +180,11 @@ class MySqlSession(ServerSession):
                 while rows := cursor.fetchmany(BATCH_ROWS):
                     self._watchdog.heard()
                     if (None,) in rows:
-                        message = "a row is larger than the server's max_allowed_packet"
-                        raise ConnectorError(
-                            Code.LIMIT, message, "raise that, or read fewer `columns`"
-                        )
+                        raise _over_a_limit("a row is larger than the server's max_allowed_packet")
                     batch = b"[%b]" % b",".join([row for (row,) in rows])
                     zero_dates.append(types.ZERO_DATE.encode() in batch)
                     yield batch
+            self._report(self._warnings(cursor))
 
         rows = spooled(batches(), self.stage)
         raw = [types.raw_column(c, f"cells[{n}]") for n, c in enumerate(selection.columns, 1)]
@@ -164,44 +202,35 @@ class MySqlSession(ServerSession):
                 message = f"read {count:,} zero date{'s' * (count != 1)} in '{column.name}' as NULL"
                 self.stage.warn(Code.INEXACT, message, "to keep them, cast it to CHAR in a `query`")
 
-    def insert(self, relation: str, columns: Sequence[TableColumn], rows: str) -> None:
-        staged = sql.columns_of(self.stage.db, rows)
-        values = [
-            types.incoming(*each, rows, self.stage) for each in zip(staged, columns, strict=True)
-        ]
-        opening = (
-            f"INSERT INTO {relation} ({', '.join(self.quote(c.name) for c in columns)}) VALUES"
-        )
-        result = self.stage.db.execute(f"SELECT concat_ws(',', {', '.join(values)}) FROM {rows}")
-        pending: list[str] = []
-        size = 0
-        while batch := result.fetchmany(BATCH_ROWS):
-            for (row,) in batch:
-                pending.append(row)
-                if (size := size + len(row)) > _STATEMENT_CHARACTERS:
-                    self._insert_exactly(opening, pending)
-                    pending, size = [], 0
-        if pending:
-            self._insert_exactly(opening, pending)
-
-    def _insert_exactly(self, opening: str, rows: list[str]) -> None:
-        """Even in strict mode, some values are rounded or trimmed with only a note."""
-        if self._run(f"{opening} ({'),('.join(rows)})").warning_count:
-            for _, number, text in self.execute("SHOW WARNINGS"):
-                if number != _UNSAFE_FOR_REPLICAS:
-                    hint = "round or cast it in SQL, or widen the column"
-                    raise ConnectorError(Code.INEXACT, f"MySQL would change a value: {text}", hint)
+    def _report(self, warnings: Rows) -> None:
+        """A SELECT gives NULL, or a part of a value, with only a warning."""
+        for _, number, text in warnings:
+            if number in _OVER_A_LIMIT:
+                raise _over_a_limit(f"the server could not send all that was asked for: {text}")
+        texts = [text for level, _, text in warnings if level != "Note"]
+        if texts:
+            hint = "see what it did to the values, and correct the query or the view"
+            self.stage.warn(Code.INEXACT, f"the server warns: {texts[0]}", hint)
 
     def changes(self, table: Table) -> object | None:
         # MySQL 8 would answer from a cache that is up to a day old. MariaDB skips the comment.
         self.execute("SET sql_notes = 1 /*!80003 , information_schema_stats_expiry = 0 */")
-        query = f"SELECT data_length, update_time, create_time FROM {self._entry(table)}"
+        query = f"SELECT data_length, update_time, create_time FROM {catalog.entry(self, table)}"
         for size, *times in self.execute(query):
             if size and size > SMALL_TABLE_BYTES:
                 return times
         return None
 
     def checksum(self, relation: str, columns: list[TableColumn]) -> object:
-        return self.execute(
-            f"SELECT count(*), sum(crc32({self._as_json(columns)})) FROM {relation}"
-        )
+        cursor = self._run(f"SELECT count(*), sum(crc32({self._as_json(columns)})) FROM {relation}")
+        totals = list(cursor.fetchall())
+        if any(number in _OVER_A_LIMIT for _, number, _ in self._warnings(cursor)):
+            # A value was too large to be made text, and so counted as NULL.
+            sums = ", ".join(f"sum(crc32({self.quote(column.name)}))" for column in columns)
+            totals += self.execute(f"SELECT {sums} FROM {relation}")
+        return totals
+
+
+def _over_a_limit(message: str) -> ConnectorError:
+    hint = "raise that limit on the server, or leave the large column out of `columns`"
+    return ConnectorError(Code.LIMIT, message, hint)

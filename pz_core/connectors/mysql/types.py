@@ -1,13 +1,13 @@
 """MySQL types in DuckDB's terms, and how each one's text is spelt on the way over."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from pz_core import sql
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.stage import Stage
-from pz_core.connectors.values.fitting import refuse_any, refuse_finer_times
 from pz_core.connectors.values.loading import RawColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
@@ -43,13 +43,56 @@ _NEW = {
     "TIME": "TIME(6)",
     "UUID": "CHAR(36)",
 }
+_DEFINED_INTEGERS = {"tinyint": "TINYINT", "smallint": "SMALLINT", "bigint": "BIGINT"}
+_DEFINED_INTEGERS |= {"mediumint": "INTEGER", "int": "INTEGER"}
+BINARIES = ("varbinary", "tinyblob", "blob", "mediumblob", "longblob", "vector")
+SHAPES = {"geometry", "point", "linestring", "polygon", "multipoint", "multilinestring"}
+SHAPES |= {"multipolygon", "geomcollection", "geometrycollection"}
+_DEFINED = {
+    **{name: name.upper() for name in ("float", "double", "date", "json")},
+    **dict.fromkeys(("binary", *BINARIES, *SHAPES), "BLOB"),
+    "year": "USMALLINT",
+    "bit": "UBIGINT",
+    "datetime": "TIMESTAMP",
+    "timestamp": TIMESTAMPTZ,
+    "time": None,
+}
+
+
+def defined_column(row: Sequence[Any]) -> TableColumn:
+    """From a row of SHOW FULL COLUMNS."""
+    name, native, _, nullable, _, default, extra, rights, _ = row
+    if isinstance(native, bytes):  # As some releases of MySQL 8 send it.
+        native = native.decode()
+    kind, sizes = split_native(native)
+    type_ = _DEFINED.get(kind, "VARCHAR")
+    if kind in _DEFINED_INTEGERS:
+        type_ = f"U{_DEFINED_INTEGERS[kind]}" if "unsigned" in native else _DEFINED_INTEGERS[kind]
+    elif kind == "decimal":
+        type_ = f"DECIMAL({sizes[0]},{sizes[1]})" if sizes[0] <= 38 else None
+    return TableColumn(
+        name,
+        native,
+        type_,
+        has_default=default is not None or "auto_increment" in extra or "GENERATED" in extra,
+        is_readable="select" in rights,
+        is_nullable=nullable == "YES",
+    )
+
+
+def split_native(native: str) -> tuple[str, list[int]]:
+    """From `double(10,2) unsigned` to `double` and the sizes 10 and 2."""
+    found = re.match(r"(\w*)(?:\(([\d,]+)\))?", native)
+    assert found is not None
+    return found[1], list(map(int, found[2].split(","))) if found[2] else []
 
 
 def table_column(field: Any) -> TableColumn:
     """From what the server says of a result's column, which serves tables and queries alike."""
     code, unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
     if code in _INTEGERS:
-        return TableColumn(field.name, _INTEGERS[code], "U" * unsigned + _INTEGERS[code])
+        native = _INTEGERS[code]
+        return TableColumn(field.name, native, f"U{native}" if unsigned else native)
     if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
         digits = field.length - bool(field.scale) - (not unsigned)
         native = f"DECIMAL({digits},{field.scale})"
@@ -64,7 +107,8 @@ def table_column(field: Any) -> TableColumn:
     )
 
 
-def native_type(type_: str, *, is_key: bool) -> str:
+def native_type(type_: str, key_collation: str | None) -> str:
+    """`key_collation` is given for a column that is part of the key."""
     if type_.endswith("]") or type_.startswith(("STRUCT", "MAP")):
         return "JSON"
     if type_ in _NEW or type_.startswith("DECIMAL"):
@@ -72,9 +116,10 @@ def native_type(type_: str, *, is_key: bool) -> str:
     if is_moment(type_):
         return "DATETIME(6)"  # TIMESTAMP ends in 2038.
     if type_ == "BLOB":
-        return "VARBINARY(255)" if is_key else "LONGBLOB"
-    # The usual collations would take keys that differ in case or accents for one.
-    return "VARCHAR(255) COLLATE utf8mb4_bin" if is_key else "LONGTEXT CHARACTER SET utf8mb4"
+        return "VARBINARY(255)" if key_collation else "LONGBLOB"
+    if key_collation:
+        return f"VARCHAR(255) COLLATE {key_collation}"
+    return "LONGTEXT CHARACTER SET utf8mb4"
 
 
 def outgoing(column: TableColumn, name: str) -> str:
@@ -97,18 +142,20 @@ def raw_column(column: TableColumn, cell: str) -> tuple[RawColumn, str]:
     return RawColumn(name, type_), f"unhex({cell})" if type_ == "BLOB" else f"{cell}::{type_}"
 
 
-def incoming(staged: sql.Column, target: TableColumn, rows: str, stage: Stage) -> str:
-    """DuckDB SQL for each value as a MySQL constant. Refuses what MySQL would change."""
-    name, type_ = sql.identifier(staged.name), staged.type
-    if type_ in ("DOUBLE", "FLOAT") or is_moment(type_):
-        refuse_any(stage, rows, staged.name, "NOT isfinite(v)", "MySQL")
-    if target.native.startswith(("DATETIME", "TIME")):
-        refuse_finer_times(stage, rows, staged.name, int(target.native[-2]), target.native)
+def incoming(value: str, type_: str) -> str:
+    """DuckDB SQL for a value of this type as a MySQL constant."""
     if type_ == "BLOB":
-        constant = f"'X' || {_QUOTE} || hex({name}) || {_QUOTE}"
+        constant = f"'X' || {_QUOTE} || hex({value}) || {_QUOTE}"
     elif is_number(type_):
-        constant = f"{name}::VARCHAR"
+        constant = as_text(value, type_)
     else:
-        text = f"{name}{'::TIMESTAMP' * (type_ == TIMESTAMPTZ)}::VARCHAR"
-        constant = f"{_QUOTE} || replace({text}, {_QUOTE}, {_QUOTE} || {_QUOTE}) || {_QUOTE}"
+        escaped = f"replace({as_text(value, type_)}, {_QUOTE}, {_QUOTE} || {_QUOTE})"
+        constant = f"{_QUOTE} || {escaped} || {_QUOTE}"
     return f"coalesce({constant}, 'NULL')"
+
+
+def as_text(value: str, type_: str) -> str:
+    """DuckDB SQL for a value as MySQL spells it, with bytes in hex."""
+    if type_ == "BLOB":
+        return f"hex({value})"
+    return f"{value}::TIMESTAMP::VARCHAR" if type_ == TIMESTAMPTZ else f"{value}::VARCHAR"

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.server import (
     Port,
     QueryOptions,
@@ -15,7 +16,7 @@ from pz_core.connectors.databases.server import (
     ServerOptions,
     ServerSession,
 )
-from pz_core.connectors.databases.session import Table
+from pz_core.connectors.databases.session import Session, Table
 from pz_core.connectors.identity import Identity
 from pz_core.connectors.protocol import Read
 from pz_core.connectors.stage import Stage
@@ -74,6 +75,13 @@ class Postgres(ServerDatabase[PostgresOptions, PostgresReadOptions]):
 
         with open_session(self.options, self.project_dir, stage, writes=writes) as session:
             yield session
+
+    def destination(self, session: Session, table: Table) -> Destination[Session]:
+        from pz_core.connectors.postgres.destination import PostgresDestination
+        from pz_core.connectors.postgres.session import PostgresSession
+
+        assert isinstance(session, PostgresSession)
+        return PostgresDestination(session, table)
 
     def read(self, request: Read[PostgresReadOptions], stage: Stage) -> None:
         from pz_core.connectors.postgres.parallel import fetch_in_parts

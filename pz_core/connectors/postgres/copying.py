@@ -14,6 +14,12 @@ from pz_core.connectors.values.binding import folded
 from pz_core.connectors.values.loading import Input, RawColumn, load
 from pz_core.errors import Code, ConnectorError
 
+# From a cell's text to these types. An array that is no list stays whole, and so is refused.
+_DECODED = {
+    "BLOB": "unhex({0})",
+    "VARCHAR[]": "CASE WHEN NOT json_valid({0}) THEN [{0}] ELSE {0}::JSON::VARCHAR[] END",
+}
+
 
 class Part(NamedTuple):
     file: Path
@@ -36,7 +42,8 @@ def spellings(columns: Sequence[TableColumn], declared: Mapping[str, str] | None
 
 def select_list(columns: Sequence[Spelt]) -> list[str]:
     # A lone NULL would be a blank line.
-    return [outgoing(*column) for column in columns] + ["0"] * (len(columns) == 1)
+    filler = ["0"] if len(columns) == 1 else []
+    return [outgoing(*column) for column in columns] + filler
 
 
 def stage_parts(
@@ -68,7 +75,10 @@ def _may_be_bc(part: Part) -> bool:
 
 def _input(parts: Sequence[Part], columns: Sequence[Spelt], *, parses: bool) -> Input:
     raw = [_raw(column, parses) for column in columns]
-    types = {f"c{i}": "VARCHAR" if each.type == "BLOB" else each.type for i, each in enumerate(raw)}
+    types = {
+        f"c{index}": "VARCHAR" if each.type in _DECODED else each.type
+        for index, each in enumerate(raw)
+    }
     longest = max(2_000_000, *(part.longest_row + 2 for part in parts))
     scan = (
         f"read_csv({sql.glob_literal(part.file for part in parts)}, "
@@ -78,7 +88,7 @@ def _input(parts: Sequence[Part], columns: Sequence[Spelt], *, parses: bool) -> 
         f"compression = 'none', max_line_size = {longest}, buffer_size = {4 * longest})"
     )
     cells = (
-        f"{'unhex' * (each.type == 'BLOB')}(c{index}) AS {sql.identifier(each.name)}"
+        f"{_DECODED.get(each.type, '{0}').format(f'c{index}')} AS {sql.identifier(each.name)}"
         for index, each in enumerate(raw)
     )
     return Input(query=f"SELECT {', '.join(cells)} FROM {scan}", columns=raw)
@@ -88,6 +98,8 @@ def _raw(column: Spelt, parses: bool) -> RawColumn:
     name, type_ = column.source.name, "VARCHAR" if column.as_text else column.source.type
     if type_ is None:
         return RawColumn(name, holds="decimals")
+    if type_ == "JSON[]":  # Each item arrives as a JSON string that holds its document.
+        return RawColumn(name, "VARCHAR[]", wanted=type_)
     if type_ == "BLOB" or (parses and not type_.endswith("]")):
         return RawColumn(name, type_)
     return RawColumn(name, wanted=type_)

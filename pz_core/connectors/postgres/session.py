@@ -2,7 +2,7 @@
 
 import selectors
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,24 +10,22 @@ from typing import Any
 import psycopg
 from psycopg import pq
 
-from pz_core import sql
-from pz_core.connectors.databases.server import SMALL_TABLE_BYTES, ServerSession
-from pz_core.connectors.databases.session import Selection, Table, TableColumn
+from pz_core.connectors.databases.server import SMALL_TABLE_BYTES, ServerSession, misfit
+from pz_core.connectors.databases.session import Rows, Selection, Table, TableColumn
 from pz_core.connectors.databases.watchdog import Watchdog
-from pz_core.connectors.postgres import types
-from pz_core.connectors.postgres.connector import PostgresOptions
+from pz_core.connectors.postgres import catalog, types
+from pz_core.connectors.postgres.connector import PostgresOptions, as_kept
 from pz_core.connectors.postgres.copying import Part, select_list, spellings, stage_parts
 from pz_core.connectors.postgres.driver import Connection, explain, open_connection
 from pz_core.connectors.stage import Stage
-from pz_core.errors import Code, ConnectorError
 
 # Local to the transaction, so that they hold behind a pooler and leave it as it was.
 _SETTINGS = (
     "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'postgres';"
-    "SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on"
+    "SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on;"
+    "SET LOCAL array_nulls = on; SET LOCAL bytea_output = hex"
 )
 _LOCK_SPACE = 0x707A  # "pz"
-_LONGEST_NAME_BYTES = 63
 _CHUNK = 2**20
 
 
@@ -48,44 +46,71 @@ def open_session(
                 session.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}")
             yield session
     except psycopg.Error as error:
-        raise (
-            options.silent() if watchdog and watchdog.timed_out else explain(error, options)
-        ) from None
+        if watchdog and watchdog.timed_out:
+            raise options.silent() from None
+        failure = explain(error, options)
+        if writes and isinstance(error, psycopg.DataError):
+            failure = misfit(failure.problems[0].message)
+        raise failure from None
 
 
 class PostgresSession(ServerSession):
-    overriding = " OVERRIDING SYSTEM VALUE"
-
     def __init__(self, stage: Stage, db: Connection, watchdog: Watchdog) -> None:
         super().__init__(stage)
         self._db = db
         self._watchdog = watchdog
 
-    def execute(self, statement: str) -> list[tuple[Any, ...]]:
+    def _run(self, statement: str) -> psycopg.Cursor[tuple[Any, ...]]:
         with self._watchdog.waiting():
-            cursor = self._db.execute(statement.encode())
+            return self._db.execute(statement.encode())
+
+    def execute(self, statement: str) -> Rows:
+        cursor = self._run(statement)
         return cursor.fetchall() if cursor.description else []
+
+    def change(self, statement: str) -> int:
+        return self._run(statement).rowcount
+
+    def execute_if_allowed(self, statement: str) -> Rows | None:
+        return self.execute_unless(psycopg.errors.InsufficientPrivilege, statement)
+
+    def execute_unless(self, failure: type[psycopg.Error], statement: str) -> Rows | None:
+        """None if it fails in that way, which would otherwise end the transaction."""
+        self.execute("SAVEPOINT pz_attempt")
+        try:
+            rows = self.execute(statement)
+        except failure:
+            self.execute("ROLLBACK TO pz_attempt; RELEASE pz_attempt")
+            return None
+        self.execute("RELEASE pz_attempt")
+        return rows
+
+    def is_duplicate(self, insert: str) -> bool:
+        self.execute("SAVEPOINT pz_attempt")
+        added = self.change(f"{insert} ON CONFLICT DO NOTHING")
+        self.execute("ROLLBACK TO pz_attempt")
+        return added == 0
+
+    def differs(self, one: str, other: str) -> str:
+        # A row prints NULL too, and keeps the trailing spaces that a cast to text may drop.
+        return f'ROW({one})::text <> ROW({other})::text COLLATE "C"'
 
     def begin(self, table: Table) -> None:
         # Whatever the server's default, each statement must see what the lock's last holder did.
         self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}")
-        self._lock(table.name)
+        # Without the schema, which one spelling of the table may give and another leave out.
+        self.lock(as_kept(table.name))
 
-    def _lock(self, name: str) -> None:
+    def lock(self, name: str) -> None:
         self.execute(
             f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {zlib.crc32(name.encode()) >> 1})"
         )
 
     def describe(self, table: Table) -> list[TableColumn] | None:
-        [(found,)] = self.execute(f"SELECT {self._oid(table)}")
-        return self.describe_relation(self.relation(table)) if found else None
+        return catalog.columns(self, table)
 
-    def _oid(self, table: Table) -> str:
-        return f"to_regclass({sql.literal(self.relation(table))})"
-
-    def describe_relation(self, relation: str) -> list[TableColumn]:
-        with self._watchdog.waiting():
-            cursor = self._db.execute(f"SELECT * FROM {relation} LIMIT 0".encode())
+    def describe_relation(self, relation: str, select_list: str = "*") -> list[TableColumn]:
+        cursor = self._run(f"SELECT {select_list} FROM {relation} LIMIT 0")
         result, names = cursor.pgresult, [column.name for column in cursor.description or ()]
         assert result is not None
         formats = [f"format_type({result.ftype(i)}, {result.fmod(i)})" for i in range(len(names))]
@@ -94,21 +119,6 @@ class PostgresSession(ServerSession):
             TableColumn(name, native, types.duckdb_type(native))
             for name, native in zip(names, natives, strict=True)
         ]
-
-    def native_type(self, column: sql.Column, *, is_key: bool) -> str:
-        if len(column.name.encode()) > _LONGEST_NAME_BYTES:
-            message = f"Postgres would cut the name '{column.name}' to {_LONGEST_NAME_BYTES} bytes"
-            raise ConnectorError(Code.INEXACT, message, "give it a shorter one with AS")
-        return types.native_type(column.type)
-
-    def create(self, table: Table, definitions: Sequence[str]) -> None:
-        # IF NOT EXISTS fails when two transactions create the same thing at once.
-        self._lock("creating")
-        if schema := table.schema and self.quote(table.schema):
-            [(found,)] = self.execute(f"SELECT to_regnamespace({sql.literal(schema)})")
-            if not found:  # Asked first, since even IF NOT EXISTS needs the right to create.
-                self.execute(f"CREATE SCHEMA {schema}")
-        super().create(table, definitions)
 
     def fetch(self, selection: Selection, declared: dict[str, str] | None) -> None:
         columns = spellings(selection.columns, declared)
@@ -158,39 +168,23 @@ class PostgresSession(ServerSession):
             require(pq.ExecStatus.COMMAND_OK)  # Reads the end of the results.
         return Part(file, rows, longest)
 
-    def insert(self, relation: str, columns: Sequence[TableColumn], rows: str) -> None:
-        stage, file = self.stage, self.stage.scratch_file()
-        staged = sql.columns_of(stage.db, rows)
-        values = [types.incoming(*each, rows, stage) for each in zip(staged, columns, strict=True)]
-        # Unquoted and alone on its line, the text \. would end the data.
-        how = "FORMAT csv, HEADER false" + ", FORCE_QUOTE *" * (len(columns) == 1)
-        stage.db.execute(
-            f"COPY (SELECT {', '.join(values)} FROM {rows}) TO {sql.literal(file)} ({how})"
-        )
-        names = ", ".join(self.quote(column.name) for column in columns)
-        statement = f"COPY {relation} ({names}) FROM STDIN (FORMAT csv)".encode()
+    def copy_in(self, target: str, file: Path) -> int:
+        """Send a CSV file to a table and its list of columns. Returns how many rows it took."""
+        cursor = self._db.cursor()
         with (
             self._watchdog.waiting(),
             file.open("rb") as spool,
-            self._db.cursor().copy(statement) as copy,
+            cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)".encode()) as copy,
         ):
             while chunk := spool.read(_CHUNK):
                 copy.write(chunk)
                 # Or libpq would gather all that the server has yet to take.
                 self._db.wait(psycopg.generators.send(self._db.pgconn))
                 self._watchdog.heard()
-
-    def update(self, target: str, source: str, matching: str, names: Sequence[str]) -> None:
-        self.execute(f"ANALYZE {source}")  # Nothing else gathers a temporary table's statistics.
-        super().update(target, source, matching, names)
-
-    def temporary(self, target: str, names: Sequence[str]) -> str:
-        empty = f"SELECT {', '.join(names)} FROM {target} LIMIT 0"
-        self.execute(f"CREATE TEMPORARY TABLE _pz_incoming ON COMMIT DROP AS {empty}")
-        return "_pz_incoming"
+        return cursor.rowcount
 
     def changes(self, table: Table) -> object | None:
-        oid = self._oid(table)
+        oid = catalog.oid_of(self, table)
         parts = self.execute(
             "SELECT pg_relation_size(relid), pg_relation_filenode(relid), n_tup_ins, n_tup_upd, "
             "n_tup_del FROM pg_stat_all_tables WHERE NOT pg_is_in_recovery() AND "
@@ -201,5 +195,6 @@ class PostgresSession(ServerSession):
         return [counters for _, *counters in parts] if is_large else None
 
     def checksum(self, relation: str, columns: list[TableColumn]) -> object:
-        rows = f"(SELECT * FROM {relation}) AS pz_row"
+        names = ", ".join(self.quote(column.name) for column in columns)
+        rows = f"(SELECT {names} FROM {relation}) AS pz_row"
         return self.execute(f"SELECT count(*), sum(hashtextextended(pz_row::text, 0)) FROM {rows}")

@@ -4,8 +4,6 @@ import re
 
 from pz_core import sql
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.stage import Stage
-from pz_core.connectors.values.fitting import refuse_any, refuse_finer_times
 from pz_core.connectors.values.times import TIMESTAMPTZ
 
 _SAME = {
@@ -65,7 +63,7 @@ def native_type(type_: str) -> str:
     )
     if item != type_ and native in _RESPELT:
         return "jsonb"
-    return native + "[]" * (item != type_)
+    return native if item == type_ else f"{native}[]"
 
 
 def outgoing(column: TableColumn, as_text: bool) -> str:
@@ -87,31 +85,12 @@ def outgoing(column: TableColumn, as_text: bool) -> str:
     return {"bytea": f"encode({name}, 'hex')", "money": f"{name}::numeric"}.get(column.native, name)
 
 
-def incoming(staged: sql.Column, target: TableColumn, rows: str, stage: Stage) -> str:
-    """DuckDB SQL for a column as Postgres reads it. Refuses what Postgres would change."""
-    name, native = sql.identifier(staged.name), target.native
-    size = re.search(r"\((?:\d+,)?(-?\d+)\)", native)
-    if "VARCHAR" in staged.type:
-        nul = "contains(v::VARCHAR, chr(0))"
-        refuse_any(
-            stage, rows, staged.name, nul, "Postgres, whose text cannot hold a NUL character"
-        )
-    if size and native.startswith(("time", "interval")):
-        refuse_finer_times(stage, rows, staged.name, int(size[1]), native)
-    elif size and native.startswith("character") and staged.type == "VARCHAR":
-        refuse_any(stage, rows, staged.name, f"length(v) > {size[1]}", native)
-    elif size and target.type is None:
-        places = max(int(size[1]), 0)
-        refuse_any(
-            stage,
-            rows,
-            staged.name,
-            rf"regexp_matches(v::VARCHAR, '\.\d{{{places}}}\d*[1-9]|e-')",
-            native,
-        )
+def incoming(staged: sql.Column, target: TableColumn) -> str:
+    """DuckDB SQL for a column as Postgres reads it."""
+    name = sql.identifier(staged.name)
     if staged.type == "BLOB":
         return rf"'\x' || hex({name})"
-    if native.endswith("[]"):
+    if target.native.endswith("[]"):
         escaped = r"""replace(replace(item::VARCHAR, '\', '\\'), '"', '\"')"""
         items = (
             f"""list_transform({name}, lambda item: coalesce('"' || {escaped} || '"', 'NULL'))"""

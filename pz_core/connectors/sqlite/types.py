@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from pz_core import sql
 from pz_core.connectors.databases.session import TableColumn
 from pz_core.connectors.stage import Stage
-from pz_core.connectors.values.fitting import refuse_any
 from pz_core.connectors.values.loading import RawColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
@@ -30,6 +29,8 @@ _DECLARATIONS = {
 _TOO_LONG = "length(trim(replace(v::VARCHAR, '.', ''), '-0')) > 15 OR abs(v) >= 1e15"
 _WHOLE = "v % 1 = 0 AND TRY_CAST(v AS BIGINT) IS NOT NULL"
 _LOSES_DIGITS = f"({_TOO_LONG}) AND NOT ({_WHOLE})"
+# The driver is given values of any other type as text.
+_NOT_TEXT = {"BIGINT", "INTEGER", "SMALLINT", "TINYINT", "BOOLEAN", "BLOB", "DOUBLE", "FLOAT"}
 
 
 def duckdb_type(native: str) -> str | None:
@@ -62,29 +63,29 @@ def native_type(column: sql.Column, stage: Stage) -> str:
     return type_ if type_ in ("BOOLEAN", "BLOB", "DATE", "TIME") else "TEXT"
 
 
-def storable(staged: sql.Column, target: TableColumn, rows: str, stage: Stage) -> str:
-    """SQL for the column's values as the driver is to be given them."""
-    name, type_, place = sql.identifier(staged.name), staged.type, f"SQLite's {target.native}"
-    if type_ in ("DOUBLE", "FLOAT"):
-        refuse_any(stage, rows, staged.name, "isnan(v)", "SQLite, which would store NULL")
-        return f"{name}::VARCHAR::DOUBLE" if type_ == "FLOAT" else name
-    if type_ in ("BIGINT", "INTEGER", "SMALLINT", "TINYINT", "BOOLEAN", "BLOB"):
-        return name
+def storable(value: str, type_: str, target: TableColumn) -> str:
+    """SQL for a value of this type as the driver is to be given it."""
+    if type_ == "FLOAT":
+        return f"{value}::VARCHAR::DOUBLE"
+    if type_ in _NOT_TEXT:
+        return value
     if not stores_numbers(target.native):
-        return f"{name}::VARCHAR"
+        return f"{value}::VARCHAR"
     if is_number(type_):
-        refuse_any(stage, rows, staged.name, _LOSES_DIGITS, f"{place}, which keeps 15 digits")
-        return f"if({name} % 1 = 0, {name}::BIGINT::VARCHAR, {name}::VARCHAR)"
-    if type_ == "VARCHAR":
-        is_plain_integer = "coalesce(TRY_CAST(v AS BIGINT)::VARCHAR = v, false)"
-        respelled = f"TRY_CAST(v AS DOUBLE) IS NOT NULL AND NOT {is_plain_integer}"
-        refuse_any(stage, rows, staged.name, respelled, f"{place}, which would make it a number")
-    # SQLite's date functions need an offset's minutes.
-    return (
-        f"{name}::VARCHAR || if(isfinite({name}), ':00', '')"
-        if type_ == TIMESTAMPTZ
-        else f"{name}::VARCHAR"
-    )
+        whole = f"coalesce(TRY_CAST({value} AS BIGINT)::VARCHAR, {value}::VARCHAR)"
+        return f"if({value} % 1 = 0, {whole}, {value}::VARCHAR)"
+    if type_ == TIMESTAMPTZ:  # SQLite's date functions need an offset's minutes.
+        return f"{value}::VARCHAR || if(isfinite({value}), ':00', '')"
+    return f"{value}::VARCHAR"
+
+
+def is_safe(type_: str, target: TableColumn) -> str | None:
+    """SQL that says whether SQLite is known to keep the value `v`. None if it keeps them all."""
+    if type_ in _NOT_TEXT or is_moment(type_) or not stores_numbers(target.native):
+        return None
+    if is_number(type_):
+        return f"NOT ({_LOSES_DIGITS})"
+    return r"NOT regexp_full_match(v::VARCHAR, '[\s\v]*[-+.\d][-+.\deE]*[\s\v]*')"
 
 
 def storage_class(column: str) -> str:

@@ -1,74 +1,129 @@
 """Fits staged rows to a destination that has columns and types of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import duckdb
 
 from pz_core import sql
 from pz_core.connectors.stage import Stage
-from pz_core.connectors.values.binding import folded
+from pz_core.connectors.values.binding import find_column, folded
 from pz_core.connectors.values.candidates import conversion
-from pz_core.connectors.values.choosing import Misfit, Values
+from pz_core.connectors.values.nesting import UNTYPED, extra_fields, with_fields_of
 from pz_core.connectors.values.numbers import is_number
+from pz_core.connectors.values.survival import survives
 from pz_core.connectors.values.times import is_moment
 from pz_core.connectors.values.wording import shown
 from pz_core.errors import Code, ConnectorError
 
-UNTYPED = '"NULL"'
-"""The type of a column that is a bare NULL."""
+
+class Growth(NamedTuple):
+    """What a table must gain to hold the staged rows."""
+
+    columns: list[sql.Column]
+    widened: dict[str, str]
+    """The new type of each column whose structs gain fields."""
 
 
-def new_columns(stage: Stage, existing: Sequence[str], policy: str, table: str) -> list[sql.Column]:
-    """The staged columns that the table lacks, if `schema_policy` lets them be added."""
-    staged = sql.columns_of(stage.db, stage.relation)
-    known, given = set(map(folded, existing)), {folded(column.name) for column in staged}
-    added = [column for column in staged if folded(column.name) not in known]
-    listed = ", ".join(column.name for column in added)
-    if added and policy != "additive":
+def plan_growth(
+    stage: Stage,
+    existing: Mapping[str, str | None],
+    defaulted: Collection[str],
+    policy: str,
+    table: str,
+) -> Growth:
+    """Compares the staged columns with the table's names and DuckDB types.
+
+    Raises if the table lacks something and `schema_policy` does not let it be added.
+    """
+    growth, known = Growth([], {}), set(map(folded, existing))
+    unknown: list[str] = []
+    absent = dict.fromkeys(existing)
+    for column in sql.columns_of(stage.db, stage.relation):
+        if folded(column.name) not in known:
+            growth.columns.append(column)
+            unknown.append(column.name)
+            continue
+        name = find_column(column.name, list(existing))
+        absent.pop(name, None)
+        type_ = existing[name]
+        if type_ is None or "STRUCT" not in type_ or "STRUCT" not in column.type:
+            continue
+        given, own = duckdb.sqltype(column.type), duckdb.sqltype(type_)
+        absent |= dict.fromkeys(name + each.path for each in extra_fields("v", own, given))
+        for extra in extra_fields(sql.identifier(column.name), given, own):
+            has_values = f"SELECT EXISTS (FROM {stage.relation} WHERE NOT ({extra.is_null}))"
+            if sql.fetch_value(stage.db, has_values):
+                growth.widened[name] = str(with_fields_of(own, given))
+                unknown.append(name + extra.path)
+    if unknown and policy != "additive":
         hint = "leave it out of the query, or write schema_policy: 'additive' to have it added"
-        raise ConnectorError(Code.SCHEMA_CHANGED, f"{table} has no column {listed}", hint)
-    if added:
-        stage.notify(f"added to {table}: {listed}")
-    if absent := [name for name in existing if folded(name) not in given]:
-        stage.notify(f"the query gives no value for {', '.join(absent)}")
-    return added
+        message = f"{table} has no column {', '.join(unknown)}"
+        raise ConnectorError(Code.SCHEMA_CHANGED, message, hint)
+    if unknown:
+        stage.notify(f"added to {table}: {', '.join(unknown)}")
+    _report_absent(stage, list(absent), defaulted, table)
+    return growth
+
+
+def _report_absent(
+    stage: Stage, absent: Sequence[str], defaulted: Collection[str], table: str
+) -> None:
+    if filled := [name for name in absent if name in defaulted]:
+        stage.notify(f"the query gives no value for {', '.join(filled)}")
+    if empty := [name for name in absent if name not in defaulted]:
+        message = (
+            f"the query gives no value for {', '.join(empty)}, so new rows of {table} get NULL"
+        )
+        hint = (
+            "select it, as NULL if that is meant; or give it a default, or drop it from the table"
+        )
+        stage.warn(Code.SCHEMA_CHANGED, message, hint)
 
 
 def fitted(stage: Stage, targets: Sequence[tuple[str, str | None]], table: str) -> str:
-    """A subquery with each staged column under its target's name and type, and exact."""
-    selected = []
-    for column, (name, type_) in zip(
-        sql.columns_of(stage.db, stage.relation), targets, strict=True
-    ):
-        value = sql.identifier(column.name)
-        if column.type == UNTYPED:
-            value = f"NULL::{type_ or 'VARCHAR'}"
-        elif type_ and type_ != column.type:
-            reading = conversion(column.type, type_, nearest=False)
-            values = Values(stage.db, f"(SELECT {value} AS v FROM {stage.relation})")
-            if isinstance(found := values.choose([reading]), Misfit):
-                raise inexact(name, found.text, f"its {type_} in {table}")
-            value = reading.value_of(value)
-            if type_ == "VARCHAR" and (is_number(column.type) or is_moment(column.type)):
-                message = f"'{name}' is {column.type} here, and is stored as text in {table}"
-                stage.warn(Code.SCHEMA_CHANGED, message, "change its type there, or cast it in SQL")
-        selected.append(f"{value} AS {sql.identifier(name)}")
+    """A subquery with each staged column under its target's name and type.
+
+    Raises PZ0332 for a value that would not be the same in that type.
+    """
+    staged = sql.columns_of(stage.db, stage.relation)
+    selected = [
+        f"{_converted(stage, column, name, type_, table)} AS {sql.identifier(name)}"
+        for column, (name, type_) in zip(staged, targets, strict=True)
+    ]
     return f"(SELECT {', '.join(selected)} FROM {stage.relation})"
+
+
+def _converted(stage: Stage, column: sql.Column, name: str, type_: str | None, table: str) -> str:
+    if column.type == UNTYPED:
+        return f"NULL::{type_ or 'VARCHAR'}"
+    value = sql.identifier(column.name)
+    if type_ is None or type_ == column.type:
+        return value
+    reading = conversion(column.type, type_, nearest=False)
+    is_same = survives("v", "converted", duckdb.sqltype(column.type), duckdb.sqltype(type_))
+    values = f"(SELECT {value} AS v FROM {stage.relation})"
+    pairs = f"(SELECT v, {reading.value_of('v')} AS converted FROM {values})"
+    changes = f"({reading.fits('v', 'converted')} AND {is_same}) IS NOT TRUE"
+    if (text := _first(stage, pairs, changes)) is not None:
+        raise inexact(name, text, f"its {type_} in {table}")
+    if type_ == "VARCHAR" and (is_number(column.type) or is_moment(column.type)):
+        message = f"'{name}' is {column.type} here, and is stored as text in {table}"
+        stage.warn(Code.SCHEMA_CHANGED, message, "change its type there, or cast it in SQL")
+    return reading.value_of(value)
 
 
 def refuse_any(stage: Stage, rows: str, name: str, condition: str, place: str) -> None:
     """Raise if the column has a value `v` for which `condition` holds."""
-    values = f"(SELECT {sql.identifier(name)} AS v FROM {rows})"
-    for (text,) in stage.db.execute(
-        f"SELECT v::VARCHAR FROM {values} WHERE {condition} LIMIT 1"
-    ).fetchall():
+    text = _first(stage, f"(SELECT {sql.identifier(name)} AS v FROM {rows})", condition)
+    if text is not None:
         raise inexact(name, text, place)
 
 
-def refuse_finer_times(stage: Stage, rows: str, name: str, places: int, place: str) -> None:
-    """Databases round a time to their column's places, and say nothing."""
-    if places < 6:
-        refuse_any(
-            stage, rows, name, rf"regexp_matches(v::VARCHAR, '\.\d{{{places}}}\d*[1-9]')", place
-        )
+def _first(stage: Stage, values: str, condition: str) -> str | None:
+    query = f"SELECT v::VARCHAR FROM {values} WHERE v IS NOT NULL AND ({condition}) LIMIT 1"
+    found = stage.db.execute(query).fetchall()
+    return str(found[0][0]) if found else None
 
 
 def inexact(column: str, text: str, place: str) -> ConnectorError:

@@ -1,0 +1,103 @@
+"""The rule for what goes into a column: the value comes back the same, or the write is refused.
+
+`fitted` has settled that for the column's DuckDB type. What remains is the database's own type,
+which may round, cut or pad. Values that are not known to be safe are tried on the database itself.
+"""
+
+import json
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+from pz_core import sql
+from pz_core.connectors.databases.destination import Destination
+from pz_core.connectors.databases.session import Session, TableColumn
+from pz_core.connectors.values.fitting import inexact
+from pz_core.connectors.values.survival import PLAIN_NUMBER
+from pz_core.connectors.values.wording import shown
+
+_BATCH_VALUES, _BATCH_CHARACTERS = 1000, 500_000
+
+
+def require_survival(
+    destination: Destination[Session], columns: Sequence[TableColumn], rows: str
+) -> None:
+    """`rows` has at least these columns, under their names and DuckDB types."""
+    stage = destination.stage
+    staged = {column.name: column for column in sql.columns_of(stage.db, rows)}
+    for column in columns:
+        destination.refuse_unsendable(staged[column.name], column, rows)
+        doubtful = destination.doubtful_texts(staged[column.name], column, rows)
+        if doubtful is None:
+            continue
+        result = stage.db.execute(f"SELECT DISTINCT * FROM ({doubtful})")
+        for batch in _batches(result):
+            stage.raise_if_cancelled()
+            for sent, kept in destination.round_trip(column, batch):
+                if not destination.is_same(column, sent, kept):
+                    place = f"its {column.native} in {destination.table}"
+                    raise inexact(column.name, sent, f"{place}, which would store {shown(kept)}")
+
+
+def _batches(result: sql.Database) -> Iterator[list[str]]:
+    """The texts of a query's one column, in lists that are small enough for one statement."""
+    batch: list[str] = []
+    size = 0
+    while rows := result.fetchmany(_BATCH_VALUES):
+        for (text,) in rows:
+            batch.append(text)
+            size += len(text)
+            if len(batch) == _BATCH_VALUES or size > _BATCH_CHARACTERS:
+                yield batch
+                batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def values_unless(is_safe: str, name: str, rows: str, text: str = "v::VARCHAR") -> str:
+    """A query for the `text` of each value `v` of a column for which `is_safe` does not hold."""
+    values = f"(SELECT {sql.identifier(name)} AS v FROM {rows})"
+    return f"SELECT {text} FROM {values} WHERE v IS NOT NULL AND ({is_safe}) IS NOT TRUE"
+
+
+def has_places(places: int) -> str:
+    """SQL that says whether the time `v` has at most this many digits after its point."""
+    return rf"NOT regexp_matches(v::VARCHAR, '\.\d{{{places}}}\d*[1-9]')"
+
+
+def is_plain_decimal(places: int) -> str:
+    """SQL that says whether `v` is written with digits alone, and at most these after its point."""
+    return rf"regexp_full_match(v::VARCHAR, '-?(?:0|[1-9]\d*)(?:\.\d{{0,{places}}}0*)?')"
+
+
+def same_number(sent: str, kept: str) -> bool:
+    if not all(re.fullmatch(PLAIN_NUMBER, text, re.ASCII) for text in (sent, kept)):
+        return sent == kept
+    one, other = Decimal(sent), Decimal(kept)
+    return one == other or (one.is_nan() and other.is_nan())
+
+
+def same_float(sent: str, kept: str) -> bool:
+    """For numbers of 32 bits, which print with more digits once they are widened."""
+    try:
+        return struct.pack("<f", float(sent)) == struct.pack("<f", float(kept))
+    except (ValueError, OverflowError):
+        return False
+
+
+def same_json(sent: str, kept: str) -> bool:
+    """White space, escapes and the order of keys do not count. A key that is there twice does."""
+
+    def parsed(text: str) -> object:
+        return json.loads(
+            text,
+            parse_int=Decimal,
+            parse_float=Decimal,
+            object_pairs_hook=lambda pairs: (len(pairs), dict(pairs)),
+        )
+
+    try:
+        return parsed(sent) == parsed(kept)
+    except ValueError:
+        return False

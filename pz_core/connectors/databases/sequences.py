@@ -1,0 +1,33 @@
+"""Sequences that give a column its ids, and do not notice when a write brings its own."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pz_core import sql
+from pz_core.connectors.databases.session import TableColumn
+from pz_core.connectors.stage import Stage
+from pz_core.connectors.values.numbers import is_number
+
+
+class IdSequence(NamedTuple):
+    column: str
+    name: str
+    """As the database's SQL spells it."""
+    step: int
+    least: int
+    greatest: int
+
+    def moved(self, taken: int) -> str:
+        return f"moved the sequence {self.name} past {taken}, the furthest id in '{self.column}'"
+
+
+def furthest_id(
+    stage: Stage, sequence: IdSequence, columns: Sequence[TableColumn], rows: str
+) -> int | None:
+    """Of the written ids within the sequence's range, the one that it would reach last."""
+    if not any(each.name == sequence.column and is_number(each.type or "") for each in columns):
+        return None
+    name, furthest = sql.identifier(sequence.column), "max" if sequence.step > 0 else "min"
+    within = f"{name} BETWEEN {sequence.least} AND {sequence.greatest}"
+    found = sql.fetch_value(stage.db, f"SELECT {furthest}({name}) FROM {rows} WHERE {within}")
+    return None if found is None else int(found)

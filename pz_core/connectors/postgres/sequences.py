@@ -1,0 +1,56 @@
+"""Moves the sequence of an identity or serial column past the ids that a write gave it."""
+
+from collections.abc import Sequence
+
+from pz_core import sql
+from pz_core.connectors.databases.sequences import IdSequence, furthest_id
+from pz_core.connectors.databases.session import Session, Table, TableColumn
+from pz_core.connectors.postgres.catalog import family_of
+from pz_core.errors import Code
+
+_SEQUENCES = """{family},
+    fed(attrelid, attnum, seqrelid) AS (
+        SELECT refobjid, refobjsubid, objid FROM family JOIN pg_depend ON refobjid = family.oid
+        WHERE refclassid = 'pg_class'::regclass AND classid = refclassid AND deptype = 'i'
+        UNION
+        SELECT adrelid, adnum, refobjid FROM family JOIN pg_attrdef d ON adrelid = family.oid
+        JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+        WHERE refclassid = 'pg_class'::regclass AND pg_get_expr(adbin, adrelid) ~ '^nextval.*[)]$'
+    )
+    SELECT DISTINCT attname, seqrelid::regclass::text, seqincrement, seqmin, seqmax
+    FROM fed JOIN pg_sequence USING (seqrelid) JOIN pg_attribute USING (attrelid, attnum)"""
+
+
+def advance_sequences(
+    session: Session, table: Table, columns: Sequence[TableColumn], rows: str
+) -> None:
+    family = family_of(session, table, with_children=False)
+    for found in session.execute(_SEQUENCES.format(family=family)):
+        sequence = IdSequence(*found)
+        if (taken := furthest_id(session.stage, sequence, columns, rows)) is not None:
+            _advance(session, sequence, taken)
+
+
+def _advance(session: Session, sequence: IdSequence, taken: int) -> None:
+    name, step = sql.literal(sequence.name), sequence.step
+    # In one statement, so that ids which others draw meanwhile are not given out again.
+    moved = session.execute_if_allowed(
+        f"SELECT setval({name}, {taken} - ({taken} - last_value) % {step}) FROM {sequence.name} "
+        f"WHERE ({taken}::numeric - last_value) / {step} >= is_called::int"
+    )
+    if moved:
+        session.stage.notify(sequence.moved(taken))
+    if moved is None and not _is_past(session, sequence, taken):
+        session.stage.warn(
+            Code.ACCESS_DENIED,
+            f"'{sequence.column}' was given the id {taken}, "
+            f"which the sequence {sequence.name} may yet give to another row",
+            f"grant SELECT and UPDATE on that sequence, or run SELECT setval({name}, {taken})",
+        )
+
+
+def _is_past(session: Session, sequence: IdSequence, taken: int) -> bool:
+    """For a user who may use the sequence and not set it."""
+    last = f"pg_sequence_last_value({sql.literal(sequence.name)})"
+    query = f"SELECT ({taken}::numeric - {last}) / {sequence.step} < 1"
+    return session.execute_if_allowed(query) == [(True,)]

@@ -1,0 +1,126 @@
+"""A SQLite table that is being written."""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import groupby
+
+from pz_core import sql
+from pz_core.connectors.databases.destination import Destination, Reference
+from pz_core.connectors.databases.round_trips import same_number, values_unless
+from pz_core.connectors.databases.session import Table, TableColumn
+from pz_core.connectors.databases.spool import BATCH_ROWS
+from pz_core.connectors.sqlite import types
+from pz_core.connectors.sqlite.session import SqliteSession, name_of
+from pz_core.connectors.values.fitting import refuse_any
+
+_TRIAL = "_pz_trial"
+# A key that names no columns refers to the primary key.
+_REFERENCES = """
+    SELECT m.name, k.id, k.on_delete, k.on_update, k."from",
+           coalesce(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1))
+    FROM sqlite_master AS m, pragma_foreign_key_list(m.name) AS k
+    WHERE m.type = 'table' AND k."table" = {parent} COLLATE NOCASE ORDER BY 1, 2, k.seq"""
+
+
+class SqliteDestination(Destination[SqliteSession]):
+    @cached_property
+    def _definitions(self) -> dict[str, str]:
+        """The SQL of the table or view, and of one of its triggers, by the kind of each."""
+        name = sql.literal(name_of(self.table))
+        query = f"SELECT type, sql FROM sqlite_master WHERE tbl_name = {name} COLLATE NOCASE"
+        return dict(self.session.execute(query))
+
+    @property
+    def on_conflict(self) -> str:
+        """A table's own ON CONFLICT clause would drop or overwrite a row, or fill in a NULL.
+
+        This is added only then, since it also overrides the statements within triggers.
+        """
+        has_clause = re.search(r"(?i)\bON\s+CONFLICT\b", self._definitions.get("table", ""))
+        return " OR ABORT" if has_clause else ""
+
+    def native_type(self, column: sql.Column, *, is_key: bool) -> str:
+        return types.native_type(column, self.stage)
+
+    def refuse_unsendable(self, staged: sql.Column, column: TableColumn, rows: str) -> None:
+        if staged.type in ("DOUBLE", "FLOAT"):
+            refuse_any(self.stage, rows, column.name, "isnan(v)", "SQLite, which would store NULL")
+
+    def doubtful_texts(self, staged: sql.Column, column: TableColumn, rows: str) -> str | None:
+        if (is_safe := types.is_safe(staged.type, column)) is None:
+            return None
+        return values_unless(is_safe, column.name, rows, types.storable("v", staged.type, column))
+
+    def round_trip(self, column: TableColumn, texts: Sequence[str]) -> Iterable[tuple[str, str]]:
+        empty = f"SELECT {self.session.quote(column.name)} FROM {self.relation} LIMIT 0"
+        self.session.execute(f"CREATE TEMPORARY TABLE {_TRIAL} AS {empty}")
+        self.session.db.executemany(f"INSERT INTO {_TRIAL} VALUES (?)", zip(texts))
+        kept = self.session.execute(f"SELECT * FROM {_TRIAL} ORDER BY _rowid_")
+        self.session.execute(f"DROP TABLE {_TRIAL}")
+        return zip(texts, (str(value) for (value,) in kept), strict=True)
+
+    def is_same(self, column: TableColumn, sent: str, kept: str) -> bool:
+        return same_number(sent, kept)
+
+    def may_conflate(self, key: TableColumn) -> bool:
+        return key.type is None or super().may_conflate(key)
+
+    def load(self, relation: str, columns: Sequence[TableColumn], rows: str) -> int:
+        staged = sql.columns_of(self.stage.db, rows)
+        values = ", ".join(
+            types.storable(sql.identifier(name), type_, column)
+            for (name, type_), column in zip(staged, columns, strict=True)
+        )
+        places = ", ".join("?" for _ in columns)
+        statement = (
+            f"INSERT{self.on_conflict} INTO {relation} ({self.listed(columns)}) VALUES ({places})"
+        )
+        result = self.stage.db.execute(f"SELECT {values} FROM {rows}")
+        taken = 0
+        while batch := result.fetchmany(BATCH_ROWS):
+            taken += self.session.db.executemany(statement, batch).rowcount
+        return taken
+
+    def references(self) -> Sequence[Reference]:
+        is_view = "view" in self._definitions
+        found = []
+        for parent in self._tables_read() if is_view else [name_of(self.table)]:
+            rows = self.session.execute(_REFERENCES.format(parent=sql.literal(parent)))
+            for (child, _, on_delete, on_update), columns in groupby(rows, lambda row: row[:4]):
+                pairs = [row[4:] for row in columns]
+                found.append(
+                    Reference(
+                        child=Table(None, child),
+                        child_columns=[own for own, _ in pairs],
+                        parent=Table(None, parent),
+                        parent_columns=[referenced or "rowid" for _, referenced in pairs],
+                        on_delete=on_delete,
+                        on_update=on_update,
+                        is_own=child.lower() == parent.lower() and not is_view,
+                        is_below_view=is_view,
+                    )
+                )
+        return found
+
+    def _tables_read(self) -> list[str]:
+        """SQLite names the tables below a view to an authorizer, as it prepares a query."""
+        tables = set()
+
+        def note(action: int, table: str | None, *_: str | None) -> int:
+            if action == sqlite3.SQLITE_READ and table:
+                tables.add(table)
+            return sqlite3.SQLITE_OK
+
+        self.session.db.set_authorizer(note)
+        self.session.execute(f"EXPLAIN SELECT * FROM {self.relation}")
+        self.session.db.set_authorizer(None)
+        return sorted(tables)
+
+    def may_discard_rows(self) -> bool:
+        return "trigger" in self._definitions
+
+    def count_redirected(self) -> int:
+        """An INSERT into a view reports no rows, whatever its trigger stores."""
+        return self.session.db.total_changes if "view" in self._definitions else 0

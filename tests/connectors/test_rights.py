@@ -1,0 +1,149 @@
+"""Each operation works with just the rights that docs/databases.md lists for it."""
+
+import uuid
+
+import pytest
+
+from support.tables import SERVERS, on
+
+THREE = "select range as id, 'new' as note from range(3)"
+NEW = [(0, "new"), (1, "new"), (2, "new")]
+DELIVERIES = (
+    "create table _pz_deliveries (token char(32) primary key, table_name text, "
+    "delivered_at char(20))"
+)
+
+
+def sign_in_with(tables, *grants):
+    """As a new user who has these grants alone. `{all}` in one stands for the whole database."""
+    user, database = f"u{uuid.uuid4().hex[:12]}", tables.place.connection["database"]
+    if tables.system == "postgres":
+        grantee, whole = user, f"database {database}"
+        tables.sql(
+            f"create user {user} password 'secret'", f"revoke temporary on {whole} from public"
+        )
+    else:
+        grantee, whole = f"{user}@'127.0.0.1'", f"{database}.*"
+        tables.sql(f"create user {grantee} identified by 'secret'")
+    for grant in grants:
+        tables.sql(f"grant {grant.format(all=whole)} to {grantee}")
+    tables.connect(user=user, password="secret")
+    return user
+
+
+def temporary(tables):
+    return (
+        "temporary on {all}" if tables.system == "postgres" else "create temporary tables on {all}"
+    )
+
+
+@on(*SERVERS)
+def test_a_read_needs_only_its_declared_columns(tables):
+    tables.sql("create table t (id int, salary int)", "insert into t values (1, 9)")
+    sign_in_with(tables, "select (id) on t")
+    assert tables.get(columns={"id": "int"}) == [(1,)]
+    assert tables.fingerprint(columns={"id": "int"}).isalnum()
+    assert tables.write(r=f"from {tables.source()}").attempt().error.code == "PZ0311"
+
+
+@on(*SERVERS)
+def test_an_append_needs_only_insert_even_when_its_answer_is_lost(tables):
+    tables.sql("create table t (id int, note varchar(9), salary int)", DELIVERIES)
+    sign_in_with(tables, "insert (id, note) on t", "insert on _pz_deliveries")
+    tables.place.proxy.cut(on=b"COMMIT\0" if tables.system == "postgres" else b"\x03COMMIT")
+    tables.put(THREE)
+    assert (tables.place.proxy.cuts, tables.rows_of("t", "id, note")) == (1, NEW)
+    assert tables.refused("select 1 as id, 'nine long   ' as note").code == "PZ0332"
+
+
+@on(*SERVERS)
+def test_a_replace_needs_insert_and_delete(tables):
+    tables.sql("create table t (id int, note text)", "insert into t values (9, 'old')")
+    sign_in_with(tables, "insert, delete on t")
+    assert not tables.put(THREE, "replace").warnings
+    assert tables.rows_of() == NEW
+
+
+@on(*SERVERS)
+def test_a_merge_needs_its_own_columns_and_a_temporary_table(tables):
+    tables.sql("create table t (id int, note text, salary int)", "insert into t values (0, '', 9)")
+    rights = "select (id, note), insert (id, note), update (note) on t"
+    sign_in_with(tables, rights)
+    assert tables.refused(THREE, "merge", keys="id").code == "PZ0311"
+    sign_in_with(tables, rights, temporary(tables))
+    tables.put(THREE, "merge", keys="id")
+    assert tables.rows_of() == [(0, "new", 9), (1, "new", None), (2, "new", None)]
+
+
+@on(*SERVERS)
+def test_a_new_table_or_column_needs_the_right_to_define_it(tables):
+    is_postgres = tables.system == "postgres"
+    sign_in_with(
+        tables, "create on schema public" if is_postgres else "create, alter, insert on {all}"
+    )
+    tables.put("select 0 as id")
+    tables.put("select 1 as id, 'new' as note", schema_policy="additive")
+    assert tables.rows_of() == [(0, None), (1, "new")]
+
+
+@on(*SERVERS)
+@pytest.mark.parametrize("child_rights", [[], ["select on visits"]])
+def test_rows_that_the_user_cannot_see_do_not_fall_to_a_cascade(tables, child_rights):
+    tables.sql(
+        "create table t (id int primary key, note text)",
+        "create table visits (id int, foreign key (id) references t (id) on delete cascade)",
+        "insert into t values (1, 'old')",
+        "insert into visits values (1)",
+    )
+    sign_in_with(tables, "select, insert, delete on t", *child_rights)
+    result = tables.sink(THREE, "replace").attempt()["it.t"]
+    if tables.system == "postgres" or child_rights:
+        assert "visits" in result.error.message
+    else:
+        assert "cannot see which tables reference t" in result.warnings[0].message
+        assert tables.rows_of() == NEW
+    assert tables.rows_of("visits") == [(1,)]
+
+
+@on("mysql", "mariadb")
+def test_a_hidden_reference_that_forbids_a_delete_still_does(tables):
+    tables.sql(
+        "create table t (id int primary key, note text)",
+        "create table visits (id int, foreign key (id) references t (id))",
+        "insert into t values (9, 'old')",
+        "insert into visits values (9)",
+    )
+    sign_in_with(tables, "insert, delete on t")
+    assert "foreign key" in tables.refused(THREE, "replace").message
+    tables.sql("delete from visits")
+    sign_in_with(tables, "insert, delete on t", "references on {all}", "select on visits")
+    tables.sql("drop table visits")
+    assert not tables.put(THREE, "replace").warnings
+
+
+@on("postgres")
+def test_row_level_security_confines_a_write_to_the_users_rows(tables):
+    tables.sql(
+        "create table t (id int, note text); insert into t values (9, 'old'), (100, 'theirs')",
+        "alter table t enable row level security; create policy own on t using (id < 100)",
+        DELIVERIES,
+    )
+    sign_in_with(tables, "all on t", "insert on _pz_deliveries", temporary(tables))
+    tables.put(THREE + " limit 1", "replace")
+    tables.put("select 1 as id, 'x' as note")
+    tables.put(THREE, "merge", keys="id")
+    assert tables.refused("select 101 as id, 'x' as note").code == "PZ0311"
+    assert sorted(tables.rows_of()) == [*NEW, (100, "theirs")]
+
+
+@on("postgres")
+def test_a_sequence_that_the_user_may_not_move_is_a_warning(tables):
+    tables.sql("create table t (id serial, note text)")
+    sign_in_with(tables, "insert, delete on t", "usage on t_id_seq")
+    [warning] = tables.put(THREE, "replace").warnings
+    assert "setval('t_id_seq', 2)" in warning.hint
+    tables.sql("select setval('t_id_seq', 2)")
+    assert not tables.put(THREE, "replace").warnings
+    sign_in_with(tables, "insert, delete on t", "select, update on t_id_seq")
+    assert not tables.put("select 7 as id, 'x' as note", "replace").warnings
+    assert tables.sql("select nextval('t_id_seq')") == [(8,)]

@@ -1,0 +1,110 @@
+"""Tables in every kind of database, made and read with the database's own driver."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+from psycopg.types.json import set_json_loads
+
+from pz_core.engine.watching import fingerprints
+from support.places import Place, Trial
+from support.projects import DB, into
+
+SERVERS = ("postgres", "mysql", "mariadb")
+DATABASES = ("duckdb", "sqlite", *SERVERS)
+
+
+@dataclass
+class FilePlace(Place):
+    def sql(self, *statements):
+        path = Path(self.connection["path"])
+        if self.connection["connector"] == "duckdb":
+            opened = duckdb.connect(path)
+        else:
+            opened = closing(sqlite3.connect(path, isolation_level=None))
+        with opened as db:
+            return [db.execute(statement).fetchall() for statement in statements][-1]
+
+
+class Tables(Trial):
+    """A project whose connection `it` is the database `system`."""
+
+    def __init__(self, system, request, folder):
+        self.system = system
+        self.folder = folder
+        if system in SERVERS:
+            place = request.getfixturevalue(f"{system}_place")
+        elif system == "delta":
+            place = Place({"connector": "deltalake", "root": str(folder / "delta")})
+        else:
+            place = FilePlace({"connector": system, "path": str(folder / "tables.db")})
+        super().__init__(folder / "project", place)
+
+    def sql(self, *statements):
+        return self.place.sql(*statements)
+
+    def rows_of(self, table="t", columns="*"):
+        return sorted(self.sql(f"select {columns} from {table}"), key=repr)
+
+    def fingerprint(self, **options):
+        """What a sensor would see of the table `t`."""
+        graph = self.write(w="select 1", r=f"from {self.source(**options)}").compile()
+        return fingerprints(graph, [graph.nodes["src_it__t"]])["src_it__t"]
+
+    def create_each(self, types):
+        """For each name and type, a table with the one column `v`. Delta takes DuckDB's types."""
+        if self.system != "delta":
+            self.sql(*(f"create table {name} (v {type_})" for name, type_ in types.items()))
+            return
+        for name, type_ in types.items():
+            schema = DB.sql(f"select null::{type_} as v").to_arrow_table().schema
+            DeltaTable.create(self.folder / "delta" / name, schema)
+
+    def read_each(self, names):
+        """The values in each of those tables."""
+        if self.system == "delta":
+            tables = {name: DeltaTable(self.folder / "delta" / name) for name in names}
+            return {name: pa.table(t.scan())["v"].to_pylist() for name, t in tables.items()}
+        found = {name: [] for name in names}
+        if self.system in SERVERS:
+            opened = closing(self.place.open())
+        elif self.system == "duckdb":
+            opened = duckdb.connect(self.place.connection["path"])
+        else:
+            opened = closing(sqlite3.connect(self.place.connection["path"]))
+        with opened as db, closing(db.cursor()) as cursor:
+            if self.system in ("mysql", "mariadb"):
+                cursor.execute("set time_zone = '+00:00'")
+            if self.system == "postgres":
+                cursor.execute("set datestyle = 'ISO'")
+                set_json_loads(bytes.decode, cursor)
+            for name, values in found.items():
+                cursor.execute(f"select v from {name}")
+                values += [value for (value,) in cursor.fetchall()]
+        return found
+
+    def append_each(self, values):
+        """In one run, append each SQL value to the table of its name. Returns each one's error."""
+        pipelines = {
+            f"into_{name}": into(name, f"select {value} as v", "it", strategy="append")
+            for name, value in values.items()
+        }
+        outcome = self.write(**pipelines).attempt([f"it.{name}" for name in values])
+        assert not outcome.having("skipped"), outcome.errors
+        return {name: outcome[f"it.{name}"].error for name in values}
+
+
+def on(*systems):
+    """Runs a test for each of these, which its `tables` fixture is then given."""
+    params = [
+        pytest.param(name, marks=[pytest.mark.server, pytest.mark.xdist_group(name)])
+        if name in SERVERS
+        else name
+        for name in systems
+    ]
+    return pytest.mark.parametrize("tables", params, indirect=True)
