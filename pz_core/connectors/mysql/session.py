@@ -151,6 +151,8 @@ class MySqlSession(ServerSession):
         while self.execute(f"SELECT GET_LOCK('pz {name}', 86400)") != [(1,)]:
             self.stage.sleep(1)
         catalog.require_transactions(self, table)
+        # That took a snapshot, which could not read a table that another sink is about to create.
+        self.execute("COMMIT")
 
     def describe(self, table: Table) -> list[TableColumn] | None:
         try:
