@@ -62,6 +62,7 @@ def test_a_cautious_server_takes_every_strategy(tables):
     odd = {keyed: 1, "sql_safe_updates": 1, "sql_select_limit": 1}
     with globally(tables, default_storage_engine="MyISAM", **odd):
         write_in_every_way(tables)
+        assert tables.put(THREE, "replace").notices == ()
         assert tables.get() == NEW
 
 

@@ -2,6 +2,7 @@
 
 import re
 from itertools import groupby
+from typing import Any
 
 import pymysql
 
@@ -10,6 +11,8 @@ from pz_core.connectors.databases.session import Session, Table, TableColumn
 from pz_core.connectors.mysql import driver, types
 from pz_core.errors import Code, ConnectorError
 
+ROW_NUMBER = "_pz_row"
+"""The primary key of a table that has none of its own, where the server requires one."""
 NOT_GRANTED = (1044, 1142, 1143, 1227, 1345, 1356)
 
 _AS_SHOWN = """column_name, column_type, collation_name, is_nullable, column_key,
@@ -42,7 +45,12 @@ def columns(session: Session, table: Table) -> list[TableColumn]:
         session.execute(f"SHOW CREATE TABLE {relation}")  # Raises if it is missing or forbidden.
         listing = entry(session, table, "columns")
         rows = session.execute(f"SELECT {_AS_SHOWN} FROM {listing} ORDER BY ordinal_position")
-    return list(map(types.defined_column, rows))
+    return [types.defined_column(row) for row in rows if not _is_row_number(row)]
+
+
+def _is_row_number(shown: tuple[Any, ...]) -> bool:
+    name, *_, extra, _, _ = shown
+    return bool(name == ROW_NUMBER and "INVISIBLE" in extra)
 
 
 def base_tables(session: Session, table: Table) -> list[Table] | None:

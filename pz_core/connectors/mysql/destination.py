@@ -17,7 +17,7 @@ _STATEMENT_CHARACTERS = 500_000
 _UNSAFE_FOR_REPLICAS = 1592
 _INDEX_BYTES, _INDEX_COLUMNS = 3072, 16
 _SHORT_KEY_BYTES = {"INTEGER": 4, "DATE": 3, "SMALLINT": 2, "TINYINT": 1, "BOOLEAN": 1}
-_ROW_NUMBER = "_pz_row BIGINT UNSIGNED NOT NULL AUTO_INCREMENT"
+_ROW_NUMBER = f"{catalog.ROW_NUMBER} BIGINT UNSIGNED NOT NULL AUTO_INCREMENT"
 # The usual ones ignore case and accents, and even utf8mb4_bin ignores trailing spaces.
 _EXACT_COLLATIONS = ("utf8mb4_0900_bin", "utf8mb4_nopad_bin", "utf8mb4_bin")
 

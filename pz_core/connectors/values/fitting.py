@@ -75,9 +75,7 @@ def _report_absent(
         message = (
             f"the query gives no value for {', '.join(empty)}, so new rows of {table} get NULL"
         )
-        hint = (
-            "select it, as NULL if that is meant; or give it a default, or drop it from the table"
-        )
+        hint = "select it again, give the column a default, or drop it from the table"
         stage.warn(Code.SCHEMA_CHANGED, message, hint)
 
 
