@@ -1,11 +1,15 @@
 """What reading files must also do in a bucket."""
 
 import pytest
+from botocore.exceptions import ClientError
 
+from pz_core.connectors.s3 import listing
 from pz_core.connectors.s3.store import S3Store
 from support.places import Trial
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("s3")]
+
+FORBIDDEN = {"HTTPStatusCode": 403}
 
 
 @pytest.fixture
@@ -34,3 +38,14 @@ def test_an_object_that_changes_after_the_listing_is_listed_again(trial, bucket,
     trial.connect(retry={"max_attempts": 1}).write(r=f"from {trial.source(path='t.csv')}")
     assert trial.attempt().error.code == "PZ0364"
     assert trial.connect().get(path="t.csv") == [(3,)]
+
+
+def test_a_missing_file_is_missing_for_a_key_that_may_not_list(trial, monkeypatch):
+    def refuse(*_):
+        raise ClientError(
+            {"Error": {"Code": "AccessDenied"}, "ResponseMetadata": FORBIDDEN}, "List"
+        )
+
+    monkeypatch.setattr(listing, "_candidates", refuse)
+    assert trial.write(r=f"from {trial.source(path='t.csv')}").attempt().error.code == "PZ0312"
+    assert trial.write(r=f"from {trial.source(path='*.csv')}").attempt().error.code == "PZ0311"

@@ -32,6 +32,7 @@ SAVED = {
     "header again": (CLEAN.replace("\nB2", "\nsku,qty,town\nB2"), "1 repeated header"),
     "padded header": (CLEAN.replace("sku,qty", " sku , qty"), ""),
     "spaces": (CLEAN.replace(",", ", "), "space after"),
+    "spaces, but not before quotes": (CLEAN.replace(",", ", ").replace(" Köln", '"Köln"'), "space"),
     "trailing separator": (CLEAN.replace("\n", ",\n"), ""),
     "gzip": (gzip.compress(CLEAN.encode("utf-16")), "utf-16"),
     "zstd": (zstd.compress(CLEAN.encode()), ""),

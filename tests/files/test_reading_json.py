@@ -52,6 +52,10 @@ def test_values_keep_their_kind_and_digits(read, values, type_, expected):
     assert (found.types["v"], found.column("v")) == (type_, expected or values)
 
 
+def test_a_string_that_makes_numbers_text_is_noted(read):
+    assert "read 'n' as text" in read('{"n":1}\n{"n":"n/a"}', "t.json").notices
+
+
 def test_declared_columns_are_a_contract(read):
     text = '[{"Id": 1, "a/b": {"n": 1}},\n\n {"Id": 2.60, "a/b": {"n": 1.5}}]'
     assert place(read.error(text, "t.json", columns={"id": "bigint"})) == (

@@ -56,8 +56,9 @@ def test_a_quoting_that_is_open_to_doubt_needs_its_option(read, text, option, se
     assert read(text, **{option: setting}).column("v") == values
 
 
-def test_a_short_row_is_not_mended_by_splitting_a_quoted_value(read):
-    assert place(read.error('a,b,c\n1,2,3\n4,"x,y"\n')) == ("PZ0363", "data/t.csv", 3)
+@pytest.mark.parametrize("row", ['4,"x,y"', '4,x\\,y,z,\\"'])
+def test_a_ragged_row_is_not_mended_by_another_quoting(read, row):
+    assert place(read.error(f"a,b,c\n1,2,3\n{row}\n")) == ("PZ0363", "data/t.csv", 3)
 
 
 @pytest.mark.parametrize(

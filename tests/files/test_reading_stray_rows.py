@@ -95,8 +95,9 @@ def test_a_header_further_down_is_warned_of(read, path, above, line):
     assert (found.rows, found.warnings) == (ROWS, ())
 
 
-def test_a_row_of_units_is_warned_of(read):
-    text = "part,mass\n,kg\nbolt,0.5\n"
+@pytest.mark.parametrize("unit", ["kg", "%"])
+def test_a_row_of_units_is_warned_of(read, unit):
+    text = f"part,mass\n,{unit}\nbolt,0.5\n"
     [warning] = read(text).warnings
     assert (warning.line, "skip_lines: 2 and header: false" in warning.hint) == (2, True)
     declared = {"part": "varchar", "mass": "double"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from pz_core.connectors.files.store import Store, StoredFile
+from pz_core.errors import Code, ConnectorError
 
 # What Spark, Hive and Hadoop leave beside their output. They skip every name that begins with an
 # underscore, but people also give such names to data, as in _date=2024-01-01.
@@ -52,7 +53,7 @@ def _folder_contents(store: Store, folder: str) -> tuple[list[StoredFile], list[
     """The files in the folder and its Hive folders, and the names of its other folders."""
     prefix = posixpath.join(posixpath.normpath(folder), "").removeprefix("./")
     files, others = [], set()
-    for file in sorted(store.find(f"{prefix}**")):
+    for file in _everything_below(store, prefix):
         below = file.key.removeprefix(prefix).split("/")[:-1]
         plain = [name for name in below if "=" not in name]
         if plain and not _matches_any(plain[0], _WORK_FOLDERS):
@@ -60,6 +61,16 @@ def _folder_contents(store: Store, folder: str) -> tuple[list[StoredFile], list[
         else:
             files.append(file)
     return files, sorted(others)
+
+
+def _everything_below(store: Store, prefix: str) -> list[StoredFile]:
+    try:
+        return sorted(store.find(f"{prefix}**"))
+    except ConnectorError as error:
+        # A key that may read and not list is still to be told that its one file is missing.
+        if error.problems[0].code == Code.ACCESS_DENIED:
+            return []
+        raise
 
 
 def _is_leftover(key: str, named: Sequence[str]) -> bool:

@@ -95,7 +95,8 @@ class JsonRecords:
         if shape == "JSON" and not declared:
             kinds = f"json_type(record, {literal([pointer_to(key) for key in keys])})"
             if not self._any(f"{self.table} WHERE list_has_any({kinds}, ['ARRAY', 'OBJECT'])"):
-                type_ = "VARCHAR"  # Strings and numbers together.
+                self.stage.notify(f"read '{name}' as text, since its values are of several kinds")
+                type_ = "VARCHAR"
         return _Column(name=name, keys=keys, shape=shape, declared=type_)
 
     def _load(

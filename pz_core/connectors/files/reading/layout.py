@@ -102,7 +102,18 @@ def _layout(dialect: Dialect, head: Sequence[Record], seeks_header: bool) -> Lay
         agreement=agreeing / len(records[start:]),
         continental=delimiter == ";"
         or any(_DECIMAL_COMMA.fullmatch(cell) for each in records for cell in each.cells),
-        spaced=all(r.text.count(f"{delimiter} ") >= len(r.cells) - 1 for r in records[start:]),
+        spaced=_is_spaced(records[start:], delimiter),
+    )
+
+
+def _is_spaced(records: Sequence[Record], delimiter: str) -> bool:
+    """Below the first line, a value in quotes may follow its separator directly."""
+    first, *rows = records
+    spaced, quoted = f"{delimiter} ", f'{delimiter}"'
+    # Spaces within a quoted name say nothing of the separators.
+    marks = [spaced] if '"' in first.text else [spaced, quoted]
+    return first.text.count(spaced) >= len(first.cells) - 1 and all(
+        sum(map(row.text.count, marks)) >= len(row.cells) - 1 for row in rows
     )
 
 
@@ -149,7 +160,12 @@ def _after_plain_titles(records: Sequence[Record], width: int) -> int:
 
 
 def has_values(record: Record) -> bool:
-    return any(_VALUE.fullmatch(cell.strip()) for cell in record.cells)
+    return any(map(looks_like_value, record.cells))
+
+
+def looks_like_value(cell: str) -> bool:
+    """Whether it could be a number, an amount or a date, rather than a name."""
+    return _VALUE.fullmatch(cell.strip()) is not None
 
 
 def row_widths(header: Record) -> range:

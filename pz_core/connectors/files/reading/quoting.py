@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pz_core.connectors.files.read_options import NO_QUOTE
+from pz_core.connectors.files.reading.layout import find_layout
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
 from pz_core.connectors.files.reading.records import lines_of
 from pz_core.connectors.files.reading.repair import repair
@@ -28,7 +29,9 @@ def repair_any_quoting(table: Table, job: Job) -> Table:
             options["delimiter"] = table.layout.dialect.delimiter
             other = replace(job, options=job.options.model_copy(update=options))
             with suppress(ConnectorError):
-                readings[notice] = repair(survey(table.file, other), other)
+                layout = find_layout(table.file, other.options)
+                if layout.first.line == table.layout.first.line:  # Or rows would become titles.
+                    readings[notice] = repair(survey(table.file, other), other)
         if len(readings) != 1:
             raise
     notice, repaired = readings.popitem()
@@ -37,17 +40,18 @@ def repair_any_quoting(table: Table, job: Job) -> Table:
 
 
 def _other_quotings(table: Table) -> Iterator[tuple[str, dict[str, str]]]:
-    if _backslashes_escape_quotes(table.file):
+    if _backslashes_escape_quotes(table.file, table.layout.dialect.delimiter):
         yield "read a backslash before a quote as its escape", {"escape": "\\"}
     if _quotes_are_text(table.file, table.layout.dialect.delimiter):
         yield "read quotes as part of the values", {"quote": NO_QUOTE}
 
 
-def _backslashes_escape_quotes(file: LocalFile) -> bool:
-    """Two backslashes are one to some programs and two to others, so they need the option."""
+def _backslashes_escape_quotes(file: LocalFile, delimiter: str) -> bool:
+    """Programs differ on a backslash before a backslash or a separator, so none may be there."""
+    unclear = re.compile(rf"\\[\\\r\n{re.escape(delimiter)}]")
     found = False
     for line in lines_of(file):
-        if "\\\\" in line:
+        if unclear.search(line):
             return False
         found = found or '\\"' in line
     return found

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from pz_core.connectors.files.reading.footer import MOST_FOOTER_LINES, last_lines
-from pz_core.connectors.files.reading.layout import HEAD_RECORDS, has_values
+from pz_core.connectors.files.reading.layout import HEAD_RECORDS, has_values, looks_like_value
 from pz_core.connectors.files.reading.local_file import Job
 from pz_core.connectors.files.reading.records import Record, parse
 from pz_core.connectors.files.reading.table import Table
@@ -116,8 +116,7 @@ def _is_word_among_values(row: Record, at: int, others: Sequence[Record], job: J
     if not values or is_missing(word) or not is_wording(word) or any(map(is_wording, values)):
         return False
     readings = candidates.inferred("anything", Spelling())
-    fitting = [reading for reading in readings if reading.may_fit(values)]
-    return bool(fitting) and any(character.isalpha() for character in word)
+    return not looks_like_value(word) and any(reading.may_fit(values) for reading in readings)
 
 
 def _filled(row: Record) -> list[int]:
