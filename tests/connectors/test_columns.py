@@ -22,6 +22,7 @@ REFUSED_NESTED = [
     ("struct(x int)", """'{"x":1,"y":2}'"""),
     ("struct(x int)", "'[1]'"),
     ("decimal(30,25)[]", "'[1.000000000000000000001]'"),
+    ("double[]", "'[9007199254740993]'"),
     ("text", "{a: '1.000000000000000000001'::json}"),
 ]
 REFUSED_IN_MYSQL = [
@@ -128,9 +129,10 @@ def attempt_each(tables, cases):
             "create type pair as (n numeric(5,2), t text); create type mood as enum ('sad')",
         )
     named = {f"t{number}": case for number, case in enumerate(cases)}
-    tables.create_each({name: case[0] for name, case in named.items()})
+    types = {name: case[0] for name, case in named.items()}
+    tables.create_each(types)
     errors = tables.append_each({name: case[1] for name, case in named.items()})
-    stored = tables.read_each(named)
+    stored = tables.read_each(types)
     return {case: (errors[name], stored[name]) for name, case in named.items()}
 
 

@@ -152,9 +152,10 @@ def test_a_value_survives_its_column_or_is_refused(tables):
             cases[f"t{len(cases)}"] = column, kind(random)
     if tables.system == "postgres":
         tables.sql(POSTGRES_DOMAINS)
-    tables.create_each({name: column for name, (column, _) in cases.items()})
+    types = {name: column for name, (column, _) in cases.items()}
+    tables.create_each(types)
     errors = tables.append_each({name: value.sql for name, (_, value) in cases.items()})
-    stored = tables.read_each(cases)
+    stored = tables.read_each(types)
     wrong = []
     for name, (column, value) in cases.items():
         if error := errors[name]:

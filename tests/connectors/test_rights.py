@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from support.projects import sidecar
 from support.tables import SERVERS, on
 
 THREE = "select range as id, 'new' as note from range(3)"
@@ -65,6 +66,16 @@ def test_a_replace_needs_insert_and_delete(tables):
 
 
 @on(*SERVERS)
+def test_the_replace_of_a_window_needs_to_read_its_column(tables):
+    tables.sql("create table t (id int, day date)", "insert into t values (9, '2026-01-01')")
+    sign_in_with(tables, "insert, delete, select (day) on t")
+    tables.write(sidecar("w", partitions={"every": "day", "start": "2026-01-01"}))
+    tables.sink("select 1 as id, date '2026-01-01' as day", "replace", window_column="day")
+    tables.run(partition="2026-01-01")
+    assert tables.rows_of("t", "id") == [(1,)]
+
+
+@on(*SERVERS)
 def test_a_merge_needs_its_own_columns_and_a_temporary_table(tables):
     tables.sql("create table t (id int, note text, salary int)", "insert into t values (0, '', 9)")
     rights = "select (id, note), insert (id, note), update (note) on t"
@@ -116,8 +127,7 @@ def test_a_hidden_reference_that_forbids_a_delete_still_does(tables):
     sign_in_with(tables, "insert, delete on t")
     assert "foreign key" in tables.refused(THREE, "replace").message
     tables.sql("delete from visits")
-    sign_in_with(tables, "insert, delete on t", "references on {all}", "select on visits")
-    tables.sql("drop table visits")
+    sign_in_with(tables, "insert, delete on t", "references on {all}")
     assert not tables.put(THREE, "replace").warnings
 
 

@@ -9,9 +9,8 @@ import pytest
 
 from support.processes import wait_until
 from support.projects import settings
-from support.tables import SERVERS, on
+from support.tables import MYSQLS, SERVERS, on
 
-MYSQLS = ("mysql", "mariadb")
 THREE = "select range as id, 'new' as note from range(3)"
 NEW = [(0, "new"), (1, "new"), (2, "new")]
 

@@ -15,7 +15,8 @@ from pz_core.engine.watching import fingerprints
 from support.places import Place, Trial
 from support.projects import DB, into
 
-SERVERS = ("postgres", "mysql", "mariadb")
+MYSQLS = ("mysql", "mariadb")
+SERVERS = ("postgres", *MYSQLS)
 DATABASES = ("duckdb", "sqlite", *SERVERS)
 
 
@@ -65,12 +66,12 @@ class Tables(Trial):
             schema = DB.sql(f"select null::{type_} as v").to_arrow_table().schema
             DeltaTable.create(self.folder / "delta" / name, schema)
 
-    def read_each(self, names):
+    def read_each(self, types):
         """The values in each of those tables."""
         if self.system == "delta":
-            tables = {name: DeltaTable(self.folder / "delta" / name) for name in names}
+            tables = {name: DeltaTable(self.folder / "delta" / name) for name in types}
             return {name: pa.table(t.scan())["v"].to_pylist() for name, t in tables.items()}
-        found = {name: [] for name in names}
+        found = {name: [] for name in types}
         if self.system in SERVERS:
             opened = closing(self.place.open())
         elif self.system == "duckdb":
@@ -78,13 +79,15 @@ class Tables(Trial):
         else:
             opened = closing(sqlite3.connect(self.place.connection["path"]))
         with opened as db, closing(db.cursor()) as cursor:
-            if self.system in ("mysql", "mariadb"):
+            if self.system in MYSQLS:
                 cursor.execute("set time_zone = '+00:00'")
             if self.system == "postgres":
                 cursor.execute("set datestyle = 'ISO'")
                 set_json_loads(bytes.decode, cursor)
             for name, values in found.items():
-                cursor.execute(f"select v from {name}")
+                # MySQL would print a FLOAT with only six digits.
+                is_short = types[name] == "float" and self.system in MYSQLS
+                cursor.execute(f"select {'v + 0e0' if is_short else 'v'} from {name}")
                 values += [value for (value,) in cursor.fetchall()]
         return found
 

@@ -75,8 +75,11 @@ def _leaf_survives(old: str, new: str, source: DuckDBPyType, target: DuckDBPyTyp
         holds_json = source.id in NESTED and "JSON" in str(source)
         return _json_within_survives(old, source) if holds_json else "true"
     if is_number(to):
-        is_a_number = is_number(str(source)) or str(source) in ("BOOLEAN", "BIGNUM", "JSON")
-        return "true" if is_a_number else matches(PLAIN_NUMBER, text)
+        if is_number(str(source)) or str(source) in ("BOOLEAN", "BIGNUM", "JSON"):
+            return "true"
+        is_plain = matches(PLAIN_NUMBER, text)
+        # Within a text that holds a list or struct, a conversion takes the nearest DOUBLE.
+        return f"{is_plain} AND {_is_a_double(text)}" if to == "DOUBLE" else is_plain
     if is_moment(to) or to in ("TIME", "UUID"):
         return "true"  # Their conversions take only spellings that have one meaning.
     if to in _SPELLINGS:
@@ -150,5 +153,8 @@ def _json_survives(text: str) -> str:
 def _json_numbers_survive(text: str) -> str:
     """DuckDB parses a JSON number that has a point or an exponent as a DOUBLE."""
     numbers = rf"regexp_extract_all({without_json_strings(text)}, '\d+[.eE][-+\deE]+')"
-    as_double = conversion("VARCHAR", "DOUBLE", nearest=False)
-    return for_each(numbers, "digits", as_double.fits("digits"))
+    return for_each(numbers, "digits", _is_a_double("digits"))
+
+
+def _is_a_double(text: str) -> str:
+    return conversion("VARCHAR", "DOUBLE", nearest=False).fits(text)
