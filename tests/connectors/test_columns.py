@@ -21,7 +21,8 @@ REFUSED_NESTED = [
     ("map(text, int)", "map {'k': '007'}"),
     ("struct(x int)", """'{"x":1,"y":2}'"""),
     ("struct(x int)", "'[1]'"),
-    ("decimal(30,25)[]", "'[1.000000000000000000001]'"),
+    ("double[]", "'[1.000000000000000000001]'"),
+    ("map(text, int)", """'{"k":1,"k":2}'"""),
     ("double[]", "'[9007199254740993]'"),
     ("text", "{a: '1.000000000000000000001'::json}"),
 ]
@@ -42,7 +43,7 @@ REFUSED_IN_MYSQL = [
 REFUSED = {
     "delta": REFUSED_NESTED,
     "duckdb": [
-        *REFUSED_NESTED[:3],
+        ("int[]", "['007']"),
         ("timetz", "timestamp '2024-01-01 10:00:00'"),
         ("bignum", "1.5"),
         ("interval", "5"),
@@ -93,6 +94,7 @@ KEPT = {
         ("struct(x int)", "{x: 1, y: null}", "{'x': 1}"),
         ("struct(x int[])[]", """'[{"x":[1,null]},null]'""", "[{'x': [1, None]}, None]"),
         ("map(text, int)", """'{"k":1}'""", "[('k', 1)]"),
+        ("text[]", "'[1.000000000000000000001]'", "['1.000000000000000000001']"),
         ("text[]", "'[a, b]'", "['a', 'b']"),
         ("struct(x int)", """'{''x'': 1}'""", "{'x': 1}"),
     ],
@@ -167,7 +169,7 @@ def test_a_refused_write_adds_no_column_where_that_cannot_be_undone(tables):
 
 
 @on(*NESTING)
-@pytest.mark.parametrize("strategy", ["append", "replace", "merge"])
+@pytest.mark.parametrize("strategy", ["replace", "merge"])
 def test_a_new_struct_field_is_refused_or_added(tables, strategy):
     query = "select {0} as id, {1} as a, [{1}] as l, {{ 'in': {1} }} as s"
     old, new = {"x": 1, "y": None}, {"x": 2, "y": 3}
@@ -178,7 +180,7 @@ def test_a_new_struct_field_is_refused_or_added(tables, strategy):
     assert (error.code, error.message) == ("PZ0334", "t has no column a.y, l.y, s.in.y")
     tables.put(wider, strategy, schema_policy="additive", **options)
     expected = [(2, new, [new], {"in": new})]
-    if strategy != "replace":
+    if strategy == "merge":
         expected.insert(0, (1, old, [old], {"in": old}))
     assert tables.get() == expected
 

@@ -156,9 +156,10 @@ _MYSQL = {
 COLUMNS = {
     "delta": _DELTA,
     "duckdb": {
-        **_DELTA,
-        **_each(TIMES, "timestamp_s", "timestamp_ms"),
-        **_each((clock, moment), "time", "timetz"),
+        # The other types that it shares with Delta take the same path, and its writes are slower.
+        **{type_: _DELTA[type_] for type_ in ("smallint", "float", "struct(x bigint)[]")},
+        **_each(TIMES, "timestamp_s"),
+        **_each((clock, moment), "timetz"),
         **_each((span, integer), "interval"),
         **_each(TEXTS, "enum('a', 'B', '7')"),
         **_each(NUMBERS, "bignum"),
@@ -210,6 +211,8 @@ def is_same(sent, got, column):
         return _same_parts(sent, got, column)
     if isinstance(sent, str):
         return _same_text(sent, got, column)
+    if isinstance(sent, bytes) and column in ("json", "jsonb") and got.startswith('"'):
+        return json.loads(got).encode().decode("unicode_escape").encode("latin-1") == sent
     if isinstance(sent, bytes):
         return got in (sent, sent.decode(errors="replace"))
     if isinstance(sent, int | Decimal):

@@ -9,7 +9,6 @@ from duckdb.sqltypes import DuckDBPyType
 
 from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.nesting import (
-    LISTS,
     NESTED,
     are_alike,
     field,
@@ -113,10 +112,9 @@ def _parts_survive(
 
 def _nested_text_survives(text: str, new: str, target: DuckDBPyType, depth: int) -> str:
     """Takes JSON or DuckDB's own notation apart one level at a time, with the parts as text."""
-    # A lenient cast makes a struct of NULLs from any other JSON.
-    kind = "ARRAY" if target.id in LISTS else "OBJECT"
-    has_kind = f"coalesce(json_type(TRY_CAST({text} AS JSON)) IN ('{kind}', 'NULL'), true)"
-    checks = [has_kind, _json_survives(text)]
+    checks = []
+    if "DOUBLE" in str(target):  # Taking it apart would hide that a number was too long for one.
+        checks.append(f"(NOT json_valid({text}) OR {_json_numbers_survive(text)})")
     if target.id == "struct":
         names = list(fields_of(target))
         shape = f"STRUCT({', '.join(f'{identifier(name)} VARCHAR' for name in names)})"
@@ -143,11 +141,6 @@ def _json_within_survives(value: str, type_: DuckDBPyType, depth: int = 0) -> st
         same = _json_within_survives(item, item_of(type_), depth + 1)
         return for_each(items(value, type_), item, same)
     return "true"
-
-
-def _json_survives(text: str) -> str:
-    checks = f"{has_distinct_json_keys(text)} AND {_json_numbers_survive(text)}"
-    return f"(NOT json_valid({text}) OR {checks})"
 
 
 def _json_numbers_survive(text: str) -> str:
