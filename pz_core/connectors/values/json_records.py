@@ -19,7 +19,6 @@ from pz_core.connectors.values.json_shapes import (
     shape_of_records,
 )
 from pz_core.connectors.values.loading import (
-    FILE_NUMBER,
     Input,
     Place,
     RawColumn,
@@ -27,6 +26,7 @@ from pz_core.connectors.values.loading import (
     scratch_table,
 )
 from pz_core.connectors.values.reading import Spelling
+from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 

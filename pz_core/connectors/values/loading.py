@@ -18,14 +18,13 @@ from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.choosing import SAMPLE_ROWS, Ambiguous, Misfit, Values
 from pz_core.connectors.values.numbers import UNSIZED_DECIMAL
 from pz_core.connectors.values.reading import Reading, Spelling, all_match, is_wording
+from pz_core.connectors.values.several_files import DoubtfulColumn, warn_of_doubtful_files
 from pz_core.connectors.values.wording import counted, explain_text, remedy, shown
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier
 
 JUNK = "__pz_junk"
 """A column of the input that is NULL in data, and says what any other row is."""
-FILE_NUMBER = "__pz_file"
-"""A column of an input that has `files`: the place among them of the row's own."""
 PEEKED_ROWS = 20_000
 """How much is read when only the columns are wanted."""
 
@@ -52,6 +51,7 @@ class Input:
     columns: Sequence[RawColumn]
     spelling: Spelling = field(default_factory=Spelling)
     files: Sequence[str] = ()
+    """How messages name them. If there are several, `query` has FILE_NUMBER."""
     has_junk: bool = False
     may_be_view: bool = False
     locate: Callable[[str, str], Place] = lambda column, text: (None, None)
@@ -136,29 +136,15 @@ class _Load:
                 detected.setdefault(choice.reading.notice, []).append(name)
         for notice, names in detected.items():
             self.stage.notify(f"read {notice} in {', '.join(names)}")
-        if len(self.source.files) > 1:
-            self._warn_of_doubtful_files(choices)
-
-    def _warn_of_doubtful_files(self, choices: Mapping[str, _Choice]) -> None:
-        """One file's 1,5 does not prove that another's 1,234 is a fraction."""
-        doubts, examples = [], []
-        for name, choice in choices.items():
-            if choice.reading and (doubt := choice.reading.doubt):
-                doubts.append((name, doubt))
-                examples.append(doubt.example_query(choice.text))
-        if not doubts:
-            return
-        query = f"SELECT {FILE_NUMBER}, {', '.join(examples)} FROM ({self.source.query})"
+        doubtful = [
+            DoubtfulColumn(name, choice.text, choice.reading.doubt)
+            for name, choice in choices.items()
+            if choice.reading and choice.reading.doubt
+        ]
+        rows = f"({self.source.query})"
         if self.source.has_junk:
-            query += f" WHERE {JUNK} IS NULL"
-        rows = self.stage.db.execute(f"{query} GROUP BY 1 ORDER BY 1").fetchall()
-        for place, (name, doubt) in enumerate(doubts, 1):
-            if row := next((row for row in rows if row[place]), None):
-                message = (
-                    f"'{name}' is ambiguous in {self.source.files[row[0]]}: {doubt.reason}, "
-                    f"as in {shown(row[place])}. It is read as in the other files"
-                )
-                self.stage.warn(Code.AMBIGUOUS, message, doubt.hint)
+            rows += f" WHERE {JUNK} IS NULL"
+        warn_of_doubtful_files(doubtful, rows, self.source.files, self.stage)
 
     def _readings(self, column: RawColumn) -> Sequence[Reading]:
         if column.wanted == column.type or not (column.wanted or column.holds):

@@ -35,12 +35,6 @@ class Doubt:
     reason: str
     hint: str
 
-    def example_query(self, text: str) -> str:
-        """An aggregate: a value that could mean something else, unless another settles it."""
-        unsettled = f"bool_and({matches(self.pattern, text)})"
-        is_whole = matches(r"[-+(]?\d+[-)]?", text)
-        return f"if({unsettled}, min({text}) FILTER (NOT {is_whole}), NULL)"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
