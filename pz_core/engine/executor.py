@@ -4,7 +4,8 @@ import shutil
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -94,14 +95,13 @@ class Executor:
             if isinstance(node, SourceNode):
                 return self._load(task, node, stage)
             self._enter_pass(task, stage)
-            match node:
-                case PipelineNode():
+            if isinstance(node, SinkNode):
+                return self._write(task, node, stage)
+            with self._guarding_sources(node):
+                if isinstance(node, PipelineNode):
                     return self._build(node, stage)
-                case CheckNode():
-                    return self._check(node, stage)
-                case SinkNode():
-                    return self._write(task, node, stage)
-            raise TypeError(node)
+                assert isinstance(node, CheckNode)
+                return self._check(node, stage)
         except Exception as error:
             if self.stopping.is_set():
                 return NodeFinished(name=node.name, kind=node.kind, status="skipped")
@@ -244,7 +244,8 @@ class Executor:
             if load.node in node.follows
         }
         if self._in_place:
-            stage.on_commit = lambda receipt: self._confirm_sources(node)
+            above = self.graph.ancestors([node.name, *node.gates])
+            stage.on_commit = lambda receipt: self._confirm_sources(above)
         window = self.passes.window(task)
         result, renewed = self._describe(node, stage), self._renewed_positions(task, stage)
         return self.sinks.write(result, stage, window, advances, renewed, redacted)
@@ -260,9 +261,20 @@ class Executor:
             for source, old in former.items()
         }
 
-    def _confirm_sources(self, sink: SinkNode) -> None:
-        for name in self.graph.ancestors([sink.name, *sink.gates]) & set(self._in_place):
-            self._in_place[name]()
+    @contextmanager
+    def _guarding_sources(self, node: Node) -> Iterator[None]:
+        """A file that is read in place is read by this node, and a change may be why it fails."""
+        try:
+            yield
+        except (QueryFailed, duckdb.Error):
+            self._confirm_sources(self.graph.ancestors([node.name]))
+            raise
+        self._confirm_sources(node.upstream)
+
+    def _confirm_sources(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._in_place:
+                self._in_place[name]()
 
     def _describe(self, node: Node, stage: Stage, rows: int | None = None) -> NodeFinished:
         if rows is None:

@@ -1,5 +1,8 @@
 """Large files are read in place, or in part, only where no result could differ."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 import pz_core
@@ -25,15 +28,16 @@ def test_parquet_is_a_view_unless_the_project_writes_it(make):
     assert ("in place" in project.pz("plan", "--all").output, kind()) == (False, [(0,)])
 
 
-def test_a_file_that_changes_under_a_view_fails_the_sink(make):
-    project = make(a=into("t", "select count(*) from {{ ref('slow') }}"))
-    waiting = "range(10000000000) t(i) where i = 5e7 limit 1"
-    big(project, "parquet").write(
-        slow=f"select id from {BIG % 'parquet'} where id = (select 1 from {waiting})"
+@pytest.mark.parametrize("change", [Path.touch, lambda file: os.truncate(file, 1000)])
+@pytest.mark.parametrize("reader", [into("t", "%s"), "%s"], ids=["sink", "no sink"])
+def test_a_file_that_changes_under_a_view_fails_what_reads_it(make, change, reader):
+    project = make(
+        slow="select i from range(10000000000) t(i) where i = 2e8 limit 1",
+        a=reader % f"select max(note) from {BIG % 'parquet'}, {{{{ ref('slow') }}}}",
     )
-    for event in pz_core.run(project.compile()):
+    for event in pz_core.run(big(project, "parquet").compile()):
         if isinstance(event, pz_core.NodeFinished) and event.kind == "SourceLoad":
-            (project.root / "data/big.parquet").touch()
+            change(project.root / "data/big.parquet")
     assert [node.error.code for node in event.nodes if node.error] == ["PZ0364"]
     assert project.files() == []
 

@@ -1,9 +1,6 @@
-import subprocess
-import sys
-
 import pytest
 
-from support.projects import READ_ORDERS, place
+from support.projects import place
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
@@ -66,10 +63,6 @@ def test_a_glob_of_guessed_files_warns_once(read):
     assert len(read(files, "t?.csv").warnings) == 1
 
 
-def test_a_run_on_utf_8_does_not_import_the_detector(make):
-    script = (
-        "import sys, pz_core; *_, last = pz_core.run(pz_core.compile_project(sys.argv[1], {}));"
-        "print(last.status, 'chardet' in sys.modules)"
-    )
-    command = [sys.executable, "-c", script, make(a=READ_ORDERS).root]
-    assert subprocess.check_output(command, text=True) == "success False\n"
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_tiny_utf_16_file_needs_no_mark(read, encoding):
+    assert read("a\n1\n".encode(encoding)).rows == [("1",)]

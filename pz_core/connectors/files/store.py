@@ -69,6 +69,4 @@ def why_unwritable(error: duckdb.IOException, drafts: str) -> str | None:
     message = explain_error(error).message
     if drafts not in message:
         return None
-    # A write that failed in the background has its own error, as JSON, within the message.
-    cause = explain_error(duckdb.Error(message)).message
-    return cause.rpartition(": ")[2]
+    return message.rpartition(": ")[2]

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import json
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -18,9 +19,9 @@ else:
     from backports import zstd
 
 _CHUNK = 2**20
-_SAMPLE = 64
-# With more to choose from, chardet takes many small Western files for Cyrillic or Chinese.
-_CANDIDATES = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UTF_8 = ("utf-8", "utf-8-sig")
+# No detector is asked, since those take many small Western files for Cyrillic or Chinese.
+_USUAL_GUESS = "windows-1252"
 _BINARY = {
     b"PK\x03\x04": ("a workbook or a zip archive", "write format: 'xlsx', or unpack it"),
     b"PAR1\x15": ("Parquet", "write format: 'parquet'"),
@@ -36,17 +37,19 @@ def as_utf8(file: LocalFile, job: Job, *, strip_mark: bool = False) -> LocalFile
     for magic, (what, hint) in _BINARY.items():
         if start.startswith(magic):
             raise file.damaged(f"this file is {what}, and not text", hint)
-    given, is_marked = job.options.encoding, start.startswith(codecs.BOM_UTF8)
-    if given not in (None, "utf-8", "utf-8-sig"):
-        encoding = _given_encoding(file, str(given), job)
-    elif (offset := _first_foreign_byte(file, job)) is None:
-        if not (is_marked and strip_mark):
-            return file
-        encoding = "utf-8"
-    elif given or is_marked:
-        raise _undecodable(file, "utf-8", offset)
-    else:
-        encoding = _detected_encoding(file, offset, job)
+    # This tells the forms of Unicode apart, by a mark or without one.
+    announced, given = json.detect_encoding(start), job.options.encoding
+    encoding = _given_encoding(file, given, announced, job) if given else announced
+    if encoding not in _UTF_8:
+        if not given:
+            job.stage.notify(f"read text encoded as {encoding}")
+    elif (offset := _first_foreign_byte(file, job)) is not None:
+        if given or announced != "utf-8":
+            raise _undecodable(file, "utf-8", offset)
+        encoding = _USUAL_GUESS
+        _warn_of_guess(file, offset, job)
+    elif not (strip_mark and announced == "utf-8-sig"):
+        return file
     return _copy(file, _as_utf8_chunks(file, encoding, job), job)
 
 
@@ -55,10 +58,17 @@ def _start(path: Path) -> bytes:
         return stream.read(8)
 
 
+def _given_encoding(file: LocalFile, given: str, announced: str, job: Job) -> str:
+    if announced.startswith(given):  # The name utf-16 leaves the order of the bytes open.
+        return announced
+    if announced != "utf-8" and not given.startswith(announced):
+        message = f"this looks like {announced}, but is read as {given}, as `encoding` says"
+        file.warn(job, message, "correct or remove `encoding`")
+    return given
+
+
 def _first_foreign_byte(file: LocalFile, job: Job) -> int | None:
     """Where the file stops being UTF-8, if it does."""
-    if b"\0" in _start(file.path)[:2]:  # Valid UTF-8, but no text begins with it.
-        return 0
     decoder = codecs.getincrementaldecoder("utf-8")()
     with file.path.open("rb") as stream:
         try:
@@ -70,42 +80,10 @@ def _first_foreign_byte(file: LocalFile, job: Job) -> int | None:
     return None
 
 
-def _detect(file: LocalFile, offset: int) -> str:
-    """The encoding of the bytes around `offset`, which may be far into the file."""
-    import chardet  # Only now: it is slow to import, and a UTF-8 file has no use for it.
-
-    with file.path.open("rb") as stream:
-        stream.seek(max(offset - _SAMPLE // 2, 0))
-        sample = stream.read(2 * _SAMPLE)
-    found = chardet.detect(
-        sample,
-        max_bytes=_SAMPLE,
-        include_encodings=_CANDIDATES,
-        empty_input_encoding="cp1252",
-        compat_names=False,
-    )
-    return found["encoding"] or "cp1252"
-
-
-def _detected_encoding(file: LocalFile, offset: int, job: Job) -> str:
-    encoding = _detect(file, offset)
-    if encoding.startswith("utf"):
-        job.stage.notify(f"read text encoded as {encoding}")
-    else:
-        message = "this is not UTF-8, so its `encoding` is guessed to be windows-1252"
-        hint = "set `encoding`: to windows-1252 if that is right, or as in windows-1250"
-        file.warn(job, message, hint, _line_at(file.path, offset))
-    return encoding
-
-
-def _given_encoding(file: LocalFile, given: str, job: Job) -> str:
-    found = _detect(file, 0)
-    if found.startswith(given):  # The name utf-16 leaves the order of the bytes open.
-        return found
-    if found.startswith("utf") and not given.startswith(found):
-        message = f"this looks like {found}, but is read as {given}, as `encoding` says"
-        file.warn(job, message, "correct or remove `encoding`")
-    return given
+def _warn_of_guess(file: LocalFile, offset: int, job: Job) -> None:
+    message = f"this is not UTF-8, so its `encoding` is guessed to be {_USUAL_GUESS}"
+    hint = f"set `encoding`: to {_USUAL_GUESS} if that is right, or as in windows-1250"
+    file.warn(job, message, hint, _line_at(file.path, offset))
 
 
 def _unpacked(file: LocalFile, job: Job) -> LocalFile:
