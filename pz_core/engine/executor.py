@@ -14,6 +14,7 @@ import duckdb
 from pz_core import sql
 from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
 from pz_core.compiler.names import staged
+from pz_core.compiler.usage import reads_rowid
 from pz_core.connectors.stage import Stage
 from pz_core.engine.column_names import mask_column_names, masked_names
 from pz_core.engine.connections import Connections
@@ -150,7 +151,8 @@ class Executor:
                 if window and isinstance(node, SourceNode) and (name := node.options.window_column):
                     columns = sql.columns_of(stage.db, relation)
                     relation += f" WHERE {within(window_bounds(columns, name, window, window))}"
-                self.staging.borrow(catalog, parent.node, f"FROM {relation}")
+                kind = "TABLE" if reads_rowid(self.graph, parent.node) else "VIEW"
+                self.staging.borrow(catalog, parent.node, kind, f"FROM {relation}")
 
     def _load(self, task: Task, node: SourceNode, stage: Stage) -> NodeFinished:
         load = SourceLoad(

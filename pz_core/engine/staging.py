@@ -91,11 +91,11 @@ class Staging:
                 self._cursors.discard(cursor)
             cursor.close()
 
-    def borrow(self, catalog: str, name: str, query: str) -> None:
-        """Make `staging.<name>` in `catalog` a view of a relation in another."""
+    def borrow(self, catalog: str, name: str, kind: str, query: str) -> None:
+        """Make `staging.<name>` in `catalog` a VIEW, or a TABLE, of a relation in another."""
         with self._lock:
             if name not in self._catalogs[catalog]:
-                self._db.execute(f"CREATE VIEW {catalog}.staging.{name} AS {query}")
+                self._db.execute(f"CREATE {kind} {catalog}.staging.{name} AS {query}")
                 self._catalogs[catalog].add(name)
 
     def drop(self, catalog: str) -> None:

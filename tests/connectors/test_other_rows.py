@@ -135,16 +135,15 @@ def test_a_reference_that_is_committed_during_the_write_is_seen(tables):
 
 @on("sqlite")
 @pytest.mark.parametrize("clause", ["ignore", "replace"])
-def test_a_conflict_clause_does_not_drop_a_row(tables, clause):
+@pytest.mark.parametrize("options", [{}, {"strategy": "merge", "keys": "id"}])
+def test_a_conflict_clause_that_drops_a_row_is_warned_of(tables, clause, options):
     tables.sql(
         f"create table t (id int, note text unique on conflict {clause})",
-        "insert into t values (8, 'new'), (9, 'other')",
+        "insert into t values (8, 'new')",
     )
-    assert tables.refused("select 1 as id, 'new' as note").code == "PZ0313"
-    for key in (1, 9):
-        error = tables.refused(f"select {key} as id, 'new' as note", "merge", keys="id")
-        assert error.code == "PZ0313"
-    assert tables.rows_of() == [(8, "new"), (9, "other")]
+    [warning] = tables.put("select 1 as id, 'new' as note", **options).warnings
+    assert warning.code == "PZ0313"
+    assert tables.rows_of() == [(8 if clause == "ignore" else 1, "new")]
 
 
 def skipping(system, event):
@@ -162,25 +161,25 @@ def skipping(system, event):
     ("event", "strategy"),
     [("insert", "append"), ("insert", "merge"), ("update", "merge"), ("delete", "replace")],
 )
-def test_a_trigger_that_swallows_a_row_fails_the_write(tables, event, strategy):
+def test_a_trigger_that_swallows_a_row_is_warned_of(tables, event, strategy):
     old = (9 if event == "insert" else 1, "old")
     tables.sql("create table t (id int, note text)", f"insert into t values {old}")
     tables.sql(skipping(tables.system, event))
     options = {"keys": "id"} if strategy == "merge" else {}
-    error = tables.refused(THREE, strategy, **options)
-    assert (error.code, "trigger" in error.message) == ("PZ0313", True)
-    assert tables.rows_of() == [old]
+    [warning] = tables.put(THREE, strategy, **options).warnings
+    assert (warning.code, "trigger" in warning.message) == ("PZ0313", True)
+    assert old in tables.rows_of()
 
 
 @on("postgres")
-def test_a_rule_that_swallows_rows_fails_the_write(tables):
+def test_a_rule_that_swallows_rows_is_warned_of(tables):
     tables.sql(
         "create table t (id int, note text); insert into t values (9, 'old')",
         "create rule keep as on delete to t do instead nothing",
         "create rule skip as on insert to t do instead nothing",
     )
-    assert "kept old rows" in tables.refused(THREE, "replace").message
-    assert "kept out 3" in tables.refused(THREE, "merge", keys="id").message
+    assert "kept out 3" in tables.put(THREE, "merge", keys="id").warnings[0].message
+    assert "kept old rows" in tables.put(THREE, "replace").warnings[0].message
 
 
 @on("postgres")
@@ -193,8 +192,8 @@ def test_triggers_that_route_rows_or_skip_idle_updates_lose_nothing(tables):
         "create trigger idle before update on heir for each row "
         "execute function suppress_redundant_updates_trigger()",
     )
-    tables.put(THREE, "replace")
-    tables.put(THREE.replace("3", "4"), "merge", keys="id")
+    assert tables.put(THREE, "replace").warnings == ()
+    assert tables.put(THREE.replace("3", "4"), "merge", keys="id").warnings == ()
     assert tables.rows_of("heir", "id") == [(0,), (1,), (2,), (3,)]
 
 
@@ -207,7 +206,7 @@ def test_a_view_takes_rows_through_its_trigger(tables):
         "insert or ignore into below values (new.id, new.note); end",
     )
     assert tables.put(THREE).rows == len(tables.rows_of()) == 3
-    assert "kept out 3 of the 3 rows" in tables.refused(THREE).message
+    assert "kept out 3 of the 3 rows" in tables.put(THREE).warnings[0].message
 
 
 @on(*DATABASES)

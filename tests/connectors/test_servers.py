@@ -2,13 +2,16 @@
 
 import socket
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 import pz_core
+from support.dagster_runs import Daemon
 from support.increments import appending
 from support.places import Trial
 from support.processes import free_port, wait_until
+from support.projects import settings
 
 pytestmark = pytest.mark.server
 THREE = "select range as id, 'old' as note from range(3)"
@@ -86,17 +89,32 @@ def test_a_query_is_read_like_a_table(trial):
     assert trial.get(entity="q", query=query) == [(0,), (2,), (4,)]
 
 
+def endless_query(trial):
+    return f"select {'pg_sleep(600)::text' if is_postgres(trial) else 'sleep(600)'} as nap"
+
+
+def is_sleeping(trial):
+    listing = "info from information_schema.processlist"
+    if is_postgres(trial):
+        listing = "query from pg_stat_activity where state = 'active'"
+    return any(text and "600" in text for (text,) in trial.place.sql(f"select {listing}"))
+
+
+def test_a_sensors_slow_query_is_cancelled_at_its_deadline(trial, monkeypatch):
+    monkeypatch.setattr("pz_core.engine.watching._DEADLINE_SECONDS", 3)
+    trial.place.sql(f"create view t as {endless_query(trial)}")
+    trial.write(settings(sensors=[{"name": "watch"}]), r=f"from {trial.source()}")
+    listing = "pg_stat_activity where datname = current_database() and state = 'active'"
+    if not is_postgres(trial):
+        listing = "information_schema.processlist where db = database() and info is not null"
+    with Daemon(trial) as daemon:
+        assert daemon.tick() is None
+    assert "no answer within 3 seconds" in daemon.said
+    wait_until(lambda: trial.place.sql(f"select count(*) from {listing}") == [(1,)], seconds=30)
+
+
 def test_a_silent_server_is_given_up_on_and_a_cancel_ends_its_query(trial):
-    sleep = f"select {'pg_sleep(600)::text' if is_postgres(trial) else 'sleep(600)'} as nap"
-    listing = (
-        "query from pg_stat_activity"
-        if is_postgres(trial)
-        else "info from information_schema.processlist"
-    )
-
-    def sleeping():
-        return any(text and "600" in text for (text,) in trial.place.sql(f"select {listing}"))
-
+    sleep, sleeping = endless_query(trial), partial(is_sleeping, trial)
     trial.connect(timeout="300ms").write(r=f"from {trial.source(query=sleep)}")
     assert "did not answer" in trial.attempt().error.message
     wait_until(lambda: not sleeping())

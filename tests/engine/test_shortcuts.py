@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pz_core
-from support.projects import DB, into, settings
+from support.projects import DB, READ_ORDERS, into, settings, sidecar
 
 ROWS = "select range as id, md5(range::varchar) as note, 7 as n from range(40000)"
 BIG = "{{ source('raw', 'big', format: '%s') }}"
@@ -82,3 +82,14 @@ def test_a_pipeline_that_only_moves_a_large_source_is_no_second_copy(make):
 def test_rowid_works_at_any_size(make, reader):
     project = make(whole=f"select * from {BIG % 'parquet'}", a=f"select max(rowid) from {reader}")
     assert big(project, "parquet").rows("a") == [(39999,)]
+
+
+def test_rowid_works_in_a_run_of_several_windows(make):
+    query = "select {{ partition_start.date }} as day, max(rowid) as n from {{ ref('orders') }}"
+    project = make(
+        sidecar("a", partitions={"every": "day", "start": "2026-01-01"}),
+        orders=READ_ORDERS,
+        a=into("t", query, window_column="day"),
+    )
+    project.run(partition="2026-01-01..2026-01-02")
+    assert project.output("t/*.csv", "n") == [(2,), (2,)]

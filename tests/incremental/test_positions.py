@@ -282,7 +282,7 @@ def test_a_replace_from_elsewhere_leaves_no_position(feed):
     assert feed.delivered("lake.t") == [0, 1]
 
 
-@pytest.mark.parametrize("connection", ["raw"])
+@pytest.mark.parametrize("connection", ["raw", "duck", "lite"])
 def test_a_source_that_has_fallen_below_the_position_is_warned_of(feed, connection):
     def warnings_with(*ids):
         feed.write({"data/events.csv": "id,note\n"}).add(*ids)

@@ -20,6 +20,8 @@ from pz_core.errors import Code, ConnectorError
 
 
 class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R]):
+    probes_cheaply = True
+
     def connect(self, stage: Stage, *, writes: bool) -> AbstractContextManager[Session]:
         """Also turns the driver's errors within the block into `ConnectorError`."""
         raise NotImplementedError

@@ -44,11 +44,6 @@ class Destination(Generic[S]):
         self.table = table
         self.relation = session.relation(table)
 
-    @property
-    def on_conflict(self) -> str:
-        """What follows INSERT or UPDATE, so that a row which breaks a constraint is an error."""
-        return ""
-
     def native_type(self, column: sql.Column, *, is_key: bool) -> str:
         """For a new column that is to hold one of `stage.relation`."""
         raise NotImplementedError
@@ -106,14 +101,13 @@ class Destination(Generic[S]):
 
     def insert_selected(self, columns: Sequence[TableColumn], query: str) -> int:
         target = f"{self.relation} ({self.listed(columns)}){self.overriding}"
-        return self.session.change(f"INSERT{self.on_conflict} INTO {target} {query}")
+        return self.session.change(f"INSERT INTO {target} {query}")
 
     def update(self, matching: str, names: Sequence[str]) -> int:
         """Copy columns from the rows of `INCOMING AS s` to the rows `t` that match."""
         changes = ", ".join(f"{name} = s.{name}" for name in names)
         return self.session.change(
-            f"UPDATE{self.on_conflict} {self.relation} AS t SET {changes} "
-            f"FROM {INCOMING} AS s WHERE {matching}"
+            f"UPDATE {self.relation} AS t SET {changes} FROM {INCOMING} AS s WHERE {matching}"
         )
 
     def delete(self, condition: str | None) -> None:
@@ -128,6 +122,9 @@ class Destination(Generic[S]):
     def may_discard_rows(self) -> bool:
         """Whether a trigger, a rule or a policy could pass over a row with no error."""
         return False
+
+    def warn_of_overwriting(self) -> None:
+        """If the table settles a conflict by changing rows, which no count would show."""
 
     def count_redirected(self) -> int:
         """A counter that also rises with the rows that a trigger stores for this table."""

@@ -24,11 +24,11 @@ def merge(
     steps.insert(columns)
 
 
-def discarded(destination: Destination[Session], what: str) -> ConnectorError:
-    message = f"a trigger, rule or policy of {destination.table} {what}, so nothing was written"
-    return ConnectorError(
-        Code.REFUSED, message, "change that, or leave those rows out of the write"
-    )
+def warn_of_discarded(destination: Destination[Session], what: str) -> None:
+    """No error, since the table's owner may have made it so on purpose."""
+    message = f"a trigger, rule or policy of {destination.table} {what}"
+    hint = "change that, or leave those rows out of the write"
+    destination.stage.warn(Code.REFUSED, message, hint)
 
 
 class _Merge:
@@ -77,13 +77,13 @@ class _Merge:
             and updated < self._count(self._matched)
             and self._any_would_change(columns)
         ):
-            raise discarded(self._destination, "passed over an update")
+            warn_of_discarded(self._destination, "passed over an update")
 
     def insert(self, columns: Sequence[TableColumn]) -> None:
         values = ", ".join(f"s.{self._session.quote(column.name)}" for column in columns)
         self._destination.insert_selected(columns, f"SELECT {values} FROM {self._unmatched}")
         if self._destination.may_discard_rows() and (missing := self._count(self._unmatched)):
-            raise discarded(self._destination, f"kept out {missing:,} of the rows")
+            warn_of_discarded(self._destination, f"kept out {missing:,} of the rows")
 
     def _any_would_change(self, columns: Sequence[TableColumn]) -> bool:
         if not columns:

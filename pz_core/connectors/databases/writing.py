@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pz_core import sql
 from pz_core.connectors.bounds import Bounds
 from pz_core.connectors.databases.destination import Destination
-from pz_core.connectors.databases.merging import discarded, merge
+from pz_core.connectors.databases.merging import merge, warn_of_discarded
 from pz_core.connectors.databases.references import refuse_cascading_delete
 from pz_core.connectors.databases.round_trips import require_survival
 from pz_core.connectors.databases.session import Session, TableColumn, where
@@ -19,6 +19,7 @@ from pz_core.errors import Code, ConnectorError
 def write_table(destination: Destination[Session], request: Write[WriteOptions]) -> None:
     options = request.options
     columns, rows = _prepare(destination, options)
+    destination.warn_of_overwriting()
     if options.strategy == "merge":
         merge(destination, columns, [_named(key, columns) for key in options.keys], rows)
     else:
@@ -98,7 +99,7 @@ def _delete(destination: Destination[Session], condition: str | None) -> None:
     destination.delete(condition)
     left = f"SELECT 1 FROM {destination.relation}{where(condition)} LIMIT 1"
     if destination.may_discard_rows() and destination.session.execute_if_allowed(left):
-        raise discarded(destination, "kept old rows from being deleted")
+        warn_of_discarded(destination, "kept old rows from being deleted")
 
 
 def _append(destination: Destination[Session], columns: Sequence[TableColumn], rows: str) -> None:
@@ -110,4 +111,4 @@ def _append(destination: Destination[Session], columns: Sequence[TableColumn], r
     arrived = max(taken, destination.count_redirected() - before)
     sent = sql.fetch_value(destination.stage.db, f"SELECT count(*) FROM {rows}")
     if arrived < sent:
-        raise discarded(destination, f"kept out {sent - arrived:,} of the {sent:,} rows")
+        warn_of_discarded(destination, f"kept out {sent - arrived:,} of the {sent:,} rows")

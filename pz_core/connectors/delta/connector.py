@@ -22,6 +22,7 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
     connection_options = DeltaOptions
     read_options = DeltaReadOptions
     write_options = DeltaWriteOptions
+    probes_cheaply = True
 
     def read(self, request: Read[DeltaReadOptions], stage: Stage) -> str:
         from pz_core.connectors.delta.reading import read_table

@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from pz_core import disk, sql
-from pz_core.connectors.databases.destination import Destination
+from pz_core.connectors.databases.destination import INCOMING, Destination
 from pz_core.connectors.databases.embedded import EmbeddedDatabase
 from pz_core.connectors.databases.session import Session, Table
 from pz_core.connectors.duckdb.destination import DuckDbDestination
@@ -23,6 +23,7 @@ from pz_core.errors import ConnectorError
 
 # The operating system's lock on the file does not keep out threads of the same process.
 _TURNS: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+_SETTING_TURN = threading.Lock()
 _POLL_SECONDS = 0.05
 _LOCKED = ("Could not set lock", "file handle conflict", "used by another process")
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
@@ -35,16 +36,16 @@ class DuckDb(EmbeddedDatabase):
     def connect(self, stage: Stage, *, writes: bool) -> Iterator[Session]:
         catalog, turn = f"file_{uuid.uuid4().hex}", _TURNS[self.file]
         with ExitStack() as cleanup:
-            while not turn.acquire(timeout=_POLL_SECONDS):
-                stage.raise_if_cancelled()
-            cleanup.callback(turn.release)
+            cleanup.enter_context(_holding(turn, stage))
             try:
                 if writes and not self.file.exists():
                     self._create()
-                db = cleanup.enter_context(_instance_beside(stage)) if writes else stage.db
-                self._attach(db, catalog, stage, writes)
-                cleanup.callback(_detach, db, catalog)
-                yield DuckDbSession(stage, db, catalog)
+                self._attach(catalog, stage, writes)
+                cleanup.callback(_detach, stage.db, catalog)
+                if writes:
+                    cleanup.enter_context(_compressing(stage))
+                    cleanup.callback(_detach, stage.db, catalog)  # This is what stores the rows.
+                yield DuckDbSession(stage, catalog)
             except duckdb.Error as error:
                 raise self._explain(error) from None
 
@@ -59,12 +60,12 @@ class DuckDb(EmbeddedDatabase):
             with suppress(FileExistsError):  # Unlike a rename, this never replaces another's file.
                 os.link(folder / "new.duckdb", self.file)
 
-    def _attach(self, db: sql.Database, catalog: str, stage: Stage, writes: bool) -> None:
+    def _attach(self, catalog: str, stage: Stage, writes: bool) -> None:
         how = "TYPE duckdb" if writes else "TYPE duckdb, READ_ONLY"
         deadline = time.monotonic() + self.options.timeout.total_seconds()
         while True:
             try:
-                db.execute(f"ATTACH {sql.literal(self.file)} AS {catalog} ({how})")
+                stage.db.execute(f"ATTACH {sql.literal(self.file)} AS {catalog} ({how})")
                 return
             except duckdb.Error as error:
                 if not any(sign in str(error) for sign in _LOCKED):
@@ -83,35 +84,29 @@ class DuckDb(EmbeddedDatabase):
 
 
 @contextmanager
-def _instance_beside(stage: Stage) -> Iterator[sql.Database]:
-    """A DuckDB instance with staging's limits and extensions, which stops when the run does.
+def _holding(lock: threading.Lock, stage: Stage) -> Iterator[None]:
+    while not lock.acquire(timeout=_POLL_SECONDS):
+        stage.raise_if_cancelled()
+    try:
+        yield
+    finally:
+        lock.release()
 
-    Staging turns compression off, and DuckDB has that setting only for a whole instance.
-    """
-    limits = "SELECT current_setting('memory_limit'), current_setting('threads')"
-    memory, threads = sql.fetch_row(stage.db, limits)
-    added = "duckdb_extensions() WHERE loaded AND install_mode <> 'STATICALLY_LINKED'"
-    extensions = stage.db.execute(f"SELECT extension_name FROM {added}").fetchall()
-    spill, done = str(stage.scratch_file()), threading.Event()
 
-    def interrupt_once_cancelled() -> None:
-        while not done.wait(_POLL_SECONDS):
-            if stage.stopping.is_set():
-                db.interrupt()
-
-    with sql.connect(memory_limit=memory, threads=threads, temp_directory=spill) as db:
-        for (name,) in extensions:
-            db.load_extension(name)
-        watcher = threading.Thread(target=interrupt_once_cancelled, name="pz-duckdb", daemon=True)
-        watcher.start()
+@contextmanager
+def _compressing(stage: Stage) -> Iterator[None]:
+    """Staging turns compression off, and DuckDB has that setting only for a whole instance."""
+    with _holding(_SETTING_TURN, stage):
+        before = sql.fetch_value(stage.db, "SELECT current_setting('force_compression')")
+        stage.db.execute("RESET GLOBAL force_compression")
         try:
-            yield db
+            yield
         finally:
-            done.set()
-            watcher.join()
+            with suppress(duckdb.Error):  # A cancelled run's interrupt can reach this.
+                stage.db.execute(f"SET GLOBAL force_compression = {sql.literal(before)}")
 
 
 def _detach(db: sql.Database, catalog: str) -> None:
-    for statement in ("ROLLBACK", f"DETACH {catalog}"):
+    for statement in ("ROLLBACK", f"DROP TABLE IF EXISTS {INCOMING}", f"DETACH {catalog}"):
         with suppress(duckdb.Error):  # What was committed stands, whatever happens here.
             db.execute(statement)

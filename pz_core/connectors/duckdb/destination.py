@@ -1,10 +1,6 @@
 """A table in a DuckDB file that is being written."""
 
-import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-
-import duckdb
 
 from pz_core import sql
 from pz_core.connectors.databases.destination import Destination
@@ -25,18 +21,7 @@ class DuckDbDestination(Destination[DuckDbSession]):
         super().create(columns, keys)
 
     def load(self, relation: str, columns: Sequence[TableColumn], rows: str) -> int:
-        """The rows go from one instance to the other in a database file, which has every type."""
-        file, name = sql.literal(self.stage.scratch_file()), f"rows_{uuid.uuid4().hex}"
-        how = "TYPE duckdb, STORAGE_VERSION 'latest', RECOVERY_MODE no_wal_writes"
-        self.stage.db.execute(f"ATTACH {file} AS {name} ({how})")
-        try:
-            self.stage.db.execute(f"CREATE TABLE {name}.main.rows AS FROM {rows}")
-            self.stage.db.execute(f"CHECKPOINT {name}")
-        finally:
-            with suppress(duckdb.Error):
-                self.stage.db.execute(f"DETACH {name}")
-        self.session.execute(f"ATTACH {file} AS {name} (TYPE duckdb, READ_ONLY)")
-        return self.session.change(f"INSERT INTO {relation} BY NAME FROM {name}.main.rows")
+        return self.session.change(f"INSERT INTO {relation} BY NAME FROM {rows}")
 
     def advance_sequences(self, columns: Sequence[TableColumn], rows: str) -> None:
         for sequence, upcoming in self._sequences():

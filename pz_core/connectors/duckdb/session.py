@@ -6,17 +6,15 @@ from pz_core.connectors.stage import Stage
 
 
 class DuckDbSession(Session):
-    def __init__(self, stage: Stage, db: sql.Database, catalog: str) -> None:
-        """`db` has the file attached as `catalog`. For a read, it is `stage.db`."""
+    def __init__(self, stage: Stage, catalog: str) -> None:
         super().__init__(stage)
-        self.db = db
         self.catalog = catalog
 
     def execute(self, statement: str) -> Rows:
-        return self.db.execute(statement).fetchall()
+        return self.stage.db.execute(statement).fetchall()
 
     def change(self, statement: str) -> int:
-        return int(sql.fetch_value(self.db, statement))
+        return int(sql.fetch_value(self.stage.db, statement))
 
     def differs(self, one: str, other: str) -> str:
         return f"encode({one}::VARCHAR) IS DISTINCT FROM encode({other}::VARCHAR)"
@@ -36,7 +34,7 @@ class DuckDbSession(Session):
         defaults = self.defaults(table)
         return [
             TableColumn(name, type_, type_, has_default=defaults.get(name) is not None)
-            for name, type_ in sql.columns_of(self.db, self.relation(table))
+            for name, type_ in sql.columns_of(self.stage.db, self.relation(table))
         ]
 
     def _is_listed(self, table: Table, kind: str) -> bool:

@@ -14,6 +14,7 @@ from pz_core.connectors.databases.spool import BATCH_ROWS
 from pz_core.connectors.sqlite import types
 from pz_core.connectors.sqlite.session import SqliteSession, name_of
 from pz_core.connectors.values.fitting import refuse_any
+from pz_core.errors import Code
 
 _TRIAL = "_pz_trial"
 # A key that names no columns refers to the primary key.
@@ -32,14 +33,15 @@ class SqliteDestination(Destination[SqliteSession]):
         query = f"SELECT type, sql FROM sqlite_master WHERE tbl_name = {name} COLLATE NOCASE"
         return dict(self.session.execute(query))
 
-    @property
-    def on_conflict(self) -> str:
-        """A table's own ON CONFLICT clause would drop or overwrite a row, or fill in a NULL.
+    def _settles_conflicts_by(self, action: str) -> bool:
+        clause = rf"(?i)\bON\s+CONFLICT\s+{action}\b"
+        return re.search(clause, self._definitions.get("table", "")) is not None
 
-        This is added only then, since it also overrides the statements within triggers.
-        """
-        has_clause = re.search(r"(?i)\bON\s+CONFLICT\b", self._definitions.get("table", ""))
-        return " OR ABORT" if has_clause else ""
+    def warn_of_overwriting(self) -> None:
+        if self._settles_conflicts_by("REPLACE"):
+            message = f"{self.table} has ON CONFLICT REPLACE, so a row may take another's place"
+            hint = "remove the clause, and write strategy: 'merge' with `keys`"
+            self.stage.warn(Code.REFUSED, message, hint)
 
     def native_type(self, column: sql.Column, *, is_key: bool) -> str:
         return types.native_type(column, self.stage)
@@ -74,9 +76,7 @@ class SqliteDestination(Destination[SqliteSession]):
             for (name, type_), column in zip(staged, columns, strict=True)
         )
         places = ", ".join("?" for _ in columns)
-        statement = (
-            f"INSERT{self.on_conflict} INTO {relation} ({self.listed(columns)}) VALUES ({places})"
-        )
+        statement = f"INSERT INTO {relation} ({self.listed(columns)}) VALUES ({places})"
         result = self.stage.db.execute(f"SELECT {values} FROM {rows}")
         taken = 0
         while batch := result.fetchmany(BATCH_ROWS):
@@ -119,7 +119,7 @@ class SqliteDestination(Destination[SqliteSession]):
         return sorted(tables)
 
     def may_discard_rows(self) -> bool:
-        return "trigger" in self._definitions
+        return "trigger" in self._definitions or self._settles_conflicts_by("IGNORE")
 
     def count_redirected(self) -> int:
         """An INSERT into a view reports no rows, whatever its trigger stores."""
