@@ -44,6 +44,8 @@ class AssetMapping:
         self.check_specs = {node.name: self._check_spec(node) for node in checks}
         _refuse_clashes(checks, lambda node: self.check_specs[node.name].get_python_identifier())
         self.graph = with_extra_order(graph, self._deps_on_own_assets())
+        self.unordered: list[tuple[SourceNode, SinkNode]] = []
+        """Each source that reads a sink's entity, and that Dagster does not order after it."""
         self._add_deps_on_aliases()
 
     def qualified(self, name: str) -> str:
@@ -108,11 +110,13 @@ class AssetMapping:
     def _add_deps_on_aliases(self) -> None:
         """Orders the steps of a sink and of a source that reads its entity under another name."""
         for source in self.graph.all(SourceNode, self.specs):
-            sinks = self.graph.all(SinkNode, set(source.after_aliases) - set(source.after))
-            if keys := [self.keys[s.name] for s in sinks if self._may_depend(source, s)]:
-                self.specs[source.name] = self.specs[source.name].merge_attributes(
-                    deps=sorted(keys)
-                )
+            names = sorted(set(source.after_aliases) - set(source.after))
+            for sink in self.graph.all(SinkNode, names):
+                if self._may_depend(source, sink):
+                    spec = self.specs[source.name]
+                    self.specs[source.name] = spec.merge_attributes(deps=[self.keys[sink.name]])
+                else:
+                    self.unordered.append((source, sink))
 
     def _may_depend(self, source: SourceNode, sink: SinkNode) -> bool:
         partitionings = {str(node.partitioning) for node in (source, sink) if node.partitioning}

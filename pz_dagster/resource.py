@@ -48,6 +48,7 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         mapping, config = project._mapping, config or PzConfig()
         selected = mapping.selected_nodes(context)
         _remember_output_keys(context)
+        _warn_of_unordered_steps(mapping, selected, context)
         _warn_of_local_state(mapping.graph, selected, context)
         try:
             graph = recompile(mapping.graph, vars=config.vars) if config.vars else mapping.graph
@@ -95,12 +96,23 @@ def _scopes(mapping: AssetMapping, selected: set[str], config: PzConfig) -> dict
 
 def _log_warnings(graph: Graph, selected: set[str], context: dg.AssetExecutionContext) -> None:
     """Those that bear on this run's data. Few people read the log of a code location's load."""
-    codes = [Code.TEMPLATE, Code.ORPHAN_SIDECAR]
+    codes = [Code.TEMPLATE, Code.ORPHAN_SIDECAR, Code.SHARED_SINK]
     if any(sink.filters for sink in graph.all(SinkNode, selected)):
         codes.append(Code.INCREMENTAL_GAP)
     for warning in graph.warnings:
         if warning.code in codes:
             context.log.warning(warning.render("warning"))
+
+
+def _warn_of_unordered_steps(
+    mapping: AssetMapping, selected: set[str], context: dg.AssetExecutionContext
+) -> None:
+    for source, sink in mapping.unordered:
+        if source.name in selected and sink.name not in selected:
+            message = f"{source.full_name} is {sink.name} by another name, and does not wait for it"
+            hint = f"give the entity `deps: [{mapping.keys[sink.name].to_user_string()}]`"
+            problem = source.location.problem(Code.SHARED_SINK, message, hint)
+            context.log.warning(problem.render("warning"))
 
 
 def _remember_output_keys(context: dg.AssetExecutionContext) -> None:

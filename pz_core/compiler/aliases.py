@@ -14,7 +14,11 @@ from pz_core.project.loader import Project
 
 
 def with_identities(
-    nodes: dict[str, Node], project: Project, environment: dict[str, str], problems: list[Problem]
+    nodes: dict[str, Node],
+    project: Project,
+    environment: dict[str, str],
+    problems: list[Problem],
+    warnings: list[Problem],
 ) -> dict[str, Node]:
     """`nodes` with each sink's identity, and each source's writers under other names."""
     identities = _identities(nodes, project, environment)
@@ -33,7 +37,8 @@ def with_identities(
         )
         if writers:
             result[source.name] = replace(source, also_written_by=writers)
-    problems.extend(_clashes(sinks, identities))
+    for problem, is_sure in _clashes(sinks, identities):
+        (problems if is_sure else warnings).append(problem)
     return result
 
 
@@ -65,21 +70,23 @@ def _request(node: EntityNode, nodes: dict[str, Node]) -> Read[ReadOptions] | Wr
     return read_request(nodes, node)
 
 
-def _clashes(sinks: Iterable[SinkNode], identities: dict[str, Identity]) -> Iterator[Problem]:
-    """Two sinks may add to one entity, since neither removes the other's rows."""
+def _clashes(
+    sinks: Iterable[SinkNode], identities: dict[str, Identity]
+) -> Iterator[tuple[Problem, bool]]:
+    """Each with whether it is certain. Two sinks may add to one entity: neither loses rows."""
     earlier: dict[tuple[str, str], list[SinkNode]] = {}
     for sink in sorted(sinks, key=lambda sink: sink.location):
         identity = identities[sink.name]
         same_name = earlier.setdefault((sink.connector, identity.name), [])
         for other in same_name:
-            if not identity.is_surely(identities[other.name]):
-                continue
-            both = f"{sink.name} and {other.name} ({other.location})"
+            is_sure = identity.is_surely(identities[other.name])
+            both = f"{sink.name} and {other.name} ({other.location}) "
+            both += "are" if is_sure else "may be"
             if identity.cut_off != identities[other.name].cut_off:
-                message = f"{both} are one table, since the database cuts long names"
-                yield sink.location.problem(Code.SHARED_SINK, message, "shorten the names")
+                message = f"{both} one table, since the database cuts long names"
+                yield sink.location.problem(Code.SHARED_SINK, message, "shorten the names"), is_sure
             elif "replace" in (sink.options.strategy, other.options.strategy):
-                message = f"{both} are one entity, so a replace would remove the other's rows"
+                message = f"{both} one entity, so a replace would remove the other's rows"
                 hint = "give each sink its own entity, or UNION ALL the rows in one pipeline"
-                yield sink.location.problem(Code.SHARED_SINK, message, hint)
+                yield sink.location.problem(Code.SHARED_SINK, message, hint), is_sure
         same_name.append(sink)

@@ -96,7 +96,8 @@ def _compile(
         nodes = with_shallow_views(nodes)
         nodes = with_increments(nodes, queries.parser, problems, warnings)
         nodes = with_partitions(nodes, problems)
-        nodes = with_alias_order(with_identities(nodes, project, environment, problems))
+        nodes = with_identities(nodes, project, environment, problems, warnings)
+        nodes = with_alias_order(nodes)
     graph = Graph(
         nodes=nodes,
         warnings=(),

@@ -11,13 +11,13 @@ class Identity:
     """The same for every way of naming the entity."""
     cut_off: str = ""
     """The end of a name that is too long for the destination, which drops it."""
-    assumed_for: str | None = None
-    """The user whose default schema `name` assumes. Another user may have another."""
+    variant: str | None = None
+    """Where two of one name differ in this, the server's settings decide if they are one."""
 
     def is_read_by(self, read: "Identity") -> bool:
         """Whether a read of `read` sees rows that are written here."""
         return self.name == read.name
 
     def is_surely(self, other: "Identity") -> bool:
-        users = {self.assumed_for, other.assumed_for} - {None}
-        return self.name == other.name and len(users) < 2
+        variants = {self.variant, other.variant} - {None}
+        return self.name == other.name and len(variants) < 2

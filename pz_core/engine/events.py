@@ -66,7 +66,7 @@ class NodeFinished:
     ranges: tuple[str, ...] = ()
     """For people: the cursors or windows that a source loaded, or that a sink has now received."""
     behind: bool = False
-    """A sink's `max_window` left rows for another run."""
+    """A sink's `max_window`, or a retry that did not write it again, left rows for another run."""
 
 
 @dataclass(frozen=True, kw_only=True)

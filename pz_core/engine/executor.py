@@ -174,6 +174,9 @@ class Executor:
             loaded = load.in_full(every_column=is_shown or self.sinks.has_former_reader(node))
             if stage.confirm_unchanged:
                 self._in_place[node.name] = stage.confirm_unchanged
+        for sink in self.graph.all(SinkNode, node.after_aliases):
+            if sink.name in self.passes.tasks:
+                stage.notify(f"read after the write of {sink.name}, which is the same entity")
         ranges = (loaded.range,) if loaded.range else ()
         return replace(self._describe(node, stage), data_version=loaded.data_version, ranges=ranges)
 
@@ -256,12 +259,15 @@ class Executor:
         former = self.sinks.former_positions(task.node)
         if not former:
             return {}
-        sources = self.graph.all(SourceNode, self.graph.ancestors([task.node]))
-        relations = {each.full_name: self.passes.relation(task, each.name) for each in sources}
-        return {
-            source: position_after_full_write(stage.db, old, relations.get(source), stage.relation)
-            for source, old in former.items()
-        }
+        strategy = self.graph.get(SinkNode, task.node).options.strategy
+        # A source that it no longer reads has no rows left in a sink that is replaced.
+        renewed: Moves = dict.fromkeys(former) if strategy == "replace" else {}
+        for source in self.graph.all(SourceNode, self.graph.ancestors([task.node])):
+            if old := former.get(source.full_name):
+                read = self.passes.relation(task, source.name)
+                new = position_after_full_write(old, source, read, strategy, stage)
+                renewed[source.full_name] = new
+        return renewed
 
     @contextmanager
     def _guarding_sources(self, node: Node) -> Iterator[None]:

@@ -60,11 +60,10 @@ class Sinks:
         return {} if self.options.full_refresh else self._positions
 
     def _find_former_positions(self, planned: Sequence[str]) -> None:
-        """A merge needs none of this, since rows that it is given again change nothing."""
         full = {
             sink.name
             for sink in self.graph.all(SinkNode, planned)
-            if not sink.filters and not sink.partitioning and sink.options.strategy != "merge"
+            if not sink.filters and not sink.partitioning
         }
         if not full:
             return
@@ -117,7 +116,8 @@ class Sinks:
             if delivery.tracked and (earlier := delivery.earlier_among(self._retried_runs())):
                 stage.notify(f"not written again, since run {earlier} committed it")
                 address = delivery.connector.address(sink.entity, sink.options)
-                return replace(result, rows=0, destination=address)
+                behind = any(advance.position for advance in advances.values())
+                return replace(result, rows=0, destination=address, behind=behind)
             with delivery.holding_entity(self.on_wait):
                 destination = delivery.write(self.options.retry_of or self.run_id, moves, bounds)
         finally:

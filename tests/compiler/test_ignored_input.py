@@ -21,6 +21,7 @@ EMPTY = settings(vars={"label": None})
         "{{ ('a' ~ var('label')) | literal }}",
         "'{{ var('label') | upper }}'",
         "'{{ ['a', var('label')] | join('-') }}'",
+        "'{{ var('label') | string }}'",
         "'{{ '%s!' % var('label') }}'",
         "'{{ '{}!'.format(var('label')) }}'",
         "'{{ shout(var('label')) }}'",

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import dagster as dg
 import duckdb
 import pytest
 
@@ -110,12 +111,42 @@ def test_two_sinks_that_would_lose_a_write_are_refused(project, first, second):
     [
         (writing("pg", "orders"), writing("pg", "Orders")),
         (writing("pg", "orders"), writing("pg", "old.orders")),
-        (writing("pg", "orders"), writing("bobs", "orders")),
         (writing("lake", "t"), writing("linked", "t", format="json")),
     ],
 )
-def test_entities_that_may_differ_are_left_apart(project, first, second):
+def test_entities_that_differ_are_left_apart(project, first, second):
     assert project.write(a=first, b=second).compile().warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (writing("pg", "orders"), writing("bobs", "orders")),
+        (writing("my", "orders"), writing("my", "Orders")),
+    ],
+)
+def test_entities_that_only_the_server_can_tell_apart_are_warned_of(project, first, second):
+    [warning] = project.write(a=first, b=second).compile().warnings
+    assert (warning.code, "may be one" in warning.message) == ("PZ0206", True)
+
+
+def test_steps_that_dagster_cannot_be_told_to_order_are_warned_of(project):
+    @dg.asset
+    def fetch():
+        pass
+
+    above = "raw: {connector: localfiles, root: data, entities: {orders: {deps: [fetch]}}}"
+    project.write(
+        {"connections.yml": CONNECTIONS.replace("raw: {connector: localfiles, root: data}", above)},
+        z=writing("duck", "orders"),
+        a="from {{ source('duck', 'main.orders') }}",
+    ).run()
+    defs = dg.Definitions.merge(
+        load_definitions(project.root, steps="flow"), dg.Definitions([fetch])
+    )
+    with dg.DagsterInstance.ephemeral() as instance:
+        logs = instance.all_logs(materialize(defs, instance=instance).run_id)
+    assert any("deps: [duck/orders]" in each.user_message for each in logs)
 
 
 def test_two_merges_into_one_table_take_turns_by_name(project):

@@ -275,6 +275,36 @@ def test_a_sink_that_goes_to_replace_and_back_has_each_row_once(feed, connection
     assert found == (list("abcd") if columns == "note" else [1, 2, 3, 4])
 
 
+@pytest.mark.parametrize(
+    "whole",
+    [
+        into("t", f"select id as n, note from {EVENTS} limit 0", "duck", strategy="replace"),
+        into("t", f"select id as n, 0 as id from {EVENTS}", "duck", strategy="replace"),
+        merging("t", f"select id as n from {EVENTS}", keys="n"),
+    ],
+    ids=["emptied", "another id", "merged"],
+)
+def test_other_full_writes_between_increments_lose_and_repeat_nothing(feed, whole):
+    incremental = appending("t", f"select id as n, 0 as id, note from ({NEW_EVENTS})", "duck")
+    feed.write(a=incremental).add(1, 2).run()
+    feed.write(a=whole).add(3).run()
+    feed.write(a=incremental).add(4).run()
+    assert feed.delivered("duck.t", "n") == [1, 2, 3, 4]
+
+
+def test_a_full_write_whose_extent_cannot_be_told_is_warned_of(feed):
+    feed.write(a=appending("t", NEW_EVENTS)).add(1).run()
+    feed.write(a=into("t", f"select note from {EVENTS} where id < 3")).add(2, 3)
+    assert "taken to be 3" in feed.run()["lake.t"].warnings[0].message
+    assert feed.pz("state", "clear", "raw.events", "--sink", "lake.t").exit_code == 0
+    assert feed.run()["lake.t"].warnings == ()
+
+
+def test_a_retry_that_does_not_write_says_that_rows_are_left(feed):
+    feed.write(a=appending("t", synced(max_window=3, initial=0))).add(1, 2, 3, 4)
+    assert feed.run(retry_of=feed.run().run_id)["lake.t"].behind
+
+
 def test_a_replace_from_elsewhere_leaves_no_position(feed):
     feed.write(a=appending("t", NEW_EVENTS)).add(1).run()
     feed.write(a=into("t", "select 0 as id, 'x' as note")).run()

@@ -73,6 +73,13 @@ UNSAFE = {
         "stays",
         [by("id", f"{NEW} qualify row_number() over (partition by k order by id desc) = 1")],
     ),
+    "filtered total": ("depends on", [by("k", f"select k, sum(v) filter (id > {MARK}) s from {EVENTS} group by k")]),
+    "filtered latest": ("partial", [by("k", f"select k, max(id) filter (flag) as id {NEW} group by k")]),
+    "above the load's mean": ("partial", [NEW, added(f"from {A} where v > (select avg(v) from {A})")]),
+    "valid until": ("old rows", [by("id", f"from (select id, lead(id) over (partition by k order by id) n from {EVENTS}) where id > {MARK}")]),
+    "total on each row": ("old rows", [by("id", f"from (select id, sum(v) over (partition by k) s from {EVENTS}) where id > {MARK}")]),
+    "changed keys, added": ("repeated", [added(f"select k, sum(v) s from {EVENTS} where k in ({CHANGED}) group by k")]),
+    "whole days, added": ("repeated", [added(f"select ts::date d, sum(v) s from {EVENTS} where ts >= {MARK}::date group by d")]),
     "lookback": ("partial", [daily(f"> {MARK} - interval 1 day")]),
     "days by month": ("partial", [daily(f">= date_trunc('day', {MARK})", "date_trunc('month', ts)")]),
     "limit": ("LIMIT", [added(f"{NEW} order by id limit 2")]),
@@ -94,7 +101,7 @@ UNSAFE = {
     "self join": ("never meet", [NEW, added(f"select x.id from {A} x join {A} y on y.id = x.id - 1")]),
     "or": ("old rows", [added(f"{NEW} or flag")]),
     "totals of an or": ("partial", [by("k", f"select k, sum(v) s {NEW} or flag group by k")]),
-    "only a flag": ("old rows", [added(f"select id from (select *, id > {MARK} from {EVENTS})")]),
+    "only a flag": ("depends on", [added(f"select id from (select *, id > {MARK} from {EVENTS})")]),
     "union": ("UNION", [added(f"select id {NEW}\nunion all\nselect k from {NAMES}")]),
     "on": (
         "old row",
@@ -136,6 +143,9 @@ SAFE = {
         by("day k", f"select day, k, sum(v) as s from {A} group by day, k"),
     ],
     "changed keys": [by("k", f"select k, sum(v) s from {EVENTS} where k in ({CHANGED}) group by k")],
+    "changed keys and NULL": [by("k", f"select k, sum(v) s from {EVENTS} where k in ({CHANGED}) or k is null group by k")],
+    "changed keys after the window": [by("id", f"from (select id, k, lead(id) over (partition by k order by id) n from {EVENTS}) where k in ({CHANGED})")],
+    "new ids": [added(f"from {EVENTS} where id in (select id {NEW})")],
     "changed keys, running": [
         f"from {EVENTS} where k in ({CHANGED})",
         by("id", f"select id, sum(v) over (partition by k order by id) as s from {A}"),
@@ -203,6 +213,14 @@ def test_the_mend_that_a_warning_shows_is_right(tmp_path, name):
     feed.write(a=re.sub("where .* group by", f"{mend} group by", query))
     assert feed.compile().warnings == ()
     assert agrees_with_a_rebuild(feed)
+
+
+def test_the_mend_for_totals_keeps_the_group_of_null(tmp_path):
+    query = by("g", f"select coalesce(k, 0) as g, sum(v) as s {NEW} group by k")
+    feed = project_of(tmp_path, [query]).add("0,,9,true,2026-01-01 07:00")
+    mend = feed.compile().warnings[0].hint.split("\n")[1]
+    feed.write(a=re.sub("where .* group by", f"{mend} group by", query)).add("1,1,1,true,").run()
+    assert feed.sql("duck", "from t order by g") == [(0, 9), (1, 1)]
 
 
 @pytest.mark.parametrize(

@@ -66,13 +66,13 @@ class Analysis:
             rows = Follower(staged, Filters(floors, faults)).query(root)
         except RecursionError:
             return self._without_tree(node, faults)
-        if node.filters and not rows.new_in:
+        if node.filters and not rows.new_in and not rows.faults:
             calls = (each for each in walk(root) if each.get("function_name") == "getvariable")
             rows = rows.with_faults(faults.loose_watermark(next(calls)))
         for column, term in rows.ceilings:
             if not stored_in(column).isdisjoint(rows.cursors) and _is_plain(column):
                 rows = rows.with_faults(faults.ceiling(term))
-        return replace(rows, whole_joins=(), ceilings=())
+        return replace(rows, whole_joins=(), whole_windows=(), ceilings=())
 
     def _without_tree(self, node: PipelineNode, faults: Faults) -> Rows:
         """A query that is nested very deeply has none, nor has a PIVOT without IN."""

@@ -10,7 +10,9 @@ from pz_core.compiler.incremental.faults import READ_BACK
 from pz_core.compiler.incremental.rows import Rows
 from pz_core.compiler.query import Query
 from pz_core.errors import Code, Problem
-from pz_core.project.checks import Freshness, RowCount, Unique
+from pz_core.project.checks import CustomSql, Freshness, RowCount, Unique
+
+_ONE_LOAD = "sees only the rows of one load"
 
 
 def with_partial_checks(
@@ -21,7 +23,9 @@ def with_partial_checks(
         if not isinstance(node, CheckNode) or node.pipeline not in new_rows:
             continue
         rows = new_rows[node.pipeline]
-        if rows.new_in and (check := _on_new_rows(node, rows)).caveat:
+        if rows.new_in and isinstance(node.declared, CustomSql):  # Its author may well know.
+            result[node.name] = replace(node, caveat=_ONE_LOAD)
+        elif rows.new_in and (check := _on_new_rows(node, rows)).caveat:
             result[node.name] = check
             hint = f"to check all the rows, {READ_BACK.format('put the check')}"
             message = f"{node.short_name} on {node.pipeline} {check.caveat}"
@@ -30,7 +34,7 @@ def with_partial_checks(
 
 
 def _on_new_rows(node: CheckNode, rows: Rows) -> CheckNode:
-    check, caveat = node.declared, "sees only the rows of one load"
+    check, caveat = node.declared, _ONE_LOAD
     if isinstance(check, Unique):
         return replace(node, caveat=f"{caveat}, so it passes a key that an earlier load had")
     if isinstance(check, RowCount):

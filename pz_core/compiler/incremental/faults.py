@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pz_core.compiler.graph import Node, SourceNode
-from pz_core.compiler.incremental.rows import Fault, Rows
+from pz_core.compiler.incremental.rows import Fault, Rows, Window
 from pz_core.compiler.incremental.terms import Column, Period, Stored
 from pz_core.compiler.query import Query
 from pz_core.compiler.trees import Tree
@@ -20,11 +20,43 @@ class Faults:
     nodes: Mapping[str, Node]
 
     def partial_groups(self, at: Tree, what: str, rows: Rows, keys: tuple[Column, ...]) -> Fault:
-        effects = {"merge": "a partial result overwrites the whole one in"}
-        if keys or at.get("class") == "WINDOW":  # Otherwise it is an honest summary of one load.
-            effects["append"] = "each run adds a partial result to"
-        cause = f"{what} sees only the new rows of {self._names(rows.new_in)}"
-        return self._fault(at, cause, effects, self._whole_groups_mend(rows, keys))
+        effects = {
+            "merge": "a partial result overwrites the whole one in",
+            "append": "each run adds a partial result to",
+        }
+        is_summary = not keys and at.get("class") != "WINDOW"
+        return Fault(
+            query=self.query,
+            at=at,
+            cause=f"{what} sees only the new rows of {self._names(rows.new_in)}",
+            effects={"merge": effects["merge"]} if is_summary else effects,
+            effects_once_joined=effects if is_summary else None,
+            mend=self._whole_groups_mend(rows, keys),
+        )
+
+    def stale_window(self, window: Window, rows: Rows) -> Fault:
+        cause = "a new row changes this window's value in old rows, which the watermark leaves out"
+        mend = self._whole_groups_mend(rows, window.keys)
+        return self._fault(window.at, cause, _always("they stay as they were in"), mend)
+
+    def whole_groups_again(self, at: Tree) -> Fault:
+        return self._fault(
+            at,
+            "this reads old rows again, beside the new ones of their group",
+            {"append": "they are repeated in"},
+            "write strategy: 'merge' with keys",
+        )
+
+    def watermark_in_value(self, at: Tree) -> Fault:
+        return self._fault(
+            at,
+            "this value depends on the watermark, which filters no row here",
+            {
+                "append": "each run adds old rows again to",
+                "merge": "each run overwrites what the last one gave in",
+            },
+            "compare watermark() in the WHERE",
+        )
 
     def latest_rows(self, at: Tree, rows: Rows, keys: tuple[Column, ...]) -> Fault:
         return Fault(
@@ -114,13 +146,14 @@ class Faults:
             periods = [term for term in terms if isinstance(term, Period) and term.of == cursor]
             if unit := _finest_unit(periods):
                 where = f"WHERE {cursor.name} >= date_trunc('{unit}', {watermark})"
-                return f"read whole periods:\n{where}\nor {otherwise}"
+                return f"read whole periods, and merge them:\n{where}\nor {otherwise}"
             own = [t.name for t in terms if isinstance(t, Stored) and t.table is cursor.table]
             if own:
                 key = min(own)
                 new_rows = f"FROM {{{{ source({entity}) }}}} WHERE {cursor.name} > {watermark}"
-                where = f"WHERE {key} IN (SELECT {key} {new_rows})"
-                return f"read every row of each group that has a new one:\n{where}\nor {otherwise}"
+                where = f"WHERE ({key} IN (SELECT {key} {new_rows}) OR {key} IS NULL)"
+                how = "read every row of each group that has a new one, and merge them"
+                return f"{how}:\n{where}\nor {otherwise}"
         return otherwise
 
     def _names(self, sources: Iterable[str]) -> str:

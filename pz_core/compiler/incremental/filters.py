@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pz_core.compiler.incremental.faults import Faults
+from pz_core.compiler.incremental.grouping import with_stale_windows
 from pz_core.compiler.incremental.joins import fault_once_filtered
 from pz_core.compiler.incremental.periods import period_begun
 from pz_core.compiler.incremental.rows import Fault, Join, Rows, both
@@ -27,6 +28,10 @@ class Cut:
 
     cursors: Mapping[Stored, str]
     whole_by: tuple[Column, ...] | None
+
+    @property
+    def is_by_periods(self) -> bool:
+        return any(column.isdisjoint(self.cursors) for column in self.whole_by or ())
 
     def applied(self, rows: Rows) -> Rows:
         return replace(
@@ -53,6 +58,8 @@ class Filters:
                 cuts.append(cut)
                 if not self._keeps_only_new_rows(term):
                     rows = rows.with_faults(self.faults.loose_watermark(term))
+                elif cut.is_by_periods:
+                    rows = rows.with_faults(self.faults.whole_groups_again(term))
             else:
                 rows = _after_plain_term(rows, term, scope)
         if not cuts:
@@ -62,7 +69,7 @@ class Filters:
                 rows = rows.with_faults(fault)
         for cut in cuts:
             rows = cut.applied(rows)
-        return replace(rows, whole_joins=())
+        return with_stale_windows(replace(rows, whole_joins=()), self.faults)
 
     def cut_of(self, term: Tree, scope: Scope) -> Cut | None:
         found = list(self._floors_in(term))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pz_core.compiler.incremental.faults import Faults
-from pz_core.compiler.incremental.rows import Rows
+from pz_core.compiler.incremental.rows import Rows, Window
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column
 from pz_core.compiler.trees import Tree, arguments
@@ -34,6 +34,9 @@ class Grouping:
 
     def windowed(self, rows: Rows, call: Tree) -> Rows:
         keys = tuple(map(self.scope.column, call["partitions"]))
+        if not rows.new_in:
+            window = Window(at=call, keys=keys, settled_by=self._settled_by(call))
+            return replace(rows, whole_windows=(*rows.whole_windows, window))
         if rows.has_whole_groups(keys):
             return rows
         partial = self.faults.partial_groups(call, f"{_name(call)} OVER", rows, keys)
@@ -53,9 +56,25 @@ class Grouping:
             return rows.with_faults(self.faults.latest_rows(targets[0], rows, keys))
         return rows.with_faults(self.faults.partial_groups(targets[0], "DISTINCT ON", rows, keys))
 
+    def _settled_by(self, call: Tree) -> Column:
+        """The column that orders a window which looks only at the rows before."""
+        if not call["orders"]:
+            return frozenset()
+        first = call["orders"][0]
+        if (
+            call["function_name"] in _NUMBERING
+        ):  # From the latest down, it picks a key's latest row.
+            return self.scope.column(first["expression"])
+        looks_ahead = call["function_name"] == "lead" or "FOLLOWING" in call["end"]
+        if looks_ahead or first["type"] == "DESCENDING":
+            return frozenset()
+        return self.scope.column(first["expression"])
+
     def _picks_latest(self, rows: Rows, call: Tree) -> bool:
         name, given = call["function_name"], arguments(call)
         orders = call["orders"] if call["class"] == "WINDOW" else call["order_bys"]["orders"]
+        if call.get("filter") or call.get("filter_expr"):  # One load may have no row that passes.
+            return False
         if name in _FIRST:
             return self._puts_latest_first(rows, orders)
         if name == "last" and orders:
@@ -72,6 +91,16 @@ class Grouping:
 
     def _is_by_cursor(self, rows: Rows, orders: Sequence[Tree]) -> bool:
         return rows.is_cursor(self.scope.column(orders[0]["expression"]))
+
+
+def with_stale_windows(rows: Rows, faults: Faults) -> Rows:
+    """For rows that have just been cut down to the new ones."""
+    stale = [
+        faults.stale_window(window, rows)
+        for window in rows.whole_windows
+        if not rows.has_whole_groups(window.keys) and not rows.is_cursor(window.settled_by)
+    ]
+    return replace(rows, whole_windows=()).with_faults(*stale)
 
 
 def _name(call: Tree) -> str:

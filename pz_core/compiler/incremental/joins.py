@@ -1,21 +1,26 @@
 """What a join, or a subquery that acts as one, does to new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pz_core.compiler.incremental.faults import Faults
+from pz_core.compiler.incremental.grouping import with_stale_windows
 from pz_core.compiler.incremental.rows import Fault, Join, Rows
+from pz_core.compiler.incremental.terms import Column, Stored
 
 
 def joined(join: Join, faults: Faults) -> Rows:
     left, right = join.left, join.right
     rows = left.beside(right)
-    rows = replace(rows, equal=rows.equal + join.keys)
+    rows = replace(rows, equal=rows.equal + join.keys, faults=tuple(map(_once_joined, rows.faults)))
     if not rows.new_in:
         return replace(rows, whole_joins=(*rows.whole_joins, join))
     if _chooses_whole_groups(join):
         rows = rows.with_faults(*_faults_once_chosen(rows, faults))
-        return replace(rows, whole_by=join.keys or None, whole_joins=())
+        if not _is_by_cursor(join.keys, rows):
+            rows = rows.with_faults(faults.whole_groups_again(join.at))
+        rows = replace(rows, whole_by=join.keys or None, whole_joins=())
+        return with_stale_windows(rows, faults)
     fault = join_fault(join, faults)
     return rows.with_faults(fault) if fault else rows
 
@@ -44,6 +49,18 @@ def fault_once_filtered(join: Join, left: Rows, right: Rows, faults: Faults) -> 
         if not left.new_in:
             left, right = right, left
     return join_fault(replace(join, left=left, right=right, kind=kind), faults)
+
+
+def _once_joined(fault: Fault) -> Fault:
+    if fault.effects_once_joined is None:
+        return fault
+    return replace(fault, effects=fault.effects_once_joined, effects_once_joined=None)
+
+
+def _is_by_cursor(keys: Iterable[Column], rows: Rows) -> bool:
+    """By name, since the rows are chosen in another use of the source."""
+    names = {cursor.name for cursor in rows.cursors}
+    return any(isinstance(term, Stored) and term.name in names for key in keys for term in key)
 
 
 def _faults_once_chosen(rows: Rows, faults: Faults) -> Iterator[Fault]:

@@ -24,6 +24,8 @@ class Fault:
     """It keeps the latest row for these columns, which is right if they are the merge's keys."""
     unless_first_of: Column = frozenset()
     """It numbers rows from the latest down, which is right if only number 1 is kept."""
+    effects_once_joined: Mapping[str, str] | None = None
+    """A summary of one load is harmless in `append`, until other rows depend on it."""
 
 
 JoinKind = Literal["inner", "semi", "left", "full"]
@@ -42,6 +44,14 @@ class Join:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Window:
+    at: Tree
+    keys: tuple[Column, ...]
+    settled_by: Column
+    """If this is the cursor, a row's value does not change when later rows come."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Rows:
     columns: Columns = field(default_factory=Columns)
     tables: frozenset[Table] = frozenset()
@@ -56,6 +66,8 @@ class Rows:
     faults: tuple[Fault, ...] = ()
     whole_joins: tuple[Join, ...] = ()
     """Joins of whole tables, of which a later watermark may yet cut one side."""
+    whole_windows: tuple[Window, ...] = ()
+    """Windows over whole tables, whose old rows a later watermark may yet leave out."""
     ceilings: tuple[tuple[Column, Tree], ...] = ()
     """Upper limits that the position knows nothing of."""
 
@@ -88,6 +100,7 @@ class Rows:
             equal=tuple(dict.fromkeys(self.equal + other.equal)),
             faults=self.faults,
             whole_joins=self.whole_joins + other.whole_joins,
+            whole_windows=self.whole_windows + other.whole_windows,
             ceilings=self.ceilings + other.ceilings,
         ).with_faults(*other.faults)
 

@@ -28,6 +28,9 @@ class Select:
         if rows.new_in:
             rows = self._grouped(rows, columns, grouping)
         rows = self._filtered(rows, self.tree["having"], scope)
+        for item in self.tree["select_list"]:
+            if self.filters.cut_of(item, scope):
+                rows = rows.with_faults(self.filters.faults.watermark_in_value(item))
         for call in self._find("WINDOW", self.tree["select_list"], self.tree["qualify"]):
             rows = grouping.windowed(rows, call)
         for subquery in self._find("SUBQUERY", self.tree["select_list"]):
@@ -81,7 +84,7 @@ class Select:
         return [call for call in calls if call["function_name"] in aggregate_functions()]
 
     def _filtered(self, rows: Rows, condition: Tree | None, scope: Scope) -> Rows:
-        terms = conjuncts(condition)
+        terms = [_without_null_group(term, scope) for term in conjuncts(condition)]
         plain = [term for term in terms if not self._find("SUBQUERY", term)]
         for term in terms:
             is_negated = term["type"] == "OPERATOR_NOT"
@@ -122,6 +125,18 @@ class Select:
     def _find(class_: str, *parts: object) -> list[Tree]:
         nodes = walk({"parts": list(parts)}, into_queries=False)
         return [node for node in nodes if node.get("class") == class_]
+
+
+def _without_null_group(term: Tree, scope: Scope) -> Tree:
+    """`k IN (...) OR k IS NULL` chooses groups as `k IN (...)` does, and that of NULL too."""
+    by_type = {child["type"]: child for child in term.get("children", ())}
+    if term["type"] != "CONJUNCTION_OR" or len(term["children"]) != 2:
+        return term
+    among, is_null = by_type.get("SUBQUERY"), by_type.get("OPERATOR_IS_NULL")
+    if not among or not is_null or among["subquery_type"] != "ANY":
+        return term
+    is_same = scope.column(among["child"]) == scope.column(is_null["children"][0])
+    return among if is_same else term
 
 
 def _key(expression: Tree, columns: Columns, scope: Scope) -> Column:

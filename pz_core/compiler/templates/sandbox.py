@@ -34,7 +34,7 @@ _LOADING = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
 _STORING_METHODS = {"append", "extend", "insert", "update", "setdefault"}
 # These build nothing, and a loop may apply them to a long list on every pass.
 _PICKING_FILTERS = {"length", "count", "first", "last", "default", "d", "attr"}
-_TEXT_FILTERS = {"capitalize", "identifier", "lower", "replace", "title", "trim", "upper"}
+_TEXT_FILTERS = {"capitalize", "identifier", "lower", "replace", "string", "title", "trim", "upper"}
 
 
 class Sandbox(SandboxedEnvironment):

@@ -47,7 +47,8 @@ class MySql(ServerDatabase[MySqlOptions, QueryOptions]):
     scheme = "mysql"
 
     def table_identity(self, table: Table) -> Identity:
-        return Identity(f"{table.schema or self.options.database}.{table.name}")
+        name = f"{table.schema or self.options.database}.{table.name}"
+        return Identity(name.lower(), variant=name)  # Some servers ignore its case.
 
     @contextmanager
     def connect(self, stage: Stage, *, writes: bool) -> Iterator[ServerSession]:

@@ -66,7 +66,8 @@ class Postgres(ServerDatabase[PostgresOptions, PostgresReadOptions]):
         return Identity(
             f"{self.options.database}/{kept_schema}.{kept_name}",
             cut_off=schema.removeprefix(kept_schema) + name.removeprefix(kept_name),
-            assumed_for=None if table.schema else self.options.user,
+            # Each user can have a default schema of their own.
+            variant=None if table.schema else self.options.user,
         )
 
     @contextmanager
