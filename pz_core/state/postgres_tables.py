@@ -12,7 +12,8 @@ from pz_core.sql import identifier
 from pz_core.state.backend import TABLES, Execute, damaged
 from pz_core.state.local import empty_state
 
-_PREFIX = "pz_"
+# Not plain pz_: the array type of pz_deliveries would take the name of a sink's _pz_deliveries.
+_PREFIX = "pz_state_"
 _TABLE_NAME = re.compile(rf"\b({'|'.join(TABLES)})\b")
 # A user's table could well have one of these names, and the very same columns too.
 _COMMONPLACE = {"meta", "marks"}

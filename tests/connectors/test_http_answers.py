@@ -47,6 +47,11 @@ ERRORS = {
     "not ok": (ROWS, {"ok": False, "rows": [], "message": "Slow down"}),
     "no success": (ROWS, {"Success": False, "rows": None, "Message": "Slow down"}),
     "a status": (ROWS, {"status": "ERROR", "rows": [], "message": "Slow down"}),
+    "failed": (ROWS, {"status": "FAILED", "rows": None, "message": "Slow down"}),
+    "a code": (PAGED, {"code": 429, "msg": "Slow down", "rows": None}),
+    "a success of 0": (ROWS, {"success": 0, "msg": "Slow down", "rows": []}),
+    "errcode": (ROWS, {"errcode": 45009, "errmsg": "Slow down", "rows": []}),
+    "within meta": (ROWS, {"meta": {"error": "Slow down"}, "rows": []}),
     "a flag": (ROWS, {"error": True, "rows": [], "reason": "Slow down"}),
     "further in": ({"items": "/a/rows"}, {"a": {"rows": [], "errorMessage": "Slow down"}}),
     "JSON-RPC": (ROWS, {"jsonrpc": "2.0", "id": 1, "rows": None, "error": SLOW_DOWN[0]}),
@@ -240,3 +245,17 @@ def test_403_that_asks_for_a_wait_is_a_rate_limit(http):
 def test_only_403_with_no_wait_blames_the_credentials(http, headers, code, calls):
     http.api.on("/t", Reply({}, 403, headers))
     assert (http.refused().code, len(http.api.calls)) == (code, calls)
+
+
+@pytest.mark.parametrize(
+    ("options", "body", "ids"),
+    [
+        (ROWS, {"rows": None, "message": "The database is resting"}, []),
+        (ROWS, {"rows": ONE, "errorCode": 0, "errorMsg": "Erfolg"}, [1]),
+        (ROWS, {"rows": ONE, "job_id": 7, "success": False}, [1]),
+        (ROWS | {"pagination": CURSOR}, {"rows": ONE, "has_more": True, "next": None}, [1]),
+    ],
+)
+def test_an_answer_that_is_in_doubt_is_read_with_a_warning(http, options, body, ids):
+    http.api.on("/t", body)
+    assert (http.ids(**options), len(warnings_of(http))) == (ids, 1)

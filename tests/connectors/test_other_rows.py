@@ -239,3 +239,15 @@ def test_a_key_that_the_table_takes_for_another_never_overwrites_it(tables):
         error = tables.refused(f"select '{other}' as id, 2 as n", "merge", name, keys="id")
         assert error.code == ("PZ0332" if native == "char(5)" else "PZ0522")
         assert tables.rows_of(name, "n") == [(1,)]
+
+
+@on("sqlite")
+@pytest.mark.parametrize("keys", [["ts"], ["id", "ts"]])
+@pytest.mark.parametrize("stored", ["2024-03-01", "2024-03-01T00:00:00.000000"])
+def test_a_time_key_meets_its_row_however_another_program_spelt_it(tables, stored, keys):
+    tables.sql(
+        "create table t (id int, ts datetime, v)", f"insert into t values (1, '{stored}', 0)"
+    )
+    days = "unnest([timestamp '2024-03-01', timestamp '2024-03-02'])"
+    tables.put(f"select 1 as id, {days} as ts, 2 as v", "merge", keys=keys)
+    assert tables.rows_of() == [(1, stored, 2), (1, "2024-03-02 00:00:00", 2)]

@@ -117,6 +117,21 @@ def test_rows_that_the_user_cannot_see_do_not_fall_to_a_cascade(tables, child_ri
 
 
 @on("mysql", "mariadb")
+@pytest.mark.parametrize("right", ["create", "index", "delete", "select", "insert", "references"])
+def test_no_right_on_the_database_lets_a_replace_cascade(tables, right):
+    tables.sql(
+        "create table t (id int primary key, note text)",
+        "create table visits (id int, foreign key (id) references t (id) on delete cascade)",
+        "insert into t values (1, 'old')",
+        "insert into visits values (1)",
+    )
+    sign_in_with(tables, "select, insert, delete on t", right + " on {all}")
+    result = tables.sink(THREE, "replace").attempt()["it.t"]
+    assert result.error or result.warnings
+    assert tables.rows_of("visits") == [(1,)]
+
+
+@on("mysql", "mariadb")
 def test_a_hidden_reference_that_forbids_a_delete_still_does(tables):
     tables.sql(
         "create table t (id int primary key, note text)",

@@ -228,3 +228,12 @@ def test_a_file_that_cannot_grow_is_a_storage_error_and_keeps_its_rows(tables):
     assert (done.returncode, "error PZ0370: cannot use" in output) == (1, True), output
     assert "{" not in output
     assert tables.sql("select count(*) from t") == [(1,)]
+
+
+@on("postgres", "duckdb")
+def test_a_marker_id_does_not_use_up_the_sequence(tables):
+    tables.sql("create sequence s", "create table t (id int default nextval('s'), note text)")
+    [warning] = tables.put("select 2147483647 as id, 'unknown' as note").warnings
+    assert "may yet give" in warning.message
+    tables.sql("insert into t (note) values ('next')")
+    assert tables.rows_of("t", "id") == [(1,), (2147483647,)]

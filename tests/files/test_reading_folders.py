@@ -66,3 +66,9 @@ def test_a_read_of_a_folder_is_known_to_see_a_write_into_it(tmp_path, written, i
     files = LocalFiles(LocalOptions(), tmp_path)
     request = Read(entity="all", options=FileReadOptions(path="s"))
     assert files.overlaps(request, files, "t", FileWriteOptions(**written)) is is_read
+
+
+@pytest.mark.parametrize("other", ["a.csv.bak", "b.csv.part", "a.csv~"])
+def test_a_folder_with_a_backup_or_an_unfinished_file_is_refused(read, other):
+    error = read.error({"s/a.csv": "n\n1\n", f"s/{other}": "n\n1\n"}, "s")
+    assert (error.code, error.file) == ("PZ0364", f"data/s/{other}")

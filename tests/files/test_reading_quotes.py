@@ -93,3 +93,8 @@ def test_a_given_quoting_reads_what_was_written_with_it(read, written, options):
 )
 def test_a_bad_option_is_refused_when_it_compiles(read, path, options, code):
     assert read.prepare("", path, **options).problem().code == code
+
+
+def test_joined_rows_are_warned_of_beside_a_value_that_is_rightly_quoted(read):
+    found = read('id,title,year\n1,"Open,1990\n2,Mid,1991\n3,Disc 12",1992\n4,"a, b",1993\n')
+    assert [(each.line, "`quote`" in each.message) for each in found.warnings] == [(2, True)]

@@ -105,11 +105,24 @@ def test_a_row_of_units_is_warned_of(read, unit):
 
 
 @pytest.mark.parametrize("path", ["t.csv", "t.xlsx"])
-def test_the_header_below_a_statements_summary_is_found(read, path):
+def test_the_header_below_a_statements_summary_is_pointed_at(read, path):
     text = "Account,000111,,\nPeriod,March,,\n,,,\nDate,Payee,Memo,Amount\n2025-03-24,ann,tea,4.2\n"
-    found = read(saved(text, path), path)
+    assert "set skip_lines: 3;" in read(saved(text, path), path).warnings[0].hint
+    found = read(saved(text, path), path, skip_lines=3)
     assert (list(found.types), len(found.rows)) == (["Date", "Payee", "Memo", "Amount"], 1)
-    assert "3 lines above" in found.notices
+
+
+def test_a_table_is_not_taken_for_a_summary_of_the_wider_block_below_it(read):
+    found = read("day,amount,,\n2025-01-01,5,,\n2025-01-02,7,,\n,,,\nn,sum,min,max\n2,12,5,7\n")
+    assert (found.column("amount")[:2], bool(found.warnings)) == (["5", "7"], True)
+
+
+@pytest.mark.parametrize("end", ["", '"",""\n', "\x1a"])
+@pytest.mark.parametrize("label", ["Total sales", "Average"])
+def test_other_summaries_are_pointed_at_and_skipped(read, label, end):
+    text = f"name,n\nann,5\nbob,7\n{label},12\n"
+    assert "skip_footer: 1" in read(text).warnings[0].hint
+    assert read(text + end, skip_footer=1).column("n") == ["5", "7"]
 
 
 def test_a_header_may_end_in_a_separator_that_the_rows_lack(read):

@@ -72,11 +72,11 @@ def test_state_in_public_leaves_the_common_names_free(postgres_place, tmp_path):
 
 
 def test_a_users_table_with_a_prefixed_name_is_not_called_damage(postgres_place, tmp_path):
-    postgres_place.sql("create table pz_history (id int)")
+    postgres_place.sql("create table pz_state_history (id int)")
     output = Loader(tmp_path, postgres_place, "public").with_events(1).pz("run").output
     assert "PZ0530" in output
-    assert "has another table named pz_history" in output
-    assert tables_in(postgres_place, "public") == {"pz_history"}
+    assert "has another table named pz_state_history" in output
+    assert tables_in(postgres_place, "public") == {"pz_state_history"}
 
 
 def test_state_that_the_first_release_kept_in_public_still_holds(postgres_place, tmp_path):
@@ -155,3 +155,10 @@ def test_a_pooler_in_session_mode_holds_the_state(postgres_port, tmp_path, sessi
         with ThreadPoolExecutor() as pool:
             assert sum(pool.map(lambda _: loader.run()["lake.t"].rows, range(2))) == 2
         assert left_in_the_pool(port, place.connection["database"], 1) == set()
+
+
+def test_state_and_a_tracked_sink_can_both_be_new_in_public(postgres_place, tmp_path):
+    trial = Trial(tmp_path / "project", postgres_place).connect(timeout="20s")
+    trial.write(settings(state={"backend": "postgres", "connection": "it", "schema": "public"}))
+    trial.write({"data/events.csv": "id,note\n1,x\n"}).put(NEW_EVENTS, "merge", keys="id")
+    assert postgres_place.sql("select id from t") == [(1,)]

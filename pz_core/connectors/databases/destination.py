@@ -96,6 +96,9 @@ class Destination(Generic[S]):
         empty = f"SELECT {self.listed(columns)} FROM {self.relation} LIMIT 0"
         self.session.execute(f"CREATE TEMPORARY TABLE {INCOMING} AS {empty}")
 
+    def respell_incoming(self, keys: Sequence[TableColumn]) -> None:
+        """Where the table keeps one key in several spellings, give INCOMING those that it has."""
+
     def analyze_incoming(self) -> None:
         """Let the planner know what INCOMING holds."""
 

@@ -17,6 +17,7 @@ def merge(
     destination.require_distinct_keys(keys, rows)
     destination.create_incoming(columns)
     destination.load(INCOMING, columns, rows)
+    destination.respell_incoming(keys)
     destination.analyze_incoming()
     steps = _Merge(destination, keys)
     steps.refuse_conflated_keys()

@@ -8,6 +8,8 @@ from pz_core.connectors.databases.session import TableColumn
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.numbers import is_number
 
+_FURTHEST_MOVE = 10**9
+
 
 class IdSequence(NamedTuple):
     column: str
@@ -16,6 +18,17 @@ class IdSequence(NamedTuple):
     step: int
     least: int
     greatest: int
+
+    def is_too_far(self, taken: int) -> bool:
+        """Such an id is often a marker, and a sequence that is moved there soon runs out."""
+        end = self.greatest if self.step > 0 else self.least
+        return abs(taken) > min(abs(end) // 2, _FURTHEST_MOVE)
+
+    def left_behind(self, taken: int) -> str:
+        return (
+            f"'{self.column}' was given the id {taken}, "
+            f"which the sequence {self.name} may yet give to another row"
+        )
 
     def moved(self, taken: int) -> str:
         return f"moved the sequence {self.name} past {taken}, the furthest id in '{self.column}'"

@@ -8,6 +8,7 @@ from pz_core.connectors.databases.sequences import IdSequence, furthest_id
 from pz_core.connectors.databases.session import TableColumn
 from pz_core.connectors.duckdb.session import DuckDbSession
 from pz_core.connectors.values.nesting import UNTYPED
+from pz_core.errors import Code
 
 
 class DuckDbDestination(Destination[DuckDbSession]):
@@ -26,10 +27,15 @@ class DuckDbDestination(Destination[DuckDbSession]):
     def advance_sequences(self, columns: Sequence[TableColumn], rows: str) -> None:
         for sequence, upcoming in self._sequences():
             taken = furthest_id(self.stage, sequence, columns, rows)
-            if taken is not None and (steps := (taken - upcoming) // sequence.step) >= 0:
-                name = sql.literal(f"{self.session.catalog}.{sequence.name}")
-                self.session.execute(f"SELECT setval({name}, {upcoming + steps * sequence.step})")
-                self.stage.notify(sequence.moved(taken))
+            if taken is None or (steps := (taken - upcoming) // sequence.step) < 0:
+                continue
+            if sequence.is_too_far(taken):
+                hint = "if it is an ordinary id, move the sequence with setval()"
+                self.stage.warn(Code.REFUSED, sequence.left_behind(taken), hint)
+                continue
+            name = sql.literal(f"{self.session.catalog}.{sequence.name}")
+            self.session.execute(f"SELECT setval({name}, {upcoming + steps * sequence.step})")
+            self.stage.notify(sequence.moved(taken))
 
     def _sequences(self) -> Iterator[tuple[IdSequence, int]]:
         """Each that is a column's default, with the id that it would give next."""

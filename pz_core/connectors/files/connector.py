@@ -144,6 +144,14 @@ def _explain_selection(selection: Selection, store: Store, pattern: str, stage: 
             f"no file matches {store.label(pattern)}",
             "check `path`: a file, a folder or a glob, relative to the connection's `root`",
         )
+    if odd := selection.of_another_kind():
+        raise ConnectorError(
+            Code.FILES_DISAGREE,
+            f"the files in {store.label(pattern)} differ in their extension, "
+            "so one may be a backup, or unfinished",
+            f"say which to read, as in path: '{pattern.rstrip('/')}/**/*.csv'",
+            file=store.label(odd.key),
+        )
     if selection.leftovers:
         skipped = store.label(selection.leftovers[0].key)
         if len(selection.leftovers) > 1:

@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -29,13 +30,22 @@ class Selection:
     """Files that matched, and are a job's unfinished work, its markers or its empty parts."""
     subfolders: list[str]
     """The folders within a folder that are no partitions of it, and so are not read."""
+    is_folder: bool = False
+
+    def of_another_kind(self) -> StoredFile | None:
+        """In a folder, a file whose extension is not the usual one there, such as a backup."""
+        if not self.is_folder or not self.files:
+            return None
+        [(usual, _)] = Counter(map(_extension, self.files)).most_common(1)
+        return next((file for file in self.files if _extension(file) != usual), None)
 
 
 def select_files(store: Store, pattern: str) -> Selection:
     """The file of that name, those that the glob matches, or those of the folder."""
     found = sorted(store.find(pattern))
     subfolders: list[str] = []
-    if not found and not glob.has_magic(pattern):
+    is_folder = not found and not glob.has_magic(pattern)
+    if is_folder:
         found, subfolders = _folder_contents(store, pattern)
     named = [part for part in pattern.split("/") if part.startswith("_")]
     leftovers = {file for file in found if _is_leftover(file.key, named)}
@@ -46,6 +56,7 @@ def select_files(store: Store, pattern: str) -> Selection:
         files=[file for file in found if file not in leftovers],
         leftovers=sorted(leftovers),
         subfolders=subfolders,
+        is_folder=is_folder,
     )
 
 
@@ -93,6 +104,10 @@ def _empty_parts(files: Sequence[StoredFile]) -> set[StoredFile]:
         for file, (folder, name) in empty.items()
         if name.startswith("part-") and posixpath.join(folder, "_SUCCESS") in keys
     }
+
+
+def _extension(file: StoredFile) -> str:
+    return posixpath.splitext(file.key.lower().removesuffix(".gz").removesuffix(".zst"))[1]
 
 
 def _matches_any(name: str, patterns: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ _CONTENT_RANGE = re.compile(
 )
 _LIMIT_PARAMETER = re.compile(r"limit|size|per_?page|top|count|max|_end", re.I)
 _MORE_POINTER = re.compile(
-    r"/(@odata\.)?(has_?(more|next_?page)|next(_?page)?_?(url|link|cursor|token)?)$", re.I
+    r"/(@odata\.)?(has_?(more|next_?page)|next(_?page|records)?_?(url|link|cursor|token)?)$", re.I
 )
 
 
@@ -59,6 +59,8 @@ class Completeness:
         elif paging.stop_on_short_page and last.records and last.next_link:
             what = "is short, but links to a next page, which is not read"
             self._warn(last, what, "lower `size`, or write `pagination: { strategy: link_header }`")
+        elif paging.has_more is None and _says_it_has_more(last):
+            self._warn(last, "ends the read, and says that there is more", "check `pagination`")
         elif last.has_no_content and last.number > 1 and not paging.is_numbered:
             what = (
                 "has no content (204), though the page before it led there; it is taken for the end"
@@ -114,3 +116,8 @@ def _pointer_to_more(page: Page) -> str | None:
         if follow(page.document, steps_of(pointer)):
             return pointer
     return None
+
+
+def _says_it_has_more(page: Page) -> bool:
+    flags = filter(_MORE_POINTER.search, pointers_in(page.document))
+    return any(follow(page.document, steps_of(pointer)) is True for pointer in flags)

@@ -13,7 +13,10 @@ from pz_core.connectors.http.documents import Number, as_text, dump, follow
 
 # Keys are compared in lower case, and without their punctuation.
 _ERROR_KEYS = {"error", "errors", "errormessage", "errormessages", "errormsg"}
-_SUCCESS_KEYS = {"ok", "success"}
+_ERROR_KEYS |= {"errorcode", "errcode", "errmsg"}
+_SUCCESS_KEYS = {"ok", "success", "issuccess"}
+_FAILED = {"error", "fail", "failed", "failure"}
+_REMARK_KEYS = {"message", "msg", "error", "code"}
 _EXPLAINING_KEYS = {"message", "msg", "detail", "details", "description", "reason", "title"}
 _EXPLAINING_KEYS |= {"code", "errorcode", "errordescription", "status", "statuscode", "type"}
 _WRAPPING_KEYS = {"data", "result", "results", "response", "meta", "extensions", "warnings"}
@@ -21,6 +24,7 @@ _WRAPPING_KEYS |= {"requestid", "traceid", "timestamp", "path", "retryafter", "d
 _REPORT_KEYS = _ERROR_KEYS | _SUCCESS_KEYS | _EXPLAINING_KEYS | _WRAPPING_KEYS
 _ID_KEYS = {"id", "uuid"}
 _ALL_IS_WELL = {"", "0", "200", "ok", "success", "none", "null", "false", "no", "noerror", "na"}
+_ALL_IS_WELL |= {"successful", "noerrors", "done"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,30 @@ def around_records(document: Any, steps: list[str], *, has_records: bool) -> Ite
             keys = [key for key in keys if _plain(key) != "status"]
         if keys:
             is_record = _has_id(beside) or "name" in _plain_keys(beside)
-            yield Report(_text(beside, keys), is_certain=not is_record)
+            # Beside records, only a list of errors surely tells of a failure, as in GraphQL.
+            is_failure = not has_records or any(isinstance(beside[key], list) for key in keys)
+            yield Report(_text(beside, keys), is_certain=is_failure and not is_record)
+        elif not has_records:
+            yield from _beside_no_records(beside, is_null=follow(document, steps) is None)
+
+
+def _beside_no_records(beside: dict[str, Any], *, is_null: bool) -> Iterator[Report]:
+    """With no rows to show that all went well, fainter signs count too."""
+    for key, value in beside.items():
+        name = _plain(key)
+        if name in ("meta", "status") and isinstance(value, dict) and _alarming_keys(value):
+            yield Report(dump({key: value}), is_certain=True)
+        elif name in ("code", "status", "statuscode") and re.fullmatch(r"[45]\d\d", as_text(value)):
+            # 404 is how some APIs say that nothing matched.
+            yield Report(_text(beside, [key]), is_certain=as_text(value) != "404")
+        elif is_null and name in _REMARK_KEYS and _is_remark(value):
+            yield Report(_text(beside, [key]), is_certain=False)
+
+
+def _is_remark(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = value.get("message")
+    return _plain(as_text(value)) not in _ALL_IS_WELL
 
 
 def in_place_of_record(found: dict[str, Any], declared: Collection[str]) -> Iterator[Report]:
@@ -79,9 +106,9 @@ def _alarming_keys(found: dict[str, Any], *, counts: bool = False) -> list[str]:
     for key, value in found.items():
         name = _plain(key)
         if name in _SUCCESS_KEYS:
-            is_alarming = value is False or value == "false"
+            is_alarming = as_text(value) in ("false", "0")
         elif name == "status":
-            is_alarming = isinstance(value, str) and value.lower() in ("error", "fail")
+            is_alarming = isinstance(value, str) and value.lower() in _FAILED
         elif name == "errors" and type(value) is int:
             is_alarming = counts and value > 0
         else:
@@ -97,7 +124,7 @@ def _tells_of_error(value: Any, depth: int = 4) -> bool:
         return False  # A fraction is a measure, such as a margin of error.
     if not isinstance(value, dict | list):
         return _plain(as_text(value)) not in _ALL_IS_WELL
-    if isinstance(value, dict) and as_text(value.get("code", "absent")) in ("0", "200"):
+    if isinstance(value, dict) and as_text(value.get("code", "absent")) in ("0", "200", "ok"):
         return False
     parts = value.values() if isinstance(value, dict) else value
     return depth == 0 or any(_tells_of_error(part, depth - 1) for part in parts)

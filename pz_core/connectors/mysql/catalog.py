@@ -18,6 +18,8 @@ NOT_GRANTED = (1044, 1142, 1143, 1227, 1345, 1356)
 _AS_SHOWN = """column_name, column_type, collation_name, is_nullable, column_key,
     NULLIF(column_default, 'NULL'), extra, privileges, column_comment"""
 _NAME = r"`((?:[^`]|``)+)`"
+_WIDE_GRANT = re.compile(r"GRANT (?P<rights>[A-Z_, ]+) ON (?:\*|`(?P<schemas>.+?)`)\.\* TO ")
+_ON_COLUMNS = {"ALL PRIVILEGES", "SELECT", "INSERT", "UPDATE", "REFERENCES"}
 # MariaDB shows a reader the columns of a foreign key, but not its actions.
 _REFERENCES = """
     SELECT k.table_schema, k.table_name, k.constraint_name, r.delete_rule, r.update_rule,
@@ -118,6 +120,8 @@ def shows_every_reference(session: Session, table: Table) -> bool:
 
 def _sees_database(session: Session, table: Table) -> bool:
     """Only a user with a right to all of a database is told that it lacks a table."""
+    if not _may_use_columns(session, table.schema or ""):
+        return False
     missing = session.relation(table._replace(name="_pz_no_such_table"))
     try:
         return session.execute_if_allowed(f"SHOW CREATE TABLE {missing}") is not None
@@ -125,6 +129,18 @@ def _sees_database(session: Session, table: Table) -> bool:
         if driver.number_of(error) != driver.NO_SUCH_TABLE:
             raise
         return True
+
+
+def _may_use_columns(session: Session, schema: str) -> bool:
+    """A right such as CREATE shows a database's tables, and in MySQL not their keys."""
+    for (grant,) in session.execute("SHOW GRANTS"):
+        found = _WIDE_GRANT.match(grant)
+        if found and not _ON_COLUMNS.isdisjoint(found["rights"].split(", ")):
+            pattern = (found["schemas"] or "%").replace("``", "`")
+            like = f"SELECT {session.constant(schema)} LIKE {session.constant(pattern)}"
+            if session.execute(f"{like} ESCAPE 0x5C") == [(1,)]:
+                return True
+    return False
 
 
 def _has_no_index(session: Session, table: Table) -> bool:

@@ -33,6 +33,11 @@ def advance_sequences(
 
 def _advance(session: Session, sequence: IdSequence, taken: int) -> None:
     name, step = sql.literal(sequence.name), sequence.step
+    if sequence.is_too_far(taken):
+        if not _is_past(session, sequence, taken):
+            hint = f"if it is an ordinary id, run SELECT setval({name}, {taken})"
+            session.stage.warn(Code.REFUSED, sequence.left_behind(taken), hint)
+        return
     # In one statement, so that ids which others draw meanwhile are not given out again.
     moved = session.execute_if_allowed(
         f"SELECT setval({name}, {taken} - ({taken} - last_value) % {step}) FROM {sequence.name} "
@@ -43,8 +48,7 @@ def _advance(session: Session, sequence: IdSequence, taken: int) -> None:
     if moved is None and not _is_past(session, sequence, taken):
         session.stage.warn(
             Code.ACCESS_DENIED,
-            f"'{sequence.column}' was given the id {taken}, "
-            f"which the sequence {sequence.name} may yet give to another row",
+            sequence.left_behind(taken),
             f"grant SELECT and UPDATE on that sequence, or run SELECT setval({name}, {taken})",
         )
 

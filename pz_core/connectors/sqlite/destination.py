@@ -7,16 +7,18 @@ from functools import cached_property
 from itertools import groupby
 
 from pz_core import sql
-from pz_core.connectors.databases.destination import Destination, Reference
+from pz_core.connectors.databases.destination import INCOMING, Destination, Reference
 from pz_core.connectors.databases.round_trips import same_number, values_unless
 from pz_core.connectors.databases.session import Table, TableColumn
 from pz_core.connectors.databases.spool import BATCH_ROWS
 from pz_core.connectors.sqlite import types
 from pz_core.connectors.sqlite.session import SqliteSession, name_of
 from pz_core.connectors.values.fitting import refuse_any
+from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code
 
 _TRIAL = "_pz_trial"
+_SPELLINGS = "_pz_spellings"
 # A key that names no columns refers to the primary key.
 _REFERENCES = """
     SELECT m.name, k.id, k.on_delete, k.on_update, k."from",
@@ -82,6 +84,33 @@ class SqliteDestination(Destination[SqliteSession]):
         while batch := result.fetchmany(BATCH_ROWS):
             taken += self.session.db.executemany(statement, batch).rowcount
         return taken
+
+    def respell_incoming(self, keys: Sequence[TableColumn]) -> None:
+        """Times are text here, and other programs write 2024-03-01T10:00:00 for the same one."""
+        names = {key: self.session.quote(key.name) for key in keys}
+        # pz_utc would drop nanoseconds.
+        times = [key for key in keys if is_moment(key.type or "") and key.type != "TIMESTAMP_NS"]
+        if not times:
+            return
+
+        def meant(table: str) -> str:
+            values = {key: f"{table}.{name}" for key, name in names.items()}
+            return ", ".join(f"pz_utc({v})" if key in times else v for key, v in values.items())
+
+        meanings = ", ".join(f"m{number}" for number in range(len(keys)))
+        spellings = ", ".join(f"s{number}" for number in range(len(keys)))
+        self.session.execute(f"CREATE TEMPORARY TABLE {_SPELLINGS} ({meanings}, {spellings})")
+        self.session.execute(
+            f"INSERT INTO {_SPELLINGS} SELECT {meant('t')}, {self.listed(keys)} "
+            f"FROM {self.relation} AS t "
+            f"WHERE ({meant('t')}) IN (SELECT {meant('s')} FROM {INCOMING} AS s)"
+        )
+        self.session.execute(f"CREATE INDEX _pz_meanings ON {_SPELLINGS} ({meanings})")
+        stored = f"FROM {_SPELLINGS} WHERE ({meanings}) = ({meant(INCOMING)})"
+        self.session.execute(
+            f"UPDATE {INCOMING} SET ({self.listed(keys)}) = (SELECT {spellings} {stored}) "
+            f"WHERE EXISTS (SELECT 1 {stored})"
+        )
 
     def references(self) -> Sequence[Reference]:
         is_view = "view" in self._definitions

@@ -24,13 +24,13 @@ from pz_core.sql import identifier, literal
 
 PLAIN_NUMBER = (
     r"-?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+|\d+(?:\.\d+[eE][-+]?|[eE][-+])\d+|(?i:inf|infinity))"
-    "|(?i:nan)"
+    r"|[-+]?\d+\.\d+|(?i:nan)"
 )
-"""A leading zero or plus marks a code, as does an exponent with neither point nor sign."""
+"""With no point, a leading zero or plus marks a code, as does an exponent with no sign."""
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{0,9})?)?"
 _SPELLINGS = {
-    "BOOLEAN": "(?i:true|false)|t|f|1|0",
+    "BOOLEAN": "(?i:true|false|t|f)|1|0",
     "TIME_NS": _CLOCK,
     "TIME WITH TIME ZONE": rf"{_CLOCK}(?:[-+]\d\d(?::?\d\d){{0,2}})?",
 }

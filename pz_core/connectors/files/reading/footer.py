@@ -11,7 +11,7 @@ MOST_FOOTER_LINES = 50
 
 
 def is_blank(line: str) -> bool:
-    return not line.strip(" \t\r\n,;|")
+    return not line.strip(' \t\r\n,;|"\x1a')
 
 
 def last_lines(file: LocalFile, count: int) -> tuple[int, list[str]]:

@@ -121,22 +121,6 @@ def _after_titles(records: Sequence[Record]) -> int:
     """Lines are titles only on evidence, since a row that is taken for one is lost."""
     widths = Counter(len(record.cells) for record in records[len(records) // 2 :])
     [(width, _)] = widths.most_common(1)
-    return _after_plain_titles(records, width) or _after_summary(records, width)
-
-
-def _after_summary(records: Sequence[Record], width: int) -> int:
-    """The header below a block of labels and values, whose lines are far shorter than it."""
-    for index, record in enumerate(records[1:20], 1):
-        above, below = records[:index], records[index + 1 : index + 2]
-        is_fuller = record.filled >= max(each.filled for each in above) + 2
-        is_set_apart = above[-1].last_line + 1 < record.line
-        heads_values = not has_values(record) and any(map(has_values, below))
-        if len(record.cells) == width and is_fuller and is_set_apart and heads_values:
-            return index
-    return 0
-
-
-def _after_plain_titles(records: Sequence[Record], width: int) -> int:
     for index, record in enumerate(records[1:20], 1):
         above, below = records[:index], records[index + 1 :]
         if len(record.cells) != width or record.filled < 2:

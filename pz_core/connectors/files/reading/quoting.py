@@ -83,9 +83,11 @@ def warn_of_joined_rows(table: Table, job: Job) -> None:
         return
     mark = re.escape(dialect.delimiter)
     stays_open = re.compile(f'(?:^|{mark})"(?:[^"]|"")*+$')
+    enclosed = re.compile(f'(?<![^{mark}])"(?:[^"]|"")*+"(?![^{mark}\\r\\n])')
     opened_at = None
     for number, line in enumerate(table.lines(), table.lines_above + 1):
-        if line.count(dialect.delimiter) != separators and line.strip():
+        counts = {text.count(dialect.delimiter) for text in (line, enclosed.sub("", line))}
+        if separators not in counts and line.strip():
             return  # Without its quotes this would be no table, so they are meant.
         if opened_at is None and '"' in line and stays_open.search(line):
             opened_at = number

@@ -17,7 +17,9 @@ from pz_core.connectors.values import candidates
 from pz_core.connectors.values.reading import Spelling, is_wording
 from pz_core.connectors.values.wording import is_null_marker
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt)( ?:)?", re.I)
+_TOTAL = re.compile(
+    r"(grand |sub)?(totals?( [a-z]+)?|totaal|totale|sum|summe|gesamt|average)( ?:)?", re.I
+)
 _COMPARED_ROWS = 10
 _MOST_HEADER_ROWS = 20
 
