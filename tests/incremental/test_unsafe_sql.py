@@ -1,12 +1,10 @@
-"""Incremental SQL is warned of when, and only when, its result differs from a full rebuild's.
-
-Each query runs over the same three loads, and then once more from nothing.
-"""
+"""Incremental SQL is warned of when, and only when, its result differs from a full rebuild's."""
 
 # ruff: noqa: E501 - a case reads best on one line
 
 import re
 import shutil
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -27,11 +25,11 @@ LOADS = [
 
 
 def by(keys, query):
-    return merging("t", query, keys=keys.split())
+    return merging("t", query, "lite", keys=keys.split())
 
 
 def added(query):
-    return appending("t", query, "duck")
+    return appending("t", query, "lite")
 
 
 def daily(floor, day="ts::date", group="1"):
@@ -56,7 +54,7 @@ UNSAFE = {
         "partial",
         [by("id", f"select n.id, sum(v) s from {EVENTS} e left join range(9) n(id) on k = n.id where e.id > {MARK} group by n.id")],
     ),
-    "pivot": ("partial", [NEW, by("k", f"pivot {A} on flag in (false) using sum(v) group by k")]),
+    "pivot": ("partial", [NEW, by("k", f"pivot {A} on flag in (false as unflagged) using sum(v) group by k")]),
     "running sum": ("partial", [by("id", f"select id, sum(v) over (order by id) as s {NEW}")]),
     "lag": ("partial", [added(f"select id, lag(v) over (partition by k order by id) as p {NEW}")]),
     "first row": (
@@ -85,14 +83,14 @@ UNSAFE = {
     "limit": ("LIMIT", [added(f"{NEW} order by id limit 2")]),
     "limit below": ("LIMIT", [NEW, added(f"from {A}\norder by id\nlimit 2")]),
     "inner join": ("partner", [added(f"select e.id from {EVENTS} e\njoin {NAMES} using (k) --\nwhere e.id > {MARK}")]),
-    "inner join below": ("partner", [NEW, by("id", f"select a.id from {A} join {NAMES} n on n.k = a.k")]),
+    "inner join below": ("partner", [NEW, by("id", f"select a.id from {A} a join {NAMES} n on n.k = a.k")]),
     "left join made inner": ("partner", [NEW, added(f"select id from {A} left join {NAMES} n using (k) where n.name <> ''")]),
     "changed keys and a dimension": (
         "partner",
         [by("k", f"select k, sum(v) s from {EVENTS} join {NAMES} using (k) where k in ({CHANGED}) group by k")],
     ),
     "buckets of days": ("partial", [daily(f">= date_trunc('day', {MARK})", "time_bucket(interval 7 day, ts)")]),
-    "comma join": ("partner", [NEW, by("id", f"select a.id from {A}, {NAMES} n where n.k = a.k")]),
+    "comma join": ("partner", [NEW, by("id", f"select a.id from {A} a, {NAMES} n where n.k = a.k")]),
     "in a dimension": ("partner", [added(f"{NEW} and k in (select k from {NAMES})")]),
     "two increments": (
         "never meet",
@@ -176,14 +174,35 @@ def project_of(folder, queries):
     return feed.write(**dict(zip("ab", queries, strict=False)))
 
 
-def agrees_with_a_rebuild(feed):
+def agreeing_tables(feed, tables):
+    """Those that hold the same rows after the three loads as after a rebuild."""
+
+    def contents():
+        with feed.database("lite") as db:
+            return {name: Counter(db.execute(f"select * from {name}")) for name in tables}
+
     for events, names in LOADS:
         feed.write({"data/names.csv": feed.text("data/names.csv") + "\n".join(names) + "\n"})
         feed.add(*events).run()
-    rows = feed.sql("duck", "from t order by all")
+    loaded = contents()
     shutil.rmtree(feed.root / "out")
     feed.run(full_refresh=True)
-    return rows == feed.sql("duck", "from t order by all")
+    return {name for name, rows in contents().items() if rows == loaded[name]}
+
+
+def test_all_safe_sql_and_no_other_agrees_with_a_rebuild(tmp_path):
+    """In one project, which is several times quicker. Each case has a connection of its own."""
+    cases = SAFE | {name: queries for name, (_, queries) in UNSAFE.items()}
+    feed, names = project_of(tmp_path, []), {}
+    connections = feed.text("connections.yml")
+    for number, (name, queries) in enumerate(cases.items()):
+        names[f"t{number}"] = name
+        connections += f"raw{number}: {{connector: localfiles, root: data}}\n"
+        for pipeline, query in zip("ab", queries, strict=False):
+            own = re.sub(r"(?<=')(raw|t)(?=',)|(?<=ref\(')a", rf"\g<0>{number}", query)
+            feed.write(**{f"{pipeline}{number}": own})
+    feed.write({"connections.yml": connections})
+    assert {names[table] for table in agreeing_tables(feed, names)} == set(SAFE)
 
 
 @pytest.mark.parametrize(("word", "queries"), UNSAFE.values(), ids=list(UNSAFE))
@@ -194,15 +213,12 @@ def test_sql_that_goes_wrong_is_warned_of_where_it_stands(tmp_path, word, querie
     line = next((n for n, text in enumerate(lines, 1) if text.endswith("--")), len(lines))
     assert place(warning) == ("PZ0226", f"pipelines/{'ab'[len(queries) - 1]}.sql", line)
     assert word in warning.message
-    assert warning.message.endswith("duck.t")
-    assert not agrees_with_a_rebuild(feed)
+    assert warning.message.endswith("lite.t")
 
 
 @pytest.mark.parametrize("queries", SAFE.values(), ids=list(SAFE))
 def test_safe_sql_is_quiet(tmp_path, queries):
-    feed = project_of(tmp_path, queries)
-    assert feed.compile().warnings == ()
-    assert agrees_with_a_rebuild(feed)
+    assert project_of(tmp_path, queries).compile().warnings == ()
 
 
 @pytest.mark.parametrize("name", ["totals", "lookback"])
@@ -212,7 +228,7 @@ def test_the_mend_that_a_warning_shows_is_right(tmp_path, name):
     mend = feed.compile().warnings[0].hint.split("\n")[1]
     feed.write(a=re.sub("where .* group by", f"{mend} group by", query))
     assert feed.compile().warnings == ()
-    assert agrees_with_a_rebuild(feed)
+    assert agreeing_tables(feed, ["t"]) == {"t"}
 
 
 def test_the_mend_for_totals_keeps_the_group_of_null(tmp_path):
@@ -220,7 +236,7 @@ def test_the_mend_for_totals_keeps_the_group_of_null(tmp_path):
     feed = project_of(tmp_path, [query]).add("0,,9,true,2026-01-01 07:00")
     mend = feed.compile().warnings[0].hint.split("\n")[1]
     feed.write(a=re.sub("where .* group by", f"{mend} group by", query)).add("1,1,1,true,").run()
-    assert feed.sql("duck", "from t order by g") == [(0, 9), (1, 1)]
+    assert feed.sql("lite", "select * from t order by g") == [(0, 9), (1, 1)]
 
 
 @pytest.mark.parametrize(
