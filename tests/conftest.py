@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -40,6 +41,11 @@ def make(tmp_path):
 @pytest.fixture
 def read(make):
     return Reader(make())
+
+
+def pytest_collection_finish():
+    # Dagster's modules stay until the exit, so looking among them for garbage is time lost.
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
