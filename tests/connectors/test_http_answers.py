@@ -109,6 +109,11 @@ DATA = {
     "a range to the end": ({"query": {"offset": 4}}, ranged(ONE, "items 4-4/5")),
     "a range inside one record": ({}, ranged({"rows": ONE + TWO}, "0-1/2")),
     "a range of bytes": ({}, ranged(ONE, "bytes 0-10/11")),
+    "a total that was reached": (ROWS, {"rows": ONE, "total": 1, "pages": 1, "isLast": True}),
+    "an order's total": (ROWS, {"id": 7, "total": 250, "rows": ONE}),
+    "a total of something else": (ROWS, {"rows": ONE, "_shards": {"total": 5}}),
+    "one record with a count": ({}, {"count": 5, "next": "b"}),
+    "an empty link": (ROWS, {"rows": ONE, "_links": {"next": {"href": None}}}),
     "no next page": (ROWS, {"rows": ONE, "next": None, "has_more": False}),
 }
 
@@ -126,6 +131,18 @@ DOUBTS = {
     "a link": ({}, [LINKED], "link_header"),
     "a link in the body": (ROWS, [{"rows": ONE, "links": {"next": "/t?p=2"}}], "/links/next"),
     "has_more": (ROWS, [{"rows": ONE, "has_more": True}], "/has_more"),
+    "isLast": (ROWS, [{"rows": ONE, "isLast": False}], "/isLast"),
+    "a total": (ROWS, [{"rows": ONE, "total": 5000}], "1 of a stated 5,000"),
+    "a total in meta": (ROWS, [{"rows": ONE, "meta": {"page": {"total_count": 9}}}], "stated 9"),
+    "a total in a header": ({}, [Reply(ONE, headers={"X-Total-Count": "9"})], "stated 9"),
+    "a number of pages": (ROWS, [{"rows": ONE, "totalPages": 3}], "3 pages"),
+    "pages that end early": (PAGED, [{"rows": ONE, "total": 9}, {"rows": []}], "stated 9"),
+    "a link where a header is expected": (
+        ROWS | {"pagination": {"strategy": "link_header"}},
+        [{"rows": ONE, "next": "/t?p=2"}],
+        "at /next",
+    ),
+    "a header where a token is expected": ({"pagination": CURSOR}, [LINKED], "link_header"),
     "a short page": ({"pagination": OFFSET | {"stop_on_short_page": True}}, [LINKED], "is short"),
     "a limit that was asked for": ({"query": {"limit": 1}}, [ranged(ONE, "0-0/9")], "1 of 9"),
     "204 after a token": (
@@ -189,6 +206,8 @@ REFUSED_WRITES = {
     "not ok": (NOTES, {"ok": False}, '"ok":false'),
     "a count": (NOTES, {"inserted": 1, "errors": 1}, '"errors":1'),
     "one row's result": (NOTES, [{"id": 0}, {"id": 1, "error": "too long"}], "too long"),
+    "a list of results": (NOTES, {"results": [{"success": True}, {"success": False}]}, "false"),
+    "further in": (NOTES, {"data": {"items": [{"error": "too long"}]}}, "too long"),
     "named like a column": (JOBS, {"error": "Slow down"}, "Slow down"),
 }
 
@@ -205,8 +224,15 @@ def test_an_error_in_the_answer_fails_a_write(http, query, body, said):
 
 @pytest.mark.parametrize(
     "reply",
-    [lambda call: call.body, b"stored", Reply(b"", 204), Reply({}, 202), {"errors": 0, "ok": True}],
-    ids=["the rows again", "text", "204", "202", "no errors"],
+    [
+        lambda call: call.body,
+        lambda call: b'{"data":%b}' % call.body,
+        b"stored",
+        Reply(b"", 204),
+        Reply({}, 202),
+        {"errors": 0, "ok": True},
+    ],
+    ids=["the rows again", "the rows in an envelope", "text", "204", "202", "no errors"],
 )
 def test_other_answers_to_a_write_are_success(http, reply):
     http.api.on("/t", reply)

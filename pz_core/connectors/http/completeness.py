@@ -5,7 +5,8 @@ from http import HTTPStatus
 
 from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.documents import as_text, follow, steps_of
-from pz_core.connectors.http.page import Page, pointers_in
+from pz_core.connectors.http.envelope import Envelope
+from pz_core.connectors.http.page import Page
 from pz_core.connectors.http.read_options import HttpReadOptions
 from pz_core.errors import Code
 
@@ -15,9 +16,6 @@ _CONTENT_RANGE = re.compile(
     r"/(?:(?P<total>[0-9]{1,18})|\*)"
 )
 _LIMIT_PARAMETER = re.compile(r"limit|size|per_?page|top|count|max|_end", re.I)
-_MORE_POINTER = re.compile(
-    r"/(@odata\.)?(has_?(more|next_?page)|next(_?page|records)?_?(url|link|cursor|token)?)$", re.I
-)
 
 
 class Completeness:
@@ -28,6 +26,7 @@ class Completeness:
         self._skipped = 0
         self._rows = 0
         self._total: int | None = None
+        self._total_in_body: int | None = None
 
     def count(self, page: Page) -> None:
         rows, stated = len(page.records), _content_range(page)
@@ -39,9 +38,9 @@ class Completeness:
                 if page.number == 1:
                     self._skipped = int(stated["first"])
             if stated["total"]:
-                # The least of the totals, since rows may be added or removed during the read.
-                total = int(stated["total"])
-                self._total = total if self._total is None else min(self._total, total)
+                self._total = _least(self._total, int(stated["total"]))
+        if (total := self._envelope(page).total_rows()) is not None:
+            self._total_in_body = _least(self._total_in_body, total)
         self._rows += rows
 
     def judge(self, last: Page) -> None:
@@ -54,18 +53,38 @@ class Completeness:
         elif not paging and _is_partial(last):
             self._rows_are_left_out(last, "is only a part: the API answered 206 Partial Content")
             return
-        if not paging:
-            self._warn_of_a_next_page(last)
-        elif paging.stop_on_short_page and last.records and last.next_link:
-            what = "is short, but links to a next page, which is not read"
-            self._warn(last, what, "lower `size`, or write `pagination: { strategy: link_header }`")
-        elif paging.has_more is None and _says_it_has_more(last):
-            self._warn(last, "ends the read, and says that there is more", "check `pagination`")
-        elif last.has_no_content and last.number > 1 and not paging.is_numbered:
-            what = (
-                "has no content (204), though the page before it led there; it is taken for the end"
-            )
-            self._warn(last, what, "check that no rows are missing; `has_more` can mark the end")
+        if doubt := self._sign_of_more(last):
+            self._warn(last, *doubt)
+
+    def _sign_of_more(self, last: Page) -> tuple[str, str] | None:
+        """What suggests that the read ended early, and the mend."""
+        paging, envelope = self._options.pagination, self._envelope(last)
+        hint = "check `pagination`" if paging else "to read them all, add `pagination`"
+        if paging is None or paging.has_more is None:
+            # Where pz counts its own way, an API may link on from an empty page too.
+            follows_links = paging is None or not paging.is_numbered
+            if last.next_link and (follows_links or last.records):
+                hint = "to read them all, write `pagination: { strategy: link_header }`"
+                if follows_links:
+                    return "links to a next page, which is not read", hint
+                return "is short, but links to a next page", f"lower `size`, or {hint}"
+            if pointer := envelope.flag_for_more():
+                return f"ends the read, and says at {pointer} that there is more", hint
+            if follows_links and (pointer := envelope.way_onward()):
+                return f"tells of a next page at {pointer}, which is not read", hint
+        if paging and not paging.is_numbered and last.has_no_content and last.number > 1:
+            what = "has no content (204), though the page before it led there"
+            return what, "check that no rows are missing; `has_more` can mark the end"
+        if paging and (paging.start or 0) > 1:
+            return None  # It leaves out the first rows on purpose.
+        if self._rows < (self._total_in_body or 0):
+            return f"ends the read at {self._rows:,} of a stated {self._total_in_body:,} rows", hint
+        if last.records and last.number < (pages := envelope.total_pages() or 0):
+            return f"ends the read, and says that there are {pages:,} pages", hint
+        return None
+
+    def _envelope(self, page: Page) -> Envelope:
+        return Envelope(page, steps_of(self._options.items))
 
     def _rows_are_left_out(self, last: Page, what: str) -> None:
         if self._options.pagination:
@@ -82,14 +101,6 @@ class Completeness:
             return True
         limits = [as_text(value) for name, value in query.items() if _LIMIT_PARAMETER.search(name)]
         return str(self._rows) in limits
-
-    def _warn_of_a_next_page(self, page: Page) -> None:
-        if page.next_link:
-            hint = "to read them all, write `pagination: { strategy: link_header }`"
-            self._warn(page, "links to a next page, which is not read", hint)
-        elif _has_list(page, self._options) and (pointer := _pointer_to_more(page)):
-            what = f"tells of a next page at {pointer}, which is not read"
-            self._warn(page, what, "to read them all, add `pagination`")
 
     def _warn(self, page: Page, what: str, hint: str) -> None:
         message = self._client.api.credentials.scrub(f"{page} {what}")
@@ -111,13 +122,6 @@ def _has_list(page: Page, options: HttpReadOptions) -> bool:
     return isinstance(follow(page.document, steps_of(options.items)), list)
 
 
-def _pointer_to_more(page: Page) -> str | None:
-    for pointer in filter(_MORE_POINTER.search, pointers_in(page.document)):
-        if follow(page.document, steps_of(pointer)):
-            return pointer
-    return None
-
-
-def _says_it_has_more(page: Page) -> bool:
-    flags = filter(_MORE_POINTER.search, pointers_in(page.document))
-    return any(follow(page.document, steps_of(pointer)) is True for pointer in flags)
+def _least(earlier: int | None, total: int) -> int:
+    """Of the totals that the pages state, since rows may be added or removed during the read."""
+    return total if earlier is None else min(earlier, total)

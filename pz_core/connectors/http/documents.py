@@ -1,6 +1,7 @@
 """Parses and prints JSON with every digit kept, and follows JSON pointers."""
 
 import json
+import re
 import uuid
 from collections import Counter
 from dataclasses import dataclass
@@ -82,3 +83,15 @@ def follow(value: Any, steps: list[str]) -> Any:
         else:
             return MISSING
     return value
+
+
+def plain_key(key: str) -> str:
+    """In lower case and without punctuation, so that `hasMore` is `has_more`."""
+    return re.sub(r"[\W_]", "", key).lower()
+
+
+def has_id(found: dict[str, Any]) -> bool:
+    """Whether the object is a record itself, rather than what encloses some."""
+    if "jsonrpc" in found:
+        return False  # Its id is that of the request.
+    return any(plain_key(key) in ("id", "uuid") and found[key] is not None for key in found)

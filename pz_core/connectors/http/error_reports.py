@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pz_core.connectors.http.documents import Number, as_text, dump, follow
+from pz_core.connectors.http.documents import Number, as_text, dump, follow, has_id, plain_key
 
 # Keys are compared in lower case, and without their punctuation.
 _ERROR_KEYS = {"error", "errors", "errormessage", "errormessages", "errormsg"}
@@ -22,7 +22,7 @@ _EXPLAINING_KEYS |= {"code", "errorcode", "errordescription", "status", "statusc
 _WRAPPING_KEYS = {"data", "result", "results", "response", "meta", "extensions", "warnings"}
 _WRAPPING_KEYS |= {"requestid", "traceid", "timestamp", "path", "retryafter", "documentationurl"}
 _REPORT_KEYS = _ERROR_KEYS | _SUCCESS_KEYS | _EXPLAINING_KEYS | _WRAPPING_KEYS
-_ID_KEYS = {"id", "uuid"}
+_RESULT_KEYS = {"data", "result", "results", "response", "responses", "items", "records", "rows"}
 _ALL_IS_WELL = {"", "0", "200", "ok", "success", "none", "null", "false", "no", "noerror", "na"}
 _ALL_IS_WELL |= {"successful", "noerrors", "done"}
 
@@ -44,9 +44,9 @@ def around_records(document: Any, steps: list[str], *, has_records: bool) -> Ite
         keys = _alarming_keys(beside)
         if has_records:
             # The status may be that of the thing whose parts the records are.
-            keys = [key for key in keys if _plain(key) != "status"]
+            keys = [key for key in keys if plain_key(key) != "status"]
         if keys:
-            is_record = _has_id(beside) or "name" in _plain_keys(beside)
+            is_record = has_id(beside) or "name" in _plain_keys(beside)
             # Beside records, only a list of errors surely tells of a failure, as in GraphQL.
             is_failure = not has_records or any(isinstance(beside[key], list) for key in keys)
             yield Report(_text(beside, keys), is_certain=is_failure and not is_record)
@@ -57,7 +57,7 @@ def around_records(document: Any, steps: list[str], *, has_records: bool) -> Ite
 def _beside_no_records(beside: dict[str, Any], *, is_null: bool) -> Iterator[Report]:
     """With no rows to show that all went well, fainter signs count too."""
     for key, value in beside.items():
-        name = _plain(key)
+        name = plain_key(key)
         if name in ("meta", "status") and isinstance(value, dict) and _alarming_keys(value):
             yield Report(dump({key: value}), is_certain=True)
         elif name in ("code", "status", "statuscode") and re.fullmatch(r"[45]\d\d", as_text(value)):
@@ -70,7 +70,7 @@ def _beside_no_records(beside: dict[str, Any], *, is_null: bool) -> Iterator[Rep
 def _is_remark(value: Any) -> bool:
     if isinstance(value, dict):
         value = value.get("message")
-    return _plain(as_text(value)) not in _ALL_IS_WELL
+    return plain_key(as_text(value)) not in _ALL_IS_WELL
 
 
 def in_place_of_record(found: dict[str, Any], declared: Collection[str]) -> Iterator[Report]:
@@ -81,7 +81,7 @@ def in_place_of_record(found: dict[str, Any], declared: Collection[str]) -> Iter
     if declared:
         if not _has_declared_keys(found, keys, declared):
             yield Report(_text(found, keys), is_certain=True)
-    elif not _has_id(found):
+    elif not has_id(found):
         is_bare = _plain_keys(found) <= _REPORT_KEYS or "jsonrpc" in found
         yield Report(_text(found, keys), is_certain=is_bare)
 
@@ -89,22 +89,31 @@ def in_place_of_record(found: dict[str, Any], declared: Collection[str]) -> Iter
 def after_write(document: Any, columns: Collection[str]) -> Iterator[Report]:
     """The reports in the answer to a write, which may repeat the rows or have a result for each."""
     sent = _plain_keys(columns)
-    for found in document if isinstance(document, list) else [document]:
-        if not isinstance(found, dict):
-            continue
+    for found in _results(document, sent):
         keys = _alarming_keys(found, counts=True)
         if keys and _has_declared_keys(found, keys, columns):
-            keys = [key for key in keys if _plain(key) not in sent]
+            keys = [key for key in keys if plain_key(key) not in sent]
         if keys:
             # A stored row may come back with fields of the server's own.
             yield Report(_text(found, keys), is_certain=not sent <= _plain_keys(found))
+
+
+def _results(value: Any, sent: set[str], depth: int = 3) -> Iterator[dict[str, Any]]:
+    """The answer's own object, and those in its lists of results. None is a value of a column."""
+    for found in value if isinstance(value, list) else [value]:
+        if not isinstance(found, dict):
+            continue
+        yield found
+        for key, inner in found.items():
+            if depth and plain_key(key) in _RESULT_KEYS - sent:
+                yield from _results(inner, sent, depth - 1)
 
 
 def _alarming_keys(found: dict[str, Any], *, counts: bool = False) -> list[str]:
     """With `counts`, a number of `errors` is one too; in a read, that is mostly a statistic."""
     keys = []
     for key, value in found.items():
-        name = _plain(key)
+        name = plain_key(key)
         if name in _SUCCESS_KEYS:
             is_alarming = as_text(value) in ("false", "0")
         elif name == "status":
@@ -123,7 +132,7 @@ def _tells_of_error(value: Any, depth: int = 4) -> bool:
     if isinstance(value, Number):
         return False  # A fraction is a measure, such as a margin of error.
     if not isinstance(value, dict | list):
-        return _plain(as_text(value)) not in _ALL_IS_WELL
+        return plain_key(as_text(value)) not in _ALL_IS_WELL
     if isinstance(value, dict) and as_text(value.get("code", "absent")) in ("0", "200", "ok"):
         return False
     parts = value.values() if isinstance(value, dict) else value
@@ -140,20 +149,10 @@ def _has_declared_keys(
     return not wanted.isdisjoint(_plain_keys(alarming))
 
 
-def _has_id(found: dict[str, Any]) -> bool:
-    if "jsonrpc" in found:
-        return False  # Its id is that of the request.
-    return any(_plain(key) in _ID_KEYS and found[key] is not None for key in found)
-
-
 def _text(found: dict[str, Any], alarming: list[str]) -> str:
-    explaining = [key for key in found if _plain(key) in _EXPLAINING_KEYS]
+    explaining = [key for key in found if plain_key(key) in _EXPLAINING_KEYS]
     return dump({key: found[key] for key in [*alarming, *explaining]})
 
 
 def _plain_keys(keys: Collection[str]) -> set[str]:
-    return {_plain(key) for key in keys}
-
-
-def _plain(key: str) -> str:
-    return re.sub(r"[\W_]", "", key).lower()
+    return {plain_key(key) for key in keys}

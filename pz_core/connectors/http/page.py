@@ -15,7 +15,7 @@ from pz_core.connectors.http.documents import MISSING, follow, steps_of
 from pz_core.connectors.http.read_options import HttpReadOptions
 from pz_core.connectors.http.wire import Answer, Request
 from pz_core.connectors.values.binding import folded
-from pz_core.connectors.values.json_records import pointer_to
+from pz_core.connectors.values.json_shapes import pointer_to
 from pz_core.errors import Code, ConnectorError, suggest
 
 _LINK = re.compile(r'<([^>]*)>((?:"[^"]*"|[^",<])*)')
@@ -58,7 +58,7 @@ class Page:
     def required(self, pointer: str, option: str) -> Any:
         """What is at the pointer that `option` gives."""
         if (found := follow(self.document, steps_of(pointer))) is MISSING:
-            known = list(pointers_in(self.document))[:40]
+            known = list(_pointers_in(self.document))[:40]
             hint = suggest(pointer, known) if known else f"remove `{option}`: the body has no keys"
             raise self.refusal(f"has nothing at {pointer}, where `{option}` points", hint)
         return found
@@ -130,7 +130,7 @@ def _records(page: Page, options: HttpReadOptions) -> list[Any]:
         return found or []
     if isinstance(found, dict) and not options.pagination:
         return [found]
-    lists = [p for p in pointers_in(page.document) if _is_list(page.document, p)]
+    lists = [p for p in _pointers_in(page.document) if _is_list(page.document, p)]
     hint = f"write `items: {lists[0]}`" if lists else "point `items` at the list of records"
     raise page.refusal(f"has no list at {options.items or 'its top'}", hint)
 
@@ -139,10 +139,10 @@ def _is_list(document: Any, pointer: str) -> bool:
     return isinstance(follow(document, steps_of(pointer)), list)
 
 
-def pointers_in(value: Any, depth: int = 3) -> Iterator[str]:
+def _pointers_in(value: Any, depth: int = 3) -> Iterator[str]:
     """To the first keys of an object, and of the objects in it."""
     if not isinstance(value, dict) or depth == 0:
         return
     for key in list(value)[:20]:
         yield pointer_to(key)
-        yield from (pointer_to(key) + rest for rest in pointers_in(value[key], depth - 1))
+        yield from (pointer_to(key) + rest for rest in _pointers_in(value[key], depth - 1))

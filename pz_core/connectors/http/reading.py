@@ -15,7 +15,7 @@ from pz_core.connectors.http.read_options import PAYLOAD_COLUMNS, HttpReadOption
 from pz_core.connectors.protocol import Read, digest
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import folded
-from pz_core.connectors.values.json_records import with_exact_numbers
+from pz_core.connectors.values.json_numbers import with_exact_numbers
 from pz_core.connectors.values.loading import Input, RawColumn, load
 from pz_core.errors import Code
 from pz_core.sql import glob_literal, identifier
