@@ -14,6 +14,7 @@ REFUSED_EVERYWHERE = [
     ("bigint", "'12E3'"),
     ("decimal(6,2)", "'007'"),
     ("boolean", "'NO'"),
+    ("integer", "'101'::bit"),
 ]
 REFUSED_NESTED = [
     ("int[]", "['007']"),
@@ -66,6 +67,8 @@ REFUSED = {
         ("pair", "'(1.239,a)'"),
         ("jsonb", """'{"a":{"b":1,"b":2}}'"""),
         ("mood", "'glad'"),
+        ("hstore", "'a=>1, a=>2'"),
+        ("box", "'(1.00000000000000000001,2),(0,0)'"),
     ],
     "mysql": [
         *REFUSED_IN_MYSQL,
@@ -107,6 +110,8 @@ KEPT = {
         ("interval day", "interval 2 day", "2 days, 0:00:00"),
         ("money[]", "[1.25]", "['$1.25']"),
         ("price[]", "[1.5]", "{1.50}"),
+        ("hstore", "'b=>007, a=>null'", '"a"=>NULL, "b"=>"007"'),
+        ("box", "'((0,0),(1.50,2))'", "(1.5,2),(0,0)"),
         ("char(3)", "'é'", "é  "),
         ("macaddr", "'08-00-2B-01-02-03'", "08:00:2b:01:02:03"),
         ("int4range", "'[1,4]'", "[1, 5)"),
@@ -129,6 +134,7 @@ def attempt_each(tables, cases):
         tables.sql(
             POSTGRES_DOMAINS,
             "create type pair as (n numeric(5,2), t text); create type mood as enum ('sad')",
+            "create extension hstore",
         )
     named = {f"t{number}": case for number, case in enumerate(cases)}
     types = {name: case[0] for name, case in named.items()}
@@ -213,3 +219,12 @@ def test_a_column_or_field_that_a_delta_table_has_to_leave_null_is_a_warning(tab
     tables.put("select {'x': 1, 'y': 2} as a, 3 as gone")
     [warning] = tables.put("select {'x': 1} as a").warnings
     assert (warning.code, "value for gone, a.y," in warning.message) == ("PZ0334", True)
+
+
+@on("sqlite")
+@pytest.mark.parametrize("columns", ["(k, v)", "(k any, v any) strict"])
+def test_a_column_with_no_type_takes_numbers_as_numbers(tables, columns):
+    tables.sql(f"create table t {columns}", "insert into t values (1, 0), ('2', 0), ('03', 0)")
+    rows = "select range::hugeint as k, (range * 1.5)::decimal(9,2) as v from range(1, 4)"
+    tables.put(rows, strategy="merge", keys="k")
+    assert set(tables.rows_of()) == {(1, 1.5), ("2", 3), ("03", 0), (3, 4.5)}

@@ -41,10 +41,12 @@ class DuckDb(EmbeddedDatabase):
                 if writes and not self.file.exists():
                     self._create()
                 self._attach(catalog, stage, writes)
-                cleanup.callback(_detach, stage.db, catalog)
-                if writes:
-                    cleanup.enter_context(_compressing(stage))
-                    cleanup.callback(_detach, stage.db, catalog)  # This is what stores the rows.
+                try:
+                    if writes:
+                        cleanup.enter_context(_compressing(stage))
+                finally:
+                    # Added last, so that it runs first: it is what stores the rows.
+                    cleanup.callback(_detach, stage.db, catalog)
                 yield DuckDbSession(stage, catalog)
             except duckdb.Error as error:
                 raise self._explain(error) from None
@@ -55,6 +57,7 @@ class DuckDb(EmbeddedDatabase):
 
     def _create(self) -> None:
         """In one step, since DuckDB cannot open a file whose creation was cut short."""
+        disk.remove_abandoned_drafts(self.file.parent)
         with disk.draft_folder(self.file.parent, uuid.uuid4().hex) as folder:
             duckdb.connect(folder / "new.duckdb").close()
             with suppress(FileExistsError):  # Unlike a rename, this never replaces another's file.

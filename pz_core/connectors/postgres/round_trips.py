@@ -31,8 +31,8 @@ _WHOLE |= {
 }
 # These parse a text whole or refuse it, but print it in a form of their own.
 _PARSED = re.compile(
-    "inet|cidr|macaddr8?|xml|box|tsvector|tsquery|jsonpath|(int4|int8|num)(multi)?range"
-    r"|(.*\.)?(hstore|geometry|geography)(\(.*\))?"
+    "inet|cidr|macaddr8?|xml|tsvector|tsquery|jsonpath|(int4|int8|num)(multi)?range"
+    r"|(.*\.)?(geometry|geography)(\(.*\))?"
 )
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
 _RANGE_BOUNDS = {
@@ -111,6 +111,10 @@ def is_same(column: TableColumn, sent: str, kept: str) -> bool:
         return sent == kept
     # Any other type may lay its text out anew, but has to keep each word and each number.
     before, after = (_TOKEN.findall(text.lower()) for text in (sent, kept))
+    if native == "box":  # It puts its corners in order.
+        return all(any(same_number(one, other) for other in after) for one in before)
+    if native.rpartition(".")[2] == "hstore":  # It sorts its pairs, and drops a repeated key.
+        return sent.count("=>") == kept.count("=>") and sorted(before) == sorted(after)
     return len(before) == len(after) and all(map(_same_token, before, after))
 
 

@@ -86,16 +86,13 @@ class SqliteDestination(Destination[SqliteSession]):
         return taken
 
     def respell_incoming(self, keys: Sequence[TableColumn]) -> None:
-        """Times are text here, and other programs write 2024-03-01T10:00:00 for the same one."""
-        names = {key: self.session.quote(key.name) for key in keys}
-        # pz_utc would drop nanoseconds.
-        times = [key for key in keys if is_moment(key.type or "") and key.type != "TIMESTAMP_NS"]
-        if not times:
+        """Other programs write 2024-03-01T10:00:00 for the same time, or '7' for the key 7."""
+        if all(_meaning(key, "v") == "v" for key in keys):
             return
 
         def meant(table: str) -> str:
-            values = {key: f"{table}.{name}" for key, name in names.items()}
-            return ", ".join(f"pz_utc({v})" if key in times else v for key, v in values.items())
+            quote = self.session.quote
+            return ", ".join(_meaning(key, f"{table}.{quote(key.name)}") for key in keys)
 
         meanings = ", ".join(f"m{number}" for number in range(len(keys)))
         spellings = ", ".join(f"s{number}" for number in range(len(keys)))
@@ -109,7 +106,8 @@ class SqliteDestination(Destination[SqliteSession]):
         stored = f"FROM {_SPELLINGS} WHERE ({meanings}) = ({meant(INCOMING)})"
         self.session.execute(
             f"UPDATE {INCOMING} SET ({self.listed(keys)}) = (SELECT {spellings} {stored}) "
-            f"WHERE EXISTS (SELECT 1 {stored})"
+            f"WHERE EXISTS (SELECT 1 {stored}) AND ({self.listed(keys)}) NOT IN "
+            f"(SELECT {spellings} FROM {_SPELLINGS})"
         )
 
     def references(self) -> Sequence[Reference]:
@@ -153,3 +151,12 @@ class SqliteDestination(Destination[SqliteSession]):
     def count_redirected(self) -> int:
         """An INSERT into a view reports no rows, whatever its trigger stores."""
         return self.session.db.total_changes if "view" in self._definitions else 0
+
+
+def _meaning(key: TableColumn, value: str) -> str:
+    """SQL that is the same for every spelling of a key."""
+    if types.is_untyped(key.native):
+        return f"CASE typeof({value}) WHEN 'integer' THEN CAST({value} AS TEXT) ELSE {value} END"
+    if is_moment(key.type or "") and key.type != "TIMESTAMP_NS":  # pz_utc drops nanoseconds.
+        return f"pz_utc({value})"
+    return value

@@ -13,6 +13,7 @@ from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
 from pz_core.connectors.sqlite import types
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.loading import Input, RawColumn, load
+from pz_core.connectors.values.wording import counted
 from pz_core.errors import Code
 
 _HIDDEN_IN_VIRTUAL_TABLE = 1
@@ -112,7 +113,7 @@ class SqliteSession(Session):
 
     def _report_empty(self, selection: Selection, name: str) -> None:
         [(count,)] = self.execute(selection.query(["count(*)"], f"{self.quote(name)} = ''"))
-        message = f"read {count:,} empty text{'s' * (count != 1)} in '{name}' as NULL"
+        message = f"read {counted(count, 'empty text')} in '{name}' as NULL"
         self.stage.warn(Code.INEXACT, message, "declare the column varchar to keep them")
 
 

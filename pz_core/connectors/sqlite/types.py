@@ -45,6 +45,11 @@ def stores_numbers(native: str) -> bool:
     return "INT" in native.upper() or not re.search("CHAR|CLOB|TEXT|BLOB|^$", native, re.I)
 
 
+def is_untyped(native: str) -> bool:
+    """Such a column keeps a text as text and a number as a number, and tells 7 from '7'."""
+    return native.upper() in ("", "ANY")
+
+
 def native_type(column: sql.Column, stage: Stage) -> str:
     name, type_ = column
     if type_.endswith("]") or type_.startswith(("STRUCT", "MAP", "JSON")):
@@ -69,6 +74,8 @@ def storable(value: str, type_: str, target: TableColumn) -> str:
         return f"{value}::VARCHAR::DOUBLE"
     if type_ in _NOT_TEXT:
         return value
+    if is_number(type_) and is_untyped(target.native):
+        return _as_number(value)
     if not stores_numbers(target.native):
         return f"{value}::VARCHAR"
     if is_number(type_):
@@ -77,6 +84,16 @@ def storable(value: str, type_: str, target: TableColumn) -> str:
     if type_ == TIMESTAMPTZ:  # SQLite's date functions need an offset's minutes.
         return f"{value}::VARCHAR || if(isfinite({value}), ':00', '')"
     return f"{value}::VARCHAR"
+
+
+def _as_number(value: str) -> str:
+    """An integer or a float, and text only for a number that neither holds."""
+    either = "UNION(whole BIGINT, fraction DOUBLE, long VARCHAR)"
+    chosen = (
+        f"CASE WHEN {_WHOLE} THEN v::BIGINT::{either} WHEN {_TOO_LONG} THEN v::VARCHAR::{either} "
+        f"ELSE v::VARCHAR::DOUBLE::{either} END"
+    )
+    return f"list_transform([{value}], lambda v: {chosen})[1]"
 
 
 def is_safe(type_: str, target: TableColumn) -> str | None:

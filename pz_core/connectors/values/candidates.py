@@ -8,8 +8,9 @@ from typing import Literal
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
-from pz_core.connectors.values.json_fit import has_shape, names_of, parts_of
+from pz_core.connectors.values.json_fit import has_shape
 from pz_core.connectors.values.json_numbers import unmarked, with_marked_numbers
+from pz_core.connectors.values.nesting import LISTS, NESTED, fields_of, item_of
 from pz_core.connectors.values.numbers import (
     PLAIN,
     UNSIZED_DECIMAL,
@@ -32,7 +33,6 @@ from pz_core.sql import identifier, literal
 Holds = Literal["anything", "numbers", "decimals", "strings"]
 """What a format says of its text: JSON tells numbers from strings, and CSV does not."""
 
-NESTED = ("list", "array", "struct", "map")
 _INTEGERS = {"tinyint", "smallint", "integer", "bigint", "hugeint"}
 _INTEGERS |= {f"u{name}" for name in _INTEGERS}
 
@@ -112,13 +112,13 @@ def _nested_text(target: DuckDBPyType) -> Reading:
 
 
 def _with_text_leaves(type_: DuckDBPyType) -> str:
-    if type_.id in ("list", "array"):
-        return f"{_with_text_leaves(parts_of(type_)[0])}[]"
+    if type_.id in LISTS:
+        return f"{_with_text_leaves(item_of(type_))}[]"
     if type_.id == "map":
-        return f"MAP(VARCHAR, {_with_text_leaves(parts_of(type_)[1])})"
+        return f"MAP(VARCHAR, {_with_text_leaves(fields_of(type_)['value'])})"
     if type_.id == "struct":
-        fields = zip(names_of(type_), map(_with_text_leaves, parts_of(type_)), strict=True)
-        return f"STRUCT({', '.join(f'{identifier(name)} {shape}' for name, shape in fields)})"
+        fields = [f"{identifier(n)} {_with_text_leaves(t)}" for n, t in fields_of(type_).items()]
+        return f"STRUCT({', '.join(fields)})"
     return "JSON" if str(type_) == "JSON" else "VARCHAR"
 
 
@@ -129,20 +129,15 @@ def _convert(old: str, source: DuckDBPyType, target: DuckDBPyType, how: _How) ->
         old = f"{unmarked(old)}::{source}"
     if str(source) == to and not (how.has_marked_numbers and source.id in NESTED):
         return old, "true"
-    if source.id in ("list", "array") and target.id in ("list", "array"):
+    if source.id in LISTS and target.id in LISTS:
         how = how.within_list()
         item = f"item{how.lists}"  # A name of its own at each depth.
-        value, fits = _convert(item, parts_of(source)[0], parts_of(target)[0], how)
+        value, fits = _convert(item, item_of(source), item_of(target), how)
         misfits = f"list_filter({old}, lambda {item}: ({fits}) IS NOT TRUE)"
         items = f"list_transform({old}, lambda {item}: {value})"
         return cast(to, items), f"coalesce(len({misfits}), 0) = 0"
     if source.id == target.id == "map":
-        before, after = (
-            duckdb.list_type(
-                duckdb.struct_type(dict(zip(("key", "value"), parts_of(t), strict=True)))
-            )
-            for t in (source, target)
-        )
+        before, after = duckdb.list_type(item_of(source)), duckdb.list_type(item_of(target))
         value, fits = _convert(f"map_entries({old})", before, after, how)
         return f"try(map_from_entries({value}))", fits
     if source.id == target.id == "struct":
@@ -163,9 +158,9 @@ def _convert(old: str, source: DuckDBPyType, target: DuckDBPyType, how: _How) ->
 def _convert_fields(
     old: str, source: DuckDBPyType, target: DuckDBPyType, how: _How
 ) -> tuple[str, str]:
-    known = dict(zip(map(str.lower, names_of(source)), parts_of(source), strict=True))
+    known = {name.lower(): part for name, part in fields_of(source).items()}
     values, checks = [], []
-    for name, part in zip(names_of(target), parts_of(target), strict=True):
+    for name, part in fields_of(target).items():
         value, fits = "NULL", "true"
         if name.lower() in known:
             field = f"struct_extract({old}, {literal(name)})"

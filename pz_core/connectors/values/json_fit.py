@@ -4,15 +4,8 @@ from collections.abc import Iterator
 
 from duckdb.sqltypes import DuckDBPyType
 
+from pz_core.connectors.values.nesting import LISTS, fields_of, item_of
 from pz_core.sql import literal
-
-
-def parts_of(type_: DuckDBPyType) -> list[DuckDBPyType]:
-    return [child for _, child in type_.children if isinstance(child, DuckDBPyType)]
-
-
-def names_of(type_: DuckDBPyType) -> list[str]:
-    return [name for name, _ in type_.children]
 
 
 def has_shape(document: str, type_: DuckDBPyType) -> str:
@@ -26,20 +19,20 @@ def _checks(document: str, type_: DuckDBPyType, path: str, *, is_repeated: bool)
         # Only a path with a wildcard gives a list.
         return f"len(list_filter({found if is_repeated else f'[{found}]'}, lambda it: {fault})) = 0"
 
-    if type_.id in ("list", "array"):
+    if type_.id in LISTS:
         yield none_is("json_type", "it NOT IN ('ARRAY', 'NULL')")
-        yield from _checks(document, parts_of(type_)[0], f"{path}[*]", is_repeated=True)
+        yield from _checks(document, item_of(type_), f"{path}[*]", is_repeated=True)
     elif type_.id == "map":
         yield none_is("json_type", "it NOT IN ('OBJECT', 'NULL')")
-        yield from _checks(document, parts_of(type_)[1], f"{path}.*", is_repeated=True)
+        yield from _checks(document, fields_of(type_)["value"], f"{path}.*", is_repeated=True)
     elif type_.id == "struct":
-        names = names_of(type_)
+        names = list(fields_of(type_))
         absent = f"list_filter({literal(names)}, lambda name: NOT list_contains(it, name))"
         others = f"list_filter(it, lambda key: NOT list_contains({literal(names)}, key))"
         in_other_case = f"list_has_any({_lowered(absent)}, {_lowered(others)})"
         yield none_is("json_type", "it NOT IN ('OBJECT', 'NULL')")
         yield none_is("json_keys", f"len(it) > list_unique(it) OR {in_other_case}")
-        for name, part in zip(names, parts_of(type_), strict=True):
+        for name, part in fields_of(type_).items():
             key = name.replace("\\", "\\\\").replace('"', '\\"')
             yield from _checks(document, part, f'{path}."{key}"', is_repeated=is_repeated)
 

@@ -8,7 +8,6 @@ import duckdb
 from pz_core import sql
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import distinct_names, folded, shared_names
-from pz_core.connectors.values.candidates import NESTED
 from pz_core.connectors.values.json_numbers import unmarked, with_exact_numbers, with_marked_numbers
 from pz_core.connectors.values.json_shapes import (
     NUMBERS,
@@ -25,12 +24,11 @@ from pz_core.connectors.values.loading import (
     load,
     scratch_table,
 )
+from pz_core.connectors.values.nesting import NESTED
 from pz_core.connectors.values.reading import Spelling
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
-
-__all__ = ["JsonRecords", "pointer_to", "with_exact_numbers"]
 
 
 @dataclass(frozen=True, kw_only=True)

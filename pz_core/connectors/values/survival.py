@@ -76,6 +76,8 @@ def _leaf_survives(old: str, new: str, source: DuckDBPyType, target: DuckDBPyTyp
     if is_number(to):
         if is_number(str(source)) or str(source) in ("BOOLEAN", "BIGNUM", "JSON"):
             return "true"
+        if str(source) == "BIT":  # Its digits are no decimal ones.
+            return f"{text} IN ('0', '1')"
         is_plain = matches(PLAIN_NUMBER, text)
         # Within a text that holds a list or struct, a conversion takes the nearest DOUBLE.
         return f"{is_plain} AND {_is_a_double(text)}" if to == "DOUBLE" else is_plain
