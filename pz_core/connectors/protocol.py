@@ -117,6 +117,10 @@ class Connector(Generic[C, R, W]):
         """
         return False
 
+    def has_rows(self, request: Write[W], stage: Stage) -> bool:
+        """Whether the destination is known to hold rows, which a first load might repeat."""
+        return False
+
     def check(self, stage: Stage) -> None:
         """For `pz validate --connect`: reach the server and sign in, changing nothing."""
 

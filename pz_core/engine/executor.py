@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -28,7 +29,6 @@ from pz_core.engine.failures import (
     placed,
     same_fault,
 )
-from pz_core.engine.former_positions import position_after_full_write
 from pz_core.engine.increments import set_variables
 from pz_core.engine.loading import Loaded, SourceLoad
 from pz_core.engine.merging import one_row_a_key
@@ -41,7 +41,6 @@ from pz_core.engine.sinks import Sinks
 from pz_core.engine.staging import Staging
 from pz_core.engine.windows import window_bounds, window_variables, within
 from pz_core.errors import Code, Problem
-from pz_core.state.records import Moves
 
 CHECK_SAMPLE_ROWS = 5
 
@@ -171,7 +170,7 @@ class Executor:
             loaded = load.in_windows(self.passes.windows[node.name])
         else:
             is_shown = bool(self.options.preview_rows) or self.options.accepts_shapes
-            loaded = load.in_full(every_column=is_shown or self.sinks.has_former_reader(node))
+            loaded = load.in_full(every_column=is_shown or self.sinks.former.are_in(node))
             if stage.confirm_unchanged:
                 self._in_place[node.name] = stage.confirm_unchanged
         for sink in self.graph.all(SinkNode, node.after_aliases):
@@ -252,22 +251,9 @@ class Executor:
             above = self.graph.ancestors([node.name, *node.gates])
             stage.on_commit = lambda receipt: self._confirm_sources(above)
         window = self.passes.window(task)
-        result, renewed = self._describe(node, stage), self._renewed_positions(task, stage)
+        result = self._describe(node, stage)
+        renewed = self.sinks.former.renewed(node, partial(self.passes.relation, task), stage)
         return self.sinks.write(result, stage, window, advances, renewed, redacted)
-
-    def _renewed_positions(self, task: Task, stage: Stage) -> Moves:
-        former = self.sinks.former_positions(task.node)
-        if not former:
-            return {}
-        strategy = self.graph.get(SinkNode, task.node).options.strategy
-        # A source that it no longer reads has no rows left in a sink that is replaced.
-        renewed: Moves = dict.fromkeys(former) if strategy == "replace" else {}
-        for source in self.graph.all(SourceNode, self.graph.ancestors([task.node])):
-            if old := former.get(source.full_name):
-                read = self.passes.relation(task, source.name)
-                new = position_after_full_write(old, source, read, strategy, stage)
-                renewed[source.full_name] = new
-        return renewed
 
     @contextmanager
     def _guarding_sources(self, node: Node) -> Iterator[None]:

@@ -1,15 +1,53 @@
 """Keeps a sink's position true while it is written in full, in case it goes back to increments."""
 
+from collections.abc import Callable, Sequence
+
 from pz_core import sql
-from pz_core.compiler.graph import SourceNode
+from pz_core.compiler.graph import Graph, SinkNode, SourceNode
 from pz_core.connectors.options import Strategy
 from pz_core.connectors.stage import Stage
 from pz_core.engine.increments import is_cursor_type
 from pz_core.errors import Code
-from pz_core.state.records import Position
+from pz_core.state.records import Moves, Position
+from pz_core.state.store import State
 
 
-def position_after_full_write(
+class FormerPositions:
+    """Those of the planned sinks that have stopped being incremental."""
+
+    def __init__(self, graph: Graph, planned: Sequence[str], state: State) -> None:
+        self._graph = graph
+        self._by_sink: dict[str, dict[str, Position]] = {}
+        sinks = graph.all(SinkNode, planned)
+        full = {sink.name for sink in sinks if not sink.filters and not sink.partitioning}
+        if not full:
+            return
+        positions = state.positions()
+        for intent in state.open_intents():
+            positions |= {(intent.sink, name): new for name, new in intent.moves.items() if new}
+        for (sink, source), position in positions.items():
+            if sink in full:
+                self._by_sink.setdefault(sink, {})[source] = position
+
+    def are_in(self, source: SourceNode) -> bool:
+        return any(source.full_name in sources for sources in self._by_sink.values())
+
+    def renewed(self, sink: SinkNode, relation_of: Callable[[str], str], stage: Stage) -> Moves:
+        """The sink's positions once `stage.relation` is written. `relation_of` finds a source."""
+        former = self._by_sink.get(sink.name)
+        if not former:
+            return {}
+        strategy = sink.options.strategy
+        # A source that it no longer reads has no rows left in a sink that is replaced.
+        moves: Moves = dict.fromkeys(former) if strategy == "replace" else {}
+        for source in self._graph.all(SourceNode, self._graph.ancestors([sink.name])):
+            if old := former.get(source.full_name):
+                read = relation_of(source.name)
+                moves[source.full_name] = _after_full_write(old, source, read, strategy, stage)
+        return moves
+
+
+def _after_full_write(
     former: Position, source: SourceNode, read: str, strategy: Strategy, stage: Stage
 ) -> Position | None:
     """How far in the relation `read` the rows of `stage.relation` go. None means nowhere."""

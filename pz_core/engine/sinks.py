@@ -10,6 +10,7 @@ from pz_core.connectors.stage import Stage
 from pz_core.engine.connections import Connections
 from pz_core.engine.delivery import Delivery
 from pz_core.engine.events import NodeFinished
+from pz_core.engine.former_positions import FormerPositions
 from pz_core.engine.increments import Advance
 from pz_core.engine.options import RunOptions
 from pz_core.engine.samples import take_sample
@@ -19,7 +20,7 @@ from pz_core.project.partitions import Window
 from pz_core.state.legacy import import_legacy, legacy_positions
 from pz_core.state.moving import require_moved
 from pz_core.state.opening import local_state_warning
-from pz_core.state.records import Moves, Position
+from pz_core.state.records import Moves
 from pz_core.state.store import Positions, State
 
 
@@ -34,12 +35,11 @@ class Sinks:
     _positions: Positions = field(default_factory=dict)
     _unsettled: dict[str, Exception] = field(default_factory=dict)
     _notices: dict[str, list[str]] = field(default_factory=dict)
-    _former: dict[str, dict[str, Position]] = field(default_factory=dict)
-    """By sink and source: the positions of sinks that have stopped being incremental."""
+    former: FormerPositions = field(init=False)
 
     def claim(self, planned: Sequence[str], stage: Stage) -> Positions:
         """Lock the incremental sinks, and return the positions that the run starts from."""
-        self._find_former_positions(planned)
+        self.former = FormerPositions(self.graph, planned, self.state)
         if not any(source.cursor for source in self.graph.all(SourceNode, planned)):
             return {}
         # In one order, so that no two runs wait for each other.
@@ -58,28 +58,6 @@ class Sinks:
             import_legacy(self.graph, self.state)
         self._positions = (legacy_positions(self.graph, self.state) or {}) | self.state.positions()
         return {} if self.options.full_refresh else self._positions
-
-    def _find_former_positions(self, planned: Sequence[str]) -> None:
-        full = {
-            sink.name
-            for sink in self.graph.all(SinkNode, planned)
-            if not sink.filters and not sink.partitioning
-        }
-        if not full:
-            return
-        for (sink, source), position in self.state.positions().items():
-            if sink in full:
-                self._former.setdefault(sink, {})[source] = position
-        for intent in self.state.open_intents():
-            moved = {source: position for source, position in intent.moves.items() if position}
-            if intent.sink in full and moved:
-                self._former.setdefault(intent.sink, {}).update(moved)
-
-    def former_positions(self, sink: str) -> dict[str, Position]:
-        return self._former.get(sink, {})
-
-    def has_former_reader(self, source: SourceNode) -> bool:
-        return any(source.full_name in sources for sources in self._former.values())
 
     def release(self, sink: SinkNode) -> None:
         if sink.filters:
@@ -119,6 +97,8 @@ class Sinks:
                 behind = any(advance.position for advance in advances.values())
                 return replace(result, rows=0, destination=address, behind=behind)
             with delivery.holding_entity(self.on_wait):
+                if result.rows and self._appends_from_the_start(sink):
+                    delivery.warn_if_destination_has_rows()
                 destination = delivery.write(self.options.retry_of or self.run_id, moves, bounds)
         finally:
             delivery.unlock()
@@ -128,6 +108,13 @@ class Sinks:
             ranges=(f"window {window.name}",) if window else tuple(ranges),
             behind=any(advance.behind for advance in advances.values()),
         )
+
+    def _appends_from_the_start(self, sink: SinkNode) -> bool:
+        if not sink.filters or sink.options.strategy != "append":
+            return False
+        sources = self.graph.all(SourceNode, sink.follows)
+        has_position = any((sink.name, source.full_name) in self._positions for source in sources)
+        return self.options.full_refresh or not has_position
 
     def _retried_runs(self) -> frozenset[str]:
         first = self.options.retry_of

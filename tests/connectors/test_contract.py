@@ -122,6 +122,18 @@ def test_an_incremental_read_takes_each_row_once(trial):
     assert trial.output("copy/*.csv", "id") == [(n,) for n in range(6)]
 
 
+@having("append", "replace")
+def test_a_first_incremental_load_warns_of_rows_that_are_there(trial):
+    trial.write({"data/events.csv": "id,note\n1,a\n"})
+    first = trial.put(NEW_EVENTS, duplicates="accept", entity="fresh")
+    trial.put(THREE, "replace")
+    second = trial.put(NEW_EVENTS, duplicates="accept")
+    trial.write({"data/events.csv": "id,note\n2,b\n"})
+    third = trial.put(NEW_EVENTS, duplicates="accept")
+    codes = [[warning.code for warning in each.warnings] for each in (first, second, third)]
+    assert codes == [[], ["PZ0226"], []]
+
+
 @having("replace")
 def test_a_window_replaces_itself_alone(trial):
     trial.write(sidecar("w", partitions={"every": "day", "start": "2026-01-01"}))

@@ -66,3 +66,17 @@ def test_a_glob_of_guessed_files_warns_once(read):
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_a_tiny_utf_16_file_needs_no_mark(read, encoding):
     assert read("a\n1\n".encode(encoding)).rows == [("1",)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unmarked_utf_16_in_another_script_is_pointed_at(read, encoding):
+    content = "имя\nЮля\n".encode(encoding)
+    [warning] = read.prepare(content).attempt()["src_raw__t"].warnings
+    assert encoding in warning.hint
+    assert read(content, encoding=encoding).rows == [("Юля",)]
+
+
+@pytest.mark.parametrize("header", ["id,n", '"id","n"'])
+def test_marked_files_that_were_joined_have_one_header(read, header):
+    parts = [f"{header}\n{n},{n}\n".encode("utf-8-sig") for n in (1, 2)]
+    assert read(b"".join(parts)).rows == [("1", "1"), ("2", "2")]

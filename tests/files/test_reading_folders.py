@@ -72,3 +72,17 @@ def test_a_read_of_a_folder_is_known_to_see_a_write_into_it(tmp_path, written, i
 def test_a_folder_with_a_backup_or_an_unfinished_file_is_refused(read, other):
     error = read.error({"s/a.csv": "n\n1\n", f"s/{other}": "n\n1\n"}, "s")
     assert (error.code, error.file) == ("PZ0364", f"data/s/{other}")
+
+
+@pytest.mark.parametrize(
+    ("part", "log", "path", "kind"),
+    [
+        ("d/a.parquet", "d/_delta_log/0.json", "d/*.parquet", "Delta"),
+        ("d/k=1/a.parquet", "d/_delta_log/0.json", "d/k=1", "Delta"),
+        ("d/k=1/a.parquet", "d/.hoodie/hoodie.properties", "d", "Hudi"),
+        ("d/data/k=1/a.parquet", "d/metadata/v1.metadata.json", "**/*.parquet", "Iceberg"),
+    ],
+)
+def test_the_files_of_a_table_that_has_a_log_are_warned_of(read, part, log, path, kind):
+    [warning] = read({part: parquet(n=[1]), log: "{}"}, path).warnings
+    assert (warning.code, kind in warning.message) == ("PZ0333", True)

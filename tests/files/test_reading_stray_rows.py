@@ -141,3 +141,18 @@ def test_a_header_may_end_in_a_separator_that_the_rows_lack(read):
 )
 def test_ordinary_rows_are_not_suspected(read, text):
     assert not read(text).warnings
+
+
+@pytest.mark.parametrize("end", ["|||\n", "end\n,\n", ";;\n,\n\n"])
+def test_only_the_files_own_separators_make_a_last_line_blank(read, end):
+    assert read("name,n\nann,5\nbob,7\n" + end, skip_footer=1).column("n") == ["5", "7"]
+
+
+def test_a_cell_of_spaces_is_no_row_of_a_footer(read):
+    content = workbook(s=[["name", "n"], ["ann", 5], ["Total", 5], [" "]])
+    assert read(content, "t.xlsx", skip_footer=1).rows == [("ann", "5")]
+
+
+def test_a_total_above_empty_rows_is_pointed_at_in_a_long_file(read):
+    text = "name,note,n\n" + "ann,x,5\n" * 100 + 'Total,,500\n"","",""\n'
+    assert [warning.line for warning in read(text).warnings] == [102]

@@ -11,10 +11,11 @@ from pz_core.connectors.files.reading.formats import read_files
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
 from pz_core.connectors.files.selection import Selection, select_files
 from pz_core.connectors.files.store import Store, StoredFile
+from pz_core.connectors.files.table_formats import table_format_of
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delivery import settle_files, write_files
 from pz_core.connectors.files.writing.naming import written_pattern
-from pz_core.connectors.files.writing.replaced import ReplacedFiles
+from pz_core.connectors.files.writing.replaced import ReplacedFiles, list_entity
 from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
@@ -85,6 +86,8 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
             used_columns=request.used_columns,
             ours=ours,
         )
+        if job.options.file_format == "parquet" and not ours and files[0].key != pattern:
+            _warn_of_table_log(store, files[0], stage)
         with guard.reading():
             read_files(local, job)
         if request.in_place:
@@ -96,6 +99,9 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
 
     def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
         return settle_files(self.store(request.options), receipt)
+
+    def has_rows(self, request: Write[FileWriteOptions], stage: Stage) -> bool:
+        return bool(list_entity(self.store(request.options), request).get(request.entity))
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
         """A read with no `path` follows the project's write, into whichever bucket."""
@@ -163,6 +169,16 @@ def _explain_selection(selection: Selection, store: Store, pattern: str, stage: 
             f"the folder '{selection.subfolders[0]}' within {store.label(pattern)} is not read",
             "end `path` with /** to read every folder, or with /* to read none",
         )
+
+
+def _warn_of_table_log(store: Store, file: StoredFile, stage: Stage) -> None:
+    """No error, since the files of a table that was only ever added to are right."""
+    if kind := table_format_of(store, file):
+        message = f"{store.label(file.key)} is part of a table in {kind}'s format"
+        hint = "read an export of the table"
+        if kind == "Delta":
+            hint = "read it through a connection with `connector: deltalake`"
+        stage.warn(Code.AMBIGUOUS, f"{message}, whose files may hold deleted rows", hint)
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import duckdb
 
@@ -16,6 +17,7 @@ from pz_core.connectors.files.reading.local_file import (
     selected,
 )
 from pz_core.connectors.files.reading.quoting import repair_any_quoting, warn_of_joined_rows
+from pz_core.connectors.files.reading.records import lines_of, quoted
 from pz_core.connectors.files.reading.repair import needs_repair
 from pz_core.connectors.files.reading.stray_rows import warn_of_stray_rows
 from pz_core.connectors.files.reading.table import Table, survey
@@ -28,11 +30,20 @@ from pz_core.sql import glob_literal, identifier, literal
 
 def read_delimited(files: Sequence[LocalFile], job: Job) -> None:
     texts = [without_footer(as_utf8(file, job), job) for file in files]
+    for file in texts:
+        _warn_of_nuls(file, job)
     tables = [survey(file, job) for file in texts]
     usual = job.options.delimiter or {"csv": ",", "tsv": "\t"}[job.options.file_format]
     for delimiter in sorted({table.layout.dialect.delimiter for table in tables} - {usual}):
         job.stage.notify(f"read values separated by {delimiter!r}")
     load_tables(tables, job)
+
+
+def _warn_of_nuls(file: LocalFile, job: Job) -> None:
+    """UTF-16 with no mark passes for another encoding if its first letter is not Latin."""
+    if job.options.encoding is None and "\0" in "".join(islice(lines_of(file), 2)):
+        hint = "set `encoding`: to utf-16-le or utf-16-be, or to utf-8 if they are data"
+        file.warn(job, "the first lines hold NUL characters, as UTF-16 does", hint, 1)
 
 
 def load_tables(tables: Sequence[Table], job: Job) -> None:
@@ -115,8 +126,11 @@ def _junk(table: Table) -> str:
     cells = [f"c{index}" for index in range(len(table.names))]
     rules = {"blank row": " AND ".join(f"coalesce({cell}, '') = ''" for cell in cells)}
     if table.header and len(cells) > 1:
-        pairs = zip(cells, table.header, strict=True)
-        rules["repeated header"] = " AND ".join(f"{c} = {literal(name)}" for c, name in pairs)
+        first, *others = table.header
+        # Files that were joined end to end keep the byte-order mark of each.
+        firsts = [first, f"\ufeff{first}", f"\ufeff{quoted(first)}"]
+        tests = [f"{cell} = {literal(name)}" for cell, name in zip(cells[1:], others, strict=True)]
+        rules["repeated header"] = " AND ".join([f"c0 IN {literal(firsts)}", *tests])
     return (
         f"CASE {' '.join(f'WHEN {test} THEN {literal(what)}' for what, test in rules.items())} END"
     )

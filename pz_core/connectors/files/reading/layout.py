@@ -13,6 +13,7 @@ from pz_core.connectors.files.reading.records import Record, lines_of, parse
 from pz_core.errors import Code, ConnectorError
 
 HEAD_RECORDS = 60
+DELIMITERS = ",;\t|"
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d\d?|\d{4,})")
 _VALUE = re.compile(r"\W{0,2}\d[\d\s.,:/TZ+-]*%?")
 
@@ -38,7 +39,7 @@ def find_layout(file: LocalFile, options: FileReadOptions) -> Layout:
     if announced := re.match(r'"?sep=(.)"?[\r\n]', opening):  # Excel's way of naming it.
         delimiters, skipped = [options.delimiter or announced[1]], skipped + 1
     elif options.delimiter is None and not (default == "\t" and "\t" in opening):
-        delimiters += [mark for mark in ",;\t|" if mark != default and mark in opening]
+        delimiters += [mark for mark in DELIMITERS if mark != default and mark in opening]
     dialects = [dialect_of(options, mark) for mark in delimiters]
     heads = {dialect: _head(file, dialect, skipped) for dialect in dialects}
     first = next((record for record in heads[dialects[0]] if record.text.strip()), None)

@@ -23,6 +23,10 @@ class LocalFile:
     is_sheet: bool = False
     """Its rows, and not its lines, are what messages count."""
 
+    def first_bytes(self) -> bytes:
+        with self.path.open("rb") as stream:
+            return stream.read(8)
+
     def damaged(self, message: str, hint: str, line: int | None = None) -> ConnectorError:
         return ConnectorError(Code.DAMAGED_FILE, message, hint, file=self.label, line=line)
 

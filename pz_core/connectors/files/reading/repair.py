@@ -79,7 +79,7 @@ def _lines_of_footer(table: Table, start: Record) -> int:
     lines = list(islice(lines_of(table.file), start.line - 1, start.line + MOST_FOOTER_LINES))
     if len(lines) > MOST_FOOTER_LINES:
         return 0
-    while lines and is_blank(lines[-1]):
+    while lines and is_blank(lines[-1], table.layout.dialect.delimiter):
         lines.pop()
     separators = len(table.names) - 1
     has_row = any(line.count(table.layout.dialect.delimiter) == separators for line in lines[1:])

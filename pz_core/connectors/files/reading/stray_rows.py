@@ -72,7 +72,7 @@ def _warn_of_footer(table: Table, job: Job) -> None:
 
 def _may_end_in_footer(table: Table, first_rows: Sequence[Record], job: Job) -> bool:
     """Judged by the last line alone, since finding the last records takes a pass over the file."""
-    _, lines = last_lines(table.file, 1)
+    _, lines = last_lines(table.file, 1, table.layout.dialect.delimiter)
     last = next(parse(table.file, lines, table.layout.dialect), None)
     if last is None or len(last.cells) != len(table.names) or not _is_row(last, table):
         return False

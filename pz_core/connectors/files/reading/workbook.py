@@ -62,7 +62,9 @@ def _wanted(rows: Iterator[_Row], job: Job) -> Iterator[list[str]]:
     given = 0
     for row in rows:
         waiting.append(row)
-        while (row.cells or row.fault) and len(waiting) > footer:
+        # Nobody who counts the rows of a footer sees one that holds only spaces.
+        is_counted = any(map(str.strip, row.cells)) if footer else bool(row.cells)
+        while (is_counted or row.fault) and len(waiting) > footer:
             cells, fault = waiting.popleft()
             given += 1
             if fault and given > titles:

@@ -27,7 +27,7 @@ class ReplacedFiles:
     ) -> list[str]:
         """The other files of the entity or its window, whichever options wrote them."""
         if request.window_name is None:
-            found = _list_entity(store, request)[request.entity]
+            found = list_entity(store, request)[request.entity]
         else:
             found = self._of_window(store, request)
         # A disk that ignores case lists a new file under its folder's old spelling.
@@ -41,7 +41,7 @@ class ReplacedFiles:
         stem = f"{entity}-{request.window_name}"
         with self._lock:  # Windows are written at the same time.
             if dataset not in self._listed:
-                self._listed[dataset] = _list_entity(store, request)
+                self._listed[dataset] = list_entity(store, request)
             found = self._listed[dataset][stem]
         if options.partition_by:
             # Since the listing, another run may have written this window into other partitions.
@@ -49,7 +49,7 @@ class ReplacedFiles:
         return found
 
 
-def _list_entity(store: Store, request: Write[FileWriteOptions]) -> _KeysByStem:
+def list_entity(store: Store, request: Write[FileWriteOptions]) -> _KeysByStem:
     """A file's stem is the entity and any window, without an append's token."""
     entity, file_format = request.entity, request.options.format
     folder = dataset_folder(entity, request.options)
