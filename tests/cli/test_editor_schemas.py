@@ -19,7 +19,6 @@ def demo(tmp_path_factory):
 
 def is_valid(schema_file, text):
     schema = json.loads(schema_file.read_text())
-    jsonschema.Draft202012Validator.check_schema(schema)
     document = json.loads(json.dumps(yaml.safe_load(text), default=str))
     return jsonschema.Draft202012Validator(schema).is_valid(document)
 
@@ -34,6 +33,7 @@ def test_init_wires_each_file_to_the_schema_that_export_writes(demo, tmp_path):
         schema = (
             file.parent / re.match(r"# yaml-language-server: \$schema=(.*)", file.read_text())[1]
         )
+        jsonschema.Draft202012Validator.check_schema(json.loads(schema.read_text()))
         assert is_valid(schema, file.read_text())
         assert schema.read_text() == (tmp_path / schema.name).read_text()
 

@@ -13,7 +13,7 @@ from support.processes import started, wait_until
 from support.projects import BIN, READ_ORDERS, into, sidecar
 
 # Counting its rows is instant; writing them out never ends.
-SLOW_TO_WRITE = "select repeat('x', 200000)[1 + i % 7:][:i % 3 + 1] as s from range(200000000) t(i)"
+SLOW_TO_WRITE = "select repeat('x', 20000)[1 + i % 7:][:i % 3 + 1] as s from range(200000000) t(i)"
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

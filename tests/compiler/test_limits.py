@@ -116,6 +116,7 @@ def refusals(tmp_path_factory):
     return {file: (code, int(line), message) for code, message, file, line in found}
 
 
+@pytest.mark.xdist_group("refusals")
 @pytest.mark.parametrize("name", RUNAWAYS)
 def test_runaway_template_is_refused(refusals, name):
     code, line, message = refusals[f"pipelines/{name}.sql"]
@@ -123,6 +124,7 @@ def test_runaway_template_is_refused(refusals, name):
     assert RUNAWAYS[name][1] in message
 
 
+@pytest.mark.xdist_group("refusals")
 @pytest.mark.parametrize("name", RUNAWAY_YAML)
 def test_runaway_yaml_is_refused(refusals, name):
     code, line, message = refusals[f"pipelines/configs/{name}.yml"]

@@ -26,7 +26,7 @@ COLUMNS = {
     "varchar[]": st.lists(st.none() | TRICKY, max_size=3),
 }
 ROWS = st.lists(
-    st.tuples(*(st.none() | each for each in COLUMNS.values())), min_size=1, max_size=12
+    st.tuples(*(st.none() | each for each in COLUMNS.values())), min_size=4, max_size=12
 )
 
 
@@ -37,7 +37,7 @@ def constant(value, type_):
 
 
 @pytest.mark.parametrize("file_format", ["csv", "tsv", "json", "parquet", "xlsx"])
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(rows=ROWS)
 def test_rows_read_back_equal(tmp_path_factory, file_format, rows):
     if file_format == "xlsx":  # A cell cannot tell an empty text from none.

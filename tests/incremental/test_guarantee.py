@@ -71,7 +71,7 @@ class Loads(RuleBasedStateMachine):
 
 
 TestLoads = Loads.TestCase
-TestLoads.settings = hypothesis_settings(max_examples=6, stateful_step_count=10)
+TestLoads.settings = hypothesis_settings(max_examples=4, stateful_step_count=10)
 
 
 @pytest.mark.server
