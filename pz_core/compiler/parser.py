@@ -28,6 +28,12 @@ def aggregate_functions() -> frozenset[str]:
     return frozenset(names | _AGGREGATE_MACROS)
 
 
+@cache
+def _bare_select() -> str:
+    with _shared_database().cursor() as db:
+        return str(sql.fetch_value(db, "SELECT json_serialize_sql('SELECT 1')"))
+
+
 class Parser:
     @cached_property
     def _db(self) -> sql.Database:
@@ -83,7 +89,6 @@ class Parser:
         return parsed
 
     def expression_text(self, expression: Tree) -> str:
-        holder = self.tree("SELECT 1")
-        assert holder is not None
+        holder = json.loads(_bare_select())
         holder["statements"][0]["node"]["select_list"] = [expression | {"alias": ""}]
         return self.text(holder).removeprefix("SELECT ")

@@ -46,6 +46,13 @@ def constant_text(expression: Tree) -> str | None:
     return expression["literal"].get("text") if expression.get("class") == "CONSTANT" else None
 
 
+def variable_name(expression: Tree) -> str | None:
+    """The name in a call of `getvariable`."""
+    if expression.get("function_name") != "getvariable" or not arguments(expression):
+        return None
+    return constant_text(arguments(expression)[0])
+
+
 def is_column_free(expression: Tree) -> bool:
     return not any(
         node.get("class") in ("SUBQUERY", "STAR")

@@ -10,7 +10,7 @@ import duckdb
 from pz_core.compiler.cursors import Comparison, CursorFilter, variable, watermark_variable
 from pz_core.compiler.parser import Parser
 from pz_core.compiler.query import Query
-from pz_core.compiler.trees import Tree, conjuncts, is_column_free, origins, walk
+from pz_core.compiler.trees import Tree, conjuncts, is_column_free, origins, variable_name, walk
 from pz_core.errors import Code, Location, ProjectError
 
 _OPERATORS = {
@@ -163,9 +163,8 @@ class _Binder:
         return comparison
 
     def _sources_in(self, tree: Tree, *, into_queries: bool = True) -> list[str]:
-        calls = (n for n in walk(tree, into_queries) if n.get("function_name") == "getvariable")
-        texts = set(map(self.parser.expression_text, calls))
-        return [name for name in self.calls if variable(watermark_variable(name)) in texts]
+        variables = set(map(variable_name, walk(tree, into_queries)))
+        return [name for name in self.calls if watermark_variable(name) in variables]
 
     def _refuse(self, source: str, what: str) -> NoReturn:
         message = f"watermark() {what}"

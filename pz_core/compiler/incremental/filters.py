@@ -11,7 +11,13 @@ from pz_core.compiler.incremental.periods import period_begun
 from pz_core.compiler.incremental.rows import Fault, Join, Rows, both
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column, Stored, periods_of, tables_of
-from pz_core.compiler.trees import Tree, arguments, constant_text, is_column_free, walk
+from pz_core.compiler.trees import (
+    Tree,
+    constant_text,
+    is_column_free,
+    variable_name,
+    walk,
+)
 
 
 class Floor(NamedTuple):
@@ -95,7 +101,7 @@ class Filters:
     def _floor_of(self, node: Tree) -> Floor | None:
         if node.get("class") != "COMPARISON":
             return None
-        return self.floors.get(_variable_name(node["right"]) or "")
+        return self.floors.get(variable_name(node["right"]) or "")
 
     def _keeps_only_new_rows(self, term: Tree) -> bool:
         if term["type"] == "CONJUNCTION_AND":
@@ -141,7 +147,7 @@ def _after_plain_term(rows: Rows, term: Tree, scope: Scope) -> Rows:
         if (operator, constant_text(limit)) in (("=", "1"), ("<=", "1"), ("<", "2")):
             kept = (fault for fault in rows.faults if fault.unless_first_of.isdisjoint(column))
             rows = replace(rows, faults=tuple(kept))
-        if operator != "=" and not _variable_name(limit):
+        if operator != "=" and not variable_name(limit):
             rows = replace(rows, ceilings=(*rows.ceilings, (column, term)))
     return rows
 
@@ -164,10 +170,4 @@ def _limits(term: Tree) -> Iterator[tuple[Tree, Tree, str]]:
 
 
 def _asks_for_first_load(term: Tree) -> bool:
-    return term["type"] == "OPERATOR_IS_NULL" and bool(_variable_name(term["children"][0]))
-
-
-def _variable_name(expression: Tree) -> str | None:
-    if expression.get("function_name") != "getvariable":
-        return None
-    return constant_text(arguments(expression)[0])
+    return term["type"] == "OPERATOR_IS_NULL" and bool(variable_name(term["children"][0]))
