@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 import duckdb
 
@@ -41,9 +40,11 @@ def read_delimited(files: Sequence[LocalFile], job: Job) -> None:
 
 def _warn_of_nuls(file: LocalFile, job: Job) -> None:
     """UTF-16 with no mark passes for another encoding if its first letter is not Latin."""
-    if job.options.encoding is None and "\0" in "".join(islice(lines_of(file), 2)):
+    lines = lines_of(file)
+    first_line = next(lines, "") + next(lines, "")[:1]  # Half of its line end may come after it.
+    if job.options.encoding is None and "\0" in first_line:
         hint = "set `encoding`: to utf-16-le or utf-16-be, or to utf-8 if they are data"
-        file.warn(job, "the first lines hold NUL characters, as UTF-16 does", hint, 1)
+        file.warn(job, "the first line holds NUL characters, as UTF-16 does", hint, 1)
 
 
 def load_tables(tables: Sequence[Table], job: Job) -> None:
