@@ -113,6 +113,7 @@ DATA = {
     "an order's total": (ROWS, {"id": 7, "total": 250, "rows": ONE}),
     "a total of something else": (ROWS, {"rows": ONE, "_shards": {"total": 5}}),
     "one record with a count": ({}, {"count": 5, "next": "b"}),
+    "a stale token": (ROWS, {"rows": ONE, "has_more": False, "next_cursor": "a"}),
     "an empty link": (ROWS, {"rows": ONE, "_links": {"next": {"href": None}}}),
     "no next page": (ROWS, {"rows": ONE, "next": None, "has_more": False}),
 }
@@ -135,7 +136,16 @@ DOUBTS = {
     "a total": (ROWS, [{"rows": ONE, "total": 5000}], "1 of a stated 5,000"),
     "a total in meta": (ROWS, [{"rows": ONE, "meta": {"page": {"total_count": 9}}}], "stated 9"),
     "a total in a header": ({}, [Reply(ONE, headers={"X-Total-Count": "9"})], "stated 9"),
-    "a number of pages": (ROWS, [{"rows": ONE, "totalPages": 3}], "3 pages"),
+    "a number of pages": (ROWS, [{"rows": ONE, "totalPages": 3}], "2 pages"),
+    "pages that count from 0": (PAGED, [{"rows": ONE, "nbPages": 2}, {"rows": []}], "1 page"),
+    "a total of 0 at the end": (
+        PAGED,
+        [{"rows": ONE, "total": 9}, {"rows": [], "total": 0}],
+        "stated 9",
+    ),
+    "Elasticsearch": (ROWS, [{"rows": ONE, "total": {"value": 9, "relation": "eq"}}], "stated 9"),
+    "a list of two": ({"items": "/1"}, [[{"total": 9}, ONE]], "stated 9"),
+    "an envelope as the record": ({}, [{"next": "/t?p=2", "results": ONE}], "/next"),
     "pages that end early": (PAGED, [{"rows": ONE, "total": 9}, {"rows": []}], "stated 9"),
     "a link where a header is expected": (
         ROWS | {"pagination": {"strategy": "link_header"}},
@@ -159,6 +169,18 @@ def test_a_read_that_may_not_be_whole_is_warned_of(http, options, replies, said)
     assert http.read("count(*)", **options) == [(1,)]
     [warning] = warnings_of(http)
     assert said in warning
+
+
+def test_a_part_or_an_error_can_be_accepted(http):
+    http.api.on("/t", ranged({"rows": ONE, "total": 9, "errors": SLOW_DOWN}, "0-0/9"))
+    assert http.ids(**ROWS, partial="accept", errors_in_body="ignore") == [1]
+    http.write(NOTES, errors_in_body="ignore")
+    assert warnings_of(http) == []
+
+
+def test_no_records_beside_a_total_are_warned_of(http):
+    http.api.on("/t", {"rows": None, "total": 500})
+    assert (http.ids(**ROWS), "stated 500" in warnings_of(http)[0]) == ([], True)
 
 
 PARTS = {
@@ -208,6 +230,13 @@ REFUSED_WRITES = {
     "one row's result": (NOTES, [{"id": 0}, {"id": 1, "error": "too long"}], "too long"),
     "a list of results": (NOTES, {"results": [{"success": True}, {"success": False}]}, "false"),
     "further in": (NOTES, {"data": {"items": [{"error": "too long"}]}}, "too long"),
+    "a status of another value": (
+        "select range as id, 'a' as email, 'active' as status from range(2)",
+        {"results": [{"id": 1, "status": "error"}]},
+        "error",
+    ),
+    "lines": (NOTES, b'{"success":true}\n{"success":false}', "false"),
+    "an item's status": (NOTES, {"responses": [{"status": 201}, {"status": 429}]}, "429"),
     "named like a column": (JOBS, {"error": "Slow down"}, "Slow down"),
 }
 
@@ -238,6 +267,23 @@ def test_other_answers_to_a_write_are_success(http, reply):
     http.api.on("/t", reply)
     http.write(JOBS, rows_per_request=1)
     assert (len(http.api.calls), warnings_of(http)) == (2, [])
+
+
+def test_a_value_that_was_sent_is_no_report_when_it_comes_back(http):
+    http.api.on("/t", {"data": [{"id": "p1", "status": "failed"}]})
+    http.write("select 'x' as ref, 'failed' as status")
+    assert warnings_of(http) == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [{"imported": 1, "failed": 1}, [{"status": "rejected"}], Reply({}, 207), b"<html>Sign in"],
+    ids=["a count", "a status", "207", "a page"],
+)
+def test_a_doubtful_answer_to_a_write_is_warned_of(http, reply):
+    http.api.on("/t", reply)
+    http.write(NOTES)
+    assert len(warnings_of(http)) == 1
 
 
 def test_stored_rows_that_come_back_with_an_error_of_their_own_are_one_warning(http):

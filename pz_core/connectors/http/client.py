@@ -100,7 +100,9 @@ class Client:
             if not any(_MAY_REPORT in warning.message for warning in self.stage.warnings):
                 subject = self.api.credentials.scrub(subject)
                 message = f"{subject} {_MAY_REPORT}{self._quoted(report.text)}"
-                self.stage.warn(Code.REFUSED, message, "check that this is data, and no failure")
+                self.stage.warn(
+                    Code.REFUSED, message, "if this is no failure, set errors_in_body: ignore"
+                )
 
     def excerpt(self, answer: Answer) -> str:
         return self._quoted(answer.body[:100_000].decode(errors="replace"))

@@ -8,6 +8,7 @@ from pz_core.connectors.http.documents import as_text, follow, steps_of
 from pz_core.connectors.http.envelope import Envelope
 from pz_core.connectors.http.page import Page
 from pz_core.connectors.http.read_options import HttpReadOptions
+from pz_core.connectors.values.wording import counted
 from pz_core.errors import Code
 
 # As in `0-24/319`, `items 0-24/*` and `*/319`.
@@ -27,6 +28,7 @@ class Completeness:
         self._rows = 0
         self._total: int | None = None
         self._total_in_body: int | None = None
+        self._pages_unread = 0
 
     def count(self, page: Page) -> None:
         rows, stated = len(page.records), _content_range(page)
@@ -39,8 +41,12 @@ class Completeness:
                     self._skipped = int(stated["first"])
             if stated["total"]:
                 self._total = _least(self._total, int(stated["total"]))
-        if (total := self._envelope(page).total_rows()) is not None:
-            self._total_in_body = _least(self._total_in_body, total)
+        if page.records or page.number == 1:  # An empty page may well state a total of 0.
+            envelope = self._envelope(page)
+            if (total := envelope.total_rows()) is not None:
+                self._total_in_body = _least(self._total_in_body, total)
+            if page.records:
+                self._pages_unread = (envelope.total_pages() or 0) - page.number
         self._rows += rows
 
     def judge(self, last: Page) -> None:
@@ -79,8 +85,8 @@ class Completeness:
             return None  # It leaves out the first rows on purpose.
         if self._rows < (self._total_in_body or 0):
             return f"ends the read at {self._rows:,} of a stated {self._total_in_body:,} rows", hint
-        if last.records and last.number < (pages := envelope.total_pages() or 0):
-            return f"ends the read, and says that there are {pages:,} pages", hint
+        if self._pages_unread > 0:
+            return f"ends the read, and leaves out {counted(self._pages_unread, 'page')}", hint
         return None
 
     def _envelope(self, page: Page) -> Envelope:
@@ -104,7 +110,9 @@ class Completeness:
 
     def _warn(self, page: Page, what: str, hint: str) -> None:
         message = self._client.api.credentials.scrub(f"{page} {what}")
-        self._client.stage.warn(Code.REFUSED, message, hint)
+        self._client.stage.warn(
+            Code.REFUSED, message, f"{hint}. If it is as meant, set partial: accept"
+        )
 
 
 def _content_range(page: Page) -> re.Match[str] | None:

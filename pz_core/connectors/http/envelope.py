@@ -8,22 +8,29 @@ from pz_core.connectors.http.documents import as_text, follow, has_id, plain_key
 from pz_core.connectors.http.page import Page
 from pz_core.connectors.values.json_shapes import pointer_to
 
-_MORE = re.compile("has(more|next|nextpage)|more|(is)?truncated|incompleteresults")
+_MORE = re.compile(
+    "has(more|next|nextpage)|more|(is)?truncated|incompleteresults|timedout|exceededtransferlimit"
+)
 _LAST = re.compile("(is)?last(page)?")
 _ONWARD = re.compile("(odata)?next(page|records)?(url|link|cursor|token)?")
-_TOTAL_ROWS = re.compile("(odata)?count|total(count|results|items|records|entries|elements|rows)?")
+_TOTAL_ROWS = re.compile(
+    "(odata)?count|total(count|results|items|records|entries|elements|rows)?|numfound|nbhits"
+)
 _TOTAL_PAGES = re.compile("(total|num|nb)?pages|pagecount|lastpage")
 _ABOUT_THE_LIST = re.compile("meta(data)?|pagination|paging|page|(page)?info|responsemetadata")
 _DEEPEST = 3
 
 
 class Envelope:
-    """`steps` lead to the records. A page that is one record has no envelope."""
+    """`steps` lead to the records. A plain record that is the whole page has no envelope."""
 
     def __init__(self, page: Page, steps: list[str]) -> None:
         self._headers = page.answer.headers
         self._document, self._steps = page.document, steps
-        self._has_list = isinstance(follow(page.document, steps), list)
+        found = follow(page.document, steps)
+        # An object may hold many rows, but it is counted as one.
+        self._is_countable = not isinstance(found, dict)
+        self._exists = bool(steps) or self._is_countable or _has_list(found)
 
     def flag_for_more(self) -> str | None:
         """The pointer to a flag such as `has_more: true` or `isLast: false`."""
@@ -36,11 +43,14 @@ class Envelope:
         return None
 
     def way_onward(self) -> str | None:
-        """The pointer to a link or a token for the next page."""
-        for path, value in self._entries():
+        """Where there is a link or a token for the next page."""
+        entries = list(self._entries())
+        if any(value is False and plain_key(path[-1]) == "hasmore" for path, value in entries):
+            return None
+        for path, value in entries:
             if _ONWARD.fullmatch(plain_key(path[-1])) and _is_filled(value):
                 return "".join(map(pointer_to, path))
-        return None
+        return "X-Next-Page" if self._headers.get("x-next-page") else None
 
     def total_rows(self) -> int | None:
         return self._number(_TOTAL_ROWS)
@@ -50,9 +60,13 @@ class Envelope:
 
     def _number(self, names: re.Pattern[str]) -> int | None:
         """From the body, or from a header such as X-Total-Count or X-WP-TotalPages."""
-        if not self._has_list:
+        if not self._is_countable:
             return None
-        stated = [(path[-1], value) for path, value in self._entries() if self._is_on_list(path)]
+        stated = [
+            (path[-1], _unwrapped(value))
+            for path, value in self._entries()
+            if self._is_on_list(path)
+        ]
         stated += [(re.sub("^x-(wp-)?", "", name), value) for name, value in self._headers.items()]
         texts = [as_text(value) for name, value in stated if names.fullmatch(plain_key(name))]
         return max((int(text) for text in texts if re.fullmatch("[0-9]{1,18}", text)), default=None)
@@ -62,11 +76,16 @@ class Envelope:
         *above, _ = path
         while above and _ABOUT_THE_LIST.fullmatch(plain_key(above[-1])):
             above.pop()
+        if above == ["0"] and self._steps == ["1"]:  # As in [{"total": 9}, [...]].
+            return True
         return above == self._steps[: len(above)] and not has_id(follow(self._document, path[:-1]))
 
     def _entries(self) -> Iterator[tuple[list[str], Any]]:
-        if self._has_list:
-            yield from _entries_of(self._document, [], max(_DEEPEST, len(self._steps) + 1))
+        depth = max(_DEEPEST, len(self._steps) + 1)
+        if isinstance(self._document, list) and self._steps == ["1"]:
+            yield from _entries_of(self._document[0], ["0"], depth)
+        elif self._exists:
+            yield from _entries_of(self._document, [], depth)
 
 
 def _entries_of(value: Any, path: list[str], depth: int) -> Iterator[tuple[list[str], Any]]:
@@ -79,3 +98,12 @@ def _entries_of(value: Any, path: list[str], depth: int) -> Iterator[tuple[list[
 def _is_filled(value: Any) -> bool:
     """A link may be an object, as in {"href": null}."""
     return any(value.values()) if isinstance(value, dict) else bool(value)
+
+
+def _has_list(record: dict[str, Any]) -> bool:
+    return not has_id(record) and any(isinstance(value, list) for value in record.values())
+
+
+def _unwrapped(total: Any) -> Any:
+    """Elasticsearch writes {"value": 500, "relation": "eq"}."""
+    return total.get("value") if isinstance(total, dict) and "relation" in total else total

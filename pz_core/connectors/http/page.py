@@ -85,7 +85,8 @@ def fetch_page(client: Client, request: Request, options: HttpReadOptions, numbe
         _refuse_if_pending(client, page, options)
         what = f"is not valid JSON ({error}){client.excerpt(answer)}"
         raise page.refusal(what, "check `path`, and that `auth` is accepted") from None
-    _heed_error_reports(client, page, options)
+    if options.errors_in_body == "fail":
+        _heed_error_reports(client, page, options)
     _refuse_if_pending(client, page, options)
     return replace(page, records=_records(page, options))
 

@@ -41,7 +41,7 @@ def pages(
             raise page.refusal("leads to a request that was made already", _HOW_IT_ENDS)
         if request and page.number >= options.max_pages:
             raise page.refusal("reaches `max_pages`, and is not the last", "raise `max_pages`")
-        if request is None:
+        if request is None and options.partial is None:
             completeness.judge(page)
 
 
@@ -102,6 +102,8 @@ def _next_request(
 
 def _link_or_token(client: Client, paging: Pagination, page: Page) -> str | None:
     if paging.header:
+        if paging.header not in page.answer.headers and page.number == 1 and page.records:
+            client.stage.notify(f"read one page only, since it has no header {paging.header}")
         return page.answer.headers.get(paging.header)
     if paging.pointer is None:
         return page.next_link

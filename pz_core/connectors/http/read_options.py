@@ -117,6 +117,12 @@ class HttpReadOptions(ReadOptions):
     cursor_type: TypeName | None = None
     watermark_format: placeholders.WatermarkFormat = "iso8601"
     max_pages: Positive = 50_000
+    errors_in_body: Literal["fail", "ignore"] = Field(
+        "fail", description="What an error in an answer with a 2xx status does."
+    )
+    partial: Literal["accept"] | None = Field(
+        None, description="The read may end although the API says that it has more."
+    )
     _pointers: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @computed_field  # type: ignore[prop-decorator]

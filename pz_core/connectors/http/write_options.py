@@ -19,6 +19,9 @@ class HttpWriteOptions(WriteOptions):
     )
     rows_per_request: Positive = 500
     body_format: Literal["json_array", "ndjson"] = "json_array"
+    errors_in_body: Literal["fail", "ignore"] = Field(
+        "fail", description="What an error in an answer with a 2xx status does."
+    )
 
     @model_validator(mode="after")
     def _suits_its_strategy(self) -> Self:

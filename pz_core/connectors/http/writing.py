@@ -7,10 +7,11 @@ from urllib.parse import quote
 from pz_core import sql
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.json_text import write_json
-from pz_core.connectors.http import documents, error_reports
+from pz_core.connectors.http import documents
 from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.wire import Request
 from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
+from pz_core.connectors.http.write_reports import reports_after_write
 from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.errors import Code, ConnectorError
@@ -34,7 +35,7 @@ def send_rows(client: Client, url: str, options: HttpWriteOptions, stage: Stage)
         batches = _appends(rows, url, options) if key is None else _merges(rows, url, options, key)
         for request, size in batches:
             try:
-                _send(client, request, columns)
+                _send(client, request, options)
             except ConnectorError as error:
                 problem = error.problems[0]
                 message = (
@@ -45,10 +46,15 @@ def send_rows(client: Client, url: str, options: HttpWriteOptions, stage: Stage)
             sent += size
 
 
-def _send(client: Client, request: Request, columns: list[str]) -> None:
+def _send(client: Client, request: Request, options: HttpWriteOptions) -> None:
     answer = client.fetch(request, writes=True)
-    reports = error_reports.after_write(documents.parse_or_none(answer.body), columns)
-    hint = "act on what the API says; it may have kept some rows of this request"
+    if options.errors_in_body == "ignore":
+        return
+    reports = reports_after_write(request.body or b"", answer)
+    hint = (
+        "act on what the API says; it may have kept some rows of this request. "
+        "If this is no failure, set errors_in_body: ignore"
+    )
     client.heed(reports, f"the answer to {request}", hint)
 
 

@@ -1,0 +1,99 @@
+"""Finds the failures in the answer to a write, which may also repeat the rows that were sent."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+
+from pz_core.connectors.http.documents import as_text, parse_or_none, plain_key
+from pz_core.connectors.http.error_reports import (
+    Report,
+    alarming_keys,
+    plain_keys,
+    report_text,
+    tells_of_error,
+)
+from pz_core.connectors.http.wire import Answer
+
+_RESULTS = re.compile("data|results?|responses?|items|records|rows|body")
+_STATUS = re.compile("code|status(code)?")
+_SUSPECT = re.compile("failed|failure|errors$|rejected|quarantined|invalid")
+_DEEPEST = 3
+
+
+def reports_after_write(sent: bytes, answer: Answer) -> Iterator[Report]:
+    rows = _SentRows(sent)
+    for found in _results(_documents(answer.body), _DEEPEST, rows):
+        if keys := [key for key in _failures(found) if not rows.have(key, found[key])]:
+            # A stored row may come back with fields of the server's own.
+            yield Report(report_text(found, keys), is_certain=not rows.may_be(found))
+        elif keys := [key for key in _suspects(found) if not rows.have(key, found[key])]:
+            yield Report(report_text(found, keys), is_certain=False)
+    if answer.status == HTTPStatus.MULTI_STATUS:
+        yield Report("207 Multi-Status", is_certain=False)
+    if re.match(rb"\s*<(!doctype html|html)", answer.body, re.I):
+        yield Report("it is a web page", is_certain=False)
+
+
+class _SentRows:
+    """Parsed only when an answer holds something that they may explain."""
+
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+
+    @cached_property
+    def _rows(self) -> list[dict[str, str]]:
+        return [
+            {plain_key(key): as_text(value) for key, value in row.items() if value is not None}
+            for row in _documents(self._body)
+        ]
+
+    def have(self, key: str, value: Any) -> bool:
+        name, text = plain_key(key), as_text(value)
+        return any(row.get(name) == text for row in self._rows)
+
+    def may_be(self, found: dict[str, Any]) -> bool:
+        return any(row.keys() <= plain_keys(found) for row in self._rows if row)
+
+
+def _documents(body: bytes) -> list[Any]:
+    """The items of an array, one object, or the objects of several lines."""
+    whole = parse_or_none(body)
+    if whole is None:
+        return [parse_or_none(line) for line in body.splitlines()]
+    return whole if isinstance(whole, list) else [whole]
+
+
+def _results(value: Any, depth: int, rows: _SentRows) -> Iterator[dict[str, Any]]:
+    """The answer's own objects, and those in their lists of results."""
+    for found in value if isinstance(value, list) else [value]:
+        if not isinstance(found, dict):
+            continue
+        yield found
+        for key, inner in found.items():
+            if depth and _RESULTS.fullmatch(plain_key(key)) and not rows.have(key, inner):
+                yield from _results(inner, depth - 1, rows)
+
+
+def _failures(found: dict[str, Any]) -> list[str]:
+    keys = alarming_keys(found)
+    for key, value in found.items():
+        name = plain_key(key)
+        is_bad_status = _STATUS.fullmatch(name) and re.fullmatch("[45][0-9][0-9]", as_text(value))
+        if is_bad_status or (name == "errors" and type(value) is int and value > 0):
+            keys.append(key)
+    return keys
+
+
+def _suspects(found: dict[str, Any]) -> list[str]:
+    """Such as `failed: 1`, `insertErrors: [...]` and `status: "rejected"`."""
+    keys = []
+    for key, value in found.items():
+        if plain_key(key) == "status":
+            is_suspect = isinstance(value, str) and bool(_SUSPECT.search(value.lower()))
+        else:
+            is_suspect = bool(_SUSPECT.search(plain_key(key))) and tells_of_error(value)
+        if is_suspect:
+            keys.append(key)
+    return keys
