@@ -57,6 +57,9 @@ class Read(Generic[R]):
     """For `fingerprint`, which has no stage: set once nobody waits for its answer any more."""
 
 
+Expectation = Literal["no rows", "earlier rows"] | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Write(Generic[W]):
     entity: str
@@ -69,6 +72,8 @@ class Write(Generic[W]):
     """What a `replace` is to replace, if not everything. It holds every row."""
     window_name: str | None = None
     """A name for `window` that is safe in a path."""
+    expects: Expectation = None
+    """What the sink's positions imply of the destination. Anything else is worth a warning."""
 
 
 class Connector(Generic[C, R, W]):
@@ -115,10 +120,6 @@ class Connector(Generic[C, R, W]):
         If it did not, undo any part of it that is visible, and see that it never commits.
         Left as it is, this has the rows sent again: at least once, and not exactly once.
         """
-        return False
-
-    def has_rows(self, request: Write[W], stage: Stage) -> bool:
-        """Whether the destination is known to hold rows, which a first load might repeat."""
         return False
 
     def check(self, stage: Stage) -> None:

@@ -13,10 +13,10 @@ from typing import TypeVar
 from pz_core.compiler.graph import SinkNode
 from pz_core.connectors.bounds import Bounds
 from pz_core.connectors.options import WriteOptions
-from pz_core.connectors.protocol import AnyConnector, Write
+from pz_core.connectors.protocol import AnyConnector, Expectation, Write
 from pz_core.connectors.stage import Stage
 from pz_core.engine.retrying import with_retries
-from pz_core.errors import Code, ConnectorError
+from pz_core.errors import ConnectorError
 from pz_core.state.records import Intent, Moves, delivery_name, slot_name
 from pz_core.state.store import State
 
@@ -71,17 +71,7 @@ class Delivery:
                 return run_id
         return None
 
-    def warn_if_destination_has_rows(self) -> None:
-        """For an append that loads from the start."""
-        if self._retrying(lambda: self.connector.has_rows(self._request(""), self.stage)):
-            self.stage.warn(
-                Code.INCREMENTAL_GAP,
-                f"{self.sink.name} held rows already, and this load from the start adds to them",
-                "if rows are now there twice, empty it and run with --full-refresh. To go on from "
-                "rows that are there, run `pz state set` before the first incremental run",
-            )
-
-    def write(self, run_id: str, moves: Moves, window: Bounds | None) -> str:
+    def write(self, run_id: str, moves: Moves, window: Bounds | None, expects: Expectation) -> str:
         """Needs the lock, with no intent open. Returns where the rows are."""
         recorded: list[Intent] = []
 
@@ -109,6 +99,7 @@ class Delivery:
             request = replace(
                 self._request(token),
                 window=window,
+                expects=expects,
                 window_name=self.window_name if window else None,
             )
             destination = self.connector.write(

@@ -53,25 +53,46 @@ def _after_full_write(
     """How far in the relation `read` the rows of `stage.relation` go. None means nowhere."""
     greatest = _greatest(stage.db, read, former.cursor)
     written, given = (_count(stage.db, relation) for relation in (stage.relation, read))
-    if greatest and written == given:
-        return greatest
-    if strategy == "merge":  # The rows up to the former position are all still there.
+    if strategy != "replace":  # The rows up to the former position are all still there.
+        is_further = greatest is not None and greatest.rank > former.rank
+        if is_further and written == given:
+            return greatest
+        if is_further and written and strategy == "append":
+            _warn_of_unknown_extent(source, former, stage)
         return former
     if greatest is None or written == 0:
-        return None if strategy == "replace" else former
-    kept = _greatest(stage.db, stage.relation, former.cursor)
-    if kept and kept.rank[0] == greatest.rank[0]:
-        return min(kept, greatest, key=lambda position: position.rank)
+        return None
+    if written == given:
+        return greatest
+    if _has_cursor_unchanged(stage, read, greatest):
+        return _greatest(stage.db, stage.relation, former.cursor)
+    _warn_of_unknown_extent(source, greatest, stage)
+    return greatest
+
+
+def _has_cursor_unchanged(stage: Stage, read: str, position: Position) -> bool:
+    """A column of the cursor's name may as well hold its day, or its time in another zone."""
+    if _type_of(stage.db, stage.relation, position.cursor) != position.type:
+        return False
+    values = f"SELECT {sql.identifier(position.cursor)} FROM"
+    return _count(stage.db, f"({values} {stage.relation} EXCEPT {values} {read})") == 0
+
+
+def _warn_of_unknown_extent(source: SourceNode, taken: Position, stage: Stage) -> None:
     message = (
-        f"this sink has a position in {source.full_name}, and its rows have no '{former.cursor}' "
-        f"to say how far they go; the position is taken to be {greatest.value}"
+        f"this sink has a position in {source.full_name}, and its rows do not show how far they "
+        f"go in '{taken.cursor}'; the position is taken to be {taken.value}"
     )
     hint = (
         f"if it is to be incremental again, check that with `pz state show {source.full_name}`; "
         f"if not, run `pz state clear {source.full_name} --sink SINK`"
     )
     stage.warn(Code.BAD_CURSOR, message, hint)
-    return greatest
+
+
+def _type_of(db: sql.Database, relation: str, column: str) -> str:
+    types = {name.lower(): type_ for name, type_ in sql.columns_of(db, relation)}
+    return types.get(column.lower(), "")
 
 
 def _count(db: sql.Database, relation: str) -> int:
@@ -79,8 +100,7 @@ def _count(db: sql.Database, relation: str) -> int:
 
 
 def _greatest(db: sql.Database, relation: str, cursor: str) -> Position | None:
-    types = {name.lower(): type_ for name, type_ in sql.columns_of(db, relation)}
-    type_ = types.get(cursor.lower(), "")
+    type_ = _type_of(db, relation, cursor)
     if not is_cursor_type(type_):
         return None
     column = sql.identifier(cursor)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pz_core import sql
 from pz_core.compiler.graph import Graph, SinkNode, SourceNode
 from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.protocol import Expectation
 from pz_core.connectors.stage import Stage
 from pz_core.engine.connections import Connections
 from pz_core.engine.delivery import Delivery
@@ -97,9 +98,9 @@ class Sinks:
                 behind = any(advance.position for advance in advances.values())
                 return replace(result, rows=0, destination=address, behind=behind)
             with delivery.holding_entity(self.on_wait):
-                if result.rows and self._appends_from_the_start(sink):
-                    delivery.warn_if_destination_has_rows()
-                destination = delivery.write(self.options.retry_of or self.run_id, moves, bounds)
+                run_id = self.options.retry_of or self.run_id
+                expects = self._expectation(sink, has_rows=bool(result.rows))
+                destination = delivery.write(run_id, moves, bounds, expects)
         finally:
             delivery.unlock()
         return replace(
@@ -109,12 +110,18 @@ class Sinks:
             behind=any(advance.behind for advance in advances.values()),
         )
 
-    def _appends_from_the_start(self, sink: SinkNode) -> bool:
-        if not sink.filters or sink.options.strategy != "append":
-            return False
-        sources = self.graph.all(SourceNode, sink.follows)
-        has_position = any((sink.name, source.full_name) in self._positions for source in sources)
-        return self.options.full_refresh or not has_position
+    def _expectation(self, sink: SinkNode, *, has_rows: bool) -> Expectation:
+        if not sink.filters:
+            return None
+        followed = {source.full_name for source in self.graph.all(SourceNode, sink.follows)}
+        stored = {source for name, source in self._positions if name == sink.name}
+        has_renamed_source = bool(followed - stored and stored - followed)
+        if followed & stored and not has_renamed_source and not self.options.full_refresh:
+            return "earlier rows"
+        if sink.options.strategy != "append" or not has_rows:
+            return None
+        writers = [each for each in self.graph.all(SinkNode) if each.identity == sink.identity]
+        return "no rows" if len(writers) == 1 or sink.identity is None else None
 
     def _retried_runs(self) -> frozenset[str]:
         first = self.options.retry_of

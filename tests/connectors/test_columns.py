@@ -68,6 +68,7 @@ REFUSED = {
         ("jsonb", """'{"a":{"b":1,"b":2}}'"""),
         ("mood", "'glad'"),
         ("hstore", "'a=>1, a=>2'"),
+        ("hstore", "map {'a': '1'}"),
         ("box", "'(1.00000000000000000001,2),(0,0)'"),
     ],
     "mysql": [
@@ -228,3 +229,20 @@ def test_a_column_with_no_type_takes_numbers_as_numbers(tables, columns):
     rows = "select range::hugeint as k, (range * 1.5)::decimal(9,2) as v from range(1, 4)"
     tables.put(rows, strategy="merge", keys="k")
     assert set(tables.rows_of()) == {(1, 1.5), ("2", 3), ("03", 0), (3, 4.5)}
+
+
+@on("sqlite")
+@pytest.mark.parametrize(
+    ("stored", "key", "rows"),
+    [
+        ("'7.50'", "7.5::decimal(9,2)", 1),
+        ("'7'", "7::double", 1),
+        ("8.5", "'8.5'", 1),
+        ("'2026-01-01T07:00:00'", "timestamp '2026-01-01 07:00:00'", 1),
+        ("'1.10'", "'1.1'", 2),
+    ],
+)
+def test_a_key_with_no_type_is_found_in_any_spelling_of_its_value(tables, stored, key, rows):
+    tables.sql("create table t (k, v)", f"insert into t values ({stored}, 0)")
+    tables.put(f"select {key} as k, 1 as v", strategy="merge", keys="k")
+    assert tables.sql("select count(*), sum(v) from t") == [(rows, 1)]

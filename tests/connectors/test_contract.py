@@ -134,6 +134,14 @@ def test_a_first_incremental_load_warns_of_rows_that_are_there(trial):
     assert codes == [[], ["PZ0226"], []]
 
 
+@having("merge", "replace")
+def test_a_table_that_is_missing_behind_a_position_is_warned_of(trial):
+    trial.write({"data/events.csv": "id,note\n1,a\n2,b\n"}).sink(NEW_EVENTS, "merge", keys="id")
+    assert trial.pz("state", "set", "raw.events", "1").exit_code == 0
+    warnings = [trial.run()["it.t"].warnings for _ in range(2)]
+    assert [[each.code for each in own] for own in warnings] == [["PZ0226"], []]
+
+
 @having("replace")
 def test_a_window_replaces_itself_alone(trial):
     trial.write(sidecar("w", partitions={"every": "day", "start": "2026-01-01"}))

@@ -1,12 +1,14 @@
 """Which files a folder or a glob stands for."""
 
+import gzip
+
 import pytest
 
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.localfiles import LocalFiles, LocalOptions
 from pz_core.connectors.protocol import Read
-from support.reading import parquet
+from support.reading import parquet, workbook
 
 SPARK = {
     "sales/_SUCCESS": "",
@@ -79,10 +81,30 @@ def test_a_folder_with_a_backup_or_an_unfinished_file_is_refused(read, other):
     [
         ("d/a.parquet", "d/_delta_log/0.json", "d/*.parquet", "Delta"),
         ("d/k=1/a.parquet", "d/_delta_log/0.json", "d/k=1", "Delta"),
-        ("d/k=1/a.parquet", "d/.hoodie/hoodie.properties", "d", "Hudi"),
+        ("_change_data/a.parquet", "_delta_log/0.json", "**/*.parquet", "Delta"),
+        ("d/eu/fr/a.parquet", "d/.hoodie/hoodie.properties", "d/**/*.parquet", "Hudi"),
         ("d/data/k=1/a.parquet", "d/metadata/v1.metadata.json", "**/*.parquet", "Iceberg"),
     ],
 )
 def test_the_files_of_a_table_that_has_a_log_are_warned_of(read, part, log, path, kind):
     [warning] = read({part: parquet(n=[1]), log: "{}"}, path).warnings
     assert (warning.code, kind in warning.message) == ("PZ0333", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv.gz", gzip.compress(b"n\n1\n", mtime=0)),
+        ("_started_22", ""),
+        ("_spark_metadata/0", ""),
+    ],
+    ids=["twin", "started", "stream"],
+)
+def test_a_folder_that_may_hold_rows_twice_is_warned_of(read, name, content):
+    [warning] = read({"s/a.csv": "n\n1\n", f"s/{name}": content}, "s").warnings
+    assert warning.code == "PZ0333"
+
+
+def test_a_workbook_that_is_open_is_read_once(read):
+    files = {"a.xlsx": workbook(s=[["n"], [1]]), "~$a.xlsx": "owner"}
+    assert read(files, "*.xlsx").rows == [("1",)]

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import zipfile
 
 import pytest
 
@@ -137,6 +138,9 @@ def test_a_header_may_end_in_a_separator_that_the_rows_lack(read):
         "street,n\n12 Main St,1\n4 High St,2\nThe Old Mill,3\n",
         "name,note\nann,x\nbob,y\ncy,\n",
         "name,n\nann,\nbob,2\n",
+        "country,2019,2020\nfr,5,7\n",
+        "item,2025-01,2025-02\ntea,5,7\n",
+        "id,1,2\n5,6,7\n",
     ],
 )
 def test_ordinary_rows_are_not_suspected(read, text):
@@ -156,3 +160,29 @@ def test_a_cell_of_spaces_is_no_row_of_a_footer(read):
 def test_a_total_above_empty_rows_is_pointed_at_in_a_long_file(read):
     text = "name,note,n\n" + "ann,x,5\n" * 100 + 'Total,,500\n"","",""\n'
     assert [warning.line for warning in read(text).warnings] == [102]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,n\nann,5\nbob,7\nTotal: Account,12\n",
+        "name,n\nann,5\nbob,7\n,12\n",
+        "name\nann\nbob\n(2 rows)\n",
+    ],
+)
+def test_the_totals_of_other_programs_are_pointed_at(read, text):
+    assert [warning.line for warning in read(text).warnings] == [4]
+
+
+def test_a_first_line_that_looks_like_a_row_is_warned_of(read):
+    text = "1,Ann,5.50\n2,Bob,7.25\n"
+    assert "header: false" in read(text).warnings[0].hint
+    assert read(text, header=True).warnings == ()
+
+
+def test_formulas_with_a_placeholder_for_their_result_are_warned_of(read):
+    plain, filled = io.BytesIO(workbook(s=[["a", "b"], [2, "=A2*5"]])), io.BytesIO()
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(filled, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", old.read(name)))
+    assert "not been calculated" in read(filled.getvalue(), "t.xlsx").warnings[0].message

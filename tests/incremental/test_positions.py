@@ -326,3 +326,36 @@ def test_a_source_that_has_fallen_below_the_position_is_warned_of(feed, connecti
     assert warnings_with(4, 5) == warnings_with(4, 5) == warnings_with() == []
     [message] = warnings_with(1, 2)
     assert "every 'id' is below the position 5" in message
+
+
+@pytest.mark.parametrize(("once", "ids"), [(1, [1, 1, 2, 3, 4]), (4, [1, 2, 3, 4, 4])])
+def test_a_one_off_append_of_some_rows_leaves_the_position(feed, once, ids):
+    feed.write(a=appending("t", NEW_EVENTS)).add(1, 2).run()
+    outcome = feed.write(a=appending("t", f"from {EVENTS} where id = {once}")).add(3, 4).run()
+    assert "taken to be 2" in outcome["lake.t"].warnings[0].message
+    feed.write(a=appending("t", NEW_EVENTS)).run()
+    assert feed.delivered("lake.t") == ids
+
+
+@pytest.mark.parametrize("changed", ["ts::date", "ts - interval 5 hour"])
+def test_a_column_that_only_has_the_cursors_name_sets_no_position(timed, changed):
+    whole = f"select id, {changed} as ts from {EVENTS} e where note = 'ok'"
+    incremental = appending("t", f"{whole} and e.ts > {MARK}")
+    timed.write(a=incremental).add("1,no,2026-01-01 08:00", "2,ok,2026-01-01 09:00").run()
+    timed.write(a=into("t", whole)).run()
+    timed.write(a=incremental).add("3,ok,2026-01-01 10:00").run()
+    assert timed.delivered("lake.t") == [2, 3]
+
+
+def test_a_renamed_source_that_loads_from_the_start_is_warned_of(feed):
+    def both(name):
+        return appending("t", f"{NEW_EVENTS} union all {NEW_EVENTS.replace('events', name)}")
+
+    feed.write({f"data/{name}.csv": "id,note\n5,x\n" for name in ("old", "new")}).add(1)
+    feed.write(a=both("old")).run()
+    assert "held rows already" in feed.write(a=both("new")).run()["lake.t"].warnings[0].message
+
+
+def test_two_sinks_of_one_table_do_not_warn_of_each_other(feed):
+    feed.write(a=appending("t", NEW_EVENTS, "duck"), b=appending("main.t", NEW_EVENTS, "duck"))
+    assert [node.warnings for node in feed.add(1).run().values() if node.warnings] == []

@@ -75,6 +75,9 @@ UNSAFE = {
     "filtered latest": ("partial", [by("k", f"select k, max(id) filter (flag) as id {NEW} group by k")]),
     "above the load's mean": ("partial", [NEW, added(f"from {A} where v > (select avg(v) from {A})")]),
     "valid until": ("old rows", [by("id", f"from (select id, lead(id) over (partition by k order by id) n from {EVENTS}) where id > {MARK}")]),
+    "is current": ("old rows", [by("id", f"from (select id, row_number() over (partition by k order by id desc) = 1 c from {EVENTS}) where id > {MARK}")]),
+    "percentile": ("old rows", [by("id", f"from (select id, cume_dist() over (order by id) c from {EVENTS}) where id > {MARK}")]),
+    "latest of all, by other keys": ("stays", [by("id", f"from (from {EVENTS} qualify row_number() over (partition by k order by id desc) = 1) where id > {MARK}")]),
     "total on each row": ("old rows", [by("id", f"from (select id, sum(v) over (partition by k) s from {EVENTS}) where id > {MARK}")]),
     "changed keys, added": ("repeated", [added(f"select k, sum(v) s from {EVENTS} where k in ({CHANGED}) group by k")]),
     "whole days, added": ("repeated", [added(f"select ts::date d, sum(v) s from {EVENTS} where ts >= {MARK}::date group by d")]),
@@ -123,6 +126,7 @@ SAFE = {
         f"select *, k as key, rank() over (partition by k order by id desc) as n {NEW}",
         by("key", f"select key, v from {A} where n = 1"),
     ],
+    "latest of all": [by("k", f"from (select *, row_number() over (partition by k order by id desc) n from {EVENTS}) where n = 1 and id > {MARK}")],
     "latest values": [by("h", f"select md5(k::varchar) h, max(id) id, arg_max(v, id) v {NEW} group by k")],
     "distinct on": [by("k", f"select distinct on (k) k, v {NEW} order by k, id desc")],
     "latest by a join": [

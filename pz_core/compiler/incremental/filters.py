@@ -146,7 +146,11 @@ def _after_plain_term(rows: Rows, term: Tree, scope: Scope) -> Rows:
         column = scope.column(limited)
         if (operator, constant_text(limit)) in (("=", "1"), ("<=", "1"), ("<", "2")):
             kept = (fault for fault in rows.faults if fault.unless_first_of.isdisjoint(column))
-            rows = replace(rows, faults=tuple(kept))
+            windows = (
+                replace(each, keeps_only_first=True) if each.countdown & column else each
+                for each in rows.whole_windows
+            )
+            rows = replace(rows, faults=tuple(kept), whole_windows=tuple(windows))
         if operator != "=" and not variable_name(limit):
             rows = replace(rows, ceilings=(*rows.ceilings, (column, term)))
     return rows

@@ -14,6 +14,7 @@ from pz_core.compiler.trees import Tree, arguments
 
 _BY_GREATEST = ("arg_max", "argmax", "max_by", "arg_max_null", "arg_max_nulls_last")
 _FIRST = ("first", "first_value", "any_value", "arbitrary")
+_LOOKING_AHEAD = ("lead", "ntile", "percent_rank", "cume_dist")
 _NUMBERING = ("row_number", "rank", "dense_rank")
 
 
@@ -36,6 +37,9 @@ class Grouping:
         keys = tuple(map(self.scope.column, call["partitions"]))
         if not rows.new_in:
             window = Window(at=call, keys=keys, settled_by=self._settled_by(call))
+            orders = call["orders"]
+            if call["function_name"] in _NUMBERING and orders and orders[0]["type"] == "DESCENDING":
+                window = replace(window, countdown=self.scope.column(call))
             return replace(rows, whole_windows=(*rows.whole_windows, window))
         if rows.has_whole_groups(keys):
             return rows
@@ -61,11 +65,9 @@ class Grouping:
         if not call["orders"]:
             return frozenset()
         first = call["orders"][0]
-        if (
-            call["function_name"] in _NUMBERING
-        ):  # From the latest down, it picks a key's latest row.
+        if call["function_name"] in _NUMBERING:
             return self.scope.column(first["expression"])
-        looks_ahead = call["function_name"] == "lead" or "FOLLOWING" in call["end"]
+        looks_ahead = call["function_name"] in _LOOKING_AHEAD or "FOLLOWING" in call["end"]
         if looks_ahead or first["type"] == "DESCENDING":
             return frozenset()
         return self.scope.column(first["expression"])
@@ -95,12 +97,18 @@ class Grouping:
 
 def with_stale_windows(rows: Rows, faults: Faults) -> Rows:
     """For rows that have just been cut down to the new ones."""
-    stale = [
-        faults.stale_window(window, rows)
-        for window in rows.whole_windows
-        if not rows.has_whole_groups(window.keys) and not rows.is_cursor(window.settled_by)
-    ]
-    return replace(rows, whole_windows=()).with_faults(*stale)
+    found = []
+    for window in rows.whole_windows:
+        if rows.has_whole_groups(window.keys):
+            continue
+        stale = faults.stale_window(window, rows)
+        if not rows.is_cursor(window.settled_by):
+            found.append(stale)
+        elif window.keeps_only_first:
+            found.append(faults.latest_rows(window.at, rows, window.keys))
+        elif window.countdown:
+            found.append(replace(stale, unless_first_of=window.countdown))
+    return replace(rows, whole_windows=()).with_faults(*found)
 
 
 def _name(call: Tree) -> str:

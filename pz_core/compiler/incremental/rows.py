@@ -49,6 +49,9 @@ class Window:
     keys: tuple[Column, ...]
     settled_by: Column
     """If this is the cursor, a row's value does not change when later rows come."""
+    countdown: Column = frozenset()
+    """Its result, if it numbers rows from the greatest down. Then only number 1 is settled."""
+    keeps_only_first: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

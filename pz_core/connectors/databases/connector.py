@@ -72,12 +72,3 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R]):
     def settle(self, request: Write[WriteOptions], receipt: str, stage: Stage) -> bool:
         with self.connect(stage, writes=True) as session:
             return was_delivered(session, Table.named(request.entity), request.token)
-
-    def has_rows(self, request: Write[WriteOptions], stage: Stage) -> bool:
-        table = Table.named(request.entity)
-        with self.connect(stage, writes=True) as session, session.transaction(table):
-            if session.describe(table) is None:
-                return False
-            return bool(
-                session.execute_if_allowed(f"SELECT 1 FROM {session.relation(table)} LIMIT 1")
-            )

@@ -96,7 +96,7 @@ class Destination(Generic[S]):
         empty = f"SELECT {self.listed(columns)} FROM {self.relation} LIMIT 0"
         self.session.execute(f"CREATE TEMPORARY TABLE {INCOMING} AS {empty}")
 
-    def respell_incoming(self, keys: Sequence[TableColumn]) -> None:
+    def respell_incoming(self, keys: Sequence[TableColumn], rows: str) -> None:
         """Where the table keeps one key in several spellings, give INCOMING those that it has."""
 
     def analyze_incoming(self) -> None:

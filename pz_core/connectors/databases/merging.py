@@ -17,7 +17,7 @@ def merge(
     destination.require_distinct_keys(keys, rows)
     destination.create_incoming(columns)
     destination.load(INCOMING, columns, rows)
-    destination.respell_incoming(keys)
+    destination.respell_incoming(keys, rows)
     destination.analyze_incoming()
     steps = _Merge(destination, keys)
     steps.refuse_conflated_keys()

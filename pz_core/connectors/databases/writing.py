@@ -9,6 +9,7 @@ from pz_core.connectors.databases.merging import merge, warn_of_discarded
 from pz_core.connectors.databases.references import refuse_cascading_delete
 from pz_core.connectors.databases.round_trips import require_survival
 from pz_core.connectors.databases.session import Session, TableColumn, where
+from pz_core.connectors.expectations import warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.options import WriteOptions
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.values.binding import find_column
@@ -18,7 +19,12 @@ from pz_core.errors import Code, ConnectorError
 
 def write_table(destination: Destination[Session], request: Write[WriteOptions]) -> None:
     options = request.options
-    columns, rows = _prepare(destination, options)
+    existing = destination.session.describe(destination.table)
+    if request.expects == "earlier rows" and existing is None:
+        warn_of_missing_table(str(destination.table), destination.stage)
+    if request.expects == "no rows" and existing is not None:
+        _warn_unless_empty(destination)
+    columns, rows = _prepare(destination, existing, options)
     destination.warn_of_overwriting()
     if options.strategy == "merge":
         merge(destination, columns, [_named(key, columns) for key in options.keys], rows)
@@ -29,8 +35,15 @@ def write_table(destination: Destination[Session], request: Write[WriteOptions])
     destination.advance_sequences(columns, rows)
 
 
+def _warn_unless_empty(destination: Destination[Session]) -> None:
+    found = destination.session.execute_if_allowed(f"SELECT 1 FROM {destination.relation} LIMIT 1")
+    if found != []:
+        place = str(destination.table)
+        warn_of_rows_already_there(place, destination.stage, is_sure=found is not None)
+
+
 def _prepare(
-    destination: Destination[Session], options: WriteOptions
+    destination: Destination[Session], existing: Sequence[TableColumn] | None, options: WriteOptions
 ) -> tuple[list[TableColumn], str]:
     """Creates or grows the table. Returns its column for each staged one, and the fitted rows."""
     session, stage, table = destination.session, destination.stage, destination.table
@@ -40,7 +53,6 @@ def _prepare(
     def native(column: sql.Column) -> str:
         return destination.native_type(column, is_key=column.name in keys)
 
-    existing = session.describe(table)
     if existing is None:
         destination.create([(column.name, native(column)) for column in staged], keys)
         return _fit(destination, staged, session.describe(table) or [])

@@ -50,12 +50,6 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
         location = self._location(request.options.path or request.entity)
         return was_delivered(location, request.token, receipt)
 
-    def has_rows(self, request: Write[DeltaWriteOptions], stage: Stage) -> bool:
-        location = self._location(request.options.path or request.entity)
-        with translating(location):
-            table = location.open()
-            return bool(table and table.file_uris())
-
     def check(self, stage: Stage) -> None:
         root = self._location(".")
         with translating(root):

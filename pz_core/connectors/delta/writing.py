@@ -17,6 +17,7 @@ from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.shaping import Shape, shape_rows
 from pz_core.connectors.delta.types import arrow_schema, delta_rule, grown_field
+from pz_core.connectors.expectations import warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.files.writing.exactness import exact_select
 from pz_core.connectors.protocol import Write
 from pz_core.connectors.stage import Stage
@@ -31,6 +32,10 @@ def write_table(location: TableLocation, request: Write[DeltaWriteOptions], stag
     with translating(location):
         table = location.open()
         shape = shape_rows(table, request, stage)
+        if request.expects == "no rows" and table and table.file_uris():
+            warn_of_rows_already_there(request.entity, stage)
+        if request.expects == "earlier rows" and table is None:
+            warn_of_missing_table(request.entity, stage)
     strategy = request.options.strategy
     has_rows = sql.fetch_value(stage.db, f"SELECT EXISTS (FROM {stage.relation})")
     if not (has_rows or shape.adds_columns or strategy == "replace"):

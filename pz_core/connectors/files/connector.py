@@ -4,23 +4,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
+from pz_core.connectors.expectations import warn_of_rows_already_there
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.reading.formats import read_files
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
-from pz_core.connectors.files.selection import Selection, select_files
+from pz_core.connectors.files.selection import select_files
+from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
 from pz_core.connectors.files.store import Store, StoredFile
-from pz_core.connectors.files.table_formats import table_format_of
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delivery import settle_files, write_files
-from pz_core.connectors.files.writing.naming import written_pattern
+from pz_core.connectors.files.writing.naming import dataset_folder, written_pattern
 from pz_core.connectors.files.writing.replaced import ReplacedFiles, list_entity
 from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
 from pz_core.connectors.stage import Stage
-from pz_core.errors import Code, ConnectorError
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
@@ -67,7 +67,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
         store, pattern = self._read_store(request), _pattern(request)
         selection = select_files(store, pattern)
-        _explain_selection(selection, store, pattern, stage)
+        explain_selection(selection, store, pattern, stage)
         files = selection.files
         # Undeclared columns are those of all the files together, so only declared ones spare them.
         one_will_do = self.abilities.remote and request.columns_only and request.options.columns
@@ -87,7 +87,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
             ours=ours,
         )
         if job.options.file_format == "parquet" and not ours and files[0].key != pattern:
-            _warn_of_table_log(store, files[0], stage)
+            warn_of_table_log(store, files[0], stage)
         with guard.reading():
             read_files(local, job)
         if request.in_place:
@@ -95,13 +95,15 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return _fingerprint(files)
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
-        return write_files(self.store(request.options), request, stage, self._replaced)
+        store = self.store(request.options)
+        # Files that are missing may have been collected, so only those that are there count.
+        if request.expects == "no rows" and list_entity(store, request).get(request.entity):
+            folder = dataset_folder(request.entity, request.options)
+            warn_of_rows_already_there(store.label(folder), stage)
+        return write_files(store, request, stage, self._replaced)
 
     def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
         return settle_files(self.store(request.options), receipt)
-
-    def has_rows(self, request: Write[FileWriteOptions], stage: Stage) -> bool:
-        return bool(list_entity(self.store(request.options), request).get(request.entity))
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
         """A read with no `path` follows the project's write, into whichever bucket."""
@@ -134,51 +136,6 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
         "thousands_separator": "",
     }
     return request.options.model_copy(update=known)
-
-
-def _explain_selection(selection: Selection, store: Store, pattern: str, stage: Stage) -> None:
-    """Refuse a read that has no files, and say what was passed over."""
-    if "_delta_log" in selection.subfolders:
-        raise ConnectorError(
-            Code.BAD_OPTION,
-            f"{store.label(pattern)} is a Delta table, whose files may hold deleted rows",
-            "read it through a connection with `connector: deltalake`",
-        )
-    if not selection.files:
-        raise ConnectorError(
-            Code.NOT_FOUND,
-            f"no file matches {store.label(pattern)}",
-            "check `path`: a file, a folder or a glob, relative to the connection's `root`",
-        )
-    if odd := selection.of_another_kind():
-        raise ConnectorError(
-            Code.FILES_DISAGREE,
-            f"the files in {store.label(pattern)} differ in their extension, "
-            "so one may be a backup, or unfinished",
-            f"say which to read, as in path: '{pattern.rstrip('/')}/**/*.csv'",
-            file=store.label(odd.key),
-        )
-    if selection.leftovers:
-        skipped = store.label(selection.leftovers[0].key)
-        if len(selection.leftovers) > 1:
-            skipped += f" and {len(selection.leftovers) - 1:,} more"
-        stage.notify(f"skipped what a Spark or Hive job left behind: {skipped}")
-    if selection.subfolders:
-        stage.warn(
-            Code.AMBIGUOUS,
-            f"the folder '{selection.subfolders[0]}' within {store.label(pattern)} is not read",
-            "end `path` with /** to read every folder, or with /* to read none",
-        )
-
-
-def _warn_of_table_log(store: Store, file: StoredFile, stage: Stage) -> None:
-    """No error, since the files of a table that was only ever added to are right."""
-    if kind := table_format_of(store, file):
-        message = f"{store.label(file.key)} is part of a table in {kind}'s format"
-        hint = "read an export of the table"
-        if kind == "Delta":
-            hint = "read it through a connection with `connector: deltalake`"
-        stage.warn(Code.AMBIGUOUS, f"{message}, whose files may hold deleted rows", hint)
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

@@ -19,6 +19,7 @@ _MARKER_FILES = (
     "_committed_*[0-9]",
     "_metadata",
     "_common_metadata",
+    "~$*.xlsx",  # Excel's, while the workbook is open.
 )
 
 
@@ -38,6 +39,22 @@ class Selection:
             return None
         [(usual, _)] = Counter(map(_extension, self.files)).most_common(1)
         return next((file for file in self.files if _extension(file) != usual), None)
+
+    def unpacked_twin(self) -> StoredFile | None:
+        """A file that is there in compressed form too."""
+        packed = {_unpacked(file.key) for file in self.files if _unpacked(file.key) != file.key}
+        return next((file for file in self.files if file.key in packed), None)
+
+    def sign_of_uncommitted_parts(self) -> StoredFile | None:
+        """Spark's streams and Databricks commit by a log, and leave failed parts among the rest."""
+        keys = {file.key for file in self.leftovers}
+        for file in self.leftovers:
+            is_open = "_started_" in file.key and (
+                file.key.replace("_started_", "_committed_") not in keys
+            )
+            if is_open or "_spark_metadata/" in file.key:
+                return file
+        return None
 
 
 def select_files(store: Store, pattern: str) -> Selection:
@@ -86,7 +103,7 @@ def _everything_below(store: Store, prefix: str) -> list[StoredFile]:
 
 def _is_leftover(key: str, named: Sequence[str]) -> bool:
     """A name is no leftover if it matches one of `named`, the parts of `path` that ask for it."""
-    if not key.startswith("_") and "/_" not in key:
+    if not key.startswith("_") and "/_" not in key and "~$" not in key:
         return False
     *folders, name = key.split("/")
     suspects = [folder for folder in folders if _matches_any(folder, _WORK_FOLDERS)]
@@ -107,7 +124,11 @@ def _empty_parts(files: Sequence[StoredFile]) -> set[StoredFile]:
 
 
 def _extension(file: StoredFile) -> str:
-    return posixpath.splitext(file.key.lower().removesuffix(".gz").removesuffix(".zst"))[1]
+    return posixpath.splitext(_unpacked(file.key.lower()))[1]
+
+
+def _unpacked(key: str) -> str:
+    return key.removesuffix(".gz").removesuffix(".zst")
 
 
 def _matches_any(name: str, patterns: Sequence[str]) -> bool:

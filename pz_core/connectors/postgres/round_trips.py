@@ -4,6 +4,7 @@ import json
 import re
 import struct
 from collections.abc import Sequence
+from decimal import Decimal
 
 import psycopg
 
@@ -99,7 +100,8 @@ def round_trip(session: Session, column: TableColumn, texts: Sequence[str]) -> R
             f"SELECT sent, {kept} FROM json_array_elements_text({listed}) AS sent "
             f"WHERE {kept} <> sent AND NOT ({is_equal})"
         )
-    except psycopg.DataError as error:
+    except (psycopg.DataError, psycopg.errors.SyntaxError, psycopg.errors.InternalError_) as error:
+        # hstore reports a text that it cannot parse in the last two ways.
         raise misfit(f"{error.diag.message_primary}, in the column '{column.name}'") from None
 
 
@@ -112,7 +114,7 @@ def is_same(column: TableColumn, sent: str, kept: str) -> bool:
     # Any other type may lay its text out anew, but has to keep each word and each number.
     before, after = (_TOKEN.findall(text.lower()) for text in (sent, kept))
     if native == "box":  # It puts its corners in order.
-        return all(any(same_number(one, other) for other in after) for one in before)
+        return set(map(Decimal, before)) == set(map(Decimal, after))
     if native.rpartition(".")[2] == "hstore":  # It sorts its pairs, and drops a repeated key.
         return sent.count("=>") == kept.count("=>") and sorted(before) == sorted(after)
     return len(before) == len(after) and all(map(_same_token, before, after))

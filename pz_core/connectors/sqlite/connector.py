@@ -34,6 +34,8 @@ class Sqlite(EmbeddedDatabase):
             with closing(sqlite3.connect(self.file, timeout=0.2, isolation_level=None)) as db:
                 db.set_progress_handler(stage.stopping.is_set, 100_000)
                 db.create_function("pz_utc", 1, types.utc_text, deterministic=True)
+                db.create_function("pz_number", 1, types.number_text, deterministic=True)
+                db.create_function("pz_text", 1, types.as_text, deterministic=True)
                 session = SqliteSession(stage, db, self.options.timeout.total_seconds())
                 session.execute("PRAGMA foreign_keys = ON" if writes else "BEGIN")
                 yield session

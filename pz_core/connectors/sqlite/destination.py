@@ -14,6 +14,7 @@ from pz_core.connectors.databases.spool import BATCH_ROWS
 from pz_core.connectors.sqlite import types
 from pz_core.connectors.sqlite.session import SqliteSession, name_of
 from pz_core.connectors.values.fitting import refuse_any
+from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code
 
@@ -85,14 +86,16 @@ class SqliteDestination(Destination[SqliteSession]):
             taken += self.session.db.executemany(statement, batch).rowcount
         return taken
 
-    def respell_incoming(self, keys: Sequence[TableColumn]) -> None:
+    def respell_incoming(self, keys: Sequence[TableColumn], rows: str) -> None:
         """Other programs write 2024-03-01T10:00:00 for the same time, or '7' for the key 7."""
-        if all(_meaning(key, "v") == "v" for key in keys):
+        staged = dict(sql.columns_of(self.stage.db, rows))
+        readers = {key: _reader_of(key, staged[key.name]) for key in keys}
+        if not any(readers.values()):
             return
 
         def meant(table: str) -> str:
             quote = self.session.quote
-            return ", ".join(_meaning(key, f"{table}.{quote(key.name)}") for key in keys)
+            return ", ".join(f"{readers[key]}({table}.{quote(key.name)})" for key in keys)
 
         meanings = ", ".join(f"m{number}" for number in range(len(keys)))
         spellings = ", ".join(f"s{number}" for number in range(len(keys)))
@@ -153,10 +156,10 @@ class SqliteDestination(Destination[SqliteSession]):
         return self.session.db.total_changes if "view" in self._definitions else 0
 
 
-def _meaning(key: TableColumn, value: str) -> str:
-    """SQL that is the same for every spelling of a key."""
-    if types.is_untyped(key.native):
-        return f"CASE typeof({value}) WHEN 'integer' THEN CAST({value} AS TEXT) ELSE {value} END"
-    if is_moment(key.type or "") and key.type != "TIMESTAMP_NS":  # pz_utc drops nanoseconds.
-        return f"pz_utc({value})"
-    return value
+def _reader_of(key: TableColumn, staged: str) -> str:
+    """The function that gives one result for every spelling of a key, or "" if there is one."""
+    if is_moment(staged) and staged != "TIMESTAMP_NS":  # pz_utc drops nanoseconds.
+        return "pz_utc"
+    if not types.is_untyped(key.native):
+        return ""
+    return "pz_number" if is_number(staged) else "pz_text"

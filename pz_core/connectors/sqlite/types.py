@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from fractions import Fraction
 
 from pz_core import sql
 from pz_core.connectors.databases.session import TableColumn
@@ -141,3 +142,14 @@ def utc_text(value: object) -> str | None:
     except (ValueError, TypeError, OverflowError):
         return None
     return moment.isoformat(" ", "microseconds")
+
+
+def number_text(value: object) -> str | None:
+    """One spelling for 7.5 and '7.50', or None for what is no number, such as '007'."""
+    if not re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]{1,3})?", str(value)):
+        return None
+    return str(Fraction(str(value)))
+
+
+def as_text(value: float | str | bytes | None) -> str | bytes | None:
+    return str(value) if isinstance(value, int | float) else value

@@ -13,7 +13,7 @@ MOST_FOOTER_LINES = 50
 
 def is_blank(line: str, delimiters: str) -> bool:
     """A row of empty values is blank too."""
-    return not line.strip(f' \t\r\n"\x1a{delimiters}')
+    return not line.strip(f' \t\r\n"\x1a\0{delimiters}')
 
 
 def last_lines(file: LocalFile, count: int, delimiters: str) -> tuple[int, list[str]]:

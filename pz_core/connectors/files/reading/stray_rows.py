@@ -1,6 +1,6 @@
-"""Warns of rows that are probably no data: a second header, a row of units, a total, a footer.
+"""Warns of rows that are probably no data, such as units or a total, and of a header that is.
 
-They stay in the table, since a row that is wrongly taken for one would be lost.
+Rows stay in the table, since a row that is wrongly taken for one would be lost.
 """
 
 import re
@@ -18,8 +18,10 @@ from pz_core.connectors.values.reading import Spelling, is_wording
 from pz_core.connectors.values.wording import is_null_marker
 
 _TOTAL = re.compile(
-    r"(grand |sub)?(totals?( [a-z]+)?|totaal|totale|sum|summe|gesamt|average)( ?:)?", re.I
+    r"(grand |sub)?(totals?(:? [a-z]+)?|totaal|totale|sum|summe|gesamt|average)( ?:)?", re.I
 )
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
+_YEAR = re.compile(r"(19|20)\d\d")
 _COMPARED_ROWS = 10
 _MOST_HEADER_ROWS = 20
 
@@ -28,12 +30,31 @@ def warn_of_stray_rows(table: Table, job: Job) -> None:
     """Setting `skip_lines` or `skip_footer`, even to 0, says that the rest is data."""
     if table.header and job.options.skip_lines is None:
         _warn_of_second_header(table, job)
+    if table.header and "header" not in job.options.model_fields_set and not job.options.columns:
+        _warn_of_missing_header(table, job)
     if job.options.skip_footer is None:
         _warn_of_footer(table, job)
 
 
 def _is_row(record: Record, table: Table) -> bool:
     return record.filled > 0 and tuple(record.cells) != table.header
+
+
+def _warn_of_missing_header(table: Table, job: Job) -> None:
+    """Years and months may well head columns of numbers, so those are no sign."""
+    names = [cell.strip() for cell in table.layout.first.cells]
+    if not any(looks_like_value(name) and not _YEAR.fullmatch(name) for name in names):
+        return
+    rows = list(islice(table.records(), _COMPARED_ROWS))
+    alike = [
+        looks_like_value(name) and _is_number(name) == _is_number(values[0])
+        for at, name in enumerate(names)
+        if (values := _column(rows, at)) and all(map(looks_like_value, values))
+    ]
+    if alike and all(alike):
+        message = "this line looks like a row, and is read as the header"
+        hint = "if it is a row, set header: false; if it is not, set header: true"
+        table.file.warn(job, message, hint, table.layout.first.line)
 
 
 def _warn_of_second_header(table: Table, job: Job) -> None:
@@ -102,11 +123,27 @@ def _is_lone(row: Record, others: Sequence[Record]) -> bool:
 def _is_labelled(row: Record, others: Sequence[Record], job: Job) -> bool:
     """Whether its first cell says Total, or is a word in a column of numbers or dates."""
     at = _filled(row)[0]
+    if _ROW_COUNT.fullmatch(row.cells[at].strip()) or _is_bare_sum(row, others):
+        return True
     if _TOTAL.fullmatch(row.cells[at].strip()):
         return row.cells[at].strip() not in _column(others, at) and has_values(row)
     # Rows that are just as wordy may be earlier lines of the same footer.
     data = [each for each in others if has_values(each)][: max(len(others) // 2, 1)]
     return _is_word_among_values(row, at, data, job)
+
+
+def _is_bare_sum(row: Record, others: Sequence[Record]) -> bool:
+    """Only numbers, where every other row begins with something and has words too."""
+    if row.cells[0].strip() or not all(_is_number(row.cells[at]) for at in _filled(row)):
+        return False
+    return len(others) > 1 and all(
+        each.cells[0].strip() and not all(_is_number(each.cells[at]) for at in _filled(each))
+        for each in others
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return looks_like_value(cell) and not re.search(r"\d[-/:]\d", cell)
 
 
 def _is_word_among_values(row: Record, at: int, others: Sequence[Record], job: Job) -> bool:

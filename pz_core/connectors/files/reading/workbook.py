@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from itertools import chain
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
@@ -22,6 +22,7 @@ from pz_core.connectors.files.reading.records import quoted
 from pz_core.connectors.files.reading.table import survey
 from pz_core.errors import Code, ConnectorError, suggest
 
+_WORKBOOK = "xl/workbook.xml"
 MAX_EXPANSION = 200
 ALWAYS_ALLOWED_BYTES = 256 * 2**20
 
@@ -77,6 +78,9 @@ def _as_text(file: LocalFile, rows: Iterator[list[str]], job: Job) -> LocalFile:
     with ragged.open("w+", encoding="utf-8", newline="") as first:
         try:
             _refuse_bomb(file)
+            if _has_placeholder_results(file):
+                message = "this workbook's formulas have not been calculated, and are read as 0"
+                file.warn(job, message, "open the workbook and save it")
             for row in rows:
                 width = max(width, len(row))
                 csv.writer(first).writerow(row)
@@ -101,6 +105,29 @@ def _refuse_bomb(file: LocalFile) -> None:
     if unpacked > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * file.path.stat().st_size):
         message = f"this unpacks to {unpacked // 2**20:,} MB, over {MAX_EXPANSION} times its size"
         raise ConnectorError(Code.LIMIT, message, "export the sheet as CSV", file=file.label)
+
+
+def _has_placeholder_results(file: LocalFile) -> bool:
+    """XlsxWriter gives each formula the result 0, and asks Excel to calculate them on opening."""
+    with zipfile.ZipFile(file.path) as archive:
+        names = archive.namelist()
+        if _WORKBOOK not in names or b'fullCalcOnLoad="1"' not in archive.read(_WORKBOOK):
+            return False
+        for name in names:
+            if name.startswith("xl/worksheets/"):
+                with archive.open(name) as sheet:
+                    if _contains(sheet, b"</f><v>0</v>"):
+                        return True
+    return False
+
+
+def _contains(stream: IO[bytes], wanted: bytes) -> bool:
+    recent = b""
+    while block := stream.read(2**20):
+        recent = recent[-len(wanted) :] + block
+        if wanted in recent:
+            return True
+    return False
 
 
 def _rows(file: LocalFile, job: Job, mark: str, fractions: set[LocalFile]) -> Iterator[_Row]:

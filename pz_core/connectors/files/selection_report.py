@@ -1,0 +1,61 @@
+"""Tells users what is wrong or doubtful about the files that a `path` stands for."""
+
+from pz_core.connectors.files.selection import Selection
+from pz_core.connectors.files.store import Store, StoredFile
+from pz_core.connectors.files.table_formats import table_format_of
+from pz_core.connectors.stage import Stage
+from pz_core.errors import Code, ConnectorError
+
+
+def explain_selection(selection: Selection, store: Store, pattern: str, stage: Stage) -> None:
+    """Refuse a read that has no files, and say what was passed over."""
+    if "_delta_log" in selection.subfolders:
+        raise ConnectorError(
+            Code.BAD_OPTION,
+            f"{store.label(pattern)} is a Delta table, whose files may hold deleted rows",
+            "read it through a connection with `connector: deltalake`",
+        )
+    if not selection.files:
+        raise ConnectorError(
+            Code.NOT_FOUND,
+            f"no file matches {store.label(pattern)}",
+            "check `path`: a file, a folder or a glob, relative to the connection's `root`",
+        )
+    if odd := selection.of_another_kind():
+        raise ConnectorError(
+            Code.FILES_DISAGREE,
+            f"the files in {store.label(pattern)} differ in their extension, "
+            "so one may be a backup, or unfinished",
+            f"say which to read, by a `path` such as '{pattern.rstrip('/')}/**/*.EXTENSION'",
+            file=store.label(odd.key),
+        )
+    if selection.leftovers:
+        skipped = store.label(selection.leftovers[0].key)
+        if len(selection.leftovers) > 1:
+            skipped += f" and {len(selection.leftovers) - 1:,} more"
+        stage.notify(f"skipped what another program left behind: {skipped}")
+    if twin := selection.unpacked_twin():
+        message = f"{store.label(twin.key)} is read, and so is a compressed file of its name"
+        stage.warn(
+            Code.AMBIGUOUS, message, "if they hold the same rows, remove one or narrow `path`"
+        )
+    if log := selection.sign_of_uncommitted_parts():
+        message = f"{store.label(log.key)} shows that some files may not have been committed"
+        hint = "remove the parts of any failed job; a `path` that ends in their extension is quiet"
+        stage.warn(Code.AMBIGUOUS, message, hint)
+    if selection.subfolders:
+        stage.warn(
+            Code.AMBIGUOUS,
+            f"the folder '{selection.subfolders[0]}' within {store.label(pattern)} is not read",
+            "end `path` with /** to read every folder, or with /* to read none",
+        )
+
+
+def warn_of_table_log(store: Store, file: StoredFile, stage: Stage) -> None:
+    """No error, since the files of a table that was only ever added to are right."""
+    if kind := table_format_of(store, file):
+        message = f"{store.label(file.key)} is part of a table in {kind}'s format"
+        hint = "read an export of the table"
+        if kind == "Delta":
+            hint = "read it through a connection with `connector: deltalake`"
+        stage.warn(Code.AMBIGUOUS, f"{message}, whose files may hold deleted rows", hint)
