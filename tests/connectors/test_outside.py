@@ -30,7 +30,8 @@ def test_an_installed_connector_is_listed_runs_and_can_be_debugged(make, tmp_pat
         a="from {{ source('n', 'few', rows: 2) }}",
     )
     assert pz(project, "preview", "a", path=site).stdout.split() == ["n", "5", "6"]
-    (site / "pz_counter.py").write_text(module.replace("self.options.start", "self.options.begin"))
+    # Of another length, or Python could take its cached bytecode for current.
+    (site / "pz_counter.py").write_text(module.replace("options.start", "options.beginning"))
     assert "set PZ_DEBUG=1" in pz(project, "run", path=site).stdout
     monkeypatch.setenv("PZ_DEBUG", "1")
     assert re.search(r'pz_counter.py", line \d+, in read', pz(project, "run", path=site).stdout)
