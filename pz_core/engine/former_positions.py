@@ -19,7 +19,7 @@ class FormerPositions:
         self._graph = graph
         self._by_sink: dict[str, dict[str, Position]] = {}
         sinks = graph.all(SinkNode, planned)
-        full = {sink.name for sink in sinks if not sink.filters and not sink.partitioning}
+        full = {sink.name for sink in sinks if not sink.filters}
         if not full:
             return
         positions = state.positions()
@@ -37,6 +37,10 @@ class FormerPositions:
         former = self._by_sink.get(sink.name)
         if not former:
             return {}
+        if sink.partitioning:  # One window says nothing of how far the others go.
+            for source_name, position in former.items():
+                _warn_of_unknown_extent(source_name, position, stage)
+            return {}
         strategy = sink.options.strategy
         # A source that it no longer reads has no rows left in a sink that is replaced.
         moves: Moves = dict.fromkeys(former) if strategy == "replace" else {}
@@ -52,22 +56,22 @@ def _after_full_write(
 ) -> Position | None:
     """How far in the relation `read` the rows of `stage.relation` go. None means nowhere."""
     greatest = _greatest(stage.db, read, former.cursor)
-    written, given = (_count(stage.db, relation) for relation in (stage.relation, read))
-    if strategy != "replace":  # The rows up to the former position are all still there.
-        is_further = greatest is not None and greatest.rank > former.rank
-        if is_further and written == given:
-            return greatest
-        if is_further and written and strategy == "append":
-            _warn_of_unknown_extent(source, former, stage)
-        return former
+    written = _count(stage.db, stage.relation)
+    replaces = strategy == "replace"  # Any other write keeps the rows up to the former position.
     if greatest is None or written == 0:
-        return None
-    if written == given:
-        return greatest
+        return None if replaces else former
+    if not replaces and greatest.rank <= former.rank:
+        return former
+    shown = None
     if _has_cursor_unchanged(stage, read, greatest):
-        return _greatest(stage.db, stage.relation, former.cursor)
-    _warn_of_unknown_extent(source, greatest, stage)
-    return greatest
+        shown = _greatest(stage.db, stage.relation, former.cursor)
+    has_every_row = written == _count(stage.db, read) and shown in (None, greatest)
+    if has_every_row or (replaces and shown == greatest):
+        return greatest
+    # What is shown is only a guess, since the column may come from another table.
+    taken = (shown or greatest) if replaces else former
+    _warn_of_unknown_extent(source.full_name, taken, stage)
+    return taken
 
 
 def _has_cursor_unchanged(stage: Stage, read: str, position: Position) -> bool:
@@ -78,14 +82,14 @@ def _has_cursor_unchanged(stage: Stage, read: str, position: Position) -> bool:
     return _count(stage.db, f"({values} {stage.relation} EXCEPT {values} {read})") == 0
 
 
-def _warn_of_unknown_extent(source: SourceNode, taken: Position, stage: Stage) -> None:
+def _warn_of_unknown_extent(source_name: str, taken: Position, stage: Stage) -> None:
     message = (
-        f"this sink has a position in {source.full_name}, and its rows do not show how far they "
+        f"this sink has a position in {source_name}, and its rows do not show how far they "
         f"go in '{taken.cursor}'; the position is taken to be {taken.value}"
     )
     hint = (
-        f"if it is to be incremental again, check that with `pz state show {source.full_name}`; "
-        f"if not, run `pz state clear {source.full_name} --sink SINK`"
+        f"if it is to be incremental again, check that with `pz state show {source_name}`; "
+        f"if not, run `pz state clear {source_name} --sink SINK`"
     )
     stage.warn(Code.BAD_CURSOR, message, hint)
 

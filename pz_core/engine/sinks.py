@@ -99,7 +99,8 @@ class Sinks:
                 return replace(result, rows=0, destination=address, behind=behind)
             with delivery.holding_entity(self.on_wait):
                 run_id = self.options.retry_of or self.run_id
-                expects = self._expectation(sink, has_rows=bool(result.rows))
+                makes_headway = bool(result.rows) or any(moves.values())
+                expects = self._expectation(sink, makes_headway=makes_headway)
                 destination = delivery.write(run_id, moves, bounds, expects)
         finally:
             delivery.unlock()
@@ -110,7 +111,7 @@ class Sinks:
             behind=any(advance.behind for advance in advances.values()),
         )
 
-    def _expectation(self, sink: SinkNode, *, has_rows: bool) -> Expectation:
+    def _expectation(self, sink: SinkNode, *, makes_headway: bool) -> Expectation:
         if not sink.filters:
             return None
         followed = {source.full_name for source in self.graph.all(SourceNode, sink.follows)}
@@ -118,8 +119,11 @@ class Sinks:
         has_renamed_source = bool(followed - stored and stored - followed)
         if followed & stored and not has_renamed_source and not self.options.full_refresh:
             return "earlier rows"
-        if sink.options.strategy != "append" or not has_rows:
+        if sink.options.strategy != "append" or not makes_headway:
             return None
+        if stored:
+            return "no rows"
+        # On a first load, the rows that are there may be another sink's.
         writers = [each for each in self.graph.all(SinkNode) if each.identity == sink.identity]
         return "no rows" if len(writers) == 1 or sink.identity is None else None
 

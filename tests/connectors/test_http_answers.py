@@ -114,6 +114,9 @@ DATA = {
     "a total of something else": (ROWS, {"rows": ONE, "_shards": {"total": 5}}),
     "one record with a count": ({}, {"count": 5, "next": "b"}),
     "a stale token": (ROWS, {"rows": ONE, "has_more": False, "next_cursor": "a"}),
+    "a token on the last page": (ROWS, {"rows": ONE, "isLast": True, "nextPageToken": "a"}),
+    "a next page of -1": (ROWS, {"rows": ONE, "next_page": -1, "offset": "0"}),
+    "other links": (ROWS, {"rows": ONE, "links": [{"rel": "self", "href": "/t"}, "/u"]}),
     "an empty link": (ROWS, {"rows": ONE, "_links": {"next": {"href": None}}}),
     "no next page": (ROWS, {"rows": ONE, "next": None, "has_more": False}),
 }
@@ -131,6 +134,10 @@ DOUBTS = {
     "an unknown object": ({}, [{"host": "a", "error": "disk full"}], "disk full"),
     "a link": ({}, [LINKED], "link_header"),
     "a link in the body": (ROWS, [{"rows": ONE, "links": {"next": "/t?p=2"}}], "/links/next"),
+    "a list of links": (ROWS, [{"rows": ONE, "link": [{"relation": "next"}]}], "/link"),
+    "a URI": (ROWS, [{"rows": ONE, "next_page_uri": "/t?p=2"}], "/next_page_uri"),
+    "a token named offset": (ROWS, [{"rows": ONE, "offset": "itr1/rec2"}], "/offset"),
+    "result_info": (ROWS, [{"rows": ONE, "result_info": {"total_count": 9}}], "stated 9"),
     "has_more": (ROWS, [{"rows": ONE, "has_more": True}], "/has_more"),
     "isLast": (ROWS, [{"rows": ONE, "isLast": False}], "/isLast"),
     "a total": (ROWS, [{"rows": ONE, "total": 5000}], "1 of a stated 5,000"),
@@ -223,7 +230,10 @@ def test_ranges_are_paged_through_while_their_total_changes(http, totals):
 
 JOBS = "select range as id, 'disk full' as error from range(2)"
 NOTES = "select range as id, 'x' as note from range(2)"
+PAYMENTS = "from (values (0, 'paid', 5), (1, 'failed', 7)) t(id, status, amount)"
 REFUSED_WRITES = {
+    "a status that a row has too": (PAYMENTS, {"status": "failed", "message": "Down"}, "Down"),
+    "another row's status": (PAYMENTS, [{"id": 0, "status": "failed"}], "failed"),
     "an error": (NOTES, {"errors": SLOW_DOWN}, "Slow down"),
     "not ok": (NOTES, {"ok": False}, '"ok":false'),
     "a count": (NOTES, {"inserted": 1, "errors": 1}, '"errors":1'),
@@ -259,7 +269,7 @@ def test_an_error_in_the_answer_fails_a_write(http, query, body, said):
         b"stored",
         Reply(b"", 204),
         Reply({}, 202),
-        {"errors": 0, "ok": True},
+        {"errors": 0, "ok": True, "ignore_errors": True, "max_errors": 10},
     ],
     ids=["the rows again", "the rows in an envelope", "text", "204", "202", "no errors"],
 )
@@ -269,17 +279,24 @@ def test_other_answers_to_a_write_are_success(http, reply):
     assert (len(http.api.calls), warnings_of(http)) == (2, [])
 
 
-def test_a_value_that_was_sent_is_no_report_when_it_comes_back(http):
-    http.api.on("/t", {"data": [{"id": "p1", "status": "failed"}]})
+@pytest.mark.parametrize("status", ["failed", "FAILED"])
+def test_a_value_that_was_sent_is_no_report_when_it_comes_back(http, status):
+    http.api.on("/t", {"data": [{"id": "p1", "status": status}]})
     http.write("select 'x' as ref, 'failed' as status")
     assert warnings_of(http) == []
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [{"imported": 1, "failed": 1}, [{"status": "rejected"}], Reply({}, 207), b"<html>Sign in"],
-    ids=["a count", "a status", "207", "a page"],
-)
+DOUBTFUL_WRITES = {
+    "a count": {"imported": 1, "failed": 1},
+    "a count in a summary": {"summary": {"error_count": 1}},
+    "a status": [{"status": "rejected"}],
+    "a code that may be the record's": {"data": [{"id": 9, "code": "501"}]},
+    "207": Reply({}, 207),
+    "a page": b"<html>Sign in",
+}
+
+
+@pytest.mark.parametrize("reply", DOUBTFUL_WRITES.values(), ids=list(DOUBTFUL_WRITES))
 def test_a_doubtful_answer_to_a_write_is_warned_of(http, reply):
     http.api.on("/t", reply)
     http.write(NOTES)

@@ -14,6 +14,7 @@ from pz_core.connectors.s3.options import S3Options, S3ReadOptions
 from pz_core.connectors.stage import Cancelled, Stage
 from pz_core.errors import ConnectorError
 from support.certificates import AUTHORITY, write_certificate
+from support.increments import NEW_EVENTS
 from support.places import Place, Trial
 from support.processes import free_port
 from support.projects import Project
@@ -147,6 +148,22 @@ def test_a_missing_key_bucket_and_host_are_told_apart(trial, bucket):
     assert failure(root="not-there").endswith("has no bucket 'not-there'")
     assert failure(endpoint=f"127.0.0.1:{free_port()}").startswith("PZ0310 cannot reach")
     assert failure(root=None) == "PZ0301 no bucket is named"
+
+
+def test_an_incremental_append_needs_only_the_right_to_write(trial, bucket):
+    trial.connect(**bucket.key_that_may("s3:PutObject", "s3:AbortMultipartUpload"))
+    trial.write({"data/events.csv": "id\n1\n"})
+    [warning] = trial.put(NEW_EVENTS, duplicates="accept").warnings
+    assert "may have held rows" in warning.message
+    trial.write({"data/events.csv": "id\n1\n2\n"})
+    assert trial.put(NEW_EVENTS, duplicates="accept").warnings == ()
+    assert trial.connect().get() == [(1,), (2,)]
+
+
+def test_an_exact_key_needs_only_the_right_to_read_it(trial, bucket):
+    trial.put(THREE, "replace")
+    trial.connect(**bucket.key_that_may("s3:GetObject"))
+    assert trial.get(path="t.parquet") == [(0,), (1,), (2,)]
 
 
 def test_without_keys_the_credential_chain_signs_in(trial, bucket, monkeypatch):

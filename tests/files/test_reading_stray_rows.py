@@ -166,7 +166,9 @@ def test_a_total_above_empty_rows_is_pointed_at_in_a_long_file(read):
     "text",
     [
         "name,n\nann,5\nbob,7\nTotal: Account,12\n",
+        "name,n\nann,5\nbob,7\nTotal (2 items),12\n",
         "name,n\nann,5\nbob,7\n,12\n",
+        "id,n\n1,5\n2,7\n,12\n",
         "name\nann\nbob\n(2 rows)\n",
     ],
 )
@@ -174,8 +176,17 @@ def test_the_totals_of_other_programs_are_pointed_at(read, text):
     assert [warning.line for warning in read(text).warnings] == [4]
 
 
-def test_a_first_line_that_looks_like_a_row_is_warned_of(read):
-    text = "1,Ann,5.50\n2,Bob,7.25\n"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,Ann,5.50\n2,Bob,7.25\n",
+        "1,Ann,\n2,Bob,7.25\n",
+        "1,Ann,NA\n2,Bob,7.25\n",
+        "2001,Ann\n2002,Bob\n",
+        "1,Ann,2026-01-01\n",
+    ],
+)
+def test_a_first_line_that_looks_like_a_row_is_warned_of(read, text):
     assert "header: false" in read(text).warnings[0].hint
     assert read(text, header=True).warnings == ()
 

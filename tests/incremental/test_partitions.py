@@ -170,3 +170,10 @@ def test_a_window_of_sqlite_has_times_in_any_spelling(timed):
     columns = {"id": "int", "ts": "timestamp"}
     daily(timed, f"from {{{{ source('lite', 'e', window_column: 'ts', columns: {columns}) }}}}")
     assert timed.run(partition="2026-01-03")["lake.t"].rows == 1
+
+
+def test_windows_written_to_a_sink_that_has_a_position_are_warned_of(timed):
+    timed.write(a=appending("t", NEW_EVENTS, "duck")).add(ROWS[0]).run()
+    outcome = daily(timed, connection="duck").add(*ROWS[1:]).run(partition="2026-01-01..2026-01-02")
+    [warning] = outcome["duck.t"].warnings
+    assert "taken to be 1" in warning.message

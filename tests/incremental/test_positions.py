@@ -359,3 +359,25 @@ def test_a_renamed_source_that_loads_from_the_start_is_warned_of(feed):
 def test_two_sinks_of_one_table_do_not_warn_of_each_other(feed):
     feed.write(a=appending("t", NEW_EVENTS, "duck"), b=appending("main.t", NEW_EVENTS, "duck"))
     assert [node.warnings for node in feed.add(1).run().values() if node.warnings] == []
+    assert "held rows already" in feed.run(full_refresh=True)["duck.t"].warnings[0].message
+
+
+def test_a_full_refresh_whose_first_window_is_empty_is_warned_of(feed):
+    feed.write(a=appending("t", synced(max_window=2, initial=0))).add(3)
+    assert feed.pz("run", "--until-caught-up").exit_code == 0
+    assert "held rows already" in feed.run(full_refresh=True)["lake.t"].warnings[0].message
+
+
+@pytest.mark.parametrize(
+    ("strategy", "query", "taken"),
+    [
+        ({"strategy": "merge", "keys": "id"}, f"select id from {EVENTS} where id <> 3", 1),
+        ({"strategy": "replace"}, f"select 2::bigint as id from {EVENTS} limit 3", 2),
+        ({"strategy": "replace"}, f"select id from {EVENTS}, range(2) where id < 3", 2),
+    ],
+    ids=["a merge of some rows", "another column of its name", "as many rows by chance"],
+)
+def test_a_position_that_is_only_a_guess_is_warned_of(feed, strategy, query, taken):
+    feed.write(a=appending("t", NEW_EVENTS, "duck")).add(1).run()
+    outcome = feed.write(a=into("t", query, "duck", **strategy)).add(2, 3, 4).run()
+    assert f"taken to be {taken}" in outcome["duck.t"].warnings[0].message

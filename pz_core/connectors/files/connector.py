@@ -21,6 +21,7 @@ from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
 from pz_core.connectors.stage import Stage
+from pz_core.errors import Code, ConnectorError
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
@@ -97,9 +98,8 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
         store = self.store(request.options)
         # Files that are missing may have been collected, so only those that are there count.
-        if request.expects == "no rows" and list_entity(store, request).get(request.entity):
-            folder = dataset_folder(request.entity, request.options)
-            warn_of_rows_already_there(store.label(folder), stage)
+        if request.expects == "no rows":
+            _warn_unless_empty(store, request, stage)
         return write_files(store, request, stage, self._replaced)
 
     def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
@@ -136,6 +136,17 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
         "thousands_separator": "",
     }
     return request.options.model_copy(update=known)
+
+
+def _warn_unless_empty(store: Store, request: Write[FileWriteOptions], stage: Stage) -> None:
+    place = store.label(dataset_folder(request.entity, request.options))
+    try:
+        if list_entity(store, request).get(request.entity):
+            warn_of_rows_already_there(place, stage)
+    except ConnectorError as error:
+        if error.problems[0].code != Code.ACCESS_DENIED:  # An append needs no right to list.
+            raise
+        warn_of_rows_already_there(place, stage, is_sure=False)
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

@@ -8,16 +8,16 @@ from pz_core.connectors.http.documents import as_text, follow, has_id, plain_key
 from pz_core.connectors.http.page import Page
 from pz_core.connectors.values.json_shapes import pointer_to
 
-_MORE = re.compile(
-    "has(more|next|nextpage)|more|(is)?truncated|incompleteresults|timedout|exceededtransferlimit"
-)
+_HAS_MORE = re.compile("has(more|next|nextpage)")
+_CUT_SHORT = re.compile("more|(is)?truncated|incompleteresults|timedout|exceededtransferlimit")
 _LAST = re.compile("(is)?last(page)?")
-_ONWARD = re.compile("(odata)?next(page|records)?(url|link|cursor|token)?")
+_ONWARD = re.compile("(odata)?next(page|records)?(url|uri|link|cursor|token)?")
 _TOTAL_ROWS = re.compile(
     "(odata)?count|total(count|results|items|records|entries|elements|rows)?|numfound|nbhits"
 )
 _TOTAL_PAGES = re.compile("(total|num|nb)?pages|pagecount|lastpage")
-_ABOUT_THE_LIST = re.compile("meta(data)?|pagination|paging|page|(page)?info|responsemetadata")
+_ABOUT_THE_LIST = re.compile("(response)?meta(data)?|pagination|paging|page|(page|result)?info")
+_HEADER_PREFIX = re.compile("^x-(wp-|pagination-)?")
 _DEEPEST = 3
 
 
@@ -35,20 +35,17 @@ class Envelope:
     def flag_for_more(self) -> str | None:
         """The pointer to a flag such as `has_more: true` or `isLast: false`."""
         for path, value in self._entries():
-            name = plain_key(path[-1])
-            if (value is True and _MORE.fullmatch(name)) or (
-                value is False and _LAST.fullmatch(name)
-            ):
+            if _says_there_is_more(plain_key(path[-1]), value):
                 return "".join(map(pointer_to, path))
         return None
 
     def way_onward(self) -> str | None:
         """Where there is a link or a token for the next page."""
         entries = list(self._entries())
-        if any(value is False and plain_key(path[-1]) == "hasmore" for path, value in entries):
+        if any(_says_it_is_last(plain_key(path[-1]), value) for path, value in entries):
             return None
         for path, value in entries:
-            if _ONWARD.fullmatch(plain_key(path[-1])) and _is_filled(value):
+            if _leads_onward(plain_key(path[-1]), value):
                 return "".join(map(pointer_to, path))
         return "X-Next-Page" if self._headers.get("x-next-page") else None
 
@@ -67,7 +64,7 @@ class Envelope:
             for path, value in self._entries()
             if self._is_on_list(path)
         ]
-        stated += [(re.sub("^x-(wp-)?", "", name), value) for name, value in self._headers.items()]
+        stated += [(_HEADER_PREFIX.sub("", name), value) for name, value in self._headers.items()]
         texts = [as_text(value) for name, value in stated if names.fullmatch(plain_key(name))]
         return max((int(text) for text in texts if re.fullmatch("[0-9]{1,18}", text)), default=None)
 
@@ -95,9 +92,29 @@ def _entries_of(value: Any, path: list[str], depth: int) -> Iterator[tuple[list[
             yield from _entries_of(inner, [*path, key], depth)
 
 
-def _is_filled(value: Any) -> bool:
-    """A link may be an object, as in {"href": null}."""
-    return any(value.values()) if isinstance(value, dict) else bool(value)
+def _says_there_is_more(name: str, value: Any) -> bool:
+    if value is True:
+        return bool(_HAS_MORE.fullmatch(name) or _CUT_SHORT.fullmatch(name))
+    return value is False and _LAST.fullmatch(name) is not None
+
+
+def _says_it_is_last(name: str, value: Any) -> bool:
+    if value is False:
+        return _HAS_MORE.fullmatch(name) is not None
+    return value is True and _LAST.fullmatch(name) is not None
+
+
+def _leads_onward(name: str, value: Any) -> bool:
+    if name in ("link", "links") and isinstance(value, list):
+        links = [link for link in value if isinstance(link, dict)]
+        return any("next" in (link.get("rel"), link.get("relation")) for link in links)
+    if name == "offset":  # A number says where this page began, and a token where the next does.
+        return isinstance(value, str) and re.search("[a-zA-Z]", value) is not None
+    if not _ONWARD.fullmatch(name):
+        return False
+    if isinstance(value, dict):  # As in {"href": null}.
+        return any(value.values())
+    return bool(value) and value != -1
 
 
 def _has_list(record: dict[str, Any]) -> bool:

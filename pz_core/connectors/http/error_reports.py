@@ -81,8 +81,12 @@ def in_place_of_record(found: dict[str, Any], declared: Collection[str]) -> Iter
         if not _has_declared_keys(found, keys, declared):
             yield Report(report_text(found, keys), is_certain=True)
     elif not has_id(found):
-        is_bare = plain_keys(found) <= _REPORT_KEYS or "jsonrpc" in found
+        is_bare = has_only_report_keys(found) or "jsonrpc" in found
         yield Report(report_text(found, keys), is_certain=is_bare)
+
+
+def has_only_report_keys(found: dict[str, Any]) -> bool:
+    return plain_keys(found) <= _REPORT_KEYS
 
 
 def alarming_keys(found: dict[str, Any]) -> list[str]:

@@ -1,34 +1,37 @@
 """Finds the failures in the answer to a write, which may also repeat the rows that were sent."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
-from pz_core.connectors.http.documents import as_text, parse_or_none, plain_key
+from pz_core.connectors.http.documents import as_text, has_id, parse_or_none, plain_key
 from pz_core.connectors.http.error_reports import (
     Report,
     alarming_keys,
+    has_only_report_keys,
     plain_keys,
     report_text,
     tells_of_error,
 )
 from pz_core.connectors.http.wire import Answer
 
-_RESULTS = re.compile("data|results?|responses?|items|records|rows|body")
+_RESULTS = re.compile("data|results?|responses?|items|records|rows|body|summary")
 _STATUS = re.compile("code|status(code)?")
-_SUSPECT = re.compile("failed|failure|errors$|rejected|quarantined|invalid")
+_SUSPECT = re.compile("failed|failure|errors$|errorcount|rejected|quarantined|invalid")
+_SETTING = re.compile("ignore|max|allow")
 _DEEPEST = 3
 
 
 def reports_after_write(sent: bytes, answer: Answer) -> Iterator[Report]:
     rows = _SentRows(sent)
     for found in _results(_documents(answer.body), _DEEPEST, rows):
-        if keys := [key for key in _failures(found) if not rows.have(key, found[key])]:
+        if keys := [key for key in _failures(found) if not rows.explain(found, key)]:
             # A stored row may come back with fields of the server's own.
             yield Report(report_text(found, keys), is_certain=not rows.may_be(found))
-        elif keys := [key for key in _suspects(found) if not rows.have(key, found[key])]:
+        elif keys := [key for key in _suspects(found) if not rows.explain(found, key)]:
             yield Report(report_text(found, keys), is_certain=False)
     if answer.status == HTTPStatus.MULTI_STATUS:
         yield Report("207 Multi-Status", is_certain=False)
@@ -49,9 +52,21 @@ class _SentRows:
             for row in _documents(self._body)
         ]
 
-    def have(self, key: str, value: Any) -> bool:
-        name, text = plain_key(key), as_text(value)
-        return any(row.get(name) == text for row in self._rows)
+    @cached_property
+    def _by_id(self) -> dict[str, list[dict[str, str]]]:
+        by_id = defaultdict(list)
+        for row in self._rows:
+            if "id" in row:
+                by_id[row["id"]].append(row)
+        return by_id
+
+    def explain(self, found: dict[str, Any], key: str) -> bool:
+        """Whether `found` may stand for a row that was sent with this key's value."""
+        rows = self._by_id.get(as_text(found.get("id")), self._rows)
+        if has_only_report_keys(found):  # More likely the server's own word, unless a whole row.
+            rows = [row for row in rows if row.keys() <= plain_keys(found)]
+        name, text = plain_key(key), as_text(found[key]).lower()
+        return any(name in row and row[name].lower() == text for row in rows)
 
     def may_be(self, found: dict[str, Any]) -> bool:
         return any(row.keys() <= plain_keys(found) for row in self._rows if row)
@@ -72,7 +87,7 @@ def _results(value: Any, depth: int, rows: _SentRows) -> Iterator[dict[str, Any]
             continue
         yield found
         for key, inner in found.items():
-            if depth and _RESULTS.fullmatch(plain_key(key)) and not rows.have(key, inner):
+            if depth and _RESULTS.fullmatch(plain_key(key)) and not rows.explain(found, key):
                 yield from _results(inner, depth - 1, rows)
 
 
@@ -80,20 +95,28 @@ def _failures(found: dict[str, Any]) -> list[str]:
     keys = alarming_keys(found)
     for key, value in found.items():
         name = plain_key(key)
-        is_bad_status = _STATUS.fullmatch(name) and re.fullmatch("[45][0-9][0-9]", as_text(value))
-        if is_bad_status or (name == "errors" and type(value) is int and value > 0):
+        if name == "code" and isinstance(value, str) and has_id(found):
+            continue  # A record's own code, as of a product.
+        if _is_bad_status(name, value) or (name == "errors" and type(value) is int and value > 0):
             keys.append(key)
     return keys
+
+
+def _is_bad_status(name: str, value: Any) -> bool:
+    return bool(_STATUS.fullmatch(name) and re.fullmatch("[45][0-9][0-9]", as_text(value)))
 
 
 def _suspects(found: dict[str, Any]) -> list[str]:
     """Such as `failed: 1`, `insertErrors: [...]` and `status: "rejected"`."""
     keys = []
     for key, value in found.items():
-        if plain_key(key) == "status":
+        name = plain_key(key)
+        if name == "status":
             is_suspect = isinstance(value, str) and bool(_SUSPECT.search(value.lower()))
+        elif _SUSPECT.search(name):
+            is_suspect = tells_of_error(value) and not _SETTING.match(name)
         else:
-            is_suspect = bool(_SUSPECT.search(plain_key(key))) and tells_of_error(value)
+            is_suspect = _is_bad_status(name, value)
         if is_suspect:
             keys.append(key)
     return keys

@@ -1,5 +1,6 @@
 """MinIO on loopback, and a bucket on it for each test."""
 
+import json
 import signal
 import uuid
 from contextlib import closing, contextmanager
@@ -38,6 +39,21 @@ class Bucket:
         keys = {"access_key": ACCESS_KEY, "secret_key": SECRET_KEY}
         return {"connector": "s3", "root": f"{self.name}/lake"} | keys | self._server()
 
+    def key_that_may(self, *actions):
+        """Connection options with no right but these, on the bucket's objects."""
+        allowed = {"Effect": "Allow", "Action": actions, "Resource": f"arn:aws:s3:::{self.name}/*"}
+        with closing(s3_client(self.client.meta.endpoint_url, "sts")) as tokens:
+            key = tokens.assume_role(
+                RoleArn="arn:aws:iam::000000000000:role/limited",
+                RoleSessionName="limited",
+                Policy=json.dumps({"Version": "2012-10-17", "Statement": [allowed]}),
+            )["Credentials"]
+        return {
+            "access_key": key["AccessKeyId"],
+            "secret_key": key["SecretAccessKey"],
+            "session_token": key["SessionToken"],
+        }
+
     def deltalake_connection(self):
         keys = {"access_key_id": ACCESS_KEY, "secret_access_key": SECRET_KEY}
         return {"connector": "deltalake", "root": f"s3://{self.name}/delta"} | keys | self._server()
@@ -67,9 +83,9 @@ def minio_server(folder):
         yield port
 
 
-def s3_client(url, **options):
+def s3_client(url, service="s3", **options):
     return boto3.client(
-        "s3",
+        service,
         endpoint_url=url,
         region_name="us-east-1",
         aws_access_key_id=ACCESS_KEY,

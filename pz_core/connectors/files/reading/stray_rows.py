@@ -18,7 +18,8 @@ from pz_core.connectors.values.reading import Spelling, is_wording
 from pz_core.connectors.values.wording import is_null_marker
 
 _TOTAL = re.compile(
-    r"(grand |sub)?(totals?(:? [a-z]+)?|totaal|totale|sum|summe|gesamt|average)( ?:)?", re.I
+    r"(grand |sub)?(totals?(:? [a-z]+)?|totaal|totale|sum|summe|gesamt|average)( \(.*\))?( ?:)?",
+    re.I,
 )
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 _YEAR = re.compile(r"(19|20)\d\d")
@@ -41,20 +42,28 @@ def _is_row(record: Record, table: Table) -> bool:
 
 
 def _warn_of_missing_header(table: Table, job: Job) -> None:
-    """Years and months may well head columns of numbers, so those are no sign."""
     names = [cell.strip() for cell in table.layout.first.cells]
-    if not any(looks_like_value(name) and not _YEAR.fullmatch(name) for name in names):
+    if not any(map(looks_like_value, names)):
         return
     rows = list(islice(table.records(), _COMPARED_ROWS))
     alike = [
-        looks_like_value(name) and _is_number(name) == _is_number(values[0])
+        _is_like(name, values)
         for at, name in enumerate(names)
+        if name and not is_null_marker(name)
         if (values := _column(rows, at)) and all(map(looks_like_value, values))
     ]
-    if alike and all(alike):
+    is_lone_row = not rows and looks_like_value(names[0])
+    if is_lone_row or (alike and all(alike)):
         message = "this line looks like a row, and is read as the header"
         hint = "if it is a row, set header: false; if it is not, set header: true"
         table.file.warn(job, message, hint, table.layout.first.line)
+
+
+def _is_like(name: str, values: Sequence[str]) -> bool:
+    """Years and months may well head columns of numbers, so those are unlike them."""
+    if _YEAR.fullmatch(name):
+        return _YEAR.fullmatch(values[0]) is not None
+    return looks_like_value(name) and _is_number(name) == _is_number(values[0])
 
 
 def _warn_of_second_header(table: Table, job: Job) -> None:
@@ -133,13 +142,10 @@ def _is_labelled(row: Record, others: Sequence[Record], job: Job) -> bool:
 
 
 def _is_bare_sum(row: Record, others: Sequence[Record]) -> bool:
-    """Only numbers, where every other row begins with something and has words too."""
+    """Only numbers, where every other row begins with something."""
     if row.cells[0].strip() or not all(_is_number(row.cells[at]) for at in _filled(row)):
         return False
-    return len(others) > 1 and all(
-        each.cells[0].strip() and not all(_is_number(each.cells[at]) for at in _filled(each))
-        for each in others
-    )
+    return len(others) > 1 and all(each.cells[0].strip() for each in others)
 
 
 def _is_number(cell: str) -> bool:
