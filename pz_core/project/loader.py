@@ -124,7 +124,8 @@ class _Loader:
 
     def find(self, folder: str, *suffixes: str) -> list[str]:
         found = []
-        for parent, folders, names in os.walk(self.root / folder, followlinks=True):
+        walk = os.walk(self.root / folder, followlinks=True, onerror=self._report_closed_folder)
+        for parent, folders, names in walk:
             # Hidden names are editors' locks and backups.
             folders[:] = [name for name in folders if not name.startswith(".")]
             prefix = Path(parent).relative_to(self.root).as_posix()
@@ -134,6 +135,15 @@ class _Loader:
                 if name.lower().endswith(suffixes) and not name.startswith(".")
             ]
         return sorted(found)
+
+    def _report_closed_folder(self, error: OSError) -> None:
+        """Passed over, it would take its pipelines and checks out of a green run."""
+        if isinstance(error, PermissionError):
+            folder = Location(Path(error.filename).relative_to(self.root).as_posix())
+            message = f"cannot read this folder: {error.strerror}"
+            problem = folder.problem(Code.UNREADABLE_FILE, message, "check its permissions")
+            if problem not in self.problems:  # The sidecars' folder is walked twice.
+                self.problems.append(problem)
 
     def connections(self) -> dict[str, Connection | None] | None:
         if not (self.root / "connections.yml").exists():

@@ -7,7 +7,7 @@ import pytest
 
 from pz_dagster import load_definitions
 from support.dagster_runs import materialize
-from support.projects import into, place, settings
+from support.projects import READ_ORDERS, into, place, settings, sidecar
 
 EMPTY = settings(vars={"label": None})
 
@@ -75,3 +75,10 @@ def test_a_sidecar_in_the_wrong_folder_is_warned_of(make, file, text):
     [warning] = project.compile().warnings
     assert place(warning) == ("PZ0111", file, 1)
     assert "pipelines/configs/" in warning.hint
+
+
+def test_checks_in_a_folder_that_may_not_be_opened_are_not_passed_over(make):
+    project = make(sidecar("a", checks=[{"unique": ["customer"]}]), a=READ_ORDERS)
+    said = project.run_while_closed("pipelines/configs")
+    assert said.count("cannot read this folder") == 1, said
+    assert "succeeded" not in said

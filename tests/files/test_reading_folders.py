@@ -108,3 +108,23 @@ def test_a_folder_that_may_hold_rows_twice_is_warned_of(read, name, content):
 def test_a_workbook_that_is_open_is_read_once(read):
     files = {"a.xlsx": workbook(s=[["n"], [1]]), "~$a.xlsx": "owner"}
     assert read(files, "*.xlsx").rows == [("1",)]
+
+
+def test_a_folder_that_may_not_be_opened_is_not_taken_for_an_empty_one(make):
+    project = make()
+    paths = ["s", "s/**", "s/*/a.csv", "s/*/*.csv", "s/k=2/*.csv", "s/k=1/*.csv"]
+    for n, path in enumerate(paths):
+        project.write(**{f"p{n}": f"from {{{{ source('raw', 'e{n}', path: '{path}') }}}}"})
+    project.write({"data/s/k=1/a.csv": "n\n1\n", "data/s/k=2/a.csv": "n\n2\n"})
+    said = project.run_while_closed("data/s/k=2")
+    assert said.count("warning PZ0333: data/s/k=2 cannot be opened") == 4, said
+    assert said.count("error PZ0311: data/s/k=2 cannot be opened") == 1
+
+
+@pytest.mark.parametrize("link", ["s/share", "s/a/2.csv"])
+def test_a_broken_link_is_warned_of(make, link):
+    project = make()
+    project.write({"data/s/a/1.csv": "n\n1\n"}, p="from {{ source('raw', 'e', path: 's/*/*') }}")
+    (project.root / "data" / link).symlink_to("unmounted")
+    [warning] = project.run()["src_raw__e"].warnings
+    assert warning.message.startswith(f"data/{link} cannot be opened")

@@ -1,6 +1,8 @@
 """Small projects on disk, driven through the public API and the command line."""
 
+import os
 import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -140,6 +142,16 @@ class Project:
         query = f"select {columns} from '{self.root}/out/{pattern}' order by all"
         with DB.cursor() as db:
             return db.execute(query).fetchall()
+
+    def run_while_closed(self, folder):
+        """What `pz run --all` prints when it may not open the folder."""
+        command = [BIN / "pz", "run", "--all"]
+        if os.geteuid() == 0:  # Root may open any folder, unless it gives that up.
+            command = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", *command]
+        (self.root / folder).chmod(0)
+        done = subprocess.run(command, cwd=self.root, capture_output=True, text=True, check=False)
+        (self.root / folder).chmod(0o700)
+        return done.stdout + done.stderr
 
     def pz(self, *arguments):
         arguments = [*arguments, "--project", str(self.root)]

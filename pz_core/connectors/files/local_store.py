@@ -6,7 +6,7 @@ import stat
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import duckdb
 
@@ -36,6 +36,18 @@ class LocalStore:
         # Unlike Path.glob, this passes over hidden names, and so over our own drafts.
         for name in glob.iglob(pattern, root_dir=str(self._root), recursive=True):  # noqa: PTH207
             yield name.replace(os.sep, "/")
+
+    def out_of_reach(self, pattern: str) -> Iterator[str]:
+        """A glob takes a closed folder for an empty one, and a broken link for no file."""
+        whole = PurePosixPath(pattern)
+        for step in (whole, *whole.parents[:-1]):
+            searched = step if step.name == "**" else step.parent
+            rights = os.R_OK | os.X_OK if glob.has_magic(step.name) else os.X_OK
+            for key in self.keys(f"{searched}/"):
+                if _is_closed(self._root / key, rights):
+                    yield key
+            if glob.has_magic(step.name):
+                yield from (key for key in self.keys(str(step)) if _is_broken(self._root / key))
 
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         return [self._root / file.key for file in files]
@@ -93,3 +105,11 @@ class LocalStore:
             f"cannot write in the folder {self.label(folder)}: {reason}",
             "check that it is a folder, that you may write in it, and that its disk has room",
         )
+
+
+def _is_closed(folder: Path, rights: int) -> bool:
+    return os.access(folder, os.F_OK) and not os.access(folder, rights)
+
+
+def _is_broken(link: Path) -> bool:
+    return os.path.lexists(link) and not os.access(link, os.F_OK)

@@ -1,5 +1,7 @@
 """Tells users what is wrong or doubtful about the files that a `path` stands for."""
 
+import posixpath
+
 from pz_core.connectors.files.selection import Selection
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.table_formats import table_format_of
@@ -15,6 +17,7 @@ def explain_selection(selection: Selection, store: Store, pattern: str, stage: S
             f"{store.label(pattern)} is a Delta table, whose files may hold deleted rows",
             "read it through a connection with `connector: deltalake`",
         )
+    _report_what_is_out_of_reach(selection, store, pattern, stage)
     if not selection.files:
         raise ConnectorError(
             Code.NOT_FOUND,
@@ -49,6 +52,21 @@ def explain_selection(selection: Selection, store: Store, pattern: str, stage: S
             f"the folder '{selection.subfolders[0]}' within {store.label(pattern)} is not read",
             "end `path` with /** to read every folder, or with /* to read none",
         )
+
+
+def _report_what_is_out_of_reach(
+    selection: Selection, store: Store, pattern: str, stage: Stage
+) -> None:
+    """No error beside files that can be read, since a glob may well pass a private folder."""
+    searched = posixpath.join(pattern, "**") if selection.is_folder else pattern
+    closed = min(store.out_of_reach(searched), default=None)
+    if closed is None:
+        return
+    message = f"{store.label(closed)} cannot be opened, so any rows in it are left out"
+    hint = "check its permissions or where it links to, or narrow `path`"
+    if not selection.files:
+        raise ConnectorError(Code.ACCESS_DENIED, message, hint)
+    stage.warn(Code.AMBIGUOUS, message, hint)
 
 
 def warn_of_table_log(store: Store, file: StoredFile, stage: Stage) -> None:

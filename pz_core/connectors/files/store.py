@@ -29,6 +29,9 @@ class Store(Protocol):
     def keys(self, pattern: str) -> Iterator[str]:
         """The names that a glob matches. Quicker than `find`, but some may be folders."""
 
+    def out_of_reach(self, pattern: str) -> Iterator[str]:
+        """What `find` passes over with no error, since it cannot be opened."""
+
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         """For each file, a local path that holds its bytes."""
 

@@ -38,6 +38,10 @@ class S3Store:
     def keys(self, pattern: str) -> Iterator[str]:
         return (file.key for file in self.find(pattern))
 
+    def out_of_reach(self, pattern: str) -> Iterator[str]:
+        """Nothing, since a listing that is denied is an error."""
+        return iter(())
+
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         def fetch_one(file: StoredFile) -> Path:
             # A key may be no legal file name, but its ending says how it is compressed.
