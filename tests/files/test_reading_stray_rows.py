@@ -182,6 +182,7 @@ def test_the_totals_of_other_programs_are_pointed_at(read, text):
         "1,Ann,5.50\n2,Bob,7.25\n",
         "1,Ann,\n2,Bob,7.25\n",
         "1,Ann,NA\n2,Bob,7.25\n",
+        "1,Ann,2000\n2,Bob,350\n",
         "2001,Ann\n2002,Bob\n",
         "1,Ann,2026-01-01\n",
     ],
@@ -189,6 +190,10 @@ def test_the_totals_of_other_programs_are_pointed_at(read, text):
 def test_a_first_line_that_looks_like_a_row_is_warned_of(read, text):
     assert "header: false" in read(text).warnings[0].hint
     assert read(text, header=True).warnings == ()
+
+
+def test_years_above_other_numbers_are_a_header(read):
+    assert read("name,2023,2024\nann,5,7\nbob,6,8\n").warnings == ()
 
 
 def test_formulas_with_a_placeholder_for_their_result_are_warned_of(read):

@@ -46,12 +46,8 @@ def _warn_of_missing_header(table: Table, job: Job) -> None:
     if not any(map(looks_like_value, names)):
         return
     rows = list(islice(table.records(), _COMPARED_ROWS))
-    alike = [
-        _is_like(name, values)
-        for at, name in enumerate(names)
-        if name and not is_null_marker(name)
-        if (values := _column(rows, at)) and all(map(looks_like_value, values))
-    ]
+    likenesses = (_is_like(name, _column(rows, at)) for at, name in enumerate(names))
+    alike = [each for each in likenesses if each is not None]
     is_lone_row = not rows and looks_like_value(names[0])
     if is_lone_row or (alike and all(alike)):
         message = "this line looks like a row, and is read as the header"
@@ -59,10 +55,12 @@ def _warn_of_missing_header(table: Table, job: Job) -> None:
         table.file.warn(job, message, hint, table.layout.first.line)
 
 
-def _is_like(name: str, values: Sequence[str]) -> bool:
-    """Years and months may well head columns of numbers, so those are unlike them."""
-    if _YEAR.fullmatch(name):
-        return _YEAR.fullmatch(values[0]) is not None
+def _is_like(name: str, values: Sequence[str]) -> bool | None:
+    """Whether a cell is of one kind with the values below it. None if it is no sign either way."""
+    if not name or is_null_marker(name) or not values or not all(map(looks_like_value, values)):
+        return None
+    if _YEAR.fullmatch(name) and not _YEAR.fullmatch(values[0]):
+        return None  # A year may head a column of numbers, or be one of them.
     return looks_like_value(name) and _is_number(name) == _is_number(values[0])
 
 
