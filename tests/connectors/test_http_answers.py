@@ -246,6 +246,7 @@ REFUSED_WRITES = {
         "error",
     ),
     "lines": (NOTES, b'{"success":true}\n{"success":false}', "false"),
+    "an item's code": (NOTES, [{"id": 1, "code": "422", "message": "too long"}], "too long"),
     "an item's status": (NOTES, {"responses": [{"status": 201}, {"status": 429}]}, "429"),
     "named like a column": (JOBS, {"error": "Slow down"}, "Slow down"),
 }

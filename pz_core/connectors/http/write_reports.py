@@ -95,11 +95,15 @@ def _failures(found: dict[str, Any]) -> list[str]:
     keys = alarming_keys(found)
     for key, value in found.items():
         name = plain_key(key)
-        if name == "code" and isinstance(value, str) and has_id(found):
-            continue  # A record's own code, as of a product.
+        if name == "code" and isinstance(value, str) and _is_plain_record(found):
+            continue  # It may be the record's own, as a product's is.
         if _is_bad_status(name, value) or (name == "errors" and type(value) is int and value > 0):
             keys.append(key)
     return keys
+
+
+def _is_plain_record(found: dict[str, Any]) -> bool:
+    return has_id(found) and "message" not in plain_keys(found)
 
 
 def _is_bad_status(name: str, value: Any) -> bool:
