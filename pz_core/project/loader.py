@@ -141,9 +141,8 @@ class _Loader:
         if isinstance(error, PermissionError):
             folder = Location(Path(error.filename).relative_to(self.root).as_posix())
             message = f"cannot read this folder: {error.strerror}"
-            problem = folder.problem(Code.UNREADABLE_FILE, message, "check its permissions")
-            if problem not in self.problems:  # The sidecars' folder is walked twice.
-                self.problems.append(problem)
+            hint = "check its permissions"
+            self.problems.append(folder.problem(Code.UNREADABLE_FILE, message, hint))
 
     def connections(self) -> dict[str, Connection | None] | None:
         if not (self.root / "connections.yml").exists():

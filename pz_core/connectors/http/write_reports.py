@@ -1,7 +1,6 @@
 """Finds the failures in the answer to a write, which may also repeat the rows that were sent."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from http import HTTPStatus
@@ -52,17 +51,10 @@ class _SentRows:
             for row in _documents(self._body)
         ]
 
-    @cached_property
-    def _by_id(self) -> dict[str, list[dict[str, str]]]:
-        by_id = defaultdict(list)
-        for row in self._rows:
-            if "id" in row:
-                by_id[row["id"]].append(row)
-        return by_id
-
     def explain(self, found: dict[str, Any], key: str) -> bool:
         """Whether `found` may stand for a row that was sent with this key's value."""
-        rows = self._by_id.get(as_text(found.get("id")), self._rows)
+        own_id = as_text(found.get("id"))
+        rows = [row for row in self._rows if row.get("id") == own_id] or self._rows
         if has_only_report_keys(found):  # More likely the server's own word, unless a whole row.
             rows = [row for row in rows if row.keys() <= plain_keys(found)]
         name, text = plain_key(key), as_text(found[key]).lower()
