@@ -24,7 +24,8 @@ class FormerPositions:
             return
         positions = state.positions()
         for intent in state.open_intents():
-            positions |= {(intent.sink, name): new for name, new in intent.moves.items() if new}
+            if intent.tracked:
+                positions |= {(intent.sink, name): new for name, new in intent.moves.items() if new}
         for (sink, source), position in positions.items():
             if sink in full:
                 self._by_sink.setdefault(sink, {})[source] = position
@@ -48,6 +49,9 @@ class FormerPositions:
             if old := former.get(source.full_name):
                 read = relation_of(source.name)
                 moves[source.full_name] = _after_full_write(old, source, read, strategy, stage)
+        # Its rows may come from the same data under another name.
+        for source_name in sorted(former.keys() - moves.keys()):
+            _warn_of_unknown_extent(source_name, former[source_name], stage)
         return moves
 
 

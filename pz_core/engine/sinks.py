@@ -51,6 +51,8 @@ class Sinks:
             delivery.lock(self.on_wait)
             try:
                 delivery.settle()
+                if not self.options.full_refresh:
+                    delivery.require_known_positions()
             except ConnectorError as error:
                 self._unsettled[sink.name] = error
         if not self.state.positions():

@@ -122,8 +122,10 @@ class State:
         return [self._parse(Intent, body) for (body,) in rows]
 
     def record_intent(self, intent: Intent) -> None:
+        """It takes the place of an open intent that is not tracked, and so cannot be settled."""
         with self.backend.transaction(writes=True) as execute:
             body = intent.model_dump_json()
+            execute(f"DELETE FROM intents WHERE {_SLOT}", self.project, intent.slot)
             execute("INSERT INTO intents VALUES (?, ?, ?)", self.project, intent.slot, body)
 
     def resolve(self, intent: Intent, *, committed: bool) -> None:

@@ -91,6 +91,30 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, record_pro
     assert step > 10
 
 
+@pytest.mark.server
+@pytest.mark.parametrize(("sink", "mend"), [("lake.t", "write again"), ("duck.t", "state set")])
+def test_increments_after_a_killed_full_write_are_right_or_refused(tmp_path, sink, mend):
+    connection, refusals = sink.split(".")[0], 0
+    incremental = appending("t", NEW_EVENTS, connection)
+    whole = into("t", f"from {EVENTS}", connection, strategy="replace")
+    for step in count(1):
+        feed = Feed(tmp_path / str(step)).write(settings(engine={"threads": 1}), a=incremental)
+        feed.add(1, 2).run()
+        was_killed = run_killed(feed.write(a=whole).add(3, 4), step)
+        if errors := feed.write(a=incremental).attempt().errors:
+            assert [error.code for error in errors] == ["PZ0352"]
+            refusals += 1
+            if mend == "write again":
+                feed.write(a=whole).run()
+            else:
+                feed.pz("state", "set", "raw.events", str(max(feed.delivered(sink))))
+        feed.write(a=incremental).add(5).run()
+        assert feed.delivered(sink) == [1, 2, 3, 4, 5], step
+        if not was_killed:
+            break
+    assert 0 < refusals < step
+
+
 def test_overlapping_runs_take_turns(feed):
     feed.write(a=appending("a", NEW_EVENTS), b=appending("b", NEW_EVENTS, "duck")).add(*range(50))
     with ThreadPoolExecutor() as pool:

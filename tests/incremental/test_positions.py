@@ -381,3 +381,10 @@ def test_a_position_that_is_only_a_guess_is_warned_of(feed, strategy, query, tak
     feed.write(a=appending("t", NEW_EVENTS, "duck")).add(1).run()
     outcome = feed.write(a=into("t", query, "duck", **strategy)).add(2, 3, 4).run()
     assert f"taken to be {taken}" in outcome["duck.t"].warnings[0].message
+
+
+def test_a_full_merge_from_another_name_of_the_source_is_warned_of(feed):
+    feed.write(a=appending("t", NEW_EVENTS, "duck")).add(1).run()
+    other = "from {{ source('raw', 'all_events', path: 'events.csv') }}"
+    [warning] = feed.write(a=merging("t", other)).add(2).run()["duck.t"].warnings
+    assert (warning.code, "taken to be 1" in warning.message) == ("PZ0352", True)
