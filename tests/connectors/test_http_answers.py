@@ -118,6 +118,8 @@ DATA = {
     "a next page of -1": (ROWS, {"rows": ONE, "next_page": -1, "offset": "0"}),
     "other links": (ROWS, {"rows": ONE, "links": [{"rel": "self", "href": "/t"}, "/u"]}),
     "an empty link": (ROWS, {"rows": ONE, "_links": {"next": {"href": None}}}),
+    "an empty link in a list": (ROWS, {"rows": ONE, "links": [{"rel": "next", "href": None}]}),
+    "a time zone": (ROWS, {"rows": ONE, "timezone": {"offset": "UTC+01:00"}}),
     "no next page": (ROWS, {"rows": ONE, "next": None, "has_more": False}),
 }
 
@@ -135,6 +137,7 @@ DOUBTS = {
     "a link": ({}, [LINKED], "link_header"),
     "a link in the body": (ROWS, [{"rows": ONE, "links": {"next": "/t?p=2"}}], "/links/next"),
     "a list of links": (ROWS, [{"rows": ONE, "link": [{"relation": "next"}]}], "/link"),
+    "another list's end": (ROWS, [{"rows": ONE, "next": "a", "x": {"hasNext": False}}], "/next"),
     "a URI": (ROWS, [{"rows": ONE, "next_page_uri": "/t?p=2"}], "/next_page_uri"),
     "a token named offset": (ROWS, [{"rows": ONE, "offset": "itr1/rec2"}], "/offset"),
     "result_info": (ROWS, [{"rows": ONE, "result_info": {"total_count": 9}}], "stated 9"),
@@ -188,6 +191,13 @@ def test_a_part_or_an_error_can_be_accepted(http):
 def test_no_records_beside_a_total_are_warned_of(http):
     http.api.on("/t", {"rows": None, "total": 500})
     assert (http.ids(**ROWS), "stated 500" in warnings_of(http)[0]) == ([], True)
+
+
+@pytest.mark.parametrize(("total", "warned"), [(2, 1), (3, 0), (1, 0)])
+def test_more_rows_than_the_stated_total_are_warned_of(http, total, warned):
+    pages = [ONE, TWO, [{"id": 3}], []]
+    http.api.on("/t", *({"rows": rows, "count": total} for rows in pages))
+    assert (http.ids(**PAGED), len(warnings_of(http))) == ([1, 2, 3], warned)
 
 
 PARTS = {
@@ -287,7 +297,29 @@ def test_a_value_that_was_sent_is_no_report_when_it_comes_back(http, status):
     assert warnings_of(http) == []
 
 
+def test_a_part_of_a_row_that_comes_back_is_no_report(http):
+    http.api.on("/t", [{"status": "error", "message": "boom"}])
+    http.write("select 'api' as service, 'error' as status, 'boom' as message")
+    assert warnings_of(http) == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"job_id": "j1", "status": "failed", "message": "No quota"},
+        {"id": "batch_9", "status": "FAILED", "message": "No quota"},
+        {"results": [{"index": 0, "status": "failed", "reason": "No quota"}]},
+    ],
+)
+def test_a_failure_is_not_hidden_by_a_row_of_the_same_status(http, reply):
+    http.api.on("/t", reply)
+    http.write(PAYMENTS)
+    [warning] = warnings_of(http)
+    assert "No quota" in warning
+
+
 DOUBTFUL_WRITES = {
+    "ignored rows": {"inserted": 1, "ignored_invalid_rows": 1},
     "a count": {"imported": 1, "failed": 1},
     "a count in a summary": {"summary": {"error_count": 1}},
     "a status": [{"status": "rejected"}],

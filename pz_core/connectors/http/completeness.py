@@ -28,6 +28,8 @@ class Completeness:
         self._rows = 0
         self._total: int | None = None
         self._total_in_body: int | None = None
+        self._greatest_total = 0
+        self._fullest_page = 0
         self._pages_unread = 0
 
     def count(self, page: Page) -> None:
@@ -45,9 +47,11 @@ class Completeness:
             envelope = self._envelope(page)
             if (total := envelope.total_rows()) is not None:
                 self._total_in_body = _least(self._total_in_body, total)
+                self._greatest_total = max(self._greatest_total, total)
             if page.records:
                 self._pages_unread = (envelope.total_pages() or 0) - page.number
         self._rows += rows
+        self._fullest_page = max(self._fullest_page, rows)
 
     def judge(self, last: Page) -> None:
         paging = self._options.pagination
@@ -59,11 +63,11 @@ class Completeness:
         elif not paging and _is_partial(last):
             self._rows_are_left_out(last, "is only a part: the API answered 206 Partial Content")
             return
-        if doubt := self._sign_of_more(last):
+        if doubt := self._doubt(last):
             self._warn(last, *doubt)
 
-    def _sign_of_more(self, last: Page) -> tuple[str, str] | None:
-        """What suggests that the read ended early, and the mend."""
+    def _doubt(self, last: Page) -> tuple[str, str] | None:
+        """What suggests that the read got the wrong rows, and the mend."""
         paging, envelope = self._options.pagination, self._envelope(last)
         hint = "check `pagination`" if paging else "to read them all, add `pagination`"
         if paging is None or paging.has_more is None:
@@ -85,6 +89,10 @@ class Completeness:
             return None  # It leaves out the first rows on purpose.
         if self._rows < (self._total_in_body or 0):
             return f"ends the read at {self._rows:,} of a stated {self._total_in_body:,} rows", hint
+        # A total that fits on a page may be that page's own count.
+        if paging and paging.is_numbered and self._fullest_page < self._greatest_total < self._rows:
+            what = f"ends the read at {self._rows:,} rows, of a stated {self._greatest_total:,}"
+            return what, "some may have come twice: check `start` in `pagination`"
         if self._pages_unread > 0:
             return f"ends the read, and leaves out {counted(self._pages_unread, 'page')}", hint
         return None

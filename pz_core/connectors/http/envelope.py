@@ -42,10 +42,12 @@ class Envelope:
     def way_onward(self) -> str | None:
         """Where there is a link or a token for the next page."""
         entries = list(self._entries())
-        if any(_says_it_is_last(plain_key(path[-1]), value) for path, value in entries):
+        on_list = [(path, value) for path, value in entries if self._is_on_list(path)]
+        if any(_says_it_is_last(plain_key(path[-1]), value) for path, value in on_list):
             return None
         for path, value in entries:
-            if _leads_onward(plain_key(path[-1]), value):
+            name = plain_key(path[-1])
+            if _leads_onward(name, value) or (_is_offset_token(name, value) and len(path) == 1):
                 return "".join(map(pointer_to, path))
         return "X-Next-Page" if self._headers.get("x-next-page") else None
 
@@ -106,15 +108,18 @@ def _says_it_is_last(name: str, value: Any) -> bool:
 
 def _leads_onward(name: str, value: Any) -> bool:
     if name in ("link", "links") and isinstance(value, list):
-        links = [link for link in value if isinstance(link, dict)]
+        links = [link for link in value if isinstance(link, dict) and all(link.values())]
         return any("next" in (link.get("rel"), link.get("relation")) for link in links)
-    if name == "offset":  # A number says where this page began, and a token where the next does.
-        return isinstance(value, str) and re.search("[a-zA-Z]", value) is not None
     if not _ONWARD.fullmatch(name):
         return False
     if isinstance(value, dict):  # As in {"href": null}.
         return any(value.values())
     return bool(value) and value != -1
+
+
+def _is_offset_token(name: str, value: Any) -> bool:
+    """A number says where this page began, and a token where the next does."""
+    return name == "offset" and isinstance(value, str) and re.search("[a-zA-Z]", value) is not None
 
 
 def _has_list(record: dict[str, Any]) -> bool:

@@ -20,17 +20,16 @@ from pz_core.connectors.http.wire import Answer
 _RESULTS = re.compile("data|results?|responses?|items|records|rows|body|summary")
 _STATUS = re.compile("code|status(code)?")
 _SUSPECT = re.compile("failed|failure|errors$|errorcount|rejected|quarantined|invalid")
-_SETTING = re.compile("ignore|max|allow")
+_SETTING = re.compile("ignore(?!d)|max|allow")
 _DEEPEST = 3
 
 
 def reports_after_write(sent: bytes, answer: Answer) -> Iterator[Report]:
     rows = _SentRows(sent)
     for found in _results(_documents(answer.body), _DEEPEST, rows):
-        if keys := [key for key in _failures(found) if not rows.explain(found, key)]:
-            # A stored row may come back with fields of the server's own.
-            yield Report(report_text(found, keys), is_certain=not rows.may_be(found))
-        elif keys := [key for key in _suspects(found) if not rows.explain(found, key)]:
+        if keys := [key for key in _failures(found) if not rows.are_repeated(found, key)]:
+            yield Report(report_text(found, keys), is_certain=not rows.may_be(found, keys))
+        elif keys := [key for key in _suspects(found) if not rows.are_repeated(found, key)]:
             yield Report(report_text(found, keys), is_certain=False)
     if answer.status == HTTPStatus.MULTI_STATUS:
         yield Report("207 Multi-Status", is_certain=False)
@@ -46,22 +45,33 @@ class _SentRows:
 
     @cached_property
     def _rows(self) -> list[dict[str, str]]:
-        return [
-            {plain_key(key): as_text(value) for key, value in row.items() if value is not None}
-            for row in _documents(self._body)
-        ]
+        return [_comparable(row) for row in _documents(self._body)]
 
-    def explain(self, found: dict[str, Any], key: str) -> bool:
-        """Whether `found` may stand for a row that was sent with this key's value."""
-        own_id = as_text(found.get("id"))
-        rows = [row for row in self._rows if row.get("id") == own_id] or self._rows
-        if has_only_report_keys(found):  # More likely the server's own word, unless a whole row.
-            rows = [row for row in rows if row.keys() <= plain_keys(found)]
-        name, text = plain_key(key), as_text(found[key]).lower()
-        return any(name in row and row[name].lower() == text for row in rows)
+    def holding(self, found: dict[str, Any], key: str) -> list[dict[str, str]]:
+        """The rows that `found` may stand for, and that were sent with this key's value."""
+        given, name = _comparable(found), plain_key(key)
+        rows = [row for row in self._rows if "id" in row and row["id"] == given.get("id")]
+        return [row for row in rows or self._rows if name in row and row[name] == given.get(name)]
 
-    def may_be(self, found: dict[str, Any]) -> bool:
-        return any(row.keys() <= plain_keys(found) for row in self._rows if row)
+    def are_repeated(self, found: dict[str, Any], key: str) -> bool:
+        """One value alone may be chance: a failed batch has the status of a failed payment."""
+        given = _comparable(found)
+        is_bare_record = given.keys() == {"id", plain_key(key)}
+        return any(
+            is_bare_record or row == given or len(row.items() & given.items()) > 1
+            for row in self.holding(found, key)
+        )
+
+    def may_be(self, found: dict[str, Any], keys: list[str]) -> bool:
+        """A stored row may come back in part, or with fields of the server's own."""
+        if any(row.keys() <= plain_keys(found) for row in self._rows if row):
+            return True
+        return not has_only_report_keys(found) and all(self.holding(found, key) for key in keys)
+
+
+def _comparable(row: dict[str, Any]) -> dict[str, str]:
+    filled = {key: value for key, value in row.items() if value is not None}
+    return {plain_key(key): as_text(value).lower() for key, value in filled.items()}
 
 
 def _documents(body: bytes) -> list[Any]:
@@ -79,7 +89,7 @@ def _results(value: Any, depth: int, rows: _SentRows) -> Iterator[dict[str, Any]
             continue
         yield found
         for key, inner in found.items():
-            if depth and _RESULTS.fullmatch(plain_key(key)) and not rows.explain(found, key):
+            if depth and _RESULTS.fullmatch(plain_key(key)) and not rows.holding(found, key):
                 yield from _results(inner, depth - 1, rows)
 
 
