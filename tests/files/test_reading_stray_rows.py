@@ -119,7 +119,7 @@ def test_a_table_is_not_taken_for_a_summary_of_the_wider_block_below_it(read):
 
 
 @pytest.mark.parametrize("end", ["", '"",""\n', "\x1a"])
-@pytest.mark.parametrize("label", ["Total sales", "Average"])
+@pytest.mark.parametrize("label", ["Total for March", "Report Total", "Gesamtergebnis", "Average"])
 def test_other_summaries_are_pointed_at_and_skipped(read, label, end):
     text = f"name,n\nann,5\nbob,7\n{label},12\n"
     assert "skip_footer: 1" in read(text).warnings[0].hint
@@ -141,6 +141,7 @@ def test_a_header_may_end_in_a_separator_that_the_rows_lack(read):
         "country,2019,2020\nfr,5,7\n",
         "item,2025-01,2025-02\ntea,5,7\n",
         "id,1,2\n5,6,7\n",
+        "region,2021,2022\nN,1720,1990\nS,800,950\n",
     ],
 )
 def test_ordinary_rows_are_not_suspected(read, text):
@@ -185,11 +186,17 @@ def test_the_totals_of_other_programs_are_pointed_at(read, text):
         "1,Ann,2000\n2,Bob,350\n",
         "2001,Ann\n2002,Bob\n",
         "1,Ann,2026-01-01\n",
+        "Ann,5.50\n",
     ],
 )
 def test_a_first_line_that_looks_like_a_row_is_warned_of(read, text):
     assert "header: false" in read(text).warnings[0].hint
     assert read(text, header=True).warnings == ()
+
+
+def test_a_missing_value_does_not_hide_a_missing_header(read):
+    [warning] = read("Ann,5.50\nBob,NA\nCy,7.25\n", null_values=["NA"]).warnings
+    assert "header: false" in warning.hint
 
 
 def test_years_above_other_numbers_are_a_header(read):

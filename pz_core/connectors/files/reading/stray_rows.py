@@ -18,7 +18,8 @@ from pz_core.connectors.values.reading import Spelling, is_wording
 from pz_core.connectors.values.wording import is_null_marker
 
 _TOTAL = re.compile(
-    r"(grand |sub)?(totals?(:? [a-z]+)?|totaal|totale|sum|summe|gesamt|average)( \(.*\))?( ?:)?",
+    r"((\w+ |sub)?(totals?|totaal|totale)(:? \w+){0,3}|gesamt\w*|sum|summe|average|count)"
+    r"( \(.*\))?( ?:)?",
     re.I,
 )
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
@@ -48,7 +49,7 @@ def _warn_of_missing_header(table: Table, job: Job) -> None:
     rows = list(islice(table.records(), _COMPARED_ROWS))
     likenesses = (_is_like(name, _column(rows, at)) for at, name in enumerate(names))
     alike = [each for each in likenesses if each is not None]
-    is_lone_row = not rows and looks_like_value(names[0])
+    is_lone_row = not rows and not all(map(_YEAR.fullmatch, filter(looks_like_value, names)))
     if is_lone_row or (alike and all(alike)):
         message = "this line looks like a row, and is read as the header"
         hint = "if it is a row, set header: false; if it is not, set header: true"
@@ -57,9 +58,10 @@ def _warn_of_missing_header(table: Table, job: Job) -> None:
 
 def _is_like(name: str, values: Sequence[str]) -> bool | None:
     """Whether a cell is of one kind with the values below it. None if it is no sign either way."""
+    values = [value for value in values if not is_null_marker(value)]
     if not name or is_null_marker(name) or not values or not all(map(looks_like_value, values)):
         return None
-    if _YEAR.fullmatch(name) and not _YEAR.fullmatch(values[0]):
+    if _YEAR.fullmatch(name) and not all(map(_YEAR.fullmatch, values)):
         return None  # A year may head a column of numbers, or be one of them.
     return looks_like_value(name) and _is_number(name) == _is_number(values[0])
 
