@@ -129,6 +129,7 @@ class _Loader:
             # Hidden names are editors' locks and backups.
             folders[:] = [name for name in folders if not name.startswith(".")]
             prefix = Path(parent).relative_to(self.root).as_posix()
+            self._report_broken_links(prefix, names)
             found += [
                 f"{prefix}/{name}"
                 for name in names
@@ -143,6 +144,14 @@ class _Loader:
             message = f"cannot read this folder: {error.strerror}"
             hint = "check its permissions"
             self.problems.append(folder.problem(Code.UNREADABLE_FILE, message, hint))
+
+    def _report_broken_links(self, folder: str, names: list[str]) -> None:
+        """One whose name has no extension most likely led to a folder."""
+        for name in names:
+            if "." not in name and not (self.root / folder / name).exists():
+                message, hint = "this link leads nowhere", "mend it, or remove it"
+                link = Location(f"{folder}/{name}")
+                self.problems.append(link.problem(Code.UNREADABLE_FILE, message, hint))
 
     def connections(self) -> dict[str, Connection | None] | None:
         if not (self.root / "connections.yml").exists():

@@ -82,3 +82,9 @@ def test_checks_in_a_folder_that_may_not_be_opened_are_not_passed_over(make):
     said = project.run_while_closed("pipelines/configs")
     assert said.count("cannot read this folder") == 1, said
     assert "succeeded" not in said
+
+
+def test_a_broken_link_to_a_folder_of_pipelines_is_not_passed_over(make):
+    project = make(a=READ_ORDERS)
+    (project.root / "pipelines/marts").symlink_to("unmounted")
+    assert place(project.problem()) == ("PZ0102", "pipelines/marts", 1)

@@ -160,6 +160,13 @@ def test_an_incremental_append_needs_only_the_right_to_write(trial, bucket):
     assert trial.connect().get() == [(1,), (2,)]
 
 
+def test_a_replace_that_may_not_list_writes_nothing(trial, bucket):
+    trial.put(THREE)
+    trial.connect(**bucket.key_that_may("s3:PutObject", "s3:AbortMultipartUpload"))
+    assert trial.refused(THREE, "replace").code == "PZ0311"
+    assert trial.connect().sink(THREE).get() == [(0,), (1,), (2,)]
+
+
 def test_an_exact_key_needs_only_the_right_to_read_it(trial, bucket):
     trial.put(THREE, "replace")
     trial.connect(**bucket.key_that_may("s3:GetObject"))

@@ -121,10 +121,15 @@ def test_a_folder_that_may_not_be_opened_is_not_taken_for_an_empty_one(make):
     assert said.count("error PZ0311: data/s/k=2 cannot be opened") == 1
 
 
-@pytest.mark.parametrize("link", ["s/share", "s/a/2.csv"])
-def test_a_broken_link_is_warned_of(make, link):
+@pytest.mark.parametrize(
+    ("path", "link"),
+    [("*/*/*", "s/share"), ("*/*/*", "s/a/2.csv"), ("*/a/*", "t/a"), ("*/*/1.csv", "s/b/1.csv")],
+)
+def test_a_broken_link_is_warned_of(make, path, link):
     project = make()
-    project.write({"data/s/a/1.csv": "n\n1\n"}, p="from {{ source('raw', 'e', path: 's/*/*') }}")
+    query = f"from {{{{ source('raw', 'e', path: '{path}') }}}}"
+    project.write({"data/s/a/1.csv": "n\n1\n"}, p=query)
+    (project.root / "data" / link).parent.mkdir(exist_ok=True)
     (project.root / "data" / link).symlink_to("unmounted")
     [warning] = project.run()["src_raw__e"].warnings
     assert warning.message.startswith(f"data/{link} cannot be opened")

@@ -235,3 +235,42 @@ def test_each_window_of_a_range_replaces_its_own_files_of_any_layout(make, monke
     project.run(partition="2026-01-01..2026-01-03")
     written = [f"k=a/t-2026-01-0{day}.csv" for day in (1, 2, 3)]
     assert project.files() == sorted(f"out/t/{name}" for name in written + kept)
+
+
+READ_BACK = "select id from {{ source('lake', 't') }} order by id"
+
+
+@pytest.mark.parametrize("file_format", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"strategy": "replace"}, {}),
+        ({}, {"partition_by": "k"}),
+        ({"partition_by": ["k", "year"]}, {"partition_by": "year"}),
+    ],
+)
+def test_an_entity_is_read_whole_after_its_options_change(make, file_format, before, after):
+    append = {"strategy": "append", "format": file_format}
+    project = make(a=into("t", f"{ROWS} where id < 3", **(append | before)))
+    project.run()
+    project.write(a=into("t", f"{ROWS} where id = 3", **(append | after)), b=READ_BACK).run("a")
+    assert project.rows("b") == [(1,), (2,), (3,)]
+
+
+def test_files_of_the_other_side_of_a_window_column_are_warned_of(make):
+    project = by_day(make, {"out/t/t.csv": "ts,k\n"})
+    [warning] = project.run(partition="2026-01-01..2026-01-02")["lake.t"].warnings
+    assert "out/t/t.csv was written without a window_column" in warning.message
+    (project.root / "pipelines/configs/a.yml").unlink()
+    for strategy, node in [("replace", "lake.t"), ("append", "src_lake__t")]:
+        project.write(a=into("t", ROWS, strategy=strategy), b=READ_BACK)
+        [warning] = project.run()[node].warnings
+        assert "out/t/t-2026-01-01.csv was written with a window_column" in warning.message
+
+
+def test_a_replace_that_cannot_open_a_partition_changes_nothing(make):
+    project = make(a=into("t", ROWS, partition_by="k"))
+    project.run()
+    project.write(a=into("t", "select 2 as id, 'a' as k", partition_by="k"))
+    assert "PZ0311: out/t/k=b cannot be opened" in project.run_while_closed("out/t/k=b")
+    assert project.output("t/*/t.csv", "id") == [(1,), (2,), (3,)]

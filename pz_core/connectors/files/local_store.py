@@ -46,7 +46,7 @@ class LocalStore:
             for key in self.keys(f"{searched}/"):
                 if _is_closed(self._root / key, rights):
                     yield key
-            if glob.has_magic(step.name):
+            if glob.has_magic(str(step)):
                 yield from (key for key in self.keys(str(step)) if _is_broken(self._root / key))
 
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:

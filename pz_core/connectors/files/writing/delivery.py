@@ -17,6 +17,8 @@ def write_files(
 ) -> str:
     """Deliver `stage.relation`. Return the file's address, or the folder's if there is not one."""
     with draft_files(store, request, stage) as drafts:
+        if request.options.strategy == "replace":
+            replaced.survey(store, request, stage)
         stage.before_commit(json.dumps([draft.key for draft in drafts]))
         for draft in drafts:
             store.publish(draft.path, draft.key, stage)

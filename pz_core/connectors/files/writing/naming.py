@@ -10,6 +10,7 @@ from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.protocol import Write
 
 NULL_SEGMENT = "__HIVE_DEFAULT_PARTITION__"
+ANY_WINDOW = "[0-9][0-9][0-9][0-9]-[01][0-9]-*"
 
 Partition = tuple[str | None, ...]
 """The values of the `partition_by` columns, as text."""
@@ -37,7 +38,7 @@ def written_pattern(entity: str, options: FileWriteOptions) -> str:
     """A glob that matches the files that a sink has written, and no others."""
     stem = glob.escape(entity)
     if options.window_column:
-        stem += "-[0-9][0-9][0-9][0-9]-[01][0-9]-*"
+        stem += f"-{ANY_WINDOW}"
     if options.strategy == "append":
         stem += "-" + "[0-9a-f]" * 32
     folder = glob.escape(dataset_folder(entity, options))
