@@ -142,6 +142,9 @@ DOUBTS = {
     "a token named offset": (ROWS, [{"rows": ONE, "offset": "itr1/rec2"}], "/offset"),
     "result_info": (ROWS, [{"rows": ONE, "result_info": {"total_count": 9}}], "stated 9"),
     "has_more": (ROWS, [{"rows": ONE, "has_more": True}], "/has_more"),
+    "has_more as a number": (ROWS, [{"rows": ONE, "has_more": 1}], "/has_more"),
+    "has_more as text": (ROWS, [{"rows": ONE, "has_more": "true"}], "/has_more"),
+    "the next offset": (ROWS, [{"rows": ONE, "next_offset": 1}], "/next_offset"),
     "isLast": (ROWS, [{"rows": ONE, "isLast": False}], "/isLast"),
     "a total": (ROWS, [{"rows": ONE, "total": 5000}], "1 of a stated 5,000"),
     "a total in meta": (ROWS, [{"rows": ONE, "meta": {"page": {"total_count": 9}}}], "stated 9"),
@@ -373,6 +376,8 @@ def test_only_403_with_no_wait_blames_the_credentials(http, headers, code, calls
     ("options", "body", "ids"),
     [
         (ROWS, {"rows": None, "message": "The database is resting"}, []),
+        (ROWS, {"rows": [], "status": False, "message": "Invalid token"}, []),
+        (ROWS, {"rows": [], "status": "UNKNOWN_ERROR"}, []),
         (ROWS, {"rows": ONE, "errorCode": 0, "errorMsg": "Erfolg"}, [1]),
         (ROWS, {"rows": ONE, "job_id": 7, "success": False}, [1]),
         (ROWS | {"pagination": CURSOR}, {"rows": ONE, "has_more": True, "next": None}, [1]),

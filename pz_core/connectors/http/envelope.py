@@ -11,7 +11,7 @@ from pz_core.connectors.values.json_shapes import pointer_to
 _HAS_MORE = re.compile("has(more|next|nextpage)")
 _CUT_SHORT = re.compile("more|(is)?truncated|incompleteresults|timedout|exceededtransferlimit")
 _LAST = re.compile("(is)?last(page)?")
-_ONWARD = re.compile("(odata)?next(page|records)?(url|uri|link|cursor|token)?")
+_ONWARD = re.compile("(odata)?next(page|records)?(url|uri|link|cursor|token|offset)?")
 _TOTAL_ROWS = re.compile(
     "(odata)?count|total(count|results|items|records|entries|elements|rows)?|numfound|nbhits"
 )
@@ -95,8 +95,10 @@ def _entries_of(value: Any, path: list[str], depth: int) -> Iterator[tuple[list[
 
 
 def _says_there_is_more(name: str, value: Any) -> bool:
+    if _HAS_MORE.fullmatch(name):
+        return value in (True, "true")
     if value is True:
-        return bool(_HAS_MORE.fullmatch(name) or _CUT_SHORT.fullmatch(name))
+        return _CUT_SHORT.fullmatch(name) is not None
     return value is False and _LAST.fullmatch(name) is not None
 
 

@@ -62,8 +62,14 @@ def _beside_no_records(beside: dict[str, Any], *, is_null: bool) -> Iterator[Rep
         elif name in ("code", "status", "statuscode") and re.fullmatch(r"[45]\d\d", as_text(value)):
             # 404 is how some APIs say that nothing matched.
             yield Report(report_text(beside, [key]), is_certain=as_text(value) != "404")
-        elif is_null and name in _REMARK_KEYS and _is_remark(value):
+        elif _is_doubtful(name, value, is_null=is_null):
             yield Report(report_text(beside, [key]), is_certain=False)
+
+
+def _is_doubtful(name: str, value: Any, *, is_null: bool) -> bool:
+    if name == "status":  # An API may also say with `false` that nothing matched.
+        return value is False or as_text(value).lower().endswith("_error")
+    return is_null and name in _REMARK_KEYS and _is_remark(value)
 
 
 def _is_remark(value: Any) -> bool:
