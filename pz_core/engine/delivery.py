@@ -16,7 +16,7 @@ from pz_core.connectors.options import WriteOptions
 from pz_core.connectors.protocol import AnyConnector, Expectation, Write
 from pz_core.connectors.stage import Stage
 from pz_core.engine.retrying import with_retries
-from pz_core.errors import Code, ConnectorError
+from pz_core.errors import ConnectorError
 from pz_core.state.records import Intent, Moves, delivery_name, slot_name
 from pz_core.state.store import State
 
@@ -56,22 +56,10 @@ class Delivery:
 
     def settle(self) -> None:
         """Finish the records of an earlier delivery that was cut short. Needs the lock."""
-        intent = self.state.open_intent(self.slot)
-        if intent and intent.tracked:
+        if intent := self.state.open_intent(self.slot):
             committed = self._retrying(lambda: self._ask(intent))
             outcome = "had committed" if committed else "had not committed"
             self.stage.notify(f"the interrupted write of run {intent.run_id} {outcome}")
-
-    def require_known_positions(self) -> None:
-        """Refuse increments after a full write that may have committed and not moved them."""
-        intent = self.state.open_intent(self.slot)
-        if intent and not intent.tracked:
-            raise ConnectorError(
-                Code.BAD_CURSOR,
-                f"the full write of run {intent.run_id} was interrupted, "
-                "so this sink's position may not match its rows",
-                "write it in full once more, or look at its rows and run `pz state set`",
-            )
 
     def earlier_among(self, run_ids: frozenset[str]) -> str | None:
         """The one that has committed this write already, if any has."""
@@ -84,7 +72,7 @@ class Delivery:
         return None
 
     def write(self, run_id: str, moves: Moves, window: Bounds | None, expects: Expectation) -> str:
-        """Needs the lock, and `settle` before it. Returns where the rows are."""
+        """Needs the lock, with no intent open. Returns where the rows are."""
         recorded: list[Intent] = []
 
         def attempt() -> str:
@@ -99,7 +87,6 @@ class Delivery:
                 run_id=run_id,
                 scope=self.scope,
                 moves=moves,
-                tracked=self.tracked,
             )
 
             def before_commit(receipt: str) -> None:
@@ -108,8 +95,8 @@ class Delivery:
                 if self.tracked:
                     recorded.append(intent.model_copy(update={"receipt": receipt}))
                     self.state.record_intent(recorded[-1])
-                elif moves:
-                    self.state.record_intent(intent)
+                elif moves:  # It leaves no token, so nobody can find out whether it committed.
+                    self.state.put_in_doubt(self.sink.name, moves)
 
             request = replace(
                 self._request(token),
@@ -120,8 +107,11 @@ class Delivery:
             destination = self.connector.write(
                 request, replace(self.stage, on_commit=before_commit)
             )
-            if self.tracked or moves:
+            if self.tracked:
                 self.state.resolve(intent, committed=True)
+            elif moves:
+                positions = {(self.sink.name, source): each for source, each in moves.items()}
+                self.state.set_positions(positions, f"run {run_id}")
             return destination
 
         try:

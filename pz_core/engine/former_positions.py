@@ -24,8 +24,7 @@ class FormerPositions:
             return
         positions = state.positions()
         for intent in state.open_intents():
-            if intent.tracked:
-                positions |= {(intent.sink, name): new for name, new in intent.moves.items() if new}
+            positions |= {(intent.sink, name): new for name, new in intent.moves.items() if new}
         for (sink, source), position in positions.items():
             if sink in full:
                 self._by_sink.setdefault(sink, {})[source] = position
@@ -33,8 +32,11 @@ class FormerPositions:
     def are_in(self, source: SourceNode) -> bool:
         return any(source.full_name in sources for sources in self._by_sink.values())
 
+    def are_of(self, sink: SinkNode) -> bool:
+        return sink.name in self._by_sink
+
     def renewed(self, sink: SinkNode, relation_of: Callable[[str], str], stage: Stage) -> Moves:
-        """The sink's positions once `stage.relation` is written. `relation_of` finds a source."""
+        """The positions that writing `stage.relation` sets. `relation_of` finds a source."""
         former = self._by_sink.get(sink.name)
         if not former:
             return {}
@@ -52,7 +54,10 @@ class FormerPositions:
         # Its rows may come from the same data under another name.
         for source_name in sorted(former.keys() - moves.keys()):
             _warn_of_unknown_extent(source_name, former[source_name], stage)
-        return moves
+        if strategy == "replace":
+            return moves
+        # A position that only stays is not set, since that would end any doubt about it.
+        return {name: new for name, new in moves.items() if new != former[name]}
 
 
 def _after_full_write(

@@ -66,10 +66,6 @@ def repairing(
                 Delivery(sink=node, connector=connector, state=state, stage=stage).settle()
         import_legacy(graph, state)
         yield state, pairs
-        # What is still open is a full write that left the position in doubt. The repair ends that.
-        for name in {name for name, _ in pairs}:
-            if (intent := state.open_intent(name)) and not intent.tracked:
-                state.resolve(intent, committed=False)
 
 
 def position_at(graph: Graph, source: str, text: str) -> Position:

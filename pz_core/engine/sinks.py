@@ -52,7 +52,7 @@ class Sinks:
             try:
                 delivery.settle()
                 if not self.options.full_refresh:
-                    delivery.require_known_positions()
+                    self._refuse_positions_in_doubt(sink)
             except ConnectorError as error:
                 self._unsettled[sink.name] = error
         if not self.state.positions():
@@ -61,6 +61,17 @@ class Sinks:
             import_legacy(self.graph, self.state)
         self._positions = (legacy_positions(self.graph, self.state) or {}) | self.state.positions()
         return {} if self.options.full_refresh else self._positions
+
+    def _refuse_positions_in_doubt(self, sink: SinkNode) -> None:
+        for source in self.graph.all(SourceNode, sink.follows):
+            if self.state.is_in_doubt(sink.name, source.full_name):
+                raise ConnectorError(
+                    Code.BAD_CURSOR,
+                    "a full write of this sink was interrupted, so its position in "
+                    f"{source.full_name} may not match its rows",
+                    "write it once more with `replace`, or look at its rows and run "
+                    f"`pz state set {source.full_name} VALUE --sink {sink.name}`",
+                )
 
     def release(self, sink: SinkNode) -> None:
         if sink.filters:
@@ -92,7 +103,7 @@ class Sinks:
         if not sink.filters:
             delivery.lock(self.on_wait)
         try:
-            if delivery.tracked or renewed:
+            if delivery.tracked or self.former.are_of(sink):
                 delivery.settle()
             if delivery.tracked and (earlier := delivery.earlier_among(self._retried_runs())):
                 stage.notify(f"not written again, since run {earlier} committed it")

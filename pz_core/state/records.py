@@ -47,8 +47,6 @@ class Intent(BaseModel):
     run_id: str
     scope: str | None = None
     moves: Moves
-    tracked: bool = True
-    """Whether the destination can be asked about it, as it cannot about a `replace`."""
 
     @property
     def slot(self) -> str:

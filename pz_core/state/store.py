@@ -1,7 +1,7 @@
 """One project's state. Each method is one transaction."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
@@ -84,6 +84,18 @@ class State:
     def has_mark(self, mark: str) -> bool:
         return bool(self._read("SELECT 1 FROM marks WHERE project = ? AND name = ?", mark))
 
+    def put_in_doubt(self, sink: str, sources: Iterable[str]) -> None:
+        """Say that these positions may not match the sink's rows, until each is set again."""
+        with self.backend.transaction(writes=True) as execute:
+            for source in sources:
+                mark = _doubt_mark(sink, source)
+                execute(
+                    "INSERT INTO marks VALUES (?, ?) ON CONFLICT DO NOTHING", self.project, mark
+                )
+
+    def is_in_doubt(self, sink: str, source: str) -> bool:
+        return self.has_mark(_doubt_mark(sink, source))
+
     def history(self) -> list[Change]:
         rows = self._read(
             "SELECT sink, source, number, body, cause, changed_at, undone FROM history "
@@ -122,10 +134,8 @@ class State:
         return [self._parse(Intent, body) for (body,) in rows]
 
     def record_intent(self, intent: Intent) -> None:
-        """It takes the place of an open intent that is not tracked, and so cannot be settled."""
         with self.backend.transaction(writes=True) as execute:
             body = intent.model_dump_json()
-            execute(f"DELETE FROM intents WHERE {_SLOT}", self.project, intent.slot)
             execute("INSERT INTO intents VALUES (?, ?, ?)", self.project, intent.slot, body)
 
     def resolve(self, intent: Intent, *, committed: bool) -> None:
@@ -176,6 +186,11 @@ class State:
         self, execute: Execute, sink: str, source: str, position: Position | None, cause: str
     ) -> None:
         row, body = (self.project, sink, source), position.model_dump_json() if position else None
+        execute(
+            "DELETE FROM marks WHERE project = ? AND name = ?",
+            self.project,
+            _doubt_mark(sink, source),
+        )
         [(previous,)] = execute(f"SELECT max(body) FROM positions WHERE {_ROW}", *row)
         if previous == body:
             return
@@ -200,6 +215,10 @@ class State:
         except ValidationError:
             what = model.__name__.lower()
             raise damaged(self.backend.label, f"a stored {what} cannot be read") from None
+
+
+def _doubt_mark(sink: str, source: str) -> str:
+    return f"in doubt\n{sink}\n{source}"
 
 
 def _text(moment: datetime) -> str:

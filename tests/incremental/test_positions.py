@@ -4,6 +4,8 @@ from contextlib import closing
 
 import pytest
 
+import pz_core
+from pz_core.connectors.stage import Stage
 from support.increments import EVENTS, MARK, NEW_EVENTS, appending, merging, synced
 from support.projects import into, ref, settings, sidecar
 
@@ -388,3 +390,36 @@ def test_a_full_merge_from_another_name_of_the_source_is_warned_of(feed):
     other = "from {{ source('raw', 'all_events', path: 'events.csv') }}"
     [warning] = feed.write(a=merging("t", other)).add(2).run()["duck.t"].warnings
     assert (warning.code, "taken to be 1" in warning.message) == ("PZ0352", True)
+
+
+@pytest.mark.parametrize("between", ["an empty merge", "a failed refresh", "one source is set"])
+def test_a_position_stays_in_doubt_until_it_is_set(feed, monkeypatch, between):
+    others = "{{ source('raw', 'others') }}"
+    both = f"{NEW_EVENTS} union all from {others} where id > {{{{ watermark('raw', 'others') }}}}"
+    whole = f"from {EVENTS} union all from {others}"
+    before_commit = Stage.before_commit
+
+    def fail_at_commit(**options):
+        def fail(stage, receipt=""):
+            before_commit(stage, receipt)
+            raise pz_core.ConnectorError("PZ0313", "the commit failed", "try again")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Stage, "before_commit", fail)
+            assert feed.attempt(**options).error.message == "the commit failed"
+
+    feed.write({"data/others.csv": "id,note\n9,x\n"}, a=appending("t", both, "duck")).add(1).run()
+    feed.write(a=into("t", whole, "duck", strategy="replace")).add(2)
+    fail_at_commit()
+    if between == "an empty merge":
+        feed.write(a=merging("t", f"{whole} limit 0")).run()
+    feed.write(a=appending("t", both, "duck"))
+    if between == "a failed refresh":
+        fail_at_commit(full_refresh=True)
+    if between == "one source is set":
+        feed.pz("state", "set", "raw.others", "9")
+    assert "position in raw.events may not match" in feed.attempt().error.message
+    feed.pz("state", "set", "raw.events", "1")
+    feed.pz("state", "set", "raw.others", "9")
+    feed.run()
+    assert feed.delivered("duck.t") == [1, 2, 9]

@@ -5,19 +5,18 @@ from pathlib import Path
 from typing import ClassVar
 
 from pz_core.connectors.expectations import warn_of_rows_already_there
-from pz_core.connectors.files.dataset import Dataset
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.reading.formats import read_files
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
-from pz_core.connectors.files.selection import Selection, select_files
+from pz_core.connectors.files.selection import select_files
 from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delivery import settle_files, write_files
 from pz_core.connectors.files.writing.naming import dataset_folder, written_pattern
-from pz_core.connectors.files.writing.replaced import ReplacedFiles
+from pz_core.connectors.files.writing.replaced import ReplacedFiles, list_entity
 from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
@@ -51,7 +50,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return _fingerprint(self.files(request))
 
     def files(self, request: Read[FileReadOptions]) -> list[StoredFile]:
-        return _select(self._read_store(request), request).files
+        return select_files(self._read_store(request), _pattern(request)).files
 
     def identity(self, request: Read[FileReadOptions] | Write[FileWriteOptions]) -> Identity:
         if isinstance(request, Read):
@@ -68,7 +67,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
         store, pattern = self._read_store(request), _pattern(request)
-        selection = _select(store, request, stage)
+        selection = select_files(store, pattern)
         explain_selection(selection, store, pattern, stage)
         files = selection.files
         # Undeclared columns are those of all the files together, so only declared ones spare them.
@@ -120,15 +119,6 @@ def _pattern(request: Read[FileReadOptions]) -> str:
     return options.path or f"{request.entity}.{options.file_format}"
 
 
-def _select(store: Store, request: Read[FileReadOptions], stage: Stage | None = None) -> Selection:
-    written = request.written if request.options.path is None else None
-    # A sink that writes one file has removed the others, so its reader needs no right to list.
-    if isinstance(written, FileWriteOptions) and not written.is_one_file:
-        files = Dataset(store, request.entity, written).files(stage)
-        return Selection(files=files, leftovers=[], subfolders=[])
-    return select_files(store, _pattern(request))
-
-
 def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
     """The project's own files are read as they were written, with nothing detected."""
     written = request.written
@@ -151,7 +141,7 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
 def _warn_unless_empty(store: Store, request: Write[FileWriteOptions], stage: Stage) -> None:
     place = store.label(dataset_folder(request.entity, request.options))
     try:
-        if Dataset(store, request.entity, request.options).keys_by_stem()[request.entity]:
+        if list_entity(store, request).get(request.entity):
             warn_of_rows_already_there(place, stage)
     except ConnectorError as error:
         if error.problems[0].code != Code.ACCESS_DENIED:  # An append needs no right to list.

@@ -57,7 +57,3 @@ class FileWriteOptions(WriteOptions, FormatOptions):
     @property
     def file_format(self) -> str:
         return self.format
-
-    @property
-    def is_one_file(self) -> bool:
-        return self.strategy == "replace" and not self.partition_by and not self.window_column
