@@ -170,7 +170,7 @@ def test_a_replace_that_may_not_list_writes_nothing(trial, bucket):
 def test_an_exact_key_needs_only_the_right_to_read_it(trial, bucket):
     trial.put(THREE, "replace")
     trial.connect(**bucket.key_that_may("s3:GetObject"))
-    assert trial.get(path="t.parquet") == [(0,), (1,), (2,)]
+    assert trial.get(path="t.parquet") == trial.get() == [(0,), (1,), (2,)]
 
 
 def test_without_keys_the_credential_chain_signs_in(trial, bucket, monkeypatch):

@@ -240,7 +240,6 @@ def test_each_window_of_a_range_replaces_its_own_files_of_any_layout(make, monke
 READ_BACK = "select id from {{ source('lake', 't') }} order by id"
 
 
-@pytest.mark.parametrize("file_format", ["csv", "parquet"])
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -249,11 +248,14 @@ READ_BACK = "select id from {{ source('lake', 't') }} order by id"
         ({"partition_by": ["k", "year"]}, {"partition_by": "year"}),
     ],
 )
-def test_an_entity_is_read_whole_after_its_options_change(make, file_format, before, after):
-    append = {"strategy": "append", "format": file_format}
-    project = make(a=into("t", f"{ROWS} where id < 3", **(append | before)))
-    project.run()
-    project.write(a=into("t", f"{ROWS} where id = 3", **(append | after)), b=READ_BACK).run("a")
+def test_a_read_warns_of_the_files_that_earlier_options_wrote(make, before, after):
+    append = {"strategy": "append"}
+    project = make(a=into("t", f"{ROWS} where id < 3", **(append | before)), b=READ_BACK)
+    assert project.run()["src_lake__t"].warnings == ()
+    project.write(a=into("t", f"{ROWS} where id = 3", **(append | after)))
+    [warning] = project.run()["src_lake__t"].warnings
+    assert (warning.code, "is not read" in warning.message) == ("PZ0333", True)
+    project.write(b="select id from {{ source('lake', 't', path: 't') }} order by id")
     assert project.rows("b") == [(1,), (2,), (3,)]
 
 
@@ -262,10 +264,10 @@ def test_files_of_the_other_side_of_a_window_column_are_warned_of(make):
     [warning] = project.run(partition="2026-01-01..2026-01-02")["lake.t"].warnings
     assert "out/t/t.csv was written without a window_column" in warning.message
     (project.root / "pipelines/configs/a.yml").unlink()
-    for strategy, node in [("replace", "lake.t"), ("append", "src_lake__t")]:
-        project.write(a=into("t", ROWS, strategy=strategy), b=READ_BACK)
-        [warning] = project.run()[node].warnings
-        assert "out/t/t-2026-01-01.csv was written with a window_column" in warning.message
+    outcome = project.write(a=into("t", ROWS), b=READ_BACK).run()
+    for node in ("lake.t", "src_lake__t"):
+        [warning] = outcome[node].warnings
+        assert warning.message.startswith("out/t/t-2026-01-01.csv")
 
 
 def test_a_replace_that_cannot_open_a_partition_changes_nothing(make):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from pz_core.connectors.expectations import warn_of_rows_already_there
+from pz_core.connectors.files.dataset import Dataset
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.read_options import FileReadOptions
@@ -16,12 +17,11 @@ from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delivery import settle_files, write_files
 from pz_core.connectors.files.writing.naming import dataset_folder, written_pattern
-from pz_core.connectors.files.writing.replaced import ReplacedFiles, list_entity
+from pz_core.connectors.files.writing.replaced import ReplacedFiles
 from pz_core.connectors.identity import Identity
 from pz_core.connectors.options import ReadOptions, WriteOptions
 from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
 from pz_core.connectors.stage import Stage
-from pz_core.errors import Code, ConnectorError
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
@@ -70,6 +70,8 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         selection = select_files(store, pattern)
         explain_selection(selection, store, pattern, stage)
         files = selection.files
+        if request.options.path is None and isinstance(request.written, FileWriteOptions):
+            Dataset(store, request.entity, request.written).warn_of_unread(stage)
         # Undeclared columns are those of all the files together, so only declared ones spare them.
         one_will_do = self.abilities.remote and request.columns_only and request.options.columns
         wanted = files[:1] if one_will_do else files
@@ -140,13 +142,9 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
 
 def _warn_unless_empty(store: Store, request: Write[FileWriteOptions], stage: Stage) -> None:
     place = store.label(dataset_folder(request.entity, request.options))
-    try:
-        if list_entity(store, request).get(request.entity):
-            warn_of_rows_already_there(place, stage)
-    except ConnectorError as error:
-        if error.problems[0].code != Code.ACCESS_DENIED:  # An append needs no right to list.
-            raise
-        warn_of_rows_already_there(place, stage, is_sure=False)
+    by_stem = Dataset(store, request.entity, request.options).keys_if_allowed()
+    if by_stem is None or by_stem[request.entity]:
+        warn_of_rows_already_there(place, stage, is_sure=by_stem is not None)
 
 
 def _fingerprint(files: list[StoredFile]) -> str:
