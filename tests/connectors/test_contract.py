@@ -27,6 +27,8 @@ SEED, TRIES = 1, 2
 """How many random values go into each type of column."""
 SERVERS = {"mysql": ["mysql", "mariadb"]}
 """The places of a connector that has several. Each has a fixture, `<place>_place`."""
+KILL_POINTS = {"s3": 19, "postgres": 21, "mysql": 22, "deltalake": 19}
+"""How many changes one incremental append makes, to its destination and to the state."""
 
 
 def having(*strategies, **abilities):
@@ -238,13 +240,12 @@ def test_a_cut_write_leaves_the_old_rows_and_no_secret(trial):
 
 
 @having("replace", remote=True)
-def test_a_kill_at_any_step_loses_and_repeats_nothing(trial, record_property):
+def test_a_kill_at_any_step_loses_and_repeats_nothing(trial):
     trial.write(settings(engine={"threads": 1})).sink(NEW_EVENTS, duplicates="accept")
     for step in count(1):
         trial.write({"data/events.csv": "id,note\n" + "".join(f"{n},x\n" for n in range(step))})
         if not run_killed(trial, step):
             break
-        record_property("kills", 1)
         trial.run()
-    assert step > 5
+    assert step - 1 == KILL_POINTS[trial.place.connection["connector"]]
     assert trial.get("id") == [(n,) for n in range(step)]

@@ -75,10 +75,11 @@ TestLoads.settings = hypothesis_settings(max_examples=4, stateful_step_count=10)
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("sink", ["lake.t", "duck.t", "lite.t"])
-def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, record_property):
+@pytest.mark.parametrize(("sink", "kills"), [("lake.t", 44), ("duck.t", 46), ("lite.t", 41)])
+def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, kills):
     options = {"partition_by": "note"} if sink == "lake.t" else {}
     pipeline = appending("t", NEW_EVENTS, sink.split(".")[0], **options)
+    died = 0
     for step in count(1):
         feed = Feed(tmp_path / str(step)).write(settings(engine={"threads": 1}), a=pipeline)
         # The second kill lands in the recovery from the first, or in a later delivery.
@@ -87,13 +88,18 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, record_pro
         assert feed.delivered(sink) == [1, 2, 3, 4, 5], step
         if not any(killed):
             break
-        record_property("kills", sum(killed))
-    assert step > 10
+        died += sum(killed)
+    assert died == kills
 
 
 @pytest.mark.server
-@pytest.mark.parametrize(("sink", "mend"), [("lake.t", "write again"), ("duck.t", "state set")])
-def test_increments_after_a_killed_full_write_are_right_or_refused(tmp_path, sink, mend):
+@pytest.mark.parametrize(
+    ("sink", "mend", "kills", "in_doubt"),
+    [("lake.t", "write again", 17, 9), ("duck.t", "state set", 17, 8)],
+)
+def test_increments_after_a_killed_full_write_are_right_or_refused(
+    tmp_path, sink, mend, kills, in_doubt
+):
     connection, refusals = sink.split(".")[0], 0
     incremental = appending("t", NEW_EVENTS, connection)
     whole = into("t", f"from {EVENTS}", connection, strategy="replace")
@@ -112,7 +118,7 @@ def test_increments_after_a_killed_full_write_are_right_or_refused(tmp_path, sin
         assert feed.delivered(sink) == [1, 2, 3, 4, 5], step
         if not was_killed:
             break
-    assert 0 < refusals < step
+    assert (step - 1, refusals) == (kills, in_doubt)
 
 
 def test_overlapping_runs_take_turns(feed):
@@ -156,10 +162,10 @@ class TestRetry:
 
     @pytest.mark.server
     def test_an_append_of_a_killed_run_is_not_repeated(self, tmp_path):
-        for step in count(3):
+        for step in count(1):
             feed = Feed(tmp_path / str(step)).write(a=appending("a", f"from {EVENTS}")).add(1)
             if not run_killed(feed, step):
                 break
             assert feed.pz("retry").exit_code == 0
             assert feed.delivered("lake.a") == [1], step
-        assert step > 10
+        assert step - 1 == 14

@@ -69,7 +69,8 @@ def test_a_dead_process_frees_its_lock_and_leaves_its_intent(kept):
         if not run_killed(kept.add(step), step):
             break
         kept.run()
-    assert (step > 5, kept.delivered("lake.t")) == (True, list(range(step + 1)))
+    assert kept.delivered("lake.t") == list(range(step + 1))
+    assert step - 1 == {"local": 22, "postgres": 23}[kept.compile().project.settings.state.backend]
 
 
 @pytest.mark.server

@@ -1,51 +1,139 @@
-"""Runs a project in a process that kills itself at a chosen step of a delivery."""
+"""Runs a project in a process that kills itself right after its n-th change to the outside.
+
+A change is seen where it leaves the process: in `os`, or in a driver. Nothing here knows a name in
+pz_core, so moving or renaming code keeps every kill point. Each test states how many it has.
+"""
 
 import multiprocessing
 import os
+import re
 import signal
-import threading
+import sqlite3
+from functools import partial, wraps
+from pathlib import Path
+
+import duckdb
 
 import pz_core
-from pz_core.state.backend import TABLES
 
-# Each of these returns from a change to a file, a database or the state.
-STEPS = {
-    "execute",
-    "insert",
-    "publish",
-    "make_folder",
-    "before_commit",
-    "write",
-    "resolve",
-    "settle",
-}
-CHANGES_NOTHING = ("SELECT", "PRAGMA", "BEGIN", "SET", *(f"CREATE TABLE {t} " for t in TABLES))
+CHANGING_SQL = re.compile(r"\s*(INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|COMMIT|DETACH)\b", re.I)
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["pz_core", "pz_core.connectors.files.reading.delimited"])
+CONTEXT.set_forkserver_preload(["pz_core"])
 
 
-def _run(root, step):
-    graph, left = pz_core.compile_project(root), [step]
-
-    def watch(frame, event, _):
-        code = frame.f_code
-        if event == "return" and code.co_name in STEPS and "pz_core" in code.co_filename:
-            if code.co_name == "execute" and frame.f_locals.get("statement", "").startswith(
-                CHANGES_NOTHING
-            ):
-                return
-            left[0] -= 1
-            if left[0] == 0:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-    threading.setprofile(watch)
-    assert list(pz_core.run(graph))[-1].status == "success"
-
-
-def run_killed(project, step):
-    """False if the run had fewer steps, and so finished."""
-    process = CONTEXT.Process(target=_run, args=(project.root, step))
+def run_killed(project, point):
+    """False if the run made fewer changes than `point`, and so finished."""
+    process = CONTEXT.Process(target=_run, args=(project.root, point))
     process.start()
     process.join()
     assert process.exitcode in (0, -signal.SIGKILL)
     return process.exitcode != 0
+
+
+def _run(root, point):
+    graph = pz_core.compile_project(root)
+    killer = _Killer(root, point)
+    killer.watch_files()
+    killer.watch_sqlite()
+    killer.watch_duckdb()
+    # Importing every driver would take longer than most of these runs.
+    connections = (root / "connections.yml").read_text()
+    for connector, watch in (
+        ("postgres", killer.watch_postgres),
+        ("mysql", killer.watch_mysql),
+        ("s3", killer.watch_s3),
+        ("deltalake", killer.watch_delta),
+    ):
+        if re.search(rf"connector: {connector}\b", connections):
+            watch()
+    assert list(pz_core.run(graph))[-1].status == "success"
+
+
+class _Killer:
+    def __init__(self, root, point):
+        self.root, self.changes_left = root, point
+
+    def kill_after(self, owner, name, is_change=lambda *arguments: True):
+        """Count each call of the function that `is_change` accepts and that returns."""
+        function = getattr(owner, name)
+
+        @wraps(function)
+        def counting(*arguments, **keywords):
+            result = function(*arguments, **keywords)
+            if is_change(*arguments):
+                self.changes_left -= 1
+                if self.changes_left == 0:
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        setattr(owner, name, counting)
+
+    def is_kept(self, path):
+        """Locks and a run's own folder mean nothing once it is dead, except for its results."""
+        path = Path(path)
+        if path.name == "run_results.json":
+            return True
+        if not path.is_relative_to(self.root) or path.suffix == ".lock":
+            return False
+        in_work_folder = path.is_relative_to(self.root / ".pz")
+        return not in_work_folder or path.name == "state.db"
+
+    def watch_files(self):
+        for name in ("mkdir", "rmdir", "unlink"):
+            self.kill_after(os, name, lambda path, *_: self.is_kept(path))
+        for name in ("replace", "rename", "link"):
+            self.kill_after(os, name, lambda _, target: self.is_kept(target))
+
+    def watch_sqlite(self):
+        killer = self
+
+        class Watched(sqlite3.Connection):
+            def __init__(self, file, *arguments, **keywords):
+                super().__init__(file, *arguments, **keywords)
+                self.is_kept = killer.is_kept(file)
+
+        for name in ("execute", "executemany"):
+            self.kill_after(Watched, name, lambda db, text, *_: db.is_kept and _changes(text))
+        sqlite3.connect = partial(sqlite3.connect, factory=Watched)
+
+    def watch_duckdb(self):
+        """Staging is a DuckDB too, so only statements about another attached file count."""
+        catalogs = []
+
+        def is_change(_db, text, *_):
+            attached = re.match(r"ATTACH '(.*)' AS (\w+)", text)
+            if attached and self.is_kept(attached[1]):
+                catalogs.append(attached[2])
+            return _changes(text) and (text == "COMMIT" or any(name in text for name in catalogs))
+
+        self.kill_after(duckdb.DuckDBPyConnection, "execute", is_change)
+
+    def watch_postgres(self):
+        import psycopg
+
+        self.kill_after(psycopg.Cursor, "execute", lambda _, text, *values: _changes(text))
+        self.kill_after(psycopg.Copy, "finish")
+        self.kill_after(psycopg.Transaction, "__exit__")
+
+    def watch_mysql(self):
+        import pymysql
+
+        self.kill_after(pymysql.Connection, "query", lambda _, text, *more: _changes(text))
+
+    def watch_s3(self):
+        from botocore.httpsession import URLLib3Session
+
+        self.kill_after(
+            URLLib3Session, "send", lambda _, request: request.method not in ("GET", "HEAD")
+        )
+
+    def watch_delta(self):
+        import deltalake
+
+        self.kill_after(deltalake, "write_deltalake")
+        self.kill_after(deltalake.DeltaTable, "create_write_transaction")
+
+
+def _changes(statement):
+    text = statement.decode() if isinstance(statement, bytes) else str(statement)
+    return CHANGING_SQL.match(text) is not None
