@@ -1,11 +1,17 @@
 """Compile a folder of SQL files into a graph, and run it on DuckDB."""
 
 from pz_core.compiler.compile import compile_project
-from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
-from pz_core.connectors.bounds import Bounds
-from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
-from pz_core.connectors.protocol import Abilities, Connector, Read, Write
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import (
+    Abilities,
+    Bounds,
+    ConnectionOptions,
+    Connector,
+    Read,
+    ReadOptions,
+    Stage,
+    Write,
+    WriteOptions,
+)
 from pz_core.engine.events import (
     Event,
     NodeFinished,
@@ -17,6 +23,7 @@ from pz_core.engine.events import (
 )
 from pz_core.engine.runner import Run, run
 from pz_core.errors import ConnectorError, Problem, ProjectError, PzError
+from pz_core.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
 
 __all__ = [
     "Abilities",

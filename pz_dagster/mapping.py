@@ -6,11 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import dagster as dg
 
 from pz_core import CheckNode, Graph, Node, ProjectError, SinkNode, SourceNode
-from pz_core.compiler.graph import reachable
-from pz_core.compiler.names import fold
-from pz_core.compiler.ordering import with_extra_order
-from pz_core.compiler.selection import select_nodes
 from pz_core.errors import Code
+from pz_core.graph import fold, reachable, select_nodes, with_extra_order
 from pz_dagster import markdown
 from pz_dagster.metadata import definition_metadata
 from pz_dagster.translator import PzTranslator

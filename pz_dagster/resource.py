@@ -13,7 +13,7 @@ from pydantic import Field, PrivateAttr
 
 from pz_core import Graph, PzError, Run, SinkNode
 from pz_core.compiler.compile import recompile
-from pz_core.connectors.protocol import digest
+from pz_core.connectors.api import digest
 from pz_core.engine.options import RunOptions
 from pz_core.engine.runner import prepare_run
 from pz_core.errors import Code

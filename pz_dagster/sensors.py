@@ -8,10 +8,10 @@ import dagster as dg
 from pydantic import ValidationError
 
 from pz_core import Node, Problem, ProjectError, SinkNode, SourceNode
-from pz_core.compiler.triggers import downstream_of, watched_sources
-from pz_core.connectors.protocol import ABSENT
+from pz_core.connectors.api import ABSENT
 from pz_core.engine.watching import fingerprints
 from pz_core.errors import Code
+from pz_core.graph import downstream_of, watched_sources
 from pz_core.project.triggers import Sensor
 from pz_dagster import markdown
 from pz_dagster.attempts import SENSOR_RETRY_TAG

@@ -7,8 +7,8 @@ import dagster as dg
 from pydantic import Field
 
 from pz_core import PipelineNode
-from pz_core.compiler.selection import select_nodes
 from pz_core.errors import Code, Location, bad_argument
+from pz_core.graph import select_nodes
 from pz_core.project.model import Model, Positive
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedMap

@@ -2,15 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import get_args
 
 import click
 
 from pz_core.cli.options import project_dir, with_graph, with_selection
 from pz_core.cli.output import counted, show_warnings, table
-from pz_core.compiler.graph import CheckNode, Graph, Kind, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.connectors.api import STRATEGIES
 from pz_core.connectors.extras import missing_extra
-from pz_core.connectors.options import Strategy
 from pz_core.connectors.registry import connector_named, known_connectors
 from pz_core.engine import workdir
 from pz_core.engine.binding import bind_project
@@ -18,6 +16,7 @@ from pz_core.engine.manifest import write_manifest
 from pz_core.engine.plan import make_plan
 from pz_core.engine.shortcuts import planned_request
 from pz_core.errors import ProjectError
+from pz_core.graph import CheckNode, Graph, Kind, Node, PipelineNode, SinkNode, SourceNode
 from pz_core.project.loader import load_project
 
 _NOUNS: dict[Kind, str] = {
@@ -95,7 +94,7 @@ def connectors() -> None:
             rows.append((name, "", "", error.problems[0].message))
             continue
         reads = "within bounds" if can.bounded_reads else "in full" if can.read else "no"
-        writes = ", ".join(each for each in get_args(Strategy) if each in can.strategies) or "no"
+        writes = ", ".join(each for each in STRATEGIES if each in can.strategies) or "no"
         hint = missing_extra(name)
         rows.append((name, reads, writes, f"not installed: {hint}" if hint else ""))
     click.echo("\n".join(table(rows)))

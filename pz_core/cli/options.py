@@ -10,9 +10,8 @@ import click
 
 from pz_core.cli.output import show_warnings, use_json
 from pz_core.compiler.compile import compile_project
-from pz_core.compiler.graph import Graph
-from pz_core.compiler.selection import select_around, select_nodes
 from pz_core.errors import Code, Problem, ProjectError, bad_argument
+from pz_core.graph import Graph, select_around, select_nodes
 from pz_core.project.yaml_reader import WrittenNumber
 
 Command = Callable[..., None]

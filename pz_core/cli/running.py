@@ -19,13 +19,12 @@ from pz_core.cli.output import (
     wants_json,
 )
 from pz_core.cli.progress import reporter
-from pz_core.compiler.graph import Graph
-from pz_core.compiler.selection import checks_of, require_one_flow
 from pz_core.engine.events import NodeFinished, RunFinished
 from pz_core.engine.preview import preview
 from pz_core.engine.repeating import retry, still_behind
 from pz_core.engine.runner import Run, run
 from pz_core.errors import Code, Problem
+from pz_core.graph import Graph, checks_of, require_one_flow
 
 fail_fast = click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
 

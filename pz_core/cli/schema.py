@@ -6,11 +6,11 @@ import click
 
 from pz_core.cli.options import project_dir, with_graph
 from pz_core.cli.running import follow
-from pz_core.compiler.graph import Graph
 from pz_core.connectors.editor_schemas import editor_schemas
 from pz_core.engine.drift import drifting_sources
 from pz_core.engine.options import RunOptions
 from pz_core.engine.runner import prepare_run
+from pz_core.graph import Graph
 
 
 @click.group()

@@ -7,8 +7,8 @@ import click
 from pz_core.cli.options import with_graph
 from pz_core.cli.output import counted, table
 from pz_core.cli.progress import waiting_line
-from pz_core.compiler.graph import Graph
 from pz_core.engine.positions import Pair, current_positions, matching, position_at, repairing
+from pz_core.graph import Graph
 from pz_core.state.moving import move_to_postgres
 from pz_core.state.opening import open_state
 from pz_core.state.records import Position

@@ -4,24 +4,25 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from pz_core.compiler.graph import EntityNode, Node, SinkNode, SourceNode, read_request
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.options import ReadOptions, WriteOptions
-from pz_core.connectors.protocol import AnyConnector, Connector, Read, Write
+from pz_core.connectors.api import (
+    AnyConnector,
+    Connector,
+    Identity,
+)
 from pz_core.connectors.registry import build_connector, connector_named
 from pz_core.errors import Code, Problem, ProjectError
+from pz_core.graph import EntityNode, Node, SinkNode, SourceNode, read_request
 from pz_core.project.loader import Project
 
 
 def with_identities(
     nodes: dict[str, Node],
     project: Project,
-    environment: dict[str, str],
     problems: list[Problem],
     warnings: list[Problem],
 ) -> dict[str, Node]:
     """`nodes` with each sink's identity, and each source's writers under other names."""
-    identities = _identities(nodes, project, environment)
+    identities = _identities(nodes, project)
     known = [nodes[name] for name in identities]
     sinks = [node for node in known if isinstance(node, SinkNode)]
     result = dict(nodes)
@@ -42,32 +43,27 @@ def with_identities(
     return result
 
 
-def _identities(
-    nodes: dict[str, Node], project: Project, environment: dict[str, str]
-) -> dict[str, Identity]:
+def _identities(nodes: dict[str, Node], project: Project) -> dict[str, Identity]:
     entities = [node for node in nodes.values() if isinstance(node, EntityNode)]
     connectors: dict[str, AnyConnector] = {}
     for name, kind in {node.connection: node.connector for node in entities}.items():
-        if connector_named(kind).identity is not Connector.identity:
+        if connector_named(kind).write_identity is not Connector.write_identity:
             # A run cannot use a connection that does not build, and reports why.
             with suppress(ProjectError):
-                connection = project.connection(name)
-                connectors[name] = build_connector(
-                    connection, project.root, environment, keep_unset=True
-                )
+                connectors[name] = build_connector(project, name, keep_unset=True)
     identities = {}
     for node in entities:
         connector = connectors.get(node.connection)
-        if connector and (identity := connector.identity(_request(node, nodes))):
+        if connector and (identity := _identity(connector, node, nodes)):
             identities[node.name] = identity
     return identities
 
 
-def _request(node: EntityNode, nodes: dict[str, Node]) -> Read[ReadOptions] | Write[WriteOptions]:
+def _identity(connector: AnyConnector, node: EntityNode, nodes: dict[str, Node]) -> Identity | None:
     if isinstance(node, SinkNode):
-        return Write(entity=node.entity, options=node.options, token="")
+        return connector.write_identity(node.entity, node.options)
     assert isinstance(node, SourceNode)
-    return read_request(nodes, node)
+    return connector.read_identity(read_request(nodes, node))
 
 
 def _clashes(

@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
-from pz_core.compiler.query import MappedText, Token, tokenize
 from pz_core.errors import Code, ProjectError
+from pz_core.parsing.query import MappedText, Token, tokenize
 
 SINK_MARK = "__pz_sink__"
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from pz_core.compiler.graph import CheckNode
-from pz_core.compiler.names import fold, staged
 from pz_core.compiler.queries import Queries
-from pz_core.compiler.query import Query
 from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.graph import CheckNode, fold, staged
+from pz_core.parsing.query import Query
 from pz_core.project import checks
 from pz_core.project.loader import PipelineFile, collecting
 from pz_core.project.settings import EngineSettings

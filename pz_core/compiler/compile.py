@@ -10,9 +10,8 @@ from pz_core.compiler.aliases import with_identities
 from pz_core.compiler.body import split_leading_comment
 from pz_core.compiler.checks import check_nodes
 from pz_core.compiler.entities import Entities
-from pz_core.compiler.graph import Graph, Node, PipelineNode, SourceNode
 from pz_core.compiler.increments import with_increments
-from pz_core.compiler.ordering import order_nodes, with_alias_order, with_extra_order
+from pz_core.compiler.ordering import order_nodes
 from pz_core.compiler.partitioning import with_partitions
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.templates.renderer import Renderer
@@ -21,7 +20,8 @@ from pz_core.compiler.triggers import check_triggers
 from pz_core.compiler.unused import unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
-from pz_core.project.environment import expand, read_environment
+from pz_core.graph import Graph, Node, PipelineNode, SourceNode, with_alias_order, with_extra_order
+from pz_core.project.environment import expand
 from pz_core.project.loader import PipelineFile, Project, collecting, load_project
 from pz_core.project.yaml_reader import LocatedMap
 from pz_core.secrets import Scrubber
@@ -81,12 +81,10 @@ def _compile(
     run_values: Mapping[str, str],
     problems: list[Problem],
 ) -> Graph:
-    environment: dict[str, str] = {}
     variables = None
     with collecting(problems):
-        environment = read_environment(project.root)
-        variables = _variables(project, overrides, environment)
-    renderer = Renderer(project, variables, environment, run_values, problems)
+        variables = _variables(project, overrides)
+    renderer = Renderer(project, variables, run_values, problems)
     queries = Queries(project, renderer, problems)
     nodes = _nodes(project, queries, problems)
     problems += _state_problems(project)
@@ -96,7 +94,7 @@ def _compile(
         nodes = with_shallow_views(nodes)
         nodes = with_increments(nodes, queries.parser, problems, warnings)
         nodes = with_partitions(nodes, problems)
-        nodes = with_identities(nodes, project, environment, problems, warnings)
+        nodes = with_identities(nodes, project, problems, warnings)
         nodes = with_alias_order(nodes)
     graph = Graph(
         nodes=nodes,
@@ -128,15 +126,13 @@ def _state_problems(project: Project) -> Iterator[Problem]:
             yield state.at("connection").problem(Code.UNKNOWN_CONNECTION, message, hint)
 
 
-def _variables(
-    project: Project, overrides: Mapping[str, Any], environment: dict[str, str]
-) -> dict[str, Any] | None:
+def _variables(project: Project, overrides: Mapping[str, Any]) -> dict[str, Any] | None:
     if project.written_settings is None:
         return None
     declared = project.written_settings.get("vars")
     variables = dict(overrides)
     if isinstance(declared, LocatedMap):
-        variables |= expand(declared.without(*overrides), environment, Private)
+        variables |= expand(declared.without(*overrides), project.environment, Private)
     map_strings(variables, _require_plain_text)
     return variables
 

@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from pz_core.compiler.graph import PipelineNode, SinkNode, SourceNode
-from pz_core.compiler.names import sink_name, source_name
 from pz_core.compiler.templates.calls import EntityCall
-from pz_core.connectors.options import ReadOptions, WriteOptions
-from pz_core.connectors.protocol import AnyConnector
+from pz_core.connectors.api import AnyConnector, ReadOptions, WriteOptions
 from pz_core.connectors.registry import connection_problems, connector_class
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.graph import PipelineNode, SinkNode, SourceNode, sink_name, source_name
 from pz_core.project.connections import Connection, Entity
 from pz_core.project.environment import referenced_names
 from pz_core.project.loader import Project, collecting

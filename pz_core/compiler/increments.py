@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pz_core.compiler.cursors import CursorFilter, sync_filter
-from pz_core.compiler.graph import Node, SinkNode, SourceNode
 from pz_core.compiler.incremental.analysis import Analysis
 from pz_core.compiler.incremental.checks import with_partial_checks
-from pz_core.compiler.parser import Parser
+from pz_core.compiler.sync import sync_filter
 from pz_core.errors import Code, Problem
+from pz_core.graph import CursorFilter, Node, SinkNode, SourceNode
+from pz_core.parsing.parser import Parser
 
 
 def with_increments(

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import duckdb
 
-from pz_core.compiler.parser import Parser
-from pz_core.compiler.query import Query, tokenize
+from pz_core.parsing.parser import Parser
+from pz_core.parsing.query import Query, tokenize
 
 
 def cte_name(pipeline: str) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pz_core.compiler.graph import CheckNode, Node, PipelineNode, SinkNode, SourceNode, find_flows
 from pz_core.errors import Code, Problem
+from pz_core.graph import CheckNode, Node, PipelineNode, SinkNode, SourceNode, find_flows
 
 WINDOW_EDGES = ("partition_start", "partition_end")
 

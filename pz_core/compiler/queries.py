@@ -4,15 +4,14 @@ import re
 from dataclasses import dataclass
 
 from pz_core.compiler.body import extract_body
-from pz_core.compiler.cursors import CursorFilter
 from pz_core.compiler.inline import inline
-from pz_core.compiler.names import source_name
-from pz_core.compiler.parser import Parser
-from pz_core.compiler.query import MappedText, Query
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.watermarks import bind_watermarks
 from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.graph import CursorFilter, source_name
+from pz_core.parsing.parser import Parser
+from pz_core.parsing.query import MappedText, Query
 from pz_core.project.loader import PipelineFile, Project, collecting
 from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote

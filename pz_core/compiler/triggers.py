@@ -1,50 +1,19 @@
-"""Resolves schedules and sensors to nodes."""
+"""Finds the mistakes in schedules and sensors."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode, reachable
-from pz_core.compiler.selection import select_nodes
-from pz_core.errors import Code, Problem, ProjectError
+from pz_core.errors import Code, Problem
+from pz_core.graph import (
+    Graph,
+    SinkNode,
+    SourceNode,
+    downstream_of,
+    partitioning_of,
+    scheduled_nodes,
+    watched_sources,
+)
 from pz_core.project.loader import collecting
-from pz_core.project.partitions import Partitioning
 from pz_core.project.triggers import Sensor, Trigger
-
-
-def scheduled_nodes(graph: Graph, trigger: Trigger) -> set[str]:
-    try:
-        return select_nodes(graph, trigger.select)
-    except ProjectError as error:
-        file, line = trigger.at("select")
-        raise ProjectError(*(replace(p, file=file, line=line) for p in error.problems)) from None
-
-
-def watched_sources(graph: Graph, sensor: Sensor) -> list[SourceNode]:
-    """The sources that the sensor selects, or else those upstream of what it selects."""
-    selected = scheduled_nodes(graph, sensor)
-    sources = list(graph.all(SourceNode, graph.ordered(selected)))
-    sources = sources or list(graph.all(SourceNode, graph.ordered(graph.ancestors(selected))))
-    terms = {term.strip("+") for term in (sensor.select or "").replace(",", " ").split()}
-    for source in sources:
-        if source.written_by and terms & {source.name, f"source:{source.written_by}"}:
-            message = f"the project writes {source.written_by}, so this sensor would set itself off"
-            hint = "watch the sources that it is made from"
-            raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))
-    watched = [source for source in sources if not source.written_by]
-    if not watched:
-        hint = "select a source that the project does not write, as in source:raw.orders"
-        message = f"the sensor '{sensor.name}' has no source to watch"
-        raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))
-    return watched
-
-
-def downstream_of(graph: Graph, sources: Iterable[str]) -> set[str]:
-    """All that a change reaches, also through entities that the project writes and reads back."""
-    readers: dict[str, list[str]] = {}
-    for source in graph.all(SourceNode):
-        for sink in source.after:
-            readers.setdefault(sink, []).append(source.name)
-    return reachable(sources, lambda name: graph.children[name] + readers.get(name, []))
 
 
 def check_triggers(graph: Graph, problems: list[Problem]) -> Iterator[Problem]:
@@ -63,15 +32,6 @@ def check_triggers(graph: Graph, problems: list[Problem]) -> Iterator[Problem]:
                 nodes = scheduled_nodes(graph, trigger)
             partitioning_of(graph, trigger, nodes)
             yield from _repeated_appends(graph, trigger, nodes)
-
-
-def partitioning_of(graph: Graph, trigger: Trigger, nodes: Iterable[str]) -> Partitioning | None:
-    found = {str(each): each for name in nodes if (each := graph.nodes[name].partitioning)}
-    if len(found) > 1:
-        message = f"'{trigger.name}' runs partitions {' and '.join(sorted(found))}"
-        hint = "a Dagster run has one partitioning, so `select` one for each schedule or sensor"
-        raise ProjectError(trigger.at("select").problem(Code.BAD_PARTITIONS, message, hint))
-    return next(iter(found.values()), None)
 
 
 def _repeated_appends(graph: Graph, trigger: Trigger, nodes: set[str]) -> Iterator[Problem]:

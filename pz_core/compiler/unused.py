@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from pz_core.compiler.graph import Node
 from pz_core.compiler.queries import Queries
 from pz_core.errors import Code, Location, Problem, suggest
+from pz_core.graph import Node
 from pz_core.project.loader import Project
 
 _VAR_CALL = re.compile(r"""\bvar\(\s*['"](.*?)['"]""")

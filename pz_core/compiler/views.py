@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pz_core.compiler.graph import Node, PipelineNode
+from pz_core.graph import Node, PipelineNode
 
 MOST_NESTED_VIEWS = 32
 

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 
 import duckdb
 
-from pz_core.compiler.cursors import Comparison, CursorFilter, variable, watermark_variable
-from pz_core.compiler.parser import Parser
-from pz_core.compiler.query import Query
-from pz_core.compiler.trees import Tree, conjuncts, is_column_free, origins, variable_name, walk
 from pz_core.errors import Code, Location, ProjectError
+from pz_core.graph import Comparison, CursorFilter, variable, watermark_variable
+from pz_core.parsing.parser import Parser
+from pz_core.parsing.query import Query
+from pz_core.parsing.trees import Tree, conjuncts, is_column_free, origins, variable_name, walk
 
 _OPERATORS = {
     "COMPARE_GREATERTHAN": ">",

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from pz_core.connectors.protocol import AnyConnector
+from pz_core.connectors.api import AnyConnector
 from pz_core.connectors.registry import connector_named, known_connectors
 from pz_core.errors import ProjectError
 from pz_core.project.checks import KINDS, Check

@@ -6,12 +6,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from pz_core.connectors.api import Abilities, ConnectionOptions, Read
 from pz_core.connectors.files.connector import FileConnector
 from pz_core.connectors.files.local_store import LocalStore
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.options import ConnectionOptions
-from pz_core.connectors.protocol import Abilities, Read
 from pz_core.project.model import Text
 
 LARGE_BYTES = 2**20

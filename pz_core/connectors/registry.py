@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from pkgutil import resolve_name
 
 from pydantic import BaseModel, SecretStr
 
+from pz_core.connectors.api import AnyConnector, Connector
 from pz_core.connectors.extras import missing_extra
-from pz_core.connectors.protocol import AnyConnector, Connector
 from pz_core.errors import Code, Problem, ProjectError, nearest
 from pz_core.project.connections import Connection
 from pz_core.project.environment import expand, referenced_names
+from pz_core.project.loader import Project
 from pz_core.project.validation import find_problems, validate
 
 # Imported on first use, so that a project pays only for the connectors that it names.
@@ -54,7 +54,9 @@ def connector_named(name: str) -> type[AnyConnector]:
     known = _BUILT_IN if name in _BUILT_IN else known_connectors()
     if name not in known:
         match = nearest(name, known)
-        hint = f"did you mean '{match}'? " * bool(match) + f"The connectors are: {', '.join(known)}"
+        hint = f"The connectors are: {', '.join(known)}"
+        if match:
+            hint = f"did you mean '{match}'? {hint}"
         raise _unusable(f"there is no connector '{name}'", hint)
     try:
         found = resolve_name(known[name])
@@ -80,17 +82,12 @@ def connection_problems(connection: Connection) -> list[Problem]:
     )
 
 
-def build_connector(
-    connection: Connection,
-    project_dir: Path,
-    environment: dict[str, str],
-    *,
-    keep_unset: bool = False,
-) -> AnyConnector:
+def build_connector(project: Project, name: str, *, keep_unset: bool = False) -> AnyConnector:
     """With `keep_unset`, a missing `${NAME}` stays as it is, and the result must not connect."""
+    connection = project.connection(name)
     kind = connector_class(connection)
-    settings = expand(connection.settings, environment, keep_unset=keep_unset)
-    return kind(validate(kind.connection_options, settings, Code.BAD_OPTION), project_dir)
+    settings = expand(connection.settings, project.environment, keep_unset=keep_unset)
+    return kind(validate(kind.connection_options, settings, Code.BAD_OPTION), project.root)
 
 
 def secrets_in(value: object) -> Iterator[str]:

@@ -6,20 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pz_core import sql
-from pz_core.compiler.graph import (
-    CheckNode,
-    EntityNode,
-    Graph,
-    Node,
-    PipelineNode,
-    SinkNode,
-    SourceNode,
-    read_request,
-)
-from pz_core.compiler.names import staged
-from pz_core.compiler.parser import Parser
+from pz_core.connectors.api import Stage
 from pz_core.connectors.registry import connector_class
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.loading import conform
 from pz_core.engine.connections import Connections
@@ -30,6 +18,18 @@ from pz_core.engine.samples import redacted_columns
 from pz_core.engine.staging import Staging
 from pz_core.engine.windows import window_variables
 from pz_core.errors import Code, ConnectorError, Problem, ProjectError, suggest
+from pz_core.graph import (
+    CheckNode,
+    EntityNode,
+    Graph,
+    Node,
+    PipelineNode,
+    SinkNode,
+    SourceNode,
+    read_request,
+    staged,
+)
+from pz_core.parsing.parser import Parser
 
 
 def bind_project(graph: Graph, *, connect: bool = False) -> list[Problem]:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from pz_core import sql
-from pz_core.compiler.query import Query
 from pz_core.connectors.values.binding import distinct_names
+from pz_core.parsing.query import Query
 from pz_core.secrets import MASK, Scrubber
 
 

@@ -10,13 +10,17 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from pz_core.compiler.graph import SinkNode
-from pz_core.connectors.bounds import Bounds
-from pz_core.connectors.options import WriteOptions
-from pz_core.connectors.protocol import AnyConnector, Expectation, Write
-from pz_core.connectors.stage import Stage
-from pz_core.engine.retrying import with_retries
+from pz_core.connectors.api import (
+    AnyConnector,
+    Bounds,
+    Expectation,
+    Stage,
+    Write,
+    WriteOptions,
+    with_retries,
+)
 from pz_core.errors import ConnectorError
+from pz_core.graph import SinkNode
 from pz_core.state.records import Intent, Moves, delivery_name, slot_name
 from pz_core.state.store import State
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from pz_core import sql
-from pz_core.compiler.graph import Graph, SourceNode
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.errors import Code, ConnectorError, bad_argument, suggest
+from pz_core.graph import Graph, SourceNode
 from pz_core.state.store import State
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from pz_core.compiler.graph import Kind
 from pz_core.errors import Problem
+from pz_core.graph import Kind
 from pz_core.sql import Column
 
 NodeStatus = Literal["success", "failed", "skipped"]

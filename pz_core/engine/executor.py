@@ -13,10 +13,7 @@ from pathlib import Path
 import duckdb
 
 from pz_core import sql
-from pz_core.compiler.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
-from pz_core.compiler.names import staged
-from pz_core.compiler.usage import reads_rowid
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.engine.column_names import mask_column_names, masked_names
 from pz_core.engine.connections import Connections
 from pz_core.engine.drift import accept_shape, check_drift
@@ -41,6 +38,16 @@ from pz_core.engine.sinks import Sinks
 from pz_core.engine.staging import Staging
 from pz_core.engine.windows import window_bounds, window_variables, within
 from pz_core.errors import Code, Problem
+from pz_core.graph import (
+    CheckNode,
+    Graph,
+    Node,
+    PipelineNode,
+    SinkNode,
+    SourceNode,
+    reads_rowid,
+    staged,
+)
 
 CHECK_SAMPLE_ROWS = 5
 

@@ -9,9 +9,9 @@ from typing import Any
 import duckdb
 
 from pz_core import sql
-from pz_core.compiler.graph import Node
-from pz_core.compiler.query import Query
 from pz_core.errors import Code, Location, Problem, PzError
+from pz_core.graph import Node
+from pz_core.parsing.query import Query
 from pz_core.project.loader import Project
 
 _HINTS = {

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from pz_core import sql
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode
-from pz_core.connectors.options import Strategy
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage, Strategy
 from pz_core.engine.increments import is_cursor_type
 from pz_core.errors import Code
+from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.state.records import Moves, Position
 from pz_core.state.store import State
 
@@ -44,9 +43,9 @@ class FormerPositions:
             for source_name, position in former.items():
                 _warn_of_unknown_extent(source_name, position, stage)
             return {}
-        strategy = sink.options.strategy
+        strategy = sink.strategy
         # A source that it no longer reads has no rows left in a sink that is replaced.
-        moves: Moves = dict.fromkeys(former) if strategy == "replace" else {}
+        moves: Moves = dict.fromkeys(former) if strategy.removes_other_rows else {}
         for source in self._graph.all(SourceNode, self._graph.ancestors([sink.name])):
             if old := former.get(source.full_name):
                 read = relation_of(source.name)
@@ -54,7 +53,7 @@ class FormerPositions:
         # Its rows may come from the same data under another name.
         for source_name in sorted(former.keys() - moves.keys()):
             _warn_of_unknown_extent(source_name, former[source_name], stage)
-        if strategy == "replace":
+        if strategy.removes_other_rows:
             return moves
         # A position that only stays is not set, since that would end any doubt about it.
         return {name: new for name, new in moves.items() if new != former[name]}
@@ -66,7 +65,9 @@ def _after_full_write(
     """How far in the relation `read` the rows of `stage.relation` go. None means nowhere."""
     greatest = _greatest(stage.db, read, former.cursor)
     written = _count(stage.db, stage.relation)
-    replaces = strategy == "replace"  # Any other write keeps the rows up to the former position.
+    replaces = (
+        strategy.removes_other_rows
+    )  # Any other write keeps the rows up to the former position.
     if greatest is None or written == 0:
         return None if replaces else former
     if not replaces and greatest.rank <= former.rank:

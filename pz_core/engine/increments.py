@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import duckdb
 
 from pz_core import sql
-from pz_core.compiler.cursors import Comparison, CursorFilter, variable, watermark_variable
-from pz_core.compiler.graph import SourceNode
-from pz_core.connectors.bounds import Bounds, Value
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Bounds, Stage, Value
 from pz_core.connectors.values.times import TIMESTAMPTZ
 from pz_core.errors import Code, PzError
+from pz_core.graph import Comparison, CursorFilter, SourceNode, variable, watermark_variable
 from pz_core.state.records import MOMENT_TYPES, NUMBER_TYPES, Position
 
 

@@ -6,20 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from pz_core import sql
-from pz_core.compiler.cursors import CursorFilter
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode, read_request
-from pz_core.connectors.bounds import Bounds
-from pz_core.connectors.options import ReadOptions
-from pz_core.connectors.protocol import AnyConnector, Read
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import AnyConnector, Bounds, Read, ReadOptions, Stage, with_retries
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.loading import conform
 from pz_core.connectors.values.times import is_moment
 from pz_core.engine.increments import Advance, Increment, is_cursor_type
-from pz_core.engine.retrying import with_retries
 from pz_core.engine.shortcuts import quickest_request
 from pz_core.engine.windows import window_bounds, within
 from pz_core.errors import Code, ConnectorError
+from pz_core.graph import CursorFilter, Graph, SinkNode, SourceNode, read_request
 from pz_core.project.partitions import Window
 from pz_core.state.records import Position
 

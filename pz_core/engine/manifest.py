@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pz_core.compiler.graph import CheckNode, EntityNode, Graph, Node, PipelineNode, SinkNode
 from pz_core.disk import write_text_atomically
+from pz_core.graph import CheckNode, EntityNode, Graph, Node, PipelineNode, SinkNode
 
 VERSION = 1
 

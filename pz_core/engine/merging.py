@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pz_core import sql
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.engine.increments import is_cursor_type
 from pz_core.engine.samples import take_sample

@@ -10,10 +10,9 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from pz_core.compiler.graph import CheckNode, Node, SinkNode, SourceNode
-from pz_core.compiler.names import staged
 from pz_core.engine.plan import Plan
 from pz_core.engine.staging import MAIN
+from pz_core.graph import CheckNode, Node, SinkNode, SourceNode, staged
 from pz_core.project.partitions import Window
 from pz_core.state.records import Position
 from pz_core.state.store import Positions

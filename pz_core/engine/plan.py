@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pz_core.compiler.graph import EntityNode, Graph, reachable
+from pz_core.graph import EntityNode, Graph, reachable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from pz_core import sql
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode
-from pz_core.connectors.stage import Stage
-from pz_core.connectors.sync import parse_cursor_value
+from pz_core.connectors.api import Stage, parse_cursor_value
 from pz_core.engine.connections import Connections
 from pz_core.engine.delivery import Delivery
 from pz_core.errors import bad_argument, suggest
+from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.state.legacy import import_legacy, legacy_positions
 from pz_core.state.opening import open_state
 from pz_core.state.records import Position

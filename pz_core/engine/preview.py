@@ -1,9 +1,8 @@
 """A node's first rows, with no sink written and nothing recorded."""
 
-from pz_core.compiler.graph import Graph, SinkNode
-from pz_core.compiler.selection import require_nodes
 from pz_core.engine.options import RunOptions
 from pz_core.engine.runner import Run, prepare_run
+from pz_core.graph import Graph, SinkNode, require_nodes
 
 
 def preview(graph: Graph, name: str, rows: int, partition: str | None) -> tuple[str, Run]:

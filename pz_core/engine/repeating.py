@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from pz_core.compiler.compile import compile_project
-from pz_core.compiler.graph import CheckNode, Graph
 from pz_core.engine.events import RunFinished
 from pz_core.engine.options import RunOptions
 from pz_core.engine.results import VERSION
 from pz_core.engine.runner import Run, prepare_run
 from pz_core.engine.workdir import results_newest_first
 from pz_core.errors import bad_argument
+from pz_core.graph import CheckNode, Graph
 from pz_core.project.loader import load_project
 from pz_core.project.yaml_reader import WrittenNumber
 

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pz_core.compiler.graph import Node
 from pz_core.disk import write_text_atomically
 from pz_core.engine.events import NodeFinished, RunFinished, RunStarted
 from pz_core.engine.options import RunOptions
 from pz_core.engine.plan import Plan
+from pz_core.graph import Node
 from pz_core.project.yaml_reader import WrittenNumber
 
 FILE_NAME = "run_results.json"

@@ -12,9 +12,7 @@ from typing import Self
 import duckdb
 
 from pz_core.compiler.compile import recompile
-from pz_core.compiler.graph import EntityNode, Graph, SinkNode
-from pz_core.compiler.selection import require_nodes, select_nodes
-from pz_core.connectors.stage import Cancelled, Stage
+from pz_core.connectors.api import Cancelled, Stage
 from pz_core.engine.connections import Connections
 from pz_core.engine.events import (
     Event,
@@ -36,6 +34,7 @@ from pz_core.engine.staging import Staging
 from pz_core.engine.tally import Tally
 from pz_core.engine.windows import planned_windows
 from pz_core.engine.workdir import live_run_folder, new_run_id, sweep
+from pz_core.graph import EntityNode, Graph, SinkNode, require_nodes, select_nodes
 from pz_core.state.opening import open_state
 from pz_core.state.store import Positions
 

@@ -3,8 +3,8 @@
 import re
 
 from pz_core import sql
-from pz_core.compiler.graph import Graph, PipelineNode
 from pz_core.engine.events import Sample
+from pz_core.graph import Graph, PipelineNode
 from pz_core.secrets import MASK
 
 _LONGEST_CELL = 200

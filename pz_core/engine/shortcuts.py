@@ -4,13 +4,18 @@ import re
 from dataclasses import replace
 
 from pz_core import sql
-from pz_core.compiler.graph import Graph, PipelineNode, SourceNode, read_request
-from pz_core.compiler.names import staged
-from pz_core.compiler.usage import reads_rowid, used_columns
-from pz_core.connectors.options import ReadOptions
-from pz_core.connectors.protocol import AnyConnector, Read
+from pz_core.connectors.api import AnyConnector, Read, ReadOptions
 from pz_core.engine.connections import Connections
 from pz_core.errors import ProjectError
+from pz_core.graph import (
+    Graph,
+    PipelineNode,
+    SourceNode,
+    read_request,
+    reads_rowid,
+    staged,
+    used_columns,
+)
 
 _WHOLE_RELATION = re.compile(r"(?:--.*\n\s*)*(?:select\s+\*\s+)?from\s+(staging\.\w+)", re.I)
 _LARGE_ROWS = 30_000

@@ -4,10 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pz_core import sql
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode
-from pz_core.connectors.bounds import Bounds
-from pz_core.connectors.protocol import Expectation
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Bounds, Expectation, Stage
 from pz_core.engine.connections import Connections
 from pz_core.engine.delivery import Delivery
 from pz_core.engine.events import NodeFinished
@@ -17,6 +14,7 @@ from pz_core.engine.options import RunOptions
 from pz_core.engine.samples import take_sample
 from pz_core.engine.windows import window_bounds, within
 from pz_core.errors import Code, ConnectorError
+from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.project.partitions import Window
 from pz_core.state.legacy import import_legacy, legacy_positions
 from pz_core.state.moving import require_moved

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode, read_request
 from pz_core.engine.connections import Connections
 from pz_core.engine.failures import describe_failure
 from pz_core.errors import Code, Problem, ProjectError
+from pz_core.graph import Graph, SinkNode, SourceNode, read_request
 from pz_core.secrets import Scrubber
 
 # Dagster gives a sensor's tick 60 seconds.

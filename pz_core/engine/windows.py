@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from pz_core import sql
-from pz_core.compiler.graph import Node
-from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.api import Bounds
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 from pz_core.engine.plan import Plan
 from pz_core.errors import Code, ConnectorError, bad_argument
+from pz_core.graph import Node
 from pz_core.project.partitions import Partitioning, Window
 
 Span = str | tuple[datetime, datetime]

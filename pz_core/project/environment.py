@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,28 @@ from pz_core.project.yaml_reader import LocatedMap
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 
 
-def read_environment(root: Path) -> dict[str, str]:
+class Environment:
+    """The variables of one load of a project. Its `.env` file is read once, when it loads.
+
+    Those of the process are looked up when they are used, since a program may set one between
+    compiling a project and running it.
+    """
+
+    def __init__(self, from_file: Mapping[str, str]) -> None:
+        self._from_file = from_file
+
+    def get(self, name: str) -> str | None:
+        return os.environ.get(name, self._from_file.get(name))
+
+
+def read_environment(root: Path) -> Environment:
     if not (root / ".env").is_file():
-        return dict(os.environ)
+        return Environment({})
     from dotenv import dotenv_values
 
     # No interpolation: a password may hold a dollar sign.
     values = dotenv_values(stream=io.StringIO(read_text(root, ".env")), interpolate=False)
-    return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
+    return Environment({name: value for name, value in values.items() if value is not None})
 
 
 def referenced_names(value: Any) -> Iterator[str]:
@@ -43,7 +57,7 @@ def unset_variable(name: str, location: Location) -> Problem:
 
 def expand(
     values: LocatedMap,
-    environment: dict[str, str],
+    environment: Environment,
     mark: Callable[[str], str] = str,
     *,
     keep_unset: bool = False,
@@ -55,11 +69,14 @@ def expand(
         name, default = match.groups()
         if name is None:
             return "${"
+        value = environment.get(name)
         if default is not None:
-            return environment.get(name) or default
-        if name not in environment and not keep_unset:
+            return value or default
+        if value is not None:
+            return value
+        if not keep_unset:
             problems.append(unset_variable(name, location))
-        return environment.get(name, match[0])
+        return match[0]
 
     def walk(value: Any, location: Location) -> Any:
         if isinstance(value, LocatedMap):

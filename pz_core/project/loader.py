@@ -11,6 +11,7 @@ from typing import TypeVar
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
 from pz_core.project.checks import Check, parse_check
 from pz_core.project.connections import Connection, parse_connection
+from pz_core.project.environment import Environment, read_environment
 from pz_core.project.model import Model
 from pz_core.project.settings import Settings
 from pz_core.project.sidecar import Sidecar
@@ -46,6 +47,7 @@ class Project:
     """None stands for what could not be read, so that one mistake is reported once."""
     pipelines: Mapping[str, PipelineFile]
     macros: Mapping[str, str] = field(repr=False)
+    environment: Environment = field(repr=False)
     warnings: tuple[Problem, ...] = ()
 
     def connection(self, name: str) -> Connection:
@@ -89,6 +91,7 @@ def load_project(root: Path, problems: list[Problem]) -> Project:
         connections=loader.connections(),
         pipelines=loader.with_sidecars(loader.pipelines()),
         macros={file: loader.text(file) or "" for file in loader.find("macros", ".sql")},
+        environment=loader.environment(),
         warnings=tuple(loader.stray_sidecars()),
     )
 
@@ -107,6 +110,11 @@ class _Loader:
         with collecting(self.problems):
             return parse_yaml(read_text(self.root, file), file)
         return None
+
+    def environment(self) -> Environment:
+        with collecting(self.problems):
+            return read_environment(self.root)
+        return Environment({})
 
     def salvage(self, model: type[M], data: LocatedMap) -> M | None:
         """Validate; on failure keep the keys that are right, for the checks that follow."""

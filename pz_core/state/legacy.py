@@ -4,9 +4,8 @@ import json
 
 from pydantic import ValidationError
 
-from pz_core.compiler.graph import Graph, SinkNode, SourceNode
-from pz_core.connectors.options import canonical_type
-from pz_core.connectors.sync import parse_cursor_value
+from pz_core.connectors.api import canonical_type, parse_cursor_value
+from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.state.backend import damaged
 from pz_core.state.records import Position
 from pz_core.state.store import Positions, State

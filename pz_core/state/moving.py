@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
-from pz_core.compiler.graph import Graph, SinkNode
 from pz_core.errors import Code, Problem, PzError, bad_argument
+from pz_core.graph import Graph, SinkNode
 from pz_core.project.loader import Project
 from pz_core.state.backend import TABLES
 from pz_core.state.opening import local_state, open_state

@@ -4,7 +4,6 @@ import os
 
 from pz_core.connectors.registry import build_connector
 from pz_core.errors import Code, Problem
-from pz_core.project.environment import read_environment
 from pz_core.project.loader import Project
 from pz_core.state.local import LocalBackend
 from pz_core.state.store import State
@@ -29,8 +28,7 @@ def open_state(project: Project) -> State:
         return local_state(project)
     from pz_core.state.postgres import PostgresBackend  # Its driver is an extra.
 
-    connection = project.connection(settings.connection)
-    options = build_connector(connection, project.root, read_environment(project.root)).options
+    options = build_connector(project, settings.connection).options
     return State(
         PostgresBackend(options, settings.schema_name, project.root), project.settings.name
     )

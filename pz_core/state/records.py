@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pz_core.connectors.sync import parse_cursor_value
+from pz_core.connectors.api import parse_cursor_value
 
 NUMBER_TYPES = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\d+\)"
 MOMENT_TYPES = r"DATE|TIMESTAMP(?:_S|_MS|_NS| WITH TIME ZONE)?"

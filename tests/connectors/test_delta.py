@@ -11,11 +11,9 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from pz_core import sql
-from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.api import Bounds, Cancelled, Read, Stage, Write
 from pz_core.connectors.delta.connector import DeltaLake
 from pz_core.connectors.delta.options import DeltaOptions, DeltaReadOptions, DeltaWriteOptions
-from pz_core.connectors.protocol import Read, Write
-from pz_core.connectors.stage import Cancelled, Stage
 from pz_core.errors import ConnectorError
 from support.places import Place, Trial
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.api import Bounds
 from support.increments import appending
 from support.projects import sidecar
 from support.servers.http_api import Reply

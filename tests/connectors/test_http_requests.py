@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pz_core.connectors.stage import Cancelled
+from pz_core.connectors.api import Cancelled
 from pz_core.errors import ConnectorError
 from support.servers.http_api import TOKEN, Reply, serving
 

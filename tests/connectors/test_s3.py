@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from pz_core.connectors.api import Cancelled, Stage
 from pz_core.connectors.s3 import transfers
 from pz_core.connectors.s3.connector import S3
 from pz_core.connectors.s3.options import S3Options, S3ReadOptions
-from pz_core.connectors.stage import Cancelled, Stage
 from pz_core.errors import ConnectorError
 from support.certificates import AUTHORITY, write_certificate
 from support.increments import NEW_EVENTS

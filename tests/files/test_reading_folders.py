@@ -4,10 +4,10 @@ import gzip
 
 import pytest
 
+from pz_core.connectors.api import Read
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.localfiles import LocalFiles, LocalOptions
-from pz_core.connectors.protocol import Read
 from support.reading import parquet, workbook
 
 SPARK = {

@@ -8,11 +8,11 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from pz_core.connectors.api import Cancelled, Stage
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.local_store import LocalStore
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.naming import sample_key, written_pattern
-from pz_core.connectors.stage import Cancelled, Stage
 from support.projects import BIN, DB, Project, into, sidecar
 
 FORMATS = ["csv", "tsv", "json", "parquet", "xlsx"]
@@ -134,7 +134,7 @@ def test_the_pattern_matches_only_what_was_written(make, path, by, strategy):
 
 PAUSED_RUN = """
 import sys, pz_core
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 Stage.before_commit = lambda *_: (print(flush=True), sys.stdin.read())
 list(pz_core.run(pz_core.compile_project(sys.argv[1], {})))
 """

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import pz_core
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from support.increments import EVENTS, MARK, NEW_EVENTS, appending, merging, synced
 from support.projects import into, ref, settings, sidecar
 

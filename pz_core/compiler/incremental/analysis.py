@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from pz_core.compiler.graph import Node, PipelineNode, SinkNode, SourceNode, reachable
 from pz_core.compiler.incremental.faults import Faults
 from pz_core.compiler.incremental.filters import Filters, Floor
 from pz_core.compiler.incremental.queries import Follower
 from pz_core.compiler.incremental.rows import Fault, Rows
 from pz_core.compiler.incremental.scope import Columns
 from pz_core.compiler.incremental.terms import Column, Period, Stored, follows_from, stored_in
-from pz_core.compiler.parser import Parser
-from pz_core.compiler.trees import walk
 from pz_core.errors import Code, Location, Problem
+from pz_core.graph import Node, PipelineNode, SinkNode, SourceNode, reachable
+from pz_core.parsing.parser import Parser
+from pz_core.parsing.trees import walk
 
 
 @dataclass

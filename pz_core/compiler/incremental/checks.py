@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pz_core.compiler.checks import freshness_violations
-from pz_core.compiler.cursors import variable, watermark_variable
-from pz_core.compiler.graph import CheckNode, Node
 from pz_core.compiler.incremental.faults import READ_BACK
 from pz_core.compiler.incremental.rows import Rows
-from pz_core.compiler.query import Query
 from pz_core.errors import Code, Problem
+from pz_core.graph import CheckNode, Node, variable, watermark_variable
+from pz_core.parsing.query import Query
 from pz_core.project.checks import CustomSql, Freshness, RowCount, Unique
 
 _ONE_LOAD = "sees only the rows of one load"

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pz_core.compiler.graph import Node, SourceNode
 from pz_core.compiler.incremental.rows import Fault, Rows, Window
 from pz_core.compiler.incremental.terms import Column, Period, Stored
-from pz_core.compiler.query import Query
-from pz_core.compiler.trees import Tree
+from pz_core.graph import Node, SourceNode
+from pz_core.parsing.query import Query
+from pz_core.parsing.trees import Tree
 
 READ_BACK = "merge the plain rows into a table, and {} in a pipeline that reads it with source()"
 

@@ -11,7 +11,7 @@ from pz_core.compiler.incremental.periods import period_begun
 from pz_core.compiler.incremental.rows import Fault, Join, Rows, both
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column, Stored, periods_of, tables_of
-from pz_core.compiler.trees import (
+from pz_core.parsing.trees import (
     Tree,
     constant_text,
     is_column_free,

@@ -10,7 +10,7 @@ from pz_core.compiler.incremental.faults import Faults
 from pz_core.compiler.incremental.rows import Rows, Window
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column
-from pz_core.compiler.trees import Tree, arguments
+from pz_core.parsing.trees import Tree, arguments
 
 _BY_GREATEST = ("arg_max", "argmax", "max_by", "arg_max_null", "arg_max_nulls_last")
 _FIRST = ("first", "first_value", "any_value", "arbitrary")

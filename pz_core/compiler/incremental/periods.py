@@ -2,7 +2,7 @@
 
 import re
 
-from pz_core.compiler.trees import Tree, arguments, constant_text, walk
+from pz_core.parsing.trees import Tree, arguments, constant_text, walk
 
 _YEAR = frozenset({"year"})
 _MONTH = _YEAR | {"quarter", "month"}

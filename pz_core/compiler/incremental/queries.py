@@ -11,7 +11,7 @@ from pz_core.compiler.incremental.rows import Join, JoinKind, Rows
 from pz_core.compiler.incremental.scope import Columns, Scope
 from pz_core.compiler.incremental.selects import Select
 from pz_core.compiler.incremental.terms import Column, tables_of
-from pz_core.compiler.trees import Tree, conjuncts, walk
+from pz_core.parsing.trees import Tree, conjuncts, walk
 
 _JOIN_KINDS: dict[str, JoinKind] = {"INNER": "inner", "SEMI": "semi", "FULL": "full"}
 Relations = tuple[tuple[str, Columns], ...]

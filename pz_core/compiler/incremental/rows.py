@@ -6,8 +6,8 @@ from typing import Literal
 
 from pz_core.compiler.incremental.scope import Columns
 from pz_core.compiler.incremental.terms import Column, Stored, Table, follows_from
-from pz_core.compiler.query import Query
-from pz_core.compiler.trees import Tree
+from pz_core.parsing.query import Query
+from pz_core.parsing.trees import Tree
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

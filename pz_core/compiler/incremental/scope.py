@@ -13,7 +13,7 @@ from pz_core.compiler.incremental.terms import (
     inputs_of,
     periods_of,
 )
-from pz_core.compiler.trees import Tree, constant_text, is_column_free, walk
+from pz_core.parsing.trees import Tree, constant_text, is_column_free, walk
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pz_core.compiler.incremental.joins import joined
 from pz_core.compiler.incremental.rows import Join, JoinKind, Rows
 from pz_core.compiler.incremental.scope import Columns, Scope
 from pz_core.compiler.incremental.terms import Column
-from pz_core.compiler.parser import aggregate_functions
-from pz_core.compiler.trees import Tree, arguments, conjuncts, constant_text, walk
+from pz_core.parsing.parser import aggregate_functions
+from pz_core.parsing.trees import Tree, arguments, conjuncts, constant_text, walk
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pz_core.compiler.body import SINK_MARK
-from pz_core.compiler.cursors import variable, watermark_variable
 from pz_core.compiler.inline import cte_name
-from pz_core.compiler.names import source_name, staged
 from pz_core.compiler.templates.values import (
     Generated,
     Private,
@@ -17,6 +15,7 @@ from pz_core.compiler.templates.values import (
     require_defined,
 )
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.graph import source_name, staged, variable, watermark_variable
 from pz_core.project.connections import entity_name_problem
 from pz_core.project.environment import referenced_names, unset_variable
 from pz_core.project.loader import Project
@@ -40,7 +39,6 @@ class Calls:
     project: Project
     vars: Mapping[str, Any] | None
     """None when they could not be read."""
-    environment: Mapping[str, str]
     start: Location
     sources: list[EntityCall] = field(default_factory=list)
     sinks: list[EntityCall] = field(default_factory=list)
@@ -109,9 +107,10 @@ class Calls:
             message = f"project.yml does not declare the environment variable {name}"
             hint = f"add `env: [{name}]` to project.yml"
             return self._guess(location.problem(Code.ENVIRONMENT, message, hint))
-        if name not in self.environment:
+        value = self.project.environment.get(name)
+        if value is None:
             return self._guess(unset_variable(name, location))
-        return self._substituted(Private(self.environment[name]))
+        return self._substituted(Private(value))
 
     def _substituted(self, text: str) -> str:
         if not isinstance(text, Private):

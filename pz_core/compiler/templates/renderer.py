@@ -12,10 +12,7 @@ from jinja2.exceptions import SecurityError
 from jinja2.runtime import Macro
 from jinja2.utils import missing
 
-from pz_core.compiler.cursors import variable
-from pz_core.compiler.names import staged
 from pz_core.compiler.partitioning import WINDOW_EDGES
-from pz_core.compiler.query import MappedText
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.instrument import CALLS
 from pz_core.compiler.templates.limits import Budget, OverLimit, collect_output
@@ -30,6 +27,8 @@ from pz_core.compiler.templates.values import (
     resolve_marks,
 )
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.graph import staged, variable
+from pz_core.parsing.query import MappedText
 from pz_core.project.loader import Project, collecting
 from pz_core.secrets import MASK, Scrubber
 
@@ -58,13 +57,11 @@ class Renderer:
         self,
         project: Project,
         vars: Mapping[str, Any] | None,
-        environment: Mapping[str, str],
         run_values: Mapping[str, str],
         problems: list[Problem],
     ) -> None:
         self._project = project
         self._vars = vars
-        self._environment = environment
         self._run_values = run_values
         self._problems = problems
         self._sandbox = Sandbox(self._lookup, self._finalize)
@@ -115,7 +112,6 @@ class Renderer:
         calls = Calls(
             project=self._project,
             vars=self._vars,
-            environment=self._environment,
             start=start,
             problems=problems,
             read_vars=self.read_vars,

@@ -7,8 +7,8 @@ from typing import Any
 import duckdb
 from jinja2 import Undefined
 
-from pz_core.compiler.query import MappedText
 from pz_core.errors import Location
+from pz_core.parsing.query import MappedText
 from pz_core.sql import literal
 
 RAW_HINT = "if these braces are SQL, wrap them in {% raw %} ... {% endraw %}"

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Generic
 
+from pz_core.connectors.api import C, Connector, R, Read, Stage, Write, WriteOptions
 from pz_core.connectors.databases.deliveries import (
     deliveries_of,
     prepare_deliveries,
@@ -12,9 +13,6 @@ from pz_core.connectors.databases.deliveries import (
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.session import Selection, Session, Table, TableColumn
 from pz_core.connectors.databases.writing import write_table
-from pz_core.connectors.options import WriteOptions
-from pz_core.connectors.protocol import C, Connector, R, Read, Write
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.errors import Code, ConnectorError
 

@@ -5,11 +5,18 @@ from pathlib import Path
 
 from pydantic import Field
 
+from pz_core.connectors.api import (
+    ABSENT,
+    Abilities,
+    ConnectionOptions,
+    Identity,
+    Read,
+    ReadOptions,
+    Stage,
+    WriteOptions,
+    digest,
+)
 from pz_core.connectors.databases.connector import DatabaseConnector
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
-from pz_core.connectors.protocol import ABSENT, Abilities, Read, Write, digest
-from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Duration, Text
 
@@ -32,9 +39,15 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions]):
     def address(self, entity: str, options: ReadOptions | WriteOptions) -> str:
         return f"{self.file}#{entity}"
 
-    def identity(self, request: Read[ReadOptions] | Write[WriteOptions]) -> Identity:
+    def read_identity(self, request: Read[ReadOptions]) -> Identity:
+        return self._identity(request.entity)
+
+    def write_identity(self, entity: str, options: WriteOptions) -> Identity:
+        return self._identity(entity)
+
+    def _identity(self, entity: str) -> Identity:
         """Both systems ignore the case of ASCII letters, and call the default schema `main`."""
-        table = request.entity.encode().lower().decode().removeprefix("main.")
+        table = entity.encode().lower().decode().removeprefix("main.")
         return Identity(f"{self.file}#{table}")
 
     def overlaps(

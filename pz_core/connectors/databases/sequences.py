@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pz_core import sql
+from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.numbers import is_number
 
 _FURTHEST_MOVE = 10**9

@@ -11,12 +11,19 @@ from urllib.parse import quote
 from pydantic import Field, SecretStr
 
 from pz_core import sql
+from pz_core.connectors.api import (
+    ABSENT,
+    Abilities,
+    ConnectionOptions,
+    Identity,
+    Read,
+    ReadOptions,
+    Stage,
+    WriteOptions,
+    digest,
+)
 from pz_core.connectors.databases.connector import DatabaseConnector
 from pz_core.connectors.databases.session import Session, Table, TableColumn
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.options import ConnectionOptions, ReadOptions, WriteOptions
-from pz_core.connectors.protocol import ABSENT, Abilities, Read, Write, digest
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import folded
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Duration, NumberAsText, Text
@@ -125,10 +132,14 @@ class ServerDatabase(DatabaseConnector[S, Q], Generic[S, Q]):
             f"{self.scheme}://{server.host}:{server.port}/{quote(server.database)}/{quote(entity)}"
         )
 
-    def identity(self, request: Read[Q] | Write[WriteOptions]) -> Identity | None:
-        if isinstance(request, Read) and request.options.query:
-            return None
-        table = self.table_identity(Table.named(request.entity))
+    def read_identity(self, request: Read[Q]) -> Identity | None:
+        return None if request.options.query else self._identity(request.entity)
+
+    def write_identity(self, entity: str, options: WriteOptions) -> Identity:
+        return self._identity(entity)
+
+    def _identity(self, entity: str) -> Identity:
+        table = self.table_identity(Table.named(entity))
         host = self.options.host.lower()
         host = "localhost" if host in ("127.0.0.1", "::1") else host
         return replace(table, name=f"{self.scheme}://{host}:{self.options.port}/{table.name}")

@@ -7,8 +7,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from pz_core import sql
-from pz_core.connectors.bounds import Bounds, Value
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Bounds, Stage, Value
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.sql import glob_literal
 
 BATCH_ROWS = 1000

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 
 from pz_core import sql
-from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.api import (
+    Bounds,
+    Write,
+    WriteOptions,
+    warn_of_missing_table,
+    warn_of_rows_already_there,
+)
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.merging import merge, warn_of_discarded
 from pz_core.connectors.databases.references import refuse_cascading_delete
 from pz_core.connectors.databases.round_trips import require_survival
 from pz_core.connectors.databases.session import Session, TableColumn, where
-from pz_core.connectors.expectations import warn_of_missing_table, warn_of_rows_already_there
-from pz_core.connectors.options import WriteOptions
-from pz_core.connectors.protocol import Write
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.fitting import fitted, plan_growth
 from pz_core.errors import Code, ConnectorError

@@ -3,12 +3,10 @@
 import os
 from typing import TYPE_CHECKING
 
+from pz_core.connectors.api import ABSENT, Abilities, Connector, Identity, Read, Stage, Write
 from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaOptions, DeltaReadOptions, DeltaWriteOptions
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.protocol import ABSENT, Abilities, Connector, Read, Write
-from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:
@@ -64,11 +62,13 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
             table = _open(location, request.options.version)
             return _fingerprint(table) if table else ABSENT
 
-    def identity(self, request: Read[DeltaReadOptions] | Write[DeltaWriteOptions]) -> Identity:
-        if isinstance(request, Read):
-            location = self._source(request)
-        else:
-            location = self._location(request.options.path or request.entity)
+    def read_identity(self, request: Read[DeltaReadOptions]) -> Identity:
+        return self._identity(self._source(request))
+
+    def write_identity(self, entity: str, options: DeltaWriteOptions) -> Identity:
+        return self._identity(self._location(options.path or entity))
+
+    def _identity(self, location: TableLocation) -> Identity:
         if location.in_s3:
             return Identity(f"{self.options.endpoint or ''}/{location.uri}")
         return Identity(os.path.realpath(location.uri))

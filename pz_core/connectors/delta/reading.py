@@ -8,11 +8,9 @@ import pyarrow as pa
 from deltalake import DeltaTable
 
 from pz_core import sql
-from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.api import Bounds, Read, Stage
 from pz_core.connectors.delta.options import DeltaReadOptions
 from pz_core.connectors.delta.types import INTEGERS, as_view, column_types, constant
-from pz_core.connectors.protocol import Read
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.times import TIMESTAMPTZ
 

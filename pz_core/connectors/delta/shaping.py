@@ -9,11 +9,9 @@ from deltalake import DeltaTable
 from duckdb.sqltypes import DuckDBPyType
 
 from pz_core import sql
-from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.api import Bounds, Stage, Write
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.types import column_types, constant
-from pz_core.connectors.protocol import Write
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column, folded
 from pz_core.connectors.values.fitting import Growth, fitted, plan_growth, refuse_any
 from pz_core.connectors.values.nesting import are_alike, fields_of

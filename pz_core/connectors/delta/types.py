@@ -10,7 +10,7 @@ from deltalake import DeltaTable
 from duckdb.sqltypes import DuckDBPyType
 
 from pz_core import sql
-from pz_core.connectors.bounds import Value
+from pz_core.connectors.api import Value
 from pz_core.connectors.files.writing.exactness import Rule, unless
 from pz_core.connectors.files.writing.parquet import parquet_rule
 

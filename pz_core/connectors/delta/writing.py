@@ -12,15 +12,13 @@ import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 
 from pz_core import sql
+from pz_core.connectors.api import Stage, Write, warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.shaping import Shape, shape_rows
 from pz_core.connectors.delta.types import arrow_schema, delta_rule, grown_field
-from pz_core.connectors.expectations import warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.files.writing.exactness import exact_select
-from pz_core.connectors.protocol import Write
-from pz_core.connectors.stage import Stage
 
 _BATCH_ROWS = 65_536
 _NO_CHANGE = "no change"

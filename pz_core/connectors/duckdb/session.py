@@ -1,8 +1,8 @@
 """One transaction in an attached DuckDB file."""
 
 from pz_core import sql
+from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.session import Rows, Selection, Session, Table, TableColumn
-from pz_core.connectors.stage import Stage
 
 
 class DuckDbSession(Session):

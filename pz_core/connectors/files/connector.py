@@ -4,7 +4,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
-from pz_core.connectors.expectations import warn_of_rows_already_there
+from pz_core.connectors.api import (
+    ABSENT,
+    C,
+    Connector,
+    Identity,
+    Read,
+    ReadOptions,
+    Stage,
+    Write,
+    WriteOptions,
+    digest,
+    warn_of_rows_already_there,
+)
 from pz_core.connectors.files.dataset import Dataset
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
@@ -18,10 +30,6 @@ from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delivery import settle_files, write_files
 from pz_core.connectors.files.writing.naming import dataset_folder, written_pattern
 from pz_core.connectors.files.writing.replaced import ReplacedFiles
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.options import ReadOptions, WriteOptions
-from pz_core.connectors.protocol import ABSENT, C, Connector, Read, Write, digest
-from pz_core.connectors.stage import Stage
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
@@ -52,11 +60,11 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
     def files(self, request: Read[FileReadOptions]) -> list[StoredFile]:
         return select_files(self._read_store(request), _pattern(request)).files
 
-    def identity(self, request: Read[FileReadOptions] | Write[FileWriteOptions]) -> Identity:
-        if isinstance(request, Read):
-            return read_identity(_pattern(request), self._locator(self._read_store(request)))
-        locate = self._locator(self.store(request.options))
-        return written_identity(request.entity, request.options, locate)
+    def read_identity(self, request: Read[FileReadOptions]) -> Identity:
+        return read_identity(_pattern(request), self._locator(self._read_store(request)))
+
+    def write_identity(self, entity: str, options: FileWriteOptions) -> Identity:
+        return written_identity(entity, options, self._locator(self.store(options)))
 
     def canonical(self, address: str) -> str:
         """The one address of a file that several lead to."""

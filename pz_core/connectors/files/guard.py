@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from pz_core.connectors.api import Cancelled
 from pz_core.connectors.files.store import Store, StoredFile, changed_while_read
-from pz_core.connectors.stage import Cancelled
 
 
 class Guard:

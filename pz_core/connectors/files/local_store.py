@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 import duckdb
 
 from pz_core import disk
+from pz_core.connectors.api import Stage
 from pz_core.connectors.files.store import StoredFile, why_unwritable
-from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 
 

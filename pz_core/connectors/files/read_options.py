@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, model_validator
 
+from pz_core.connectors.api import ReadOptions
 from pz_core.connectors.extras import missing_extra
 from pz_core.connectors.files.options import (
     FORMATS,
@@ -18,7 +19,6 @@ from pz_core.connectors.files.options import (
     TimeFormat,
 )
 from pz_core.connectors.files.store import StoredFile
-from pz_core.connectors.options import ReadOptions
 from pz_core.project.model import Count, OptionError, Text, Texts
 from pz_core.project.yaml_reader import LocatedMap
 

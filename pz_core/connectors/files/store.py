@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import duckdb
 
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import explain_error
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
+from pz_core.connectors.api import WriteOptions
 from pz_core.connectors.files.options import Delimiter, Format, FormatOptions, RootedPath
-from pz_core.connectors.options import WriteOptions
 from pz_core.errors import Code
 from pz_core.project.model import OptionError, Text, Texts
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from http.client import responses
 from itertools import count
 
+from pz_core.connectors.api import Retry, Stage
 from pz_core.connectors.http.credentials import Credentials
 from pz_core.connectors.http.error_reports import Report
 from pz_core.connectors.http.options import HttpOptions
 from pz_core.connectors.http.pacing import Throttle, asked_wait, back_off, is_rate_limited
 from pz_core.connectors.http.urls import is_listed, origin_of, resolved, shown
 from pz_core.connectors.http.wire import Answer, Request, Wire
-from pz_core.connectors.options import Retry
-from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 
 _MOST_REDIRECTS = 10

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from pz_core import sql
+from pz_core.connectors.api import ABSENT, Abilities, Connector, Read, Retry, Stage, Write
 from pz_core.connectors.http.documents import parse_or_none
 from pz_core.connectors.http.options import HttpOptions
 from pz_core.connectors.http.read_options import HttpReadOptions
 from pz_core.connectors.http.urls import below, shown
 from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
-from pz_core.connectors.options import Retry
-from pz_core.connectors.protocol import ABSENT, Abilities, Connector, Read, Write
-from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from pz_core.connectors.api import ConnectionOptions
 from pz_core.connectors.http.urls import origin_of
-from pz_core.connectors.options import ConnectionOptions
 from pz_core.project.model import Model, NumberAsText, OptionError, Text, Texts
 
 HEADER_TEXT = r"(?:[!-~](?:[ -~]*[!-~])?)?"

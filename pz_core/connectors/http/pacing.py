@@ -6,8 +6,8 @@ import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
+from pz_core.connectors.api import RateLimit, Retry
 from pz_core.connectors.http.wire import Answer
-from pz_core.connectors.options import RateLimit, Retry
 
 # Some APIs give the seconds until their limit is reset, and others the Unix time of that.
 _SMALLEST_UNIX_TIME = 10**9

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pz_core.connectors.bounds import Bounds
+from pz_core.connectors.api import Bounds
 from pz_core.connectors.http import documents, placeholders
 from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.completeness import Completeness

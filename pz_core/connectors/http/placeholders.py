@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Literal
 
-from pz_core.connectors.bounds import Bounds, Value
+from pz_core.connectors.api import Bounds, Value
 from pz_core.connectors.http.documents import MISSING, Number, as_text
 
 WatermarkFormat = Literal["iso8601", "epoch_s", "epoch_ms", "date"]

@@ -5,6 +5,7 @@ from itertools import islice
 from urllib.parse import quote
 
 from pz_core import sql
+from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.json_text import write_json
 from pz_core.connectors.http import documents
@@ -12,7 +13,6 @@ from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.wire import Request
 from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
 from pz_core.connectors.http.write_reports import reports_after_write
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.errors import Code, ConnectorError
 

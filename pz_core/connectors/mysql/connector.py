@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from pz_core.connectors.api import Identity, Stage
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.server import (
     Port,
@@ -16,8 +17,6 @@ from pz_core.connectors.databases.server import (
     ServerSession,
 )
 from pz_core.connectors.databases.session import Session, Table
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.stage import Stage
 from pz_core.project.model import OptionError
 
 _SSL_MODES = {

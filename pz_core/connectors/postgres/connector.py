@@ -8,6 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from pz_core.connectors.api import Identity, Read, Stage
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.server import (
     Port,
@@ -17,9 +18,6 @@ from pz_core.connectors.databases.server import (
     ServerSession,
 )
 from pz_core.connectors.databases.session import Session, Table
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.protocol import Read
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column
 from pz_core.project.model import OptionError, Positive, Text
 

@@ -10,6 +10,7 @@ from typing import Any
 import psycopg
 from psycopg import pq
 
+from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.server import SMALL_TABLE_BYTES, ServerSession, misfit
 from pz_core.connectors.databases.session import Rows, Selection, Table, TableColumn
 from pz_core.connectors.databases.watchdog import Watchdog
@@ -17,7 +18,6 @@ from pz_core.connectors.postgres import catalog, types
 from pz_core.connectors.postgres.connector import PostgresOptions, as_kept
 from pz_core.connectors.postgres.copying import Part, select_list, spellings, stage_parts
 from pz_core.connectors.postgres.driver import Connection, explain, open_connection
-from pz_core.connectors.stage import Stage
 
 # Local to the transaction, so that they hold behind a pooler and leave it as it was.
 _SETTINGS = (

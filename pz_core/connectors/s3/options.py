@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from pz_core.connectors.api import ConnectionOptions
 from pz_core.connectors.files.options import RootedPath
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.options import ConnectionOptions
 from pz_core.project.model import NumberAsText, OptionError, Text
 
 CONNECT_SECONDS = 10

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from fractions import Fraction
 
 from pz_core import sql
+from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.loading import RawColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.connectors.values.binding import find_column, folded
 from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.nesting import UNTYPED, extra_fields, with_fields_of

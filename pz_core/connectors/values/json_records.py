@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.connectors.values.binding import distinct_names, folded, shared_names
 from pz_core.connectors.values.json_numbers import unmarked, with_exact_numbers, with_marked_numbers
 from pz_core.connectors.values.json_shapes import (

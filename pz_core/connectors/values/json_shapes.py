@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pz_core import sql
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.connectors.values import candidates
 from pz_core.connectors.values.choosing import Values
 from pz_core.connectors.values.loading import scratch_table

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.connectors.values import candidates
 from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.choosing import SAMPLE_ROWS, Ambiguous, Misfit, Values

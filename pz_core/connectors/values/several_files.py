@@ -6,7 +6,7 @@ One file's 1,5 does not prove that another's 1,234 is a fraction.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.connectors.values.reading import Doubt, matches
 from pz_core.connectors.values.wording import shown
 from pz_core.errors import Code

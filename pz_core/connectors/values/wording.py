@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.reading import Reading, all_match, is_wording
 from pz_core.connectors.values.times import is_moment

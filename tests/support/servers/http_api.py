@@ -11,12 +11,11 @@ from urllib.parse import parse_qsl, unquote, urlencode
 import pytest
 
 from pz_core import sql
+from pz_core.connectors.api import Read, Stage, Write
 from pz_core.connectors.http.connector import Http
 from pz_core.connectors.http.options import HttpOptions
 from pz_core.connectors.http.read_options import HttpReadOptions
 from pz_core.connectors.http.write_options import HttpWriteOptions
-from pz_core.connectors.protocol import Read, Write
-from pz_core.connectors.stage import Stage
 from pz_core.errors import ConnectorError
 from support.places import Place, Trial
 from support.proxy import proxy_to

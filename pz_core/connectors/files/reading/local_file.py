@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from pz_core.connectors.api import Stage
 from pz_core.connectors.files.read_options import FileReadOptions
-from pz_core.connectors.stage import Stage
 from pz_core.connectors.values.binding import find_column, folded
 from pz_core.connectors.values.reading import Spelling
 from pz_core.errors import Code, ConnectorError, Problem

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from pz_core.connectors.api import Stage
 from pz_core.connectors.files.writing.naming import NULL_SEGMENT, Partition
-from pz_core.connectors.stage import Stage
 from pz_core.sql import fetch_row, identifier, literal
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api import Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import explain_error, identifier, literal
 

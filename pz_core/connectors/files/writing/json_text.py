@@ -5,10 +5,10 @@ from pathlib import Path
 
 from duckdb.sqltypes import DuckDBPyType
 
+from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.copying import Part, copy
 from pz_core.connectors.files.writing.exactness import Rule, exact_select, unless
-from pz_core.connectors.stage import Stage
 from pz_core.sql import literal
 
 _STRING = literal(r'"(?:[^"\\]|\\.)*"')

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from pz_core.connectors.api import Write
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.protocol import Write
 
 NULL_SEGMENT = "__HIVE_DEFAULT_PARTITION__"
 ANY_WINDOW = "[0-9][0-9][0-9][0-9]-[01][0-9]-*"

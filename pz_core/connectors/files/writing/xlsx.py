@@ -7,10 +7,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.copying import Part
 from pz_core.connectors.files.writing.xlsx_cells import Number, kind_of
-from pz_core.connectors.stage import Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import Column, columns_of, fetch_value, identifier
 

@@ -1,4 +1,4 @@
-"""A connector's handle on the run: one relation in staging, and ways to report and to stop."""
+"""What a connector is given to work with, besides its request."""
 
 import threading
 import uuid
@@ -15,29 +15,12 @@ class Cancelled(Exception):
 
 
 @dataclass(kw_only=True)
-class Stage:
-    db: Database
-    """A DuckDB connection of this call's own."""
-    relation: str
-    """The quoted name of the relation to create, or to write out."""
-    scratch: Path
-    """Where temporary files go. It may not exist yet, and is removed afterwards."""
+class Context:
+    """Ways to report and to stop. Work that moves no rows needs no more than this."""
+
     stopping: threading.Event = field(default_factory=threading.Event)
     notices: list[str] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    confirm_unchanged: Callable[[], None] | None = None
-    """For a source that is read in place: raises if it is no longer what it was."""
-    on_commit: Callable[[str], None] = lambda receipt: None
-
-    def create_empty(self, columns: Mapping[str, str]) -> None:
-        """Create the relation with these names and DuckDB types, and no rows."""
-        listed = ", ".join(f"{identifier(name)} {type_}" for name, type_ in columns.items())
-        self.db.execute(f"CREATE OR REPLACE TABLE {self.relation} ({listed})")
-
-    def scratch_file(self) -> Path:
-        """A new name in the scratch folder."""
-        self.scratch.mkdir(parents=True, exist_ok=True)
-        return self.scratch / uuid.uuid4().hex
 
     def notify(self, message: str) -> None:
         """Tell the user what was detected or decided, beside the node's result."""
@@ -58,6 +41,32 @@ class Stage:
         """Wait, unless the run is cancelled."""
         self.stopping.wait(seconds)
         self.raise_if_cancelled()
+
+
+@dataclass(kw_only=True)
+class Stage(Context):
+    """A context with a place for rows: one relation in staging, and a folder for files."""
+
+    db: Database
+    """A DuckDB connection of this call's own."""
+    relation: str
+    """The quoted name of the relation to create, or to write out."""
+    scratch: Path
+    """Where temporary files go. It may not exist yet, and is removed afterwards."""
+    confirm_unchanged: Callable[[], None] | None = None
+    """Set by a read in place. It raises if the source is no longer what it was."""
+    on_commit: Callable[[str], None] = lambda receipt: None
+    """Set by the engine for a write. A connector reaches it through `before_commit`."""
+
+    def create_empty(self, columns: Mapping[str, str]) -> None:
+        """Create the relation with these names and DuckDB types, and no rows."""
+        listed = ", ".join(f"{identifier(name)} {type_}" for name, type_ in columns.items())
+        self.db.execute(f"CREATE OR REPLACE TABLE {self.relation} ({listed})")
+
+    def scratch_file(self) -> Path:
+        """A new name in the scratch folder."""
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        return self.scratch / uuid.uuid4().hex
 
     def before_commit(self, receipt: str = "") -> None:
         """Raises if the write must not become visible after all. `settle` is given `receipt`."""

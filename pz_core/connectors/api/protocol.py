@@ -1,28 +1,16 @@
 """What the engine asks of a connector."""
 
-import hashlib
-import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pz_core.connectors.bounds import Bounds
-from pz_core.connectors.identity import Identity
-from pz_core.connectors.options import ConnectionOptions, ReadOptions, Strategy, WriteOptions
-from pz_core.connectors.stage import Stage
-
-ABSENT = "absent"
-"""The fingerprint of an entity that does not exist."""
-
-
-def digest(facts: object) -> str:
-    """A fingerprint that changes with the `repr` of `facts`."""
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
-
+from pz_core.connectors.api.identity import Identity
+from pz_core.connectors.api.options import ConnectionOptions, ReadOptions, WriteOptions
+from pz_core.connectors.api.requests import R, Read, W, Write
+from pz_core.connectors.api.stage import Stage
+from pz_core.connectors.api.strategies import StrategyName
 
 C = TypeVar("C", bound=ConnectionOptions)
-R = TypeVar("R", bound=ReadOptions)
-W = TypeVar("W", bound=WriteOptions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,50 +18,11 @@ class Abilities:
     """What a connector can do, so that a project that asks for more fails when it compiles."""
 
     read: bool = True
-    strategies: frozenset[Strategy] = frozenset()
+    strategies: frozenset[StrategyName] = frozenset()
     remote: bool = False
     """It uses the network, so `pz validate` leaves it alone unless given `--connect`."""
     bounded_reads: bool = False
     """It makes use of `Read.bounds`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Read(Generic[R]):
-    entity: str
-    options: R
-    written: WriteOptions | None = None
-    """How the project writes this entity, if it does."""
-    columns_only: bool = False
-    """Only the columns are wanted: stage no rows."""
-    bounds: Bounds | None = None
-    """Only these rows are wanted. Staging more does no harm, since the engine filters again."""
-    any_row: bool = False
-    """One row within the bounds is enough."""
-    in_place: bool = False
-    """The relation may be a view of the source, if `stage.confirm_unchanged` is then set."""
-    used_columns: frozenset[str] | None = None
-    """No query reads a column whose lower-case name is not among these."""
-    stopping: threading.Event = field(default_factory=threading.Event, compare=False)
-    """For `fingerprint`, which has no stage: set once nobody waits for its answer any more."""
-
-
-Expectation = Literal["no rows", "earlier rows"] | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Write(Generic[W]):
-    entity: str
-    options: W
-    token: str
-    """32 hex digits that are unique to this delivery."""
-    tracked: bool = False
-    """`settle` may be asked about it, since repeating it would add its rows twice."""
-    window: Bounds | None = None
-    """What a `replace` is to replace, if not everything. It holds every row."""
-    window_name: str | None = None
-    """A name for `window` that is safe in a path."""
-    expects: Expectation = None
-    """What the sink's positions imply of the destination. Anything else is worth a warning."""
 
 
 class Connector(Generic[C, R, W]):
@@ -129,11 +78,15 @@ class Connector(Generic[C, R, W]):
         """How another program finds the entity, such as a path or a URL. Holds no secret."""
         return entity
 
-    def identity(self, request: Read[R] | Write[W]) -> Identity | None:
-        """What orders and locks an entity under all its names. Must not connect.
+    def read_identity(self, request: Read[R]) -> Identity | None:
+        """What `request` reads, so that it can wait for a write of the same under another name.
 
-        With None, the entity is known only by its name and its connection's.
+        Must not connect. With None, the entity is known only by its name and its connection's.
         """
+        return None
+
+    def write_identity(self, entity: str, options: W) -> Identity | None:
+        """As `read_identity`, for a sink. Sinks with the same identity take turns."""
         return None
 
     def fingerprint(self, request: Read[R]) -> str | None:
@@ -142,8 +95,7 @@ class Connector(Generic[C, R, W]):
 
     def overlaps(self, request: Read[R], writer: Self, entity: str, options: W) -> bool:
         """Whether a write by `writer`, of the same kind, changes the fingerprint of `request`."""
-        read = self.identity(request)
-        written = writer.identity(Write(entity=entity, options=options, token=""))
+        read, written = self.read_identity(request), writer.write_identity(entity, options)
         if read and written:
             return written.is_read_by(read)
         return self.address(request.entity, request.options) == writer.address(entity, options)

@@ -5,9 +5,7 @@ pipelines and the new position thus agree on it even if it holds now().
 """
 
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 
-from pz_core.connectors.sync import Sync
 from pz_core.errors import Location
 from pz_core.sql import literal
 
@@ -56,29 +54,3 @@ class CursorFilter:
 
     def condition(self, column: str) -> str:
         return f"({' AND '.join(each.condition(column) for each in self.comparisons)})"
-
-
-def sync_filter(source: str, sync: Sync, location: Location) -> CursorFilter:
-    assert sync.cursor is not None
-    lower = variable(watermark_variable(source))
-    if sync.initial:
-        lower = f"coalesce({lower}, {_constant(sync.bound('initial'))})"
-    comparisons = [Comparison(name=f"floor of {source}", operator=">", bound=lower)]
-    if step := sync.step:
-        is_time = isinstance(step, timedelta)
-        size = f"INTERVAL {literal(sync.max_window)}" if is_time else literal(step)
-        upper = f"{lower} + {size}"
-        comparisons.append(Comparison(name=f"ceiling of {source}", operator="<=", bound=upper))
-    if sync.until:
-        until = _constant(sync.bound("until"))
-        comparisons.append(
-            Comparison(name=f"end of {source}", operator="<=", bound=until, moves=False)
-        )
-    return CursorFilter(
-        source=source, column=sync.cursor, comparisons=tuple(comparisons), location=location
-    )
-
-
-def _constant(value: object) -> str:
-    # A moment goes in as text, which takes the cursor's own type.
-    return literal(str(value) if isinstance(value, datetime) else value)

@@ -1,17 +1,14 @@
-"""The compiled project: sources, pipelines, checks and sinks, and the edges between them."""
+"""The four kinds of node: source, pipeline, check and sink."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
-from pz_core.compiler.cursors import CursorFilter
-from pz_core.compiler.query import Query
-from pz_core.connectors.options import ReadOptions, WriteOptions
-from pz_core.connectors.protocol import Read
-from pz_core.errors import Location, Problem
+from pz_core.connectors.api import Read, ReadOptions, Strategy, WriteOptions, strategy_of
+from pz_core.errors import Location
+from pz_core.graph.cursors import CursorFilter
+from pz_core.parsing.query import Query
 from pz_core.project.checks import Check
-from pz_core.project.loader import Project
 from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
 
@@ -121,91 +118,17 @@ class SinkNode(EntityNode):
     """Those that its rows pass through. It has a position in each of their sources."""
 
     @property
+    def strategy(self) -> Strategy:
+        return strategy_of(self.options)
+
+    @property
     def follows(self) -> list[str]:
+        """The incremental sources in which it has a position."""
         return sorted({each.source for each in self.filters})
 
 
-N = TypeVar("N", bound=Node)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Graph:
-    nodes: Mapping[str, Node]
-    """By name, parents first."""
-    warnings: tuple[Problem, ...]
-    project: Project = field(repr=False)
-    var_overrides: Mapping[str, Any] = field(repr=False)
-    secrets: frozenset[str] = field(repr=False)
-    uses_run_values: bool = field(repr=False)
-    extra_order: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
-    """`after` edges that come from outside the project's files."""
-
-    @property
-    def name(self) -> str:
-        return self.project.settings.name
-
-    def all(self, kind: type[N], among: Iterable[str] | None = None) -> Iterator[N]:
-        nodes = self.nodes.values() if among is None else (self.nodes[name] for name in among)
-        return (node for node in nodes if isinstance(node, kind))
-
-    def get(self, kind: type[N], name: str) -> N:
-        return next(self.all(kind, [name]))
-
-    def ordered(self, names: Iterable[str]) -> list[str]:
-        return sorted(names, key=self._positions.__getitem__)
-
-    def ancestors(self, names: Iterable[str]) -> set[str]:
-        """`names` and every node whose rows reach them."""
-        return reachable(names, lambda name: self.nodes[name].upstream)
-
-    def descendants(self, names: Iterable[str]) -> set[str]:
-        """`names` and every node that their rows reach."""
-        return reachable(names, self.children.__getitem__)
-
-    @cached_property
-    def children(self) -> Mapping[str, list[str]]:
-        children: dict[str, list[str]] = {name: [] for name in self.nodes}
-        for node in self.nodes.values():
-            for parent in node.upstream:
-                children[parent].append(node.name)
-        return children
-
-    @cached_property
-    def flows(self) -> tuple[frozenset[str], ...]:
-        """The parts of the graph that have no edge between them."""
-        return find_flows(self.nodes)
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.nodes)}
-
-
 def read_request(nodes: Mapping[str, Node], source: SourceNode) -> Read[ReadOptions]:
+    """The request for all of the source's rows."""
     writer = nodes.get(source.written_by or "")
     written = writer.options if isinstance(writer, SinkNode) else None
     return Read(entity=source.entity, options=source.options, written=written)
-
-
-def find_flows(nodes: Mapping[str, Node]) -> tuple[frozenset[str], ...]:
-    neighbours: dict[str, list[str]] = {name: [] for name in nodes}
-    for name, node in nodes.items():
-        for parent in filter(nodes.__contains__, node.parents):
-            neighbours[name].append(parent)
-            neighbours[parent].append(name)
-    flows, seen = [], set[str]()
-    for name in nodes:
-        if name not in seen:
-            flows.append(frozenset(reachable([name], neighbours.__getitem__)))
-            seen |= flows[-1]
-    return tuple(flows)
-
-
-def reachable(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(start)
-    pending = list(found)
-    while pending:
-        for name in step(pending.pop()):
-            if name not in found:
-                found.add(name)
-                pending.append(name)
-    return found

@@ -6,9 +6,9 @@ from functools import cache, cached_property
 import duckdb
 
 from pz_core import sql
-from pz_core.compiler.query import MappedText
-from pz_core.compiler.trees import Tree
 from pz_core.errors import Code, ProjectError
+from pz_core.parsing.query import MappedText
+from pz_core.parsing.trees import Tree
 
 _AGGREGATE_MACROS = {"geomean", "geometric_mean", "wavg", "weighted_avg"}
 _AGGREGATE_MACROS |= {"json_group_array", "json_group_object", "json_group_structure"}

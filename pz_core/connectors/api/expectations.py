@@ -1,12 +1,12 @@
 """Warnings for a destination that is not as its sink's positions imply."""
 
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api.stage import Context
 from pz_core.errors import Code
 
 
-def warn_of_rows_already_there(place: str, stage: Stage, *, is_sure: bool = True) -> None:
+def warn_of_rows_already_there(place: str, context: Context, *, is_sure: bool = True) -> None:
     held = "held" if is_sure else "may have held"
-    stage.warn(
+    context.warn(
         Code.INCREMENTAL_GAP,
         f"{place} {held} rows already, and this load from the start adds to them",
         "if rows are now there twice, empty it and run with --full-refresh. To go on from "
@@ -14,8 +14,8 @@ def warn_of_rows_already_there(place: str, stage: Stage, *, is_sure: bool = True
     )
 
 
-def warn_of_missing_table(place: str, stage: Stage) -> None:
-    stage.warn(
+def warn_of_missing_table(place: str, context: Context) -> None:
+    context.warn(
         Code.INCREMENTAL_GAP,
         f"{place} did not exist, and gets only the rows above the sink's position",
         "for the earlier rows too, drop it and run with --full-refresh",

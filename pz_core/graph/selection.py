@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from pz_core.compiler.graph import CheckNode, Graph, PipelineNode, SinkNode, SourceNode
 from pz_core.errors import Code, Problem, ProjectError, suggest
+from pz_core.graph.graph import Graph
+from pz_core.graph.nodes import CheckNode, PipelineNode, SinkNode, SourceNode
 
 
 def select_nodes(graph: Graph, select: str | None = None, exclude: str | None = None) -> set[str]:
@@ -20,7 +21,8 @@ def select_nodes(graph: Graph, select: str | None = None, exclude: str | None = 
 def require_nodes(graph: Graph, names: Iterable[str]) -> set[str]:
     """Exactly these nodes, with nothing brought along."""
     selected = set(names)
-    for name in sorted(selected - graph.nodes.keys()):
+    if unknown := selected - graph.nodes.keys():
+        name = min(unknown)
         raise _nothing(f"there is no node '{name}'", suggest(name, graph.nodes, "see `pz ls`"))
     return selected
 
@@ -37,7 +39,7 @@ def checks_of(graph: Graph, selected: Iterable[str]) -> set[str]:
 def require_one_flow(graph: Graph) -> None:
     """Unconnected flows run together only when that is asked for."""
     if len(graph.flows) > 1:
-        examples = [max(graph.all(PipelineNode, flow), key=_name).name for flow in graph.flows[:5]]
+        examples = [max(p.name for p in graph.all(PipelineNode, flow)) for flow in graph.flows[:5]]
         raise ProjectError(
             Problem(
                 code=Code.SEVERAL_FLOWS,
@@ -47,15 +49,13 @@ def require_one_flow(graph: Graph) -> None:
         )
 
 
-def _name(node: PipelineNode) -> str:
-    return node.name
-
-
 def _union(graph: Graph, selector: str) -> set[str]:
+    """A space between terms is a union, and a comma is an intersection."""
     groups = ",".join(part.strip() for part in selector.split(",")).split()
-    return set[str]().union(
-        *(set.intersection(*(_term(graph, term) for term in group.split(","))) for group in groups)
-    )
+    selected: set[str] = set()
+    for group in groups:
+        selected |= set.intersection(*(_term(graph, term) for term in group.split(",")))
+    return selected
 
 
 def _term(graph: Graph, term: str) -> set[str]:

@@ -8,11 +8,10 @@ from typing import Annotated, Literal, Self
 import duckdb
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pz_core.connectors.sync import Sync
+from pz_core.connectors.api.strategies import STRATEGIES, Strategy, StrategyName
+from pz_core.connectors.api.sync import Sync
 from pz_core.errors import Code, suggest
 from pz_core.project.model import Duration, Model, OptionError, Positive, Text, Texts
-
-Strategy = Literal["append", "replace", "merge"]
 
 _COMMON_TYPES = [
     "bigint",
@@ -92,7 +91,7 @@ class ReadOptions(Model):
 class WriteOptions(Model):
     """The keys under `write:`, or in a `sink()` call."""
 
-    strategy: Strategy = "append"
+    strategy: StrategyName = "append"
     keys: Texts = Field(default=(), description="The columns that identify a row, for merge.")
     duplicates: Literal["accept"] | None = None
     schema_policy: Literal["fail_on_change", "additive"] = "fail_on_change"
@@ -101,12 +100,16 @@ class WriteOptions(Model):
     on_delete: Annotated[object, BeforeValidator(_unsupported)] = None
 
     @model_validator(mode="after")
-    def _keys_go_with_merge(self) -> Self:
-        if self.strategy == "merge" and not self.keys:
+    def _keys_suit_the_strategy(self) -> Self:
+        matches_keys = strategy_of(self).matches_keys
+        if matches_keys and not self.keys:
             raise OptionError(
-                "merge needs keys", "add `keys: ['id']`", code=Code.MERGE_NEEDS_KEYS, key="strategy"
+                f"{self.strategy} needs keys",
+                "add `keys: ['id']`",
+                code=Code.MERGE_NEEDS_KEYS,
+                key="strategy",
             )
-        if self.strategy != "merge" and self.keys:
+        if self.keys and not matches_keys:
             raise OptionError(
                 f"keys have no effect on {self.strategy}",
                 "remove `keys`, or write `strategy: 'merge'`",
@@ -114,3 +117,7 @@ class WriteOptions(Model):
                 key="keys",
             )
         return self
+
+
+def strategy_of(options: WriteOptions) -> Strategy:
+    return STRATEGIES[options.strategy]

@@ -4,14 +4,14 @@ import random
 from collections.abc import Callable
 from typing import TypeVar
 
-from pz_core.connectors.options import Retry
-from pz_core.connectors.stage import Stage
+from pz_core.connectors.api.options import Retry
+from pz_core.connectors.api.stage import Context
 from pz_core.errors import ConnectorError
 
 T = TypeVar("T")
 
 
-def with_retries(attempt: Callable[[], T], policy: Retry, stage: Stage) -> T:
+def with_retries(attempt: Callable[[], T], policy: Retry, context: Context) -> T:
     try:
         return attempt()
     except ConnectorError as error:
@@ -23,7 +23,7 @@ def with_retries(attempt: Callable[[], T], policy: Retry, stage: Stage) -> T:
     def again() -> T:
         if failures:
             raise failures.pop()
-        stage.raise_if_cancelled()
+        context.raise_if_cancelled()
         return attempt()
 
     backoff = tenacity.wait_exponential(policy.base_delay.total_seconds(), policy.max_delay)
@@ -32,13 +32,13 @@ def with_retries(attempt: Callable[[], T], policy: Retry, stage: Stage) -> T:
         error = state.outcome.exception() if state.outcome else None
         assert isinstance(error, ConnectorError)
         if state.attempt_number < policy.max_attempts:
-            stage.notify(f"tried again after: {error.problems[0].message}")
+            context.notify(f"tried again after: {error.problems[0].message}")
         return backoff(state) * random.uniform(0.5, 1)
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: getattr(error, "transient", False)),
         stop=tenacity.stop_after_attempt(policy.max_attempts),
         wait=wait,
-        sleep=stage.sleep,
+        sleep=context.sleep,
         reraise=True,
     )(again)

@@ -1,8 +1,9 @@
 """Which of a source's columns the project's SQL can see."""
 
-from pz_core.compiler.graph import CheckNode, Graph, PipelineNode, SourceNode
-from pz_core.compiler.parser import Parser
-from pz_core.compiler.trees import Tree, walk
+from pz_core.graph.graph import Graph
+from pz_core.graph.nodes import CheckNode, PipelineNode, SourceNode
+from pz_core.parsing.parser import Parser
+from pz_core.parsing.trees import Tree, walk
 
 
 def used_columns(graph: Graph, source: SourceNode) -> frozenset[str] | None:

@@ -10,12 +10,14 @@ from pydantic import Field, model_validator
 from pz_core.errors import Code
 from pz_core.project.model import Model, OptionError, Text, parse_duration
 
-NUMBER = r"-?[0-9]+(\.[0-9]+)?"
+_SIZE = r"[0-9]+(\.[0-9]+)?"
+_NUMBER = f"-?{_SIZE}"
+_DURATION = "[0-9]{1,9}(ms|[smhd])"
 
 
 def parse_cursor_value(text: str) -> Decimal | datetime:
     """A number, or a moment in UTC with no zone. Raises ValueError for anything else."""
-    if re.fullmatch(NUMBER, text):
+    if re.fullmatch(_NUMBER, text):
         return Decimal(text)
     moment = datetime.fromisoformat(text)
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
@@ -34,8 +36,8 @@ class Sync(Model):
             hint = "write mode: incremental, with a cursor"
             raise OptionError("cdc is not supported", hint, code=Code.NOT_SUPPORTED, key="mode")
         if self.mode == "auto":
-            for key in sorted(self.model_fields_set - {"mode"}):
-                raise _bad(key, "has no effect on a full read", "write mode: incremental")
+            if others := self.model_fields_set - {"mode"}:
+                raise _bad(min(others), "has no effect on a full read", "write mode: incremental")
         elif self.cursor is None:
             raise _bad("cursor", "is missing", "add `cursor: updated_at`")
         if self.max_window and not self.initial:
@@ -61,7 +63,7 @@ class Sync(Model):
         if self.max_window is None:
             return None
         is_time = isinstance(self.bound("initial"), datetime)
-        if not re.fullmatch("[0-9]{1,9}(ms|[smhd])" if is_time else NUMBER[2:], self.max_window):
+        if not re.fullmatch(_DURATION if is_time else _SIZE, self.max_window):
             hint = "write a duration, as in 7d" if is_time else "write a number, as in 1000"
             raise _bad("max_window", "does not go with `initial`", hint)
         return parse_duration(self.max_window) if is_time else Decimal(self.max_window)

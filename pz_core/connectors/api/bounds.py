@@ -23,8 +23,10 @@ class Bounds:
         """As SQL, given the column's SQL and how a value is written."""
         tests = []
         if self.lower is not None:
-            tests.append(f"{column} >{'=' * self.includes_lower} {constant(self.lower)}")
+            above = ">=" if self.includes_lower else ">"
+            tests.append(f"{column} {above} {constant(self.lower)}")
         if self.upper is not None:
-            tests.append(f"{column} <{'=' * self.includes_upper} {constant(self.upper)}")
+            below = "<=" if self.includes_upper else "<"
+            tests.append(f"{column} {below} {constant(self.upper)}")
         within = " AND ".join(tests) or "1 = 1"
         return f"({within} OR {column} IS NULL)" if self.includes_null else f"({within})"

@@ -1,0 +1,67 @@
+"""All that the engine and a connector know of each other. Start with protocol.py."""
+
+from pz_core.connectors.api.backoff import with_retries
+from pz_core.connectors.api.bounds import Bounds, Value
+from pz_core.connectors.api.expectations import warn_of_missing_table, warn_of_rows_already_there
+from pz_core.connectors.api.fingerprints import ABSENT, digest
+from pz_core.connectors.api.identity import Identity
+from pz_core.connectors.api.options import (
+    ConnectionOptions,
+    RateLimit,
+    ReadOptions,
+    Retry,
+    TypeName,
+    WriteOptions,
+    canonical_type,
+    strategy_of,
+)
+from pz_core.connectors.api.protocol import Abilities, AnyConnector, C, Connector
+from pz_core.connectors.api.requests import Expectation, R, Read, Write
+from pz_core.connectors.api.stage import Cancelled, Context, Stage
+from pz_core.connectors.api.strategies import (
+    APPEND,
+    MERGE,
+    REPLACE,
+    STRATEGIES,
+    Strategy,
+    strategy_names,
+)
+from pz_core.connectors.api.sync import Sync, parse_cursor_value
+
+__all__ = [
+    "ABSENT",
+    "APPEND",
+    "MERGE",
+    "REPLACE",
+    "STRATEGIES",
+    "Abilities",
+    "AnyConnector",
+    "Bounds",
+    "C",
+    "Cancelled",
+    "ConnectionOptions",
+    "Connector",
+    "Context",
+    "Expectation",
+    "Identity",
+    "R",
+    "RateLimit",
+    "Read",
+    "ReadOptions",
+    "Retry",
+    "Stage",
+    "Strategy",
+    "Sync",
+    "TypeName",
+    "Value",
+    "Write",
+    "WriteOptions",
+    "canonical_type",
+    "digest",
+    "parse_cursor_value",
+    "strategy_names",
+    "strategy_of",
+    "warn_of_missing_table",
+    "warn_of_rows_already_there",
+    "with_retries",
+]

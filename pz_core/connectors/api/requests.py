@@ -1,0 +1,50 @@
+"""What a connector is asked to read, and to write."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from pz_core.connectors.api.bounds import Bounds
+from pz_core.connectors.api.options import ReadOptions, WriteOptions
+
+R = TypeVar("R", bound=ReadOptions)
+W = TypeVar("W", bound=WriteOptions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Read(Generic[R]):
+    entity: str
+    options: R
+    written: WriteOptions | None = None
+    """How the project writes this entity, if it does."""
+    columns_only: bool = False
+    """Only the columns are wanted: stage no rows."""
+    bounds: Bounds | None = None
+    """Only these rows are wanted. Staging more does no harm, since the engine filters again."""
+    any_row: bool = False
+    """One row within the bounds is enough."""
+    in_place: bool = False
+    """The relation may be a view of the source, if `stage.confirm_unchanged` is then set."""
+    used_columns: frozenset[str] | None = None
+    """No query reads a column whose lower-case name is not among these."""
+    stopping: threading.Event = field(default_factory=threading.Event, compare=False)
+    """For `fingerprint`, which has no stage: set once nobody waits for its answer any more."""
+
+
+Expectation = Literal["no rows", "earlier rows"] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write(Generic[W]):
+    entity: str
+    options: W
+    token: str
+    """32 hex digits that are unique to this delivery."""
+    tracked: bool = False
+    """`settle` may be asked about it, since repeating it would add its rows twice."""
+    window: Bounds | None = None
+    """What a `replace` is to replace, if not everything. It holds every row."""
+    window_name: str | None = None
+    """A name for `window` that is safe in a path."""
+    expects: Expectation = None
+    """What the sink's positions imply of the destination. Anything else is worth a warning."""

@@ -1,0 +1,56 @@
+"""The ways in which a sink's rows meet those that its destination already has.
+
+Code outside a connector asks a strategy for a property, and never for its name. A connector has a
+table of the strategies that it can write, and its `Abilities` lists exactly that table's keys.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+StrategyName = Literal["append", "replace", "merge"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strategy:
+    """No property has a default, so that a new strategy has to answer each question."""
+
+    name: StrategyName
+    verb: str
+    """Begins a sentence that ends in the entity's name."""
+    matches_keys: bool
+    """It needs `keys` and one row for each. The last write of a key is the one that counts."""
+    removes_other_rows: bool
+    """Afterwards the destination, or the window, holds only the rows of this write."""
+    duplicates_on_repeat: bool
+    """Writing the same rows again leaves them there twice."""
+
+
+APPEND = Strategy(
+    name="append",
+    verb="Appends to",
+    matches_keys=False,
+    removes_other_rows=False,
+    duplicates_on_repeat=True,
+)
+REPLACE = Strategy(
+    name="replace",
+    verb="Replaces",
+    matches_keys=False,
+    removes_other_rows=True,
+    duplicates_on_repeat=False,
+)
+MERGE = Strategy(
+    name="merge",
+    verb="Merges into",
+    matches_keys=True,
+    removes_other_rows=False,
+    duplicates_on_repeat=False,
+)
+
+STRATEGIES = {strategy.name: strategy for strategy in (APPEND, REPLACE, MERGE)}
+
+
+def strategy_names(strategies: Iterable[Strategy]) -> frozenset[StrategyName]:
+    """For `Abilities.strategies`."""
+    return frozenset(strategy.name for strategy in strategies)
