@@ -171,3 +171,8 @@ def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     if match := nearest(name, choices):
         return f"did you mean '{match}'?"
     return otherwise or f"use one of: {', '.join(choices)}"
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 row" and "1,200 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
