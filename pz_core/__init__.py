@@ -1,6 +1,5 @@
 """Compile a folder of SQL files into a graph, and run it on DuckDB."""
 
-from pz_core.compiler.compile import compile_project
 from pz_core.connectors.api import (
     Abilities,
     Bounds,
@@ -21,9 +20,9 @@ from pz_core.engine.events import (
     RunStarted,
     Sample,
 )
-from pz_core.engine.runner import Run, run
 from pz_core.errors import ConnectorError, Problem, ProjectError, PzError
 from pz_core.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.operations import Run, compile_project, run
 
 __all__ = [
     "Abilities",

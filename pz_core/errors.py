@@ -173,6 +173,8 @@ def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     return otherwise or f"use one of: {', '.join(choices)}"
 
 
-def counted(count: int, noun: str) -> str:
-    """As in "1 row" and "1,200 rows"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+def counted(count: int, noun: str, *, grouped: bool = True) -> str:
+    """As in "1 row" and "1,200 rows". A line that scripts may read has no `grouped` digits."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s" if grouped else f"{count} {noun}s"

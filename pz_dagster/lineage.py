@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import dagster as dg
 
 from pz_core import Node, PipelineNode, SinkNode
-from pz_core.sql import Column
+from pz_core.operations import Column
 
 _Origins = dict[str, set[tuple[str, str]]]
 

@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from pz_core import Node, NodeFinished, PipelineNode
-from pz_core.sql import Column
+from pz_core.operations import Column
 from pz_dagster import markdown
 
 BEHIND = "rows left for another run"

@@ -8,8 +8,8 @@ from typing import Any
 import dagster as dg
 
 from pz_core import Problem, ProjectError, SinkNode, compile_project
-from pz_core.engine.connections import Connections
 from pz_core.errors import Code, bad_argument, suggest
+from pz_core.operations import sink_address
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.schedules import build_schedules
 from pz_dagster.sensors import build_sensors
@@ -50,9 +50,7 @@ class PzProject:
         graph = self._mapping.graph
         sinks = {node.name: node for node in graph.all(SinkNode)}
         _require(sink, sinks, "sink")
-        node = sinks[sink]
-        connector = Connections(graph, [node.connection])[node.connection]
-        return connector.address(node.entity, node.options)
+        return sink_address(graph, sinks[sink])
 
     def schedules(self) -> list[dg.ScheduleDefinition]:
         """Those of project.yml."""

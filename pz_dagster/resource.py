@@ -12,12 +12,8 @@ import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from pz_core import Graph, PzError, Run, SinkNode
-from pz_core.compiler.compile import recompile
-from pz_core.connectors.api import digest
-from pz_core.engine.options import RunOptions
-from pz_core.engine.runner import prepare_run
 from pz_core.errors import Code
-from pz_core.state.opening import local_state_warning
+from pz_core.operations import RunRequest, digest, local_state_warning, prepare_run, with_vars
 from pz_dagster.attempts import earlier_attempts
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.partitions import requested_span
@@ -51,12 +47,12 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         _warn_of_unordered_steps(mapping, selected, context)
         _warn_of_local_state(mapping.graph, selected, context)
         try:
-            graph = recompile(mapping.graph, vars=config.vars) if config.vars else mapping.graph
+            graph = with_vars(mapping.graph, config.vars)
             _log_warnings(graph, selected, context)
             report = StepReport(mapping, graph, selected, context)
             partitioned = any(graph.nodes[name].partitioning for name in selected)
             attempts = earlier_attempts(context)
-            options = RunOptions(
+            request = RunRequest(
                 full_refresh=config.full_refresh,
                 partition=requested_span(context) if partitioned else None,
                 retry_of=attempts.first,
@@ -67,7 +63,7 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 started_at=_start_of_run(context),
                 step=context.op_execution_context.op_handle.name,
             )
-            started = prepare_run(graph, selected, options)
+            started = prepare_run(graph, selected, request)
             self._runs.append(started)
             for event in started:
                 yield from report.results_of(event)

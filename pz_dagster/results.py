@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from pz_core import CheckNode, Event, Graph, NodeFinished, NodeWaiting, RunFinished
-from pz_core.sql import Column
+from pz_core.operations import Column
 from pz_dagster import markdown
 from pz_dagster.lineage import column_lineage
 from pz_dagster.mapping import AssetMapping

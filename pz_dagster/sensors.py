@@ -8,10 +8,9 @@ import dagster as dg
 from pydantic import ValidationError
 
 from pz_core import Node, Problem, ProjectError, SinkNode, SourceNode
-from pz_core.connectors.api import ABSENT
-from pz_core.engine.watching import fingerprints
 from pz_core.errors import Code
 from pz_core.graph import downstream_of, watched_sources
+from pz_core.operations import ABSENT, fingerprint_sources
 from pz_core.project.triggers import Sensor
 from pz_dagster import markdown
 from pz_dagster.attempts import SENSOR_RETRY_TAG
@@ -91,7 +90,7 @@ class _Tick:
     def _settled_changes(self) -> list[str]:
         """Sources that have changed, and have settled or have had their time to."""
         changed, watched = [], {}
-        for name, found in fingerprints(self.mapping.graph, self.sources).items():
+        for name, found in fingerprint_sources(self.mapping.graph, self.sources).items():
             before = self.cursor.watched.get(name)
             if isinstance(found, Problem):
                 self.context.log.warning(f"{name}: {found.render('warning')}")

@@ -6,7 +6,7 @@ import re
 import dagster as dg
 
 from pz_core import Node, PipelineNode, SinkNode, SourceNode
-from pz_core.connectors.registry import connector_named
+from pz_core.operations import entity_kind
 from pz_dagster import markdown
 from pz_dagster.partitions import partitions_of
 
@@ -33,7 +33,7 @@ class PzTranslator:
             case SourceNode() | SinkNode():
                 key = [node.connection, _plain(node.entity)]
                 key += ["loaded"] if isinstance(node, SourceNode) and node.written_by else []
-                kinds = {connector_named(node.connector).kind(node.options) or node.connector}
+                kinds = {entity_kind(node)}
                 description = markdown.escaped(node.description or _summary(node))
                 code = f"{node.connector} {node.options.model_dump(exclude_defaults=True)}"
             case _:
@@ -55,8 +55,7 @@ def _summary(node: SourceNode | SinkNode) -> str:
     entity = f"{node.connection}.{node.entity}"
     if isinstance(node, SourceNode):
         return f"Reads {entity}."
-    verb = {"append": "Appends to", "replace": "Replaces", "merge": "Merges into"}
-    return f"{verb[node.options.strategy]} {entity}."
+    return f"{node.strategy.verb} {entity}."
 
 
 def _plain(text: str) -> str:

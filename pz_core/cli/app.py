@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from pz_core.cli import inspecting, running, scaffold, schema, state
+from pz_core.cli import init, project, runs, schema, state
 from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
 
@@ -45,17 +45,17 @@ def main() -> None:
 
 
 for _command in (
-    scaffold.init,
-    inspecting.validate,
-    inspecting.compile_,
-    inspecting.ls,
-    inspecting.plan,
-    inspecting.clean,
-    inspecting.connectors,
-    running.run_,
-    running.test,
-    running.retry_,
-    running.preview_,
+    init.init,
+    project.validate,
+    project.compile_,
+    project.ls,
+    project.plan,
+    project.clean,
+    project.connectors,
+    runs.run,
+    runs.test,
+    runs.retry,
+    runs.preview,
     state.state,
     schema.schema,
 ):

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from pz_core.cli.output import show_warnings, use_json
-from pz_core.compiler.compile import compile_project
 from pz_core.errors import Code, Problem, ProjectError, bad_argument
 from pz_core.graph import Graph, select_around, select_nodes
+from pz_core.operations import compile_project
 from pz_core.project.yaml_reader import WrittenNumber
 
 Command = Callable[..., None]
@@ -64,12 +64,16 @@ def with_selection(command: Command) -> Command:
         exclude: tuple[str, ...],
         **arguments: Any,
     ) -> None:
-        ways = sum(map(bool, (names, everything, select)))
-        if ways > 1:
+        ways = [way for way in (names, everything, select) if way]
+        if len(ways) > 1:
             message = "there is more than one way of selecting here"
             hint = "give names, --select or --all; put quotes around a selector with spaces"
             raise ProjectError(Problem(code=Code.SEVERAL_SELECTIONS, message=message, hint=hint))
-        selector = select_around(names) if names else " ".join(select) if select else None
+        selector = None
+        if names:
+            selector = select_around(names)
+        elif select:
+            selector = " ".join(select)
         selected = select_nodes(graph, selector, " ".join(exclude))
         command(graph=graph, selected=selected, bare=not ways, **arguments)
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import click
 
-from pz_core.engine.events import Sample
-from pz_core.engine.results import timestamp
+from pz_core.engine.events import Sample, timestamp
 from pz_core.errors import Problem
 
 EXIT_NODE_FAILED = 1
@@ -57,18 +56,19 @@ def styled_problem(problem: Problem, label: str, colour: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Data must not be able to steer the terminal."""
+    """The text with control characters escaped, so that data cannot steer the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> None:
+    for line in table(rows):
+        click.echo(line)
 
 
 def sample_table(sample: Sample) -> list[str]:

@@ -1,6 +1,5 @@
 """Shows a run's events: live on a terminal, as plain lines in a pipe, or as JSON."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,9 +8,9 @@ from dataclasses import asdict
 from textwrap import indent
 
 import click
+from pydantic.alias_generators import to_snake
 
 from pz_core.cli.output import (
-    counted,
     printable,
     sample_table,
     show_json,
@@ -26,6 +25,7 @@ from pz_core.engine.events import (
     RunFinished,
     RunStarted,
 )
+from pz_core.errors import counted
 
 Reporter = Callable[[Event], None]
 
@@ -45,7 +45,7 @@ def _report_json(event: Event) -> None:
     fields = asdict(event)
     if isinstance(event, RunFinished):
         fields["nodes"] = Counter(node.status for node in event.nodes)
-    show_json(re.sub("(?<=[a-z])(?=[A-Z])", "_", type(event).__name__).lower(), fields)
+    show_json(to_snake(type(event).__name__), fields)
 
 
 def _report_plain(event: Event) -> None:
@@ -93,10 +93,11 @@ def _describe(event: Event) -> str | None:
         return waiting_line(event.name)
     if isinstance(event, RunFinished):
         counts = Counter(node.status for node in event.nodes)
-        return (
+        summary = (
             f"run {event.run_id}: {counts['success']} succeeded, {counts['failed']} failed, "
-            f"{counts['skipped']} skipped" + " (cancelled)" * (event.status == "cancelled")
+            f"{counts['skipped']} skipped"
         )
+        return f"{summary} (cancelled)" if event.status == "cancelled" else summary
     return None
 
 
@@ -114,7 +115,7 @@ def _headline(node: NodeFinished) -> str:
         label = click.style("warn", fg="yellow")
     else:
         label = click.style("ok", fg="green")
-    rows = "" if node.rows is None else f" {counted(node.rows, 'row')}"
+    rows = "" if node.rows is None else f" {counted(node.rows, 'row', grouped=False)}"
     return f"{label} {node.name}{rows} {click.style(f'{node.duration_ms}ms', dim=True)}"
 
 

@@ -4,12 +4,9 @@ from pathlib import Path
 
 import click
 
+from pz_core import operations
 from pz_core.cli.options import project_dir, with_graph
-from pz_core.cli.running import follow
-from pz_core.connectors.editor_schemas import editor_schemas
-from pz_core.engine.drift import drifting_sources
-from pz_core.engine.options import RunOptions
-from pz_core.engine.runner import prepare_run
+from pz_core.cli.runs import follow
 from pz_core.graph import Graph
 
 
@@ -23,7 +20,7 @@ def schema() -> None:
 @click.argument("sources", nargs=-1)
 def accept(graph: Graph, sources: tuple[str, ...]) -> None:
     """Read sources, by default all without `columns`, and take their present shape as right."""
-    follow(prepare_run(graph, drifting_sources(graph, sources), RunOptions(accepts_shapes=True)))
+    follow(operations.prepare_accepting_shapes(graph, sources))
 
 
 @schema.command()
@@ -33,6 +30,6 @@ def export(project_dir: Path, output: Path | None) -> None:
     """Write JSON Schemas, with which editors complete and check the project's YAML."""
     folder = output or project_dir / "schemas"
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in editor_schemas().items():
+    for name, text in operations.editor_schemas().items():
         (folder / name).write_text(text, encoding="utf-8")
         click.echo(f"wrote {folder / name}")

@@ -1,1 +1,1 @@
-"""Plans a selection, runs its nodes in parallel on one staging file, and yields events."""
+"""Runs a plan on one staging file, and yields events. docs/architecture.md follows one row."""

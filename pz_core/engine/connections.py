@@ -1,5 +1,6 @@
-"""The connectors of one run, with their credentials resolved."""
+"""The connectors of one run or other operation, with their credentials filled in."""
 
+import threading
 from collections.abc import Iterable
 
 from pz_core.connectors.api import AnyConnector
@@ -11,18 +12,32 @@ from pz_core.secrets import Scrubber
 
 
 class Connections:
-    def __init__(self, graph: Graph, names: Iterable[str]) -> None:
-        """Raises the problems of all the named connections at once."""
-        project = graph.project
-        problems: list[Problem] = []
+    """Each is built when it is first needed, so a connection that is unused needs no password."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
         self._connectors: dict[str, AnyConnector] = {}
-        for name in names:
-            with collecting(problems):
-                self._connectors[name] = build_connector(project, name)
-        secrets = [s for each in self._connectors.values() for s in secrets_in(each.options)]
-        self.scrubber = Scrubber([*graph.secrets, *secrets])
+        self._secrets = set(graph.secrets)
+        self._lock = threading.Lock()
+        self.scrubber = Scrubber(self._secrets)
+        """Masks the secrets of the project's SQL, and of each connector that has been built."""
+
+    def require(self, names: Iterable[str]) -> None:
+        """Build these now. Raises one `ProjectError` with the problems of all of them."""
+        problems: list[Problem] = []
+        with self._lock:
+            for name in names:
+                if name not in self._connectors:
+                    with collecting(problems):
+                        self._build(name)
         if problems:
             raise ProjectError(*map(self.scrubber.problem, problems))
 
     def __getitem__(self, name: str) -> AnyConnector:
+        self.require([name])
         return self._connectors[name]
+
+    def _build(self, name: str) -> None:
+        self._connectors[name] = build_connector(self._graph.project, name)
+        self._secrets.update(secrets_in(self._connectors[name].options))
+        self.scrubber = Scrubber(self._secrets)

@@ -78,3 +78,8 @@ class RunFinished:
 
 
 Event = RunStarted | NodeStarted | NodeWaiting | NodeFinished | RunFinished
+
+
+def timestamp(moment: datetime) -> str:
+    """How a moment in UTC is written in JSON."""
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -2,7 +2,7 @@
 
 from pz_core.graph.cursors import Comparison, CursorFilter, variable, watermark_variable
 from pz_core.graph.graph import Graph, find_flows, reachable
-from pz_core.graph.names import fold, sink_name, source_name, staged
+from pz_core.graph.names import MAIN_CATALOG, fold, sink_name, source_name, staged
 from pz_core.graph.nodes import (
     CheckNode,
     EntityNode,
@@ -30,6 +30,7 @@ from pz_core.graph.triggers import downstream_of, partitioning_of, scheduled_nod
 from pz_core.graph.usage import reads_rowid, used_columns
 
 __all__ = [
+    "MAIN_CATALOG",
     "CheckNode",
     "Comparison",
     "CursorFilter",

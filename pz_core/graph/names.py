@@ -2,6 +2,9 @@
 
 import re
 
+MAIN_CATALOG = "pz"
+"""The catalog of the staging file."""
+
 
 def fold(text: str) -> str:
     return re.sub("[^A-Za-z0-9_]", "_", text)

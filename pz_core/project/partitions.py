@@ -19,6 +19,7 @@ class Window(NamedTuple):
     """Safe in a file name: the day, or for hours the UTC time, which never repeats."""
     start: datetime
     end: datetime
+    is_hour: bool
 
 
 def _day(value: object) -> date:
@@ -50,7 +51,7 @@ class Partitioning(Model):
     def window(self, index: int) -> Window:
         start = self._start_of(index)
         name = f"{start.astimezone(UTC):%Y-%m-%dT%H%MZ}" if self.every == "hour" else start.date()
-        return Window(str(name), start, self._start_of(index + 1))
+        return Window(str(name), start, self._start_of(index + 1), self.every == "hour")
 
     def index_at(self, moment: datetime) -> int:
         """Negative before the first window."""

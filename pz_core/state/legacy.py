@@ -7,8 +7,8 @@ from pydantic import ValidationError
 from pz_core.connectors.api import canonical_type, parse_cursor_value
 from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.state.backend import damaged
-from pz_core.state.records import Position
-from pz_core.state.store import Positions, State
+from pz_core.state.records import Position, Positions
+from pz_core.state.state import State
 
 _FILE = ".pz/state/watermarks.json"
 _MARK = "import of watermarks.json"

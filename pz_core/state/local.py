@@ -12,9 +12,11 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from pz_core import disk
 from pz_core.errors import Code, Problem, PzError
-from pz_core.state.backend import Execute, create_tables, damaged, require_version
+from pz_core.state.backend import Execute, damaged
+from pz_core.state.migrations import current_version, migrate, stored_version
 
 _BUSY_SECONDS = 60
+_OF_THE_DISK = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
 
 
 class LocalBackend:
@@ -22,7 +24,7 @@ class LocalBackend:
         self._folder = folder
         self._file = folder / "state.db"
         self.label = str(self._file)
-        self._checked = False
+        self._is_prepared = False
         self._mutex = threading.Lock()
         self._locks: dict[str, BaseFileLock] = {}
 
@@ -35,12 +37,10 @@ class LocalBackend:
         try:
             with self._mutex, closing(self._connect()) as db:
                 execute = _executor(db)
+                if not self._is_prepared:
+                    self._prepare(execute)
+                    self._is_prepared = True
                 execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                if not self._checked:
-                    if (found := execute("PRAGMA quick_check(1)")[0][0]) != "ok":
-                        raise damaged(self.label, found)
-                    require_version(execute, self.label)
-                    self._checked = True
                 yield execute
                 execute("COMMIT")
         except sqlite3.Error as error:
@@ -49,6 +49,17 @@ class LocalBackend:
                 hint = "check the disk's free space and permissions"
                 raise PzError(Problem(code=Code.BAD_STATE, message=message, hint=hint)) from None
             raise damaged(self.label, str(error)) from None
+
+    def _prepare(self, execute: Execute) -> None:
+        """Check the file, and bring it up to the current version."""
+        [(verdict,)] = execute("PRAGMA quick_check(1)")
+        if verdict != "ok":
+            raise damaged(self.label, verdict)
+        if stored_version(execute, self.label) < current_version():
+            execute("BEGIN IMMEDIATE")
+            # Asked again, since another process may have migrated it in between.
+            migrate(execute, stored_version(execute, self.label))
+            execute("COMMIT")
 
     def _connect(self) -> sqlite3.Connection:
         if not self._file.exists():
@@ -66,7 +77,7 @@ class LocalBackend:
                 draft.unlink(missing_ok=True)
                 with closing(sqlite3.connect(draft, isolation_level=None)) as db:
                     db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-                    create_tables(_executor(db))
+                    migrate(_executor(db), 0)
                 disk.publish(draft, self._file)
 
     def try_lock(self, name: str) -> bool:
@@ -91,14 +102,11 @@ class LocalBackend:
             self.unlock(name)
 
 
-_OF_THE_DISK = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY"))
-
-
 @contextmanager
 def empty_state() -> Iterator[Execute]:
     """What a state that has yet to be created reads as."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        create_tables(_executor(db))
+        migrate(_executor(db), 0)
         yield _executor(db)
 
 

@@ -3,10 +3,10 @@
 import os
 
 from pz_core.connectors.registry import build_connector
-from pz_core.errors import Code, Problem
+from pz_core.errors import Code, Problem, PzError
 from pz_core.project.loader import Project
 from pz_core.state.local import LocalBackend
-from pz_core.state.store import State
+from pz_core.state.state import State
 
 _SHORT_LIVED_HOSTS = {
     "KUBERNETES_SERVICE_HOST": "Kubernetes",
@@ -41,7 +41,7 @@ def local_state(project: Project) -> State:
 def local_state_warning(project: Project, host: str | None = None) -> Problem | None:
     """For positions that are kept on `host`, by default on this one if it looks short-lived."""
     settings = project.settings.state
-    host = host or next((it for name, it in _SHORT_LIVED_HOSTS.items() if name in os.environ), None)
+    host = host or _short_lived_host()
     if host is None or settings.connection or settings.durable:
         return None
     return project.settings.at("state").problem(
@@ -50,3 +50,21 @@ def local_state_warning(project: Project, host: str | None = None) -> Problem | 
         "write `state: { backend: postgres, connection: <name> }`, or for a folder that lasts "
         "and that every run shares, `state: { durable: true }`",
     )
+
+
+def _short_lived_host() -> str | None:
+    return next((host for name, host in _SHORT_LIVED_HOSTS.items() if name in os.environ), None)
+
+
+def require_moved(project: Project, state: State) -> None:
+    """Refuse to start afresh in Postgres while positions are kept locally."""
+    if (
+        project.settings.state.connection
+        and local_state(project).positions()
+        and not state.history()
+    ):
+        message = (
+            f"the positions are in {project.work_dir / 'state'}, and not in {state.backend.label}"
+        )
+        hint = "run `pz state migrate`, or remove that folder to load everything again"
+        raise PzError(Problem(code=Code.BAD_STATE, message=message, hint=hint))

@@ -18,8 +18,9 @@ from pz_core.connectors.postgres.connector import PostgresOptions
 from pz_core.connectors.postgres.driver import Connection, explain, open_connection
 from pz_core.errors import Code, Problem, PzError
 from pz_core.sql import identifier
-from pz_core.state.backend import Execute, create_tables, damaged, require_version
+from pz_core.state.backend import Execute, damaged
 from pz_core.state.local import empty_state
+from pz_core.state.migrations import migrate, stored_version, tables_after
 from pz_core.state.poolers import shares_its_session
 from pz_core.state.postgres_tables import StateTables, find_tables
 
@@ -52,7 +53,9 @@ _CONNECT_DIRECTLY = (
 
 class PostgresBackend:
     def __init__(self, options: PostgresOptions, schema: str, project_dir: Path) -> None:
-        self._options, self._schema, self._project_dir = options, schema, project_dir
+        self._options = options
+        self._schema = schema
+        self._project_dir = project_dir
         self.label = f"the schema {schema} of {options.host}/{options.database}"
         self._mutex = threading.Lock()
         self._held: set[str] = set()
@@ -116,19 +119,28 @@ class PostgresBackend:
                 yield self._executor(self._tables)
 
     def _prepare(self, *, create: bool) -> StateTables | None:
-        """None if there is no state yet, and none is to be created."""
+        """Find the state and bring it up to the current version, or create it.
+
+        None if there is no state yet, and none is to be created.
+        """
         with self._db.transaction():
             self._execute("SELECT pg_advisory_xact_lock(?)", self._key("creating"))
             tables = find_tables(self._execute, self._schema, self.label)
             if tables.exist:
-                require_version(self._executor(tables), self.label)
-                return tables
-            if not create:
+                version = stored_version(self._executor(tables), self.label)
+            elif create:
+                version = 0
+                self._create_schema()
+            else:
                 return None
-            if not self._execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
-                self._run(f"CREATE SCHEMA {identifier(self._schema)}", None)
-            create_tables(self._executor(tables))
+            tables.require_free(tables_after(version))
+            migrate(self._executor(tables), version)
             return tables
+
+    def _create_schema(self) -> None:
+        # IF NOT EXISTS would need the right to create one even where it is there.
+        if not self._execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
+            self._run(f"CREATE SCHEMA {identifier(self._schema)}", None)
 
     def _key(self, name: str) -> int:
         digest = hashlib.sha256(f"{self._schema}\n{name}".encode()).digest()
@@ -158,5 +170,5 @@ class PostgresBackend:
                 raise PzError(Problem(code=Code.BAD_STATE, message=message, hint=_CONNECT_DIRECTLY))
 
     def close(self) -> None:
-        if "_db" in vars(self):
+        if "_db" in vars(self):  # Asking for the property itself would connect.
             self._db.close()

@@ -1,20 +1,22 @@
 """Tells the state's tables from a user's, in a Postgres schema that may hold both.
 
-In a schema of their own they have the names that `TABLES` gives. In a shared one they have a
+In a schema of their own they have the names that the migrations give. In a shared one they have a
 prefix, which leaves names such as `history` and `deliveries` to the user.
 """
 
 import re
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 
 from pz_core.errors import Code, Problem, PzError
 from pz_core.sql import identifier
-from pz_core.state.backend import TABLES, Execute, damaged
-from pz_core.state.local import empty_state
+from pz_core.state.backend import Execute, damaged
+from pz_core.state.migrations import all_tables
 
 # Not plain pz_: the array type of pz_deliveries would take the name of a sink's _pz_deliveries.
 _PREFIX = "pz_state_"
-_TABLE_NAME = re.compile(rf"\b({'|'.join(TABLES)})\b")
 # A user's table could well have one of these names, and the very same columns too.
 _COMMONPLACE = {"meta", "marks"}
 _COLUMNS = """
@@ -34,42 +36,61 @@ class StateTables:
     prefix: str
     exist: bool
     foreign: frozenset[str]
-    """The names in `TABLES` that something other than the state has taken."""
+    """The state's tables whose names something else has taken."""
 
     def qualified(self, statement: str) -> str:
         """The statement with each table's full name, so that no `search_path` is needed."""
-        return _TABLE_NAME.sub(lambda found: self._full_name(found[0]), statement)
+        any_table = rf"\b({'|'.join(all_tables())})\b"
+        return re.sub(any_table, lambda found: self._full_name(found[0]), statement)
+
+    def require_free(self, tables: Iterable[str]) -> None:
+        """Raises if one of these, which are to be created, cannot have its name."""
+        for table in tables:
+            if table in self.foreign:
+                message = (
+                    f"cannot keep the state in {self.label}, "
+                    f"which has another table named {self.prefix}{table}"
+                )
+                hint = "choose another `schema` under `state` in project.yml"
+                if self.exist:
+                    hint = "rename that table, since this version of pz needs the name"
+                raise PzError(Problem(code=Code.BAD_STATE, message=message, hint=hint))
 
     def _full_name(self, table: str) -> str:
         name = self.prefix + table
-        if table not in self.foreign:
-            return f"{identifier(self.schema)}.{name}"
-        if self.exist:
+        if table in self.foreign:
             raise damaged(self.label, f"its table {name} is gone, or has lost a column")
-        message = f"cannot keep the state in {self.label}, which has another table named {name}"
-        hint = "choose another `schema` under `state` in project.yml"
-        raise PzError(Problem(code=Code.BAD_STATE, message=message, hint=hint))
+        return f"{identifier(self.schema)}.{name}"
 
 
 def find_tables(execute: Execute, schema: str, label: str) -> StateTables:
     """Where the state is, or else where it is to be created. Reads only the catalog."""
     found = {name: set(columns) for name, columns in execute(_COLUMNS, schema)}
-    with empty_state() as blank:
-        expected = {
-            table: {name for (name,) in blank("SELECT name FROM pragma_table_info(?)", table)}
-            for table in TABLES
-        }
+    expected = _first_columns()
 
     def own_tables(prefix: str) -> set[str]:
-        return {table for table in TABLES if expected[table] <= found.get(prefix + table, set())}
+        return {name for name in expected if expected[name] <= found.get(prefix + name, set())}
 
+    exist = True
     if own_tables("") - _COMMONPLACE:
-        prefix, exist = "", True
+        prefix = ""
     elif own_tables(_PREFIX) - _COMMONPLACE:
-        prefix, exist = _PREFIX, True
+        prefix = _PREFIX
     else:
+        exist = False
         is_shared = bool(found) or schema == "public"
-        prefix, exist = _PREFIX if is_shared else "", False
-    taken = {table for table in TABLES if prefix + table in found}
+        prefix = _PREFIX if is_shared else ""
+    taken = {table for table in expected if prefix + table in found}
     foreign = frozenset(taken - own_tables(prefix))
     return StateTables(schema=schema, label=label, prefix=prefix, exist=exist, foreign=foreign)
+
+
+def _first_columns() -> dict[str, set[str]]:
+    """The columns that each table has in every version. SQLite reads their definitions for us."""
+    columns = {}
+    with closing(sqlite3.connect(":memory:")) as db:
+        for table, definitions in all_tables().items():
+            db.execute(f"CREATE TABLE {table} ({definitions})")
+            names = db.execute("SELECT name FROM pragma_table_info(?)", [table])
+            columns[table] = {name for (name,) in names}
+    return columns

@@ -1,5 +1,6 @@
 """The things that the state holds."""
 
+import re
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, NamedTuple
@@ -10,6 +11,10 @@ from pz_core.connectors.api import parse_cursor_value
 
 NUMBER_TYPES = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\d+\)"
 MOMENT_TYPES = r"DATE|TIMESTAMP(?:_S|_MS|_NS| WITH TIME ZONE)?"
+
+
+def is_cursor_type(type_: str) -> bool:
+    return re.fullmatch(f"{NUMBER_TYPES}|{MOMENT_TYPES}", type_) is not None
 
 
 class Position(BaseModel):
@@ -24,12 +29,31 @@ class Position(BaseModel):
 
     @property
     def rank(self) -> tuple[bool, Decimal | datetime]:
+        """A key to sort by. It begins with whether the value is a time, since times and numbers
+        cannot be compared."""
         try:
             value = parse_cursor_value(self.value)
         except ValueError:  # A year that Python lacks.
             value = datetime.max  # noqa: DTZ901
         return isinstance(value, datetime), value
 
+    @property
+    def is_time(self) -> bool:
+        is_time, _ = self.rank
+        return is_time
+
+
+class Advance(NamedTuple):
+    """Where one load of a source takes a sink, once the sink has committed its rows."""
+
+    position: Position | None
+    """None if the sink stays where it is."""
+    behind: bool
+    """A `max_window` left rows for another run."""
+
+
+Positions = dict[tuple[str, str], Position]
+"""By the sink's name and the source's full name."""
 
 Moves = dict[str, Position | None]
 """A sink's new position in each source, by the source's full name."""

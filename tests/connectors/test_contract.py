@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from pz_core.connectors.registry import connector_named, known_connectors
-from pz_core.engine.watching import fingerprints
+from pz_core.operations import fingerprint_sources
 from support.increments import NEW_EVENTS, appending
 from support.killing import run_killed
 from support.places import Place, Trial
@@ -197,7 +197,7 @@ def test_a_fingerprint_changes_with_the_data(trial):
         watcher = trial.write(
             w="select 1", r=f"from {trial.source(**trial.place.watched)}"
         ).compile()
-        [found] = fingerprints(watcher, [watcher.nodes["src_it__t"]]).values()
+        [found] = fingerprint_sources(watcher, [watcher.nodes["src_it__t"]]).values()
         assert isinstance(found, str), found
         return found
 

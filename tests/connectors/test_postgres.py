@@ -1,6 +1,6 @@
 import pytest
 
-from pz_core.engine.watching import fingerprints
+from pz_core.operations import fingerprint_sources
 from support.increments import merging
 from support.places import Trial
 from support.processes import wait_until
@@ -135,7 +135,7 @@ def test_a_large_table_is_watched_by_its_counters(trial):
     graph = trial.write(r=f"from {trial.source()}").compile()
 
     def fingerprint():
-        return fingerprints(graph, [graph.nodes["src_it__t"]])["src_it__t"]
+        return fingerprint_sources(graph, [graph.nodes["src_it__t"]])["src_it__t"]
 
     wait_until(lambda: trial.place.sql("select n_tup_ins from pg_stat_user_tables") == [(20000,)])
     before = fingerprint()

@@ -101,7 +101,7 @@ def is_sleeping(trial):
 
 
 def test_a_sensors_slow_query_is_cancelled_at_its_deadline(trial, monkeypatch):
-    monkeypatch.setattr("pz_core.engine.watching._DEADLINE_SECONDS", 3)
+    monkeypatch.setattr("pz_core.operations.fingerprints._DEADLINE_SECONDS", 3)
     trial.place.sql(f"create view t as {endless_query(trial)}")
     trial.write(settings(sensors=[{"name": "watch"}]), r=f"from {trial.source()}")
     listing = "pg_stat_activity where datname = current_database() and state = 'active'"

@@ -11,7 +11,7 @@ import pytest
 from deltalake import DeltaTable
 from psycopg.types.json import set_json_loads
 
-from pz_core.engine.watching import fingerprints
+from pz_core.operations import fingerprint_sources
 from support.places import Place, Trial
 from support.projects import DB, into
 
@@ -55,7 +55,7 @@ class Tables(Trial):
     def fingerprint(self, **options):
         """What a sensor would see of the table `t`."""
         graph = self.write(w="select 1", r=f"from {self.source(**options)}").compile()
-        return fingerprints(graph, [graph.nodes["src_it__t"]])["src_it__t"]
+        return fingerprint_sources(graph, [graph.nodes["src_it__t"]])["src_it__t"]
 
     def create_each(self, types):
         """For each name and type, a table with the one column `v`. Delta takes DuckDB's types."""

@@ -1,0 +1,51 @@
+"""`pz init`."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+
+from pz_core.errors import bad_argument
+from pz_core.operations import editor_schemas
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+@click.command()
+@click.argument("name", type=click.Path(path_type=Path))
+@click.option(
+    "--template",
+    type=click.Choice(["starter", "daily"]),
+    default="starter",
+    help="daily is partitioned by day.",
+)
+def init(name: Path, template: str) -> None:
+    """Start a small project in the folder NAME."""
+    project_name = re.sub("[^A-Za-z0-9_]+", "_", name.resolve().name) or "project"
+    files = {
+        name / _real_name(file.relative_to(_TEMPLATES / layer)): file.read_text(encoding="utf-8")
+        for layer in ("common", template)
+        for file in sorted((_TEMPLATES / layer).rglob("*"))
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    files |= {name / "schemas" / file: text for file, text in editor_schemas().items()}
+    if (name / ".gitignore").exists():
+        del files[name / ".gitignore"]
+    taken = name if name.is_file() else next(filter(Path.exists, files), None)
+    if taken:
+        hint = "choose a new folder; pz init replaces nothing"
+        raise bad_argument(f"{taken} already exists", hint)
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text.replace("__name__", project_name), encoding="utf-8")
+    click.echo(f"created {project_name}. Next:\n\n  cd {shlex.quote(str(name))}")
+    click.echo("  pz run --all    # run it here\n  dagster dev     # or in Dagster's UI")
+
+
+def _real_name(template: Path) -> Path:
+    """The name that a template's file gets in a project.
+
+    Packaging tools would obey a real .gitignore, and byte-compile a real module.
+    """
+    return template.with_name(template.name.removesuffix(".in").replace("dot.", "."))

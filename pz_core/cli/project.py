@@ -1,0 +1,76 @@
+"""Commands that look at a project and run nothing."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from pz_core import operations
+from pz_core.cli.options import project_dir, with_graph, with_selection
+from pz_core.cli.output import show_table, show_warnings
+from pz_core.errors import counted
+from pz_core.graph import Graph, Kind, Node
+
+_NOUNS: dict[Kind, str] = {
+    "SourceLoad": "source",
+    "Pipeline": "pipeline",
+    "Check": "check",
+    "SinkWrite": "sink",
+}
+
+
+@click.command()
+@with_graph
+@click.option("--connect", is_flag=True, help="Also sign in to servers, and ask for columns.")
+def validate(graph: Graph, connect: bool) -> None:
+    """Find mistakes and unknown columns, loading no rows."""
+    show_warnings(operations.validate_project(graph, connect=connect))
+    click.echo(f"{graph.name} is valid: {_node_counts(graph)}")
+
+
+@click.command("compile")
+@with_graph
+def compile_(graph: Graph) -> None:
+    """Write the compiled SQL and the manifest."""
+    click.echo(f"compiled {_node_counts(graph)} to {operations.write_manifest(graph)}")
+
+
+@click.command()
+@with_graph
+@with_selection
+def ls(graph: Graph, selected: set[str], bare: bool) -> None:
+    """List nodes, parents first."""
+    nodes = graph.all(Node, graph.ordered(selected))
+    show_table([(node.name, _NOUNS[node.kind], str(node.location)) for node in nodes])
+
+
+@click.command()
+@with_graph
+@with_selection
+def plan(graph: Graph, selected: set[str], bare: bool) -> None:
+    """Show what a selection would read, rebuild and write."""
+    rows = [
+        (line.action, line.node, line.how, f"({line.reason})" if line.reason else "")
+        for line in operations.describe_plan(graph, selected)
+    ]
+    show_table(rows)
+
+
+@click.command()
+@project_dir
+def clean(project_dir: Path) -> None:
+    """Remove compiled output and finished runs. Outputs and state stay."""
+    removed, live = operations.clean_work_folder(project_dir)
+    summary = f"removed {counted(removed, 'run', grouped=False)}"
+    click.echo(f"{summary}; {live} still running" if live else summary)
+
+
+@click.command()
+def connectors() -> None:
+    """List the connectors, and what each can do."""
+    show_table([("connector", "reads", "writes", ""), *operations.describe_connectors()])
+
+
+def _node_counts(graph: Graph) -> str:
+    counts = Counter(node.kind for node in graph.nodes.values())
+    return ", ".join(counted(counts[kind], noun, grouped=False) for kind, noun in _NOUNS.items())

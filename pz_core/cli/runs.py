@@ -1,0 +1,136 @@
+"""Commands that run nodes."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pz_core import operations
+from pz_core.cli.options import log_format, project_dir, with_graph, with_selection
+from pz_core.cli.output import (
+    EXIT_INTERRUPTED,
+    EXIT_NODE_FAILED,
+    sample_table,
+    show_errors,
+    show_warnings,
+    wants_json,
+)
+from pz_core.cli.progress import reporter
+from pz_core.engine.events import NodeFinished, RunFinished
+from pz_core.errors import counted
+from pz_core.graph import Graph, checks_of, require_one_flow
+from pz_core.operations import Run, RunRequest
+
+fail_fast = click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
+partition = click.option(
+    "--partition", metavar="WINDOW", help="2026-01-03, or a range 2026-01-01..2026-01-31."
+)
+full_refresh = click.option("--full-refresh", is_flag=True, help="Ignore the stored positions.")
+
+
+@click.command()
+@with_graph
+@with_selection
+@fail_fast
+@full_refresh
+@partition
+@click.option("--until-caught-up", is_flag=True, help="Repeat while a max_window leaves rows.")
+@click.option("--max-runs", type=click.IntRange(min=1), default=100, help="For --until-caught-up.")
+@log_format
+def run(
+    graph: Graph,
+    selected: set[str],
+    bare: bool,
+    until_caught_up: bool,
+    max_runs: int,
+    **options: Any,
+) -> None:
+    """Run a selection.
+
+    Named nodes bring their ancestors and descendants.
+    """
+    if bare:
+        require_one_flow(graph)
+    request = RunRequest(**options)
+    if until_caught_up:
+        warnings = operations.run_until_caught_up(
+            graph, selected, request, max_runs=max_runs, follow=follow
+        )
+        show_warnings(warnings)
+    else:
+        follow(operations.prepare_run(graph, selected, request))
+
+
+@click.command()
+@with_graph
+@with_selection
+@fail_fast
+@full_refresh
+@partition
+@log_format
+def test(graph: Graph, selected: set[str], bare: bool, **options: Any) -> None:
+    """Run checks and what they need, and write no sink."""
+    follow(operations.run(graph, checks_of(graph, selected), **options))
+
+
+@click.command()
+@project_dir
+@fail_fast
+@log_format
+def retry(project_dir: Path, fail_fast: bool) -> None:
+    """Run what failed or was skipped in the last run."""
+    if started := operations.prepare_retry(project_dir, fail_fast=fail_fast):
+        follow(started)
+    else:
+        click.echo("nothing to retry: the last run left nothing undone", err=wants_json())
+
+
+@click.command()
+@with_graph
+@click.argument("node")
+@click.option("--limit", "-n", type=click.IntRange(min=1), default=10, help="How many rows.")
+@partition
+def preview(graph: Graph, node: str, limit: int, partition: str | None) -> None:
+    """Print a node's first rows. Writes no sink and no state."""
+    shown, started = operations.prepare_preview(graph, node, limit, partition)
+    with _cancelling_on_signals(started):
+        results = {event.name: event for event in started if isinstance(event, NodeFinished)}
+    show_warnings(warning for result in results.values() for warning in result.warnings)
+    result = results[shown]
+    if result.rows is None:
+        show_errors([each.error for each in results.values() if each.error])
+        raise click.exceptions.Exit(EXIT_NODE_FAILED)
+    count = 0
+    if result.sample:
+        click.echo("\n".join(sample_table(result.sample)))
+        count = len(result.sample.rows)
+    click.echo(f"{count} of {counted(result.rows, 'row', grouped=False)}", err=True)
+
+
+def follow(started: Run) -> RunFinished:
+    """Show a run to its end, and exit unless it succeeded."""
+    with _cancelling_on_signals(started), reporter() as report:
+        for event in started:
+            report(event)
+    assert isinstance(event, RunFinished)
+    if event.status != "success":
+        code = EXIT_INTERRUPTED if event.status == "cancelled" else EXIT_NODE_FAILED
+        raise click.exceptions.Exit(code)
+    return event
+
+
+@contextmanager
+def _cancelling_on_signals(started: Run) -> Iterator[None]:
+    def cancel(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # A second Ctrl-C ends the process at once.
+        started.cancel()
+
+    previous = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

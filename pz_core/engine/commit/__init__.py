@@ -1,0 +1,1 @@
+"""Writes a sink exactly once: the lease, the positions and the delivery."""

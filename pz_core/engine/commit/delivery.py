@@ -1,0 +1,105 @@
+"""One write of a sink, which arrives exactly once.
+
+Under the sink's lease, a delivery records its intent, lets the connector commit, and then turns the
+intent into new positions. If it is cut short, the next holder of the lease finds the intent and
+asks the destination what became of it.
+"""
+
+import uuid
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from pz_core.connectors.api import Bounds, Expectation, Stage
+from pz_core.engine.commit.lease import Lease
+from pz_core.errors import ConnectorError
+from pz_core.state.records import Intent, Moves, delivery_name
+
+
+@dataclass(kw_only=True)
+class Delivery:
+    lease: Lease
+    stage: Stage
+    run_id: str
+    scope: str | None
+    moves: Moves
+    """The sink's positions once the rows are committed."""
+    window: Bounds | None
+    expects: Expectation
+    guards: Sequence[Callable[[], None]]
+    """Each raises if the rows must not become visible after all."""
+    _open_intent: Intent | None = field(default=None, init=False)
+
+    def commit(self) -> str:
+        """Write `stage.relation`, and return where the rows are."""
+        with self.lease.holding_entity(self.stage):
+            try:
+                return self.lease.retrying(self._attempt, self.stage)
+            except ConnectorError:
+                # Not left to the next run, or part of an append could stay visible until then.
+                with suppress(ConnectorError):
+                    if self._failed_attempt_committed():
+                        return self.lease.address
+                raise
+
+    def _attempt(self) -> str:
+        if self._failed_attempt_committed():
+            return self.lease.address
+        intent = Intent(
+            sink=self.lease.sink.name,
+            window=self.lease.window_name,
+            token=uuid.uuid4().hex,
+            run_id=self.run_id,
+            scope=self.scope,
+            moves=self.moves,
+        )
+        request = replace(
+            self.lease.request(intent.token),
+            window=self.window,
+            window_name=self.lease.window_name if self.window else None,
+            expects=self.expects,
+        )
+        stage = replace(self.stage, on_commit=partial(self._before_commit, intent))
+        destination = self.lease.connector.write(request, stage)
+        self._after_commit(intent)
+        return destination
+
+    def _before_commit(self, intent: Intent, receipt: str) -> None:
+        """The connector calls this just before the rows become visible."""
+        state = self.lease.state
+        for guard in self.guards:
+            guard()
+        state.confirm_locks()
+        if self.lease.is_tracked:
+            self._open_intent = intent.model_copy(update={"receipt": receipt})
+            state.record_intent(self._open_intent)
+        elif self.moves:  # It leaves no token, so nobody can find out whether it committed.
+            state.put_in_doubt(intent.sink, self.moves)
+
+    def _after_commit(self, intent: Intent) -> None:
+        state = self.lease.state
+        if self.lease.is_tracked:
+            state.resolve(intent, committed=True)
+        elif self.moves:
+            positions = {(intent.sink, source): new for source, new in self.moves.items()}
+            state.set_positions(positions, f"run {self.run_id}")
+
+    def _failed_attempt_committed(self) -> bool:
+        """A connection can break after the server has committed."""
+        if self._open_intent is None:
+            return False
+        committed = self.lease.settle(self._open_intent, self.stage)
+        self._open_intent = None
+        return committed
+
+
+def run_that_delivered(lease: Lease, run_ids: Collection[str], scope: str | None) -> str | None:
+    """The one among these runs that has committed this very write, if any has."""
+    if not lease.is_tracked or not run_ids:
+        return None
+    delivered = lease.state.deliveries(lease.slot)
+    for run_id in sorted(run_ids):
+        if run_id in delivered or delivery_name(run_id, scope) in delivered:
+            return run_id
+    return None

@@ -1,0 +1,93 @@
+"""Words whatever a node raised as a problem at the user's own file and line."""
+
+import os
+import re
+import traceback
+from dataclasses import replace
+
+import duckdb
+
+from pz_core import sql
+from pz_core.engine.execution.redaction import Redaction
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.output import Inputs
+from pz_core.engine.staging.queries import DISK_HINT, QueryFailed, execute_within, sql_problem
+from pz_core.errors import Code, Problem, PzError
+from pz_core.graph import Graph, Node, PipelineNode, staged
+
+# DuckDB's classes of error that never quote a value.
+_ABOUT_NO_VALUE = ("Binder", "Catalog", "Parser", "Out of Memory", "IO")
+
+
+def explain_failure(node: Node, error: Exception, inputs: Inputs, context: TaskContext) -> Problem:
+    """As `describe_failure`, with what the run knows of the cause, and with no redacted value."""
+    db = context.stage.db
+    problem = describe_failure(node, error)
+    if problem.code == Code.NODE_FAILED:
+        problem = _fault_in_a_view(context.run.plan.graph, node, db, problem) or problem
+        if inputs.untyped_sources:
+            name = inputs.untyped_sources[0]
+            hint = f"{name} has no rows, so its columns are text: declare its `columns`"
+            problem = replace(problem, hint=hint)
+    if not context.redacted:
+        return problem
+    redaction = Redaction(context.redacted)
+    if _may_quote_data(error):
+        problem = replace(problem, message=redaction.of_sql_error(problem.message))
+    parents = map(staged, inputs.parents)
+    return redaction.without_staged_values(redaction.of_problem(problem), db, parents)
+
+
+def describe_failure(node: Node, error: Exception) -> Problem:
+    if isinstance(error, PzError):
+        return placed(error.problems[0], node)
+    if isinstance(error, duckdb.Error):
+        return sql_problem(node.location, sql.explain_error(error))
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        return node.location.problem(Code.STORAGE, message, DISK_HINT)
+    message = f"unexpected {type(error).__name__}: {error}"
+    hint = "this is a bug in pz or in a connector"
+    if os.environ.get("PZ_DEBUG"):
+        message += "\n" + "".join(traceback.format_exception(error)).rstrip()
+    else:
+        hint += "; set PZ_DEBUG=1 to see where"
+    return node.location.problem(Code.NODE_FAILED, message, hint)
+
+
+def placed(problem: Problem, node: Node) -> Problem:
+    """A problem that names no file is put where its node is declared."""
+    if problem.file:
+        return problem
+    return replace(problem, file=node.location.file, line=node.location.line)
+
+
+def _fault_in_a_view(
+    graph: Graph, node: Node, db: sql.Database, problem: Problem
+) -> Problem | None:
+    """The same fault in a view above the node, if running that view alone shows it.
+
+    A view's SQL runs inside its readers, but its mistakes are in the view's own file.
+    """
+    ancestors = graph.ordered(graph.ancestors([node.name]) - {node.name})
+    for view in graph.all(PipelineNode, ancestors):
+        if view.materialization == "view":
+            try:
+                execute_within(db, "SELECT max(hash(COLUMNS(*))) FROM", view.query)
+            except QueryFailed as failure:
+                if _before_values(failure.problems[0]) == _before_values(problem):
+                    return failure.problems[0]
+            except duckdb.Error:
+                break
+    return None
+
+
+def _before_values(problem: Problem) -> str:
+    """The message up to its first value, since a parallel scan may meet another bad row first."""
+    return re.sub(r"['\"0-9].*", "", problem.message, flags=re.S)
+
+
+def _may_quote_data(error: Exception) -> bool:
+    if isinstance(error, QueryFailed):
+        return error.kind not in _ABOUT_NO_VALUE
+    return isinstance(error, duckdb.Error) and sql.explain_error(error).kind not in _ABOUT_NO_VALUE

@@ -1,0 +1,102 @@
+"""Starts each task as soon as its parents have finished, and hands it their outputs."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from graphlib import TopologicalSorter
+
+from pz_core.engine.execution.threads import Threads
+from pz_core.engine.execution.worker import TaskResult, Worker, skipped
+from pz_core.engine.nodes.output import Inputs, TaskOutput
+from pz_core.engine.planning.tasks import AnyTask
+from pz_core.graph import EntityNode
+
+_INTERRUPT_EVERY_SECONDS = 0.05
+
+
+class Scheduler:
+    def __init__(
+        self, tasks: Sequence[AnyTask], worker: Worker, on_start: Callable[[AnyTask], None]
+    ) -> None:
+        self._worker = worker
+        self._staging = worker.staging
+        self._on_start = on_start
+        self._most_running = worker.run.plan.graph.project.settings.engine.threads
+        self._limits: dict[str, int | None] = {
+            name: worker.run.connections[name].options.max_concurrency
+            for name in worker.run.plan.connections
+        }
+        self._threads: Threads[TaskResult] = Threads(self._most_running)
+        self._order = TopologicalSorter({task: task.waits_for for task in tasks})
+        self._ready: deque[AnyTask] = deque()
+        self._running: set[AnyTask] = set()
+        self._outputs: dict[AnyTask, TaskOutput] = {}
+        self._culprits: dict[AnyTask, AnyTask] = {}
+        """For each task that failed or was held back, the one that failed."""
+
+    def results(self) -> Iterator[TaskResult]:
+        """Each task's result, parents first. Ends only when no task is running."""
+        self._order.prepare()
+        with closing(self._threads):
+            while self._order.is_active():
+                not_run = self._queue_or_skip()
+                self._start_ready()
+                for result in not_run or [self._next_finished()]:
+                    self._order.done(result.task)
+                    yield result
+
+    def _queue_or_skip(self) -> list[TaskResult]:
+        """Queue the tasks whose parents have finished. Returns the results of those that may not
+        run, since a parent failed or the run is stopping."""
+        not_run = []
+        for task in reversed(self._order.get_ready()):
+            culprits = [self._culprits[each] for each in task.waits_for if each in self._culprits]
+            if culprits:
+                self._culprits[task] = culprits[0]
+                not_run.append(skipped(task, held_by=culprits[0]))
+            else:
+                # Depth first, so that one window is done with before many are begun.
+                self._ready.appendleft(task)
+        if self._staging.stopping.is_set():
+            not_run += map(skipped, self._ready)
+            self._ready.clear()
+        return not_run
+
+    def _start_ready(self) -> None:
+        while len(self._running) < self._most_running:
+            task = next(filter(self._has_room, self._ready), None)
+            if task is None:
+                return
+            self._ready.remove(task)
+            self._running.add(task)
+            inputs = Inputs(
+                parents={parent.node.name: self._outputs[parent] for parent in task.inputs},
+                gates=[self._outputs[gate] for gate in task.gates],
+            )
+            self._on_start(task)
+            self._threads.start(partial(self._worker.run_task, task, inputs))
+
+    def _has_room(self, task: AnyTask) -> bool:
+        """Whether the task's connection is below its `max_concurrency`."""
+        if not isinstance(task.node, EntityNode):
+            return True
+        limit = self._limits[task.node.connection]
+        if limit is None:
+            return True
+        running = [each.node for each in self._running if isinstance(each.node, EntityNode)]
+        return [node.connection for node in running].count(task.node.connection) < limit
+
+    def _next_finished(self) -> TaskResult:
+        result = None
+        while result is None:
+            if self._staging.stopping.is_set():
+                # Again and again: an interrupt that arrives between two queries is lost.
+                self._staging.interrupt()
+            result = self._threads.next_result(_INTERRUPT_EVERY_SECONDS)
+        self._running.remove(result.task)
+        if result.report.status == "failed":
+            self._culprits[result.task] = result.task
+        elif result.output:
+            self._outputs[result.task] = result.output
+        return result

@@ -1,0 +1,54 @@
+"""Makes one result for each node out of those of its tasks."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pz_core.engine.events import NodeFinished
+from pz_core.engine.planning.tasks import AnyTask
+
+_MOST_RANGES = 10
+_WORST_FIRST = ("failed", "skipped", "success")
+
+
+class Tally:
+    def __init__(self, tasks: Sequence[AnyTask]) -> None:
+        self._expected = Counter(task.node.name for task in tasks)
+        self._parents = {
+            task.node.name: {parent.node.name for parent in task.waits_for} - {task.node.name}
+            for task in tasks
+        }
+        self._results: dict[str, list[NodeFinished]] = {name: [] for name in self._expected}
+        self._complete: list[str] = []
+        """Nodes that have all their results, and wait for a parent to be reported."""
+        self._reported: set[str] = set()
+
+    def add(self, result: NodeFinished) -> Iterator[NodeFinished]:
+        """The nodes that can report now: after their last task, and after their parents."""
+        self._results[result.name].append(result)
+        if len(self._results[result.name]) == self._expected[result.name]:
+            self._complete.append(result.name)
+        while due := [name for name in self._complete if self._parents[name] <= self._reported]:
+            for name in due:
+                self._complete.remove(name)
+                self._reported.add(name)
+                yield _combined(self._results.pop(name))
+
+
+def _combined(results: list[NodeFinished]) -> NodeFinished:
+    if len(results) == 1:
+        return results[0]
+    # Among equals, one with rows has a sample to show.
+    worst = min(results, key=lambda result: (_WORST_FIRST.index(result.status), not result.rows))
+    counts = [result.rows for result in results if result.rows is not None]
+    ranges = sorted({each for result in results for each in result.ranges})
+    if len(ranges) > _MOST_RANGES:
+        ranges = [ranges[0], f"and {len(ranges) - 2} more", ranges[-1]]
+    return replace(
+        worst,
+        rows=sum(counts) if counts else None,
+        duration_ms=sum(result.duration_ms for result in results),
+        notices=tuple(dict.fromkeys(each for result in results for each in result.notices)),
+        warnings=tuple(dict.fromkeys(each for result in results for each in result.warnings)),
+        ranges=tuple(ranges),
+    )

@@ -1,0 +1,1 @@
+"""What each action does. Each is a function `(task, inputs, context) -> TaskOutput`."""

@@ -1,0 +1,43 @@
+"""The action `check`: count the rows that violate a check."""
+
+from dataclasses import replace
+
+from pz_core.engine.events import Sample
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.output import Inputs, TaskOutput
+from pz_core.engine.planning.tasks import Task
+from pz_core.engine.staging.column_names import masked_names
+from pz_core.engine.staging.queries import execute_within
+from pz_core.engine.staging.samples import take_sample
+from pz_core.errors import Code, counted
+from pz_core.graph import CheckNode
+
+_SAMPLE_ROWS = 5
+
+
+def run_check(task: Task[CheckNode], inputs: Inputs, context: TaskContext) -> TaskOutput:
+    check, stage = task.node, context.stage
+    if check.caveat:
+        stage.notify(f"this check {check.caveat}")
+    with inputs.guarding():
+        [(count,)] = execute_within(stage.db, "SELECT count(*) FROM", check.violations)
+        sample = _violations(check, context) if count and check.show_samples else None
+    output = TaskOutput(rows=count, sample=sample, sources=inputs.sources)
+    if count == 0:
+        return output
+    problem = check.location.problem(
+        Code.CHECK_FAILED,
+        f"{check.short_name} on {check.pipeline} has {counted(count, 'violation')}",
+        f"correct the data or the check. Expected: {check.description}",
+    )
+    if check.severity == "warn":
+        stage.warnings.append(problem)
+        return output
+    return replace(output, error=problem)
+
+
+def _violations(check: CheckNode, context: TaskContext) -> Sample:
+    relation = f"(\n{check.violations.sql}\n)"
+    sample = take_sample(context.stage.db, relation, _SAMPLE_ROWS, context.redacted)
+    names = masked_names(sample.columns, check.violations, context.run.plan.graph.secrets)
+    return replace(sample, columns=tuple(names))

@@ -1,0 +1,50 @@
+"""What a task works with, besides the outputs of its parents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pz_core import sql
+from pz_core.connectors.api import Stage
+from pz_core.engine.commit.former_positions import FormerPositions
+from pz_core.engine.commit.lease import Leases
+from pz_core.engine.commit.positions import StartingPositions
+from pz_core.engine.connections import Connections
+from pz_core.engine.nodes.output import TaskOutput
+from pz_core.engine.planning.plan import Plan
+from pz_core.engine.request import RunRequest
+from pz_core.engine.staging.samples import take_sample
+from pz_core.state.state import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContext:
+    """The same for every task of a run."""
+
+    run_id: str
+    plan: Plan
+    request: RunRequest
+    connections: Connections
+    state: State
+    leases: Leases
+    positions: StartingPositions
+    former_positions: FormerPositions
+    redacted: Mapping[str, frozenset[str]]
+    """The columns that are masked in each node."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskContext:
+    run: RunContext
+    stage: Stage
+    """The task's own cursor, relation and scratch folder, and its notices and warnings."""
+    redacted: frozenset[str]
+
+    def describe_rows(self, count: int | None = None) -> TaskOutput:
+        """The size and columns of `stage.relation`, and a preview if the run asks for one."""
+        db, relation = self.stage.db, self.stage.relation
+        if count is None:
+            count = sql.fetch_value(db, f"SELECT count(*) FROM {relation}")
+        columns = sql.columns_of(db, relation)
+        preview_rows = self.run.request.preview_rows
+        sample = take_sample(db, relation, preview_rows, self.redacted) if preview_rows else None
+        return TaskOutput(rows=count, columns=columns, sample=sample)

@@ -1,0 +1,93 @@
+"""What a task hands to its children. Nothing else passes from one task to another."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import duckdb
+
+from pz_core import sql
+from pz_core.engine.events import Sample
+from pz_core.engine.extract.load import Extent
+from pz_core.engine.staging.queries import QueryFailed
+from pz_core.errors import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedSource:
+    """What every task below a source needs to know of the load that its rows come from."""
+
+    relation: str
+    extent: Extent
+    """Has the bounds that SQL reads, and how far each sink advances."""
+    guard: Callable[[], None] | None
+    """For files that are read in place: raises if they are no longer what they were."""
+    is_untyped: bool
+    """It had no rows to infer types from, so its columns are text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskOutput:
+    relation: str | None = None
+    """With its catalog. None for a check or a sink, whose rows nothing reads."""
+    columns: tuple[sql.Column, ...] = ()
+    rows: int
+    version: str | None = None
+    """Changes when a source's data does, if its connector can tell."""
+    sources: Mapping[str, LoadedSource] = field(default_factory=dict)
+    """Each source whose rows reach the task, by its node's name."""
+
+    # The rest is only reported. `NodeFinished` says what each means.
+    sample: Sample | None = None
+    ranges: tuple[str, ...] = ()
+    destination: str | None = None
+    behind: bool = False
+    error: Problem | None = None
+    """For a check that ran and found violations. Any other failure is raised."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """The outputs that a task is given."""
+
+    parents: Mapping[str, TaskOutput]
+    """Those whose rows it reads, by node."""
+    gates: Sequence[TaskOutput]
+    """Those of the checks that had to pass first."""
+
+    @cached_property
+    def sources(self) -> Mapping[str, LoadedSource]:
+        """For the task's own output."""
+        sources: dict[str, LoadedSource] = {}
+        for parent in self.parents.values():
+            sources |= parent.sources
+        return sources
+
+    @property
+    def untyped_sources(self) -> list[str]:
+        return [name for name, source in self.sources.items() if source.is_untyped]
+
+    @property
+    def guards(self) -> list[Callable[[], None]]:
+        """Those of every source that the task's rows, or the verdicts of its gates, come from."""
+        sources = dict(self.sources)
+        for gate in self.gates:
+            sources |= gate.sources
+        return [source.guard for source in sources.values() if source.guard]
+
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Fail a block of the user's SQL if a file that it reads in place has changed."""
+        try:
+            yield
+        except (QueryFailed, duckdb.Error):
+            # Through a view it may have read any of them, and the change may be why it failed.
+            self._confirm(list(self.sources))
+            raise
+        self._confirm([name for name in self.parents if name in self.sources])
+
+    def _confirm(self, names: list[str]) -> None:
+        for name in names:
+            if guard := self.sources[name].guard:
+                guard()

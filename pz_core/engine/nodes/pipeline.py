@@ -1,0 +1,58 @@
+"""The action `build`: run a pipeline's query into a table or a view."""
+
+import re
+from dataclasses import replace
+
+from pz_core import sql
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.output import Inputs, TaskOutput
+from pz_core.engine.planning.tasks import Task
+from pz_core.engine.staging.column_names import mask_column_names
+from pz_core.engine.staging.queries import execute_within
+from pz_core.graph import PipelineNode, reads_rowid, staged
+
+_WHOLE_RELATION = re.compile(r"(?:--.*\n\s*)*(?:select\s+\*\s+)?from\s+(staging\.\w+)", re.I)
+_LARGE_ROWS = 30_000
+
+
+def build_pipeline(task: Task[PipelineNode], inputs: Inputs, context: TaskContext) -> TaskOutput:
+    node = task.node
+    with inputs.guarding():
+        if node.materialization == "view" or _only_repeats_large_source(node, inputs, context):
+            count: int | None = _create_view(node, context)
+        else:
+            count = _create_table(node, context)
+        output = context.describe_rows(count)
+    return replace(output, relation=task.full_relation, sources=inputs.sources)
+
+
+def _create_table(node: PipelineNode, context: TaskContext) -> int | None:
+    """DuckDB returns the count of rows, unless the query holds a PIVOT without IN."""
+    db, relation = context.stage.db, context.stage.relation
+    returned = execute_within(db, f"CREATE TABLE {relation} AS FROM", node.query)
+    if node.query.shown != node.query.sql:
+        mask_column_names(db, relation, node.query, context.run.plan.graph.secrets)
+    return returned[0][0] if returned else None
+
+
+def _create_view(node: PipelineNode, context: TaskContext) -> int:
+    db = context.stage.db
+    execute_within(db, f"CREATE VIEW {context.stage.relation} AS FROM", node.query)
+    # Read through the query and not the view, so that an error has a position in the file.
+    [(count,)] = execute_within(db, "SELECT count(*) FROM", node.query)
+    if preview_rows := context.run.request.preview_rows:
+        execute_within(db, "FROM", node.query, f"LIMIT {preview_rows}")
+    return int(count)
+
+
+def _only_repeats_large_source(node: PipelineNode, inputs: Inputs, context: TaskContext) -> bool:
+    """Such a pipeline moves a source to a sink, and a view of it saves a copy."""
+    whole = _WHOLE_RELATION.fullmatch(node.query.sql)
+    sources = [staged(name) for name in inputs.parents if name in inputs.sources]
+    if whole is None or sources != [whole[1]]:
+        return False
+    # A view would store the secrets of its query, and has no rowid.
+    if node.query.shown != node.query.sql or reads_rowid(context.run.plan.graph, node.name):
+        return False
+    is_large = f"SELECT count(*) > {_LARGE_ROWS} FROM {whole[1]}"
+    return bool(sql.fetch_value(context.stage.db, is_large))

@@ -1,0 +1,120 @@
+"""The combinations of positions and window that each node must be run for.
+
+Nearly always a node has one. It has more where several windows are run, or where the sinks below
+it stand at different positions: each sink must get exactly the rows above its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from pz_core.engine.planning.plan import Plan
+from pz_core.engine.planning.windows import Windows
+from pz_core.graph import CheckNode, SinkNode, SourceNode
+from pz_core.state.records import Position, Positions
+
+BySource = Mapping[str, Position | None]
+
+
+class Combination(NamedTuple):
+    positions: tuple[tuple[str, Position | None], ...]
+    """A position in each incremental source that the node depends on, by the source's node."""
+    window_name: str | None
+
+
+class Combinations:
+    """Works from the sinks upwards: a node is run for whatever its children need of it."""
+
+    def __init__(self, plan: Plan, stored: Positions, windows: Windows) -> None:
+        self._plan = plan
+        self._stored = stored
+        self._sources = _incremental_sources(plan)
+        self._defaults = self._default_positions()
+        self._checks: dict[str, list[str]] = defaultdict(list)
+        for check in plan.all(CheckNode):
+            self._checks[check.pipeline].append(check.name)
+        # The inner dicts are sets that keep their order.
+        self._found: dict[str, dict[Combination, None]] = {name: {} for name in plan.nodes}
+        for name, planned in reversed(list(plan.nodes.items())):
+            # A check follows its pipeline, and any other node that has none yet is a leaf.
+            if not self._found[name] and not isinstance(planned.node, CheckNode):
+                self._add_leaf(name, [window.name for window in windows.get(name, ())])
+
+    def of(self, name: str) -> list[Combination]:
+        return list(self._found[name])
+
+    def narrowed(self, combination: Combination, to: str) -> Combination:
+        """The combination of the node `to` that goes with one of a neighbour."""
+        return self._combination(to, dict(combination.positions), combination.window_name)
+
+    def _combination(self, name: str, given: BySource, window_name: str | None) -> Combination:
+        node = self._plan.nodes[name].node
+        positions = [(each, given.get(each, self._defaults[each])) for each in self._sources[name]]
+        # A source is read once for all the windows.
+        has_window = node.partitioning and not isinstance(node, SourceNode)
+        return Combination(tuple(positions), window_name if has_window else None)
+
+    def _add_leaf(self, name: str, window_names: list[str]) -> None:
+        positions = self._own_positions(name)
+        if not window_names:
+            self._add(name, self._combination(name, positions, None))
+        for window_name in window_names:
+            self._add(name, self._combination(name, positions, window_name))
+
+    def _add(self, leaf: str, of_leaf: Combination) -> None:
+        """Add it, and what follows from it for the node's parents and checks, and for theirs."""
+        pending = [(leaf, of_leaf)]
+        while pending:
+            name, combination = pending.pop()
+            if combination not in self._found[name]:
+                self._found[name][combination] = None
+                related = [*self._plan.nodes[name].needs, *self._checks[name]]
+                pending += [(other, self.narrowed(combination, other)) for other in related]
+
+    def _own_positions(self, name: str) -> BySource:
+        """Only a sink has any."""
+        graph = self._plan.graph
+        sink = graph.nodes[name]
+        if not isinstance(sink, SinkNode):
+            return {}
+        sources = graph.all(SourceNode, sink.follows)
+        return {source.name: self._stored.get((name, source.full_name)) for source in sources}
+
+    def _default_positions(self) -> BySource:
+        """For nodes that no sink decides for: where the sink that is furthest behind stands.
+
+        That is one of the planned sinks if any follows the source, and else one of the project's.
+        """
+        sources = [source.name for source in self._plan.all(SourceNode) if source.cursor]
+        if not sources:
+            return {}
+        return {
+            **dict.fromkeys(sources),
+            **self._furthest_behind(self._plan.graph.nodes),
+            **self._furthest_behind(self._plan.nodes),
+        }
+
+    def _furthest_behind(self, names: Iterable[str]) -> BySource:
+        by_source: dict[str, list[Position | None]] = defaultdict(list)
+        for name in names:
+            for source, position in self._own_positions(name).items():
+                by_source[source].append(position)
+        return {source: _earliest(positions) for source, positions in by_source.items()}
+
+
+def _earliest(positions: list[Position | None]) -> Position | None:
+    known = [position for position in positions if position is not None]
+    if len(known) < len(positions):
+        return None  # A sink with no position stands at the very start.
+    return min(known, key=lambda position: position.rank)
+
+
+def _incremental_sources(plan: Plan) -> dict[str, list[str]]:
+    """Those that each node depends on, itself included."""
+    sources: dict[str, list[str]] = {}
+    for name, planned in plan.nodes.items():
+        if isinstance(planned.node, SourceNode) and planned.node.cursor:
+            sources[name] = [name]
+        else:
+            sources[name] = sorted({each for parent in planned.needs for each in sources[parent]})
+    return sources

@@ -1,0 +1,80 @@
+"""Which nodes a selection needs, what is done with each, and why."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeVar
+
+from pz_core.graph import EntityNode, Graph, Kind, Node
+
+N = TypeVar("N", bound=Node)
+
+
+class Action(StrEnum):
+    """What a run does with a node. `pz plan` prints these words, in this order."""
+
+    READ = "read"
+    BUILD = "build"
+    CHECK = "check"
+    WRITE = "write"
+
+
+class Reason(StrEnum):
+    SELECTED = "selected"
+    NEEDED = "needed, not selected"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannedNode:
+    node: Node
+    action: Action
+    reason: Reason
+    inputs: tuple[str, ...]
+    """The nodes whose rows the action reads."""
+    gates: tuple[str, ...]
+    """The checks that must pass before it."""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.inputs + self.gates
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    graph: Graph
+    nodes: Mapping[str, PlannedNode]
+    """The selection and all that it needs, by name, parents first."""
+
+    def all(self, kind: type[N]) -> Iterator[N]:
+        return self.graph.all(kind, self.nodes)
+
+    @property
+    def connections(self) -> list[str]:
+        return sorted({node.connection for node in self.all(EntityNode)})
+
+
+_ACTIONS: dict[Kind, Action] = {
+    "SourceLoad": Action.READ,
+    "Pipeline": Action.BUILD,
+    "Check": Action.CHECK,
+    "SinkWrite": Action.WRITE,
+}
+
+
+def make_plan(graph: Graph, selected: Iterable[str]) -> Plan:
+    reasons = dict.fromkeys(selected, Reason.SELECTED)
+    children_first = []
+    for name in reversed(list(graph.nodes)):
+        if name in reasons:
+            planned = _decide(graph.nodes[name], reasons[name])
+            children_first.append(planned)
+            for needed in planned.needs:
+                reasons.setdefault(needed, Reason.NEEDED)
+    return Plan(graph=graph, nodes={each.node.name: each for each in reversed(children_first)})
+
+
+def _decide(node: Node, reason: Reason) -> PlannedNode:
+    """Choose the node's action. Only the parents that the action needs join the plan."""
+    return PlannedNode(
+        node=node, action=_ACTIONS[node.kind], reason=reason, inputs=node.upstream, gates=node.gates
+    )

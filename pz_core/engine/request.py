@@ -1,0 +1,40 @@
+"""What is asked of a run, besides its selection."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+Span = str | tuple[datetime, datetime]
+"""As `--partition` takes it, or a half-open span of time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    fail_fast: bool = False
+    full_refresh: bool = False
+    partition: Span | None = None
+    windows_as_of: datetime | None = None
+    """The moment whose latest complete window is run by default. None means the run's start."""
+    preview_rows: int = 0
+    """How many rows of each relation go into its node's result."""
+    leaves_no_trace: bool = False
+    """For `pz preview`: record no shape, and remove the run's folder."""
+    accepts_shapes: bool = False
+    """For `pz schema accept`: take the columns of each source as right."""
+
+    # An orchestrator gives these.
+    run_id: str | None = None
+    started_at: datetime | None = None
+    step: str | None = None
+    """Tells apart the several runs that share one `run_id`."""
+    scopes: Mapping[str, str] = field(default_factory=dict)
+    """By sink: what tells its write from another that has the same run id."""
+
+    retry_of: str | None = None
+    """The first attempt at this run. An append that it committed is not repeated."""
+    also_retries: frozenset[str] = frozenset()
+    """More runs whose appends are not to be repeated."""
+
+    @property
+    def retried_runs(self) -> frozenset[str]:
+        return self.also_retries | {self.retry_of} if self.retry_of else self.also_retries

@@ -1,0 +1,140 @@
+"""The DuckDB database in which a run's relations stand."""
+
+import shutil
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+
+from pz_core import sql
+from pz_core.connectors.api import Stage
+from pz_core.errors import Code, ProjectError
+from pz_core.graph import MAIN_CATALOG
+from pz_core.project.loader import Project
+
+
+class Staging:
+    def __init__(self, project: Project) -> None:
+        """Applies the project's settings, and writes nothing until `open`."""
+        self._project = project
+        self._db = sql.connect(file_search_path=str(project.root))
+        self._cursors: set[sql.Database] = set()
+        self._catalogs: dict[str, set[str]] = {MAIN_CATALOG: set()}
+        """The names that each has borrowed from another."""
+        self._scratch = Path()
+        self.stopping = threading.Event()
+        """Set to cancel the work of every stage."""
+        self._lock = threading.Lock()
+        self._apply_settings()
+
+    def _apply_settings(self) -> None:
+        settings = self._project.settings
+        tuning = settings.engine.duckdb
+        for key, value in {"memory_limit": tuning.memory_limit, "threads": tuning.threads}.items():
+            if value is not None:
+                try:
+                    self._db.execute(f"SET GLOBAL {key} = {sql.literal(value)}")
+                except duckdb.Error as error:
+                    message = f"DuckDB refuses this {key}: {sql.explain_error(error).message}"
+                    hint = "write a size with its unit, as in 4GB, and threads as a number"
+                    problem = tuning.at(key).problem(Code.BAD_CONFIG, message, hint)
+                    raise ProjectError(problem) from None
+        for extension in settings.extensions:
+            self._load_extension(extension)
+
+    def _load_extension(self, name: str) -> None:
+        try:
+            try:
+                self._db.load_extension(name)
+            except duckdb.Error:
+                self._db.install_extension(name)
+                self._db.load_extension(name)
+        except duckdb.Error as error:
+            raise ProjectError(
+                self._project.settings.at("extensions").problem(
+                    Code.BAD_CONFIG,
+                    f"cannot load the extension '{name}': {sql.explain_error(error).message}",
+                    "check its name; DuckDB needs the network the first time it installs one",
+                )
+            ) from None
+
+    def open(self, folder: Path, *, in_memory: bool = False) -> None:
+        """The staging file and all temporary files go in `folder`."""
+        self._scratch = folder / "scratch"
+        spill = self._project.settings.engine.duckdb.temp_directory
+        # A folder of this run's own, since DuckDB gives its spill files fixed names.
+        spill_dir = folder / "spill"
+        if spill and not in_memory:
+            (self._project.root / spill).mkdir(parents=True, exist_ok=True)
+            spill_dir = self._project.root / spill / f"pz-{folder.parent.name}-{folder.name}"
+        file = ":memory:" if in_memory else folder / "staging.duckdb"
+        # No log and no compression: a run that dies starts anew, and both cost more than the SQL.
+        how = "" if in_memory else "(RECOVERY_MODE no_wal_writes)"
+        self._db.execute("SET GLOBAL force_compression = 'uncompressed'")
+        # Opened directly, the file's name would make `staging` both a catalog and a schema.
+        self._db.execute(
+            f"SET GLOBAL temp_directory = {sql.literal(spill_dir)};"
+            f"ATTACH {sql.literal(file)} AS {MAIN_CATALOG} {how};"
+            f"CREATE SCHEMA {MAIN_CATALOG}.staging"
+        )
+
+    @contextmanager
+    def stage(self, relation: str, catalog: str = MAIN_CATALOG) -> Iterator[Stage]:
+        """A stage with a cursor and a scratch folder of its own, which last for the block."""
+        scratch = self._scratch / uuid.uuid4().hex
+        try:
+            with self._cursor(catalog) as db:
+                yield Stage(db=db, relation=relation, scratch=scratch, stopping=self.stopping)
+        finally:
+            if scratch.exists():
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    @contextmanager
+    def _cursor(self, catalog: str) -> Iterator[sql.Database]:
+        with self._lock:
+            if catalog not in self._catalogs:
+                self._db.execute(f"ATTACH ':memory:' AS {catalog}; CREATE SCHEMA {catalog}.staging")
+                self._catalogs[catalog] = set()
+            cursor = self._db.cursor()
+        try:
+            sql.prepare(cursor).execute(f"USE {catalog}")
+            with self._lock:
+                self._cursors.add(cursor)
+            yield cursor
+        finally:
+            with self._lock:
+                self._cursors.discard(cursor)
+            cursor.close()
+
+    def borrow(self, catalog: str, name: str, kind: str, query: str) -> None:
+        """Make `staging.<name>` in `catalog` a VIEW, or a TABLE, of a relation in another."""
+        with self._lock:
+            if name not in self._catalogs[catalog]:
+                self._db.execute(f"CREATE {kind} {catalog}.staging.{name} AS {query}")
+                self._catalogs[catalog].add(name)
+
+    def drop(self, catalog: str) -> None:
+        """Free the memory of a catalog other than the main one."""
+        with self._lock:
+            if catalog != MAIN_CATALOG and self._catalogs.pop(catalog, None) is not None:
+                self._db.execute(f"DETACH {catalog}")
+
+    def interrupt(self) -> None:
+        """Stop every running query. An interrupt reaches only the cursor that it is called on."""
+        with self._lock:
+            for cursor in self._cursors:
+                cursor.interrupt()
+
+    def close(self) -> None:
+        self._db.close()
+
+
+@contextmanager
+def temporary_stage() -> Iterator[Stage]:
+    """For a call to a connector outside a run: an empty database, and a temporary folder."""
+    with closing(sql.connect()) as db, tempfile.TemporaryDirectory() as scratch:
+        yield Stage(db=db, relation="staged", scratch=Path(scratch))

@@ -1,0 +1,49 @@
+"""A few rows of a relation, safe to show."""
+
+import re
+
+from pz_core import sql
+from pz_core.engine.events import Sample
+from pz_core.graph import Graph, PipelineNode
+from pz_core.secrets import MASK
+
+_LONGEST_CELL = 200
+
+
+def redacted_columns(graph: Graph) -> dict[str, frozenset[str]]:
+    """The lower-case column names that are masked in each node.
+
+    A column is masked throughout its flow, or its source's preview would give it away.
+    """
+    redacted = {}
+    for flow in graph.flows:
+        notes = (note for node in graph.all(PipelineNode, flow) for note in node.columns)
+        names = frozenset(note.name.lower() for note in notes if note.redact)
+        redacted.update(dict.fromkeys(flow, names))
+    return redacted
+
+
+def take_sample(db: sql.Database, relation: str, rows: int, redacted: frozenset[str]) -> Sample:
+    found = db.execute(f"SELECT COLUMNS(*)::VARCHAR FROM {relation} LIMIT {rows}")
+    names = tuple(column[0] for column in found.description)
+    return Sample(
+        columns=names,
+        rows=tuple(
+            tuple(
+                MASK if is_redacted(name, redacted) else _shortened(cell)
+                for name, cell in zip(names, row, strict=True)
+            )
+            for row in found.fetchall()
+        ),
+    )
+
+
+def is_redacted(name: str, redacted: frozenset[str]) -> bool:
+    # A join's second `email` is named `email_1`.
+    return name.lower() in redacted or re.sub("(_[0-9]+)+$", "", name.lower()) in redacted
+
+
+def _shortened(cell: str | None) -> str | None:
+    if cell is None or len(cell) <= _LONGEST_CELL:
+        return cell
+    return cell[:_LONGEST_CELL] + "…"

@@ -1,0 +1,1 @@
+"""What pz leaves in the work folder, apart from the state."""

@@ -1,0 +1,57 @@
+"""Everything that can be done with a project. The command line and Dagster both call these.
+
+They get no further into pz_core than this package, `graph` and the events of a run.
+"""
+
+from pz_core.compiler.compile import compile_project
+from pz_core.connectors.api import ABSENT, digest
+from pz_core.engine.request import RunRequest
+from pz_core.engine.run import Run
+from pz_core.engine.workspace.manifest import write_manifest
+from pz_core.operations.catch_up import run_until_caught_up
+from pz_core.operations.clean import clean_work_folder
+from pz_core.operations.connectors import describe_connectors, entity_kind, sink_address
+from pz_core.operations.drift import prepare_accepting_shapes
+from pz_core.operations.fingerprints import fingerprint_sources
+from pz_core.operations.move_state import move_state_to_postgres
+from pz_core.operations.plan import describe_plan
+from pz_core.operations.positions import ChosenPositions, inspect_positions, repair_positions
+from pz_core.operations.preview import prepare_preview
+from pz_core.operations.retry import prepare_retry
+from pz_core.operations.runs import prepare_run, run, with_vars
+from pz_core.operations.schemas import editor_schemas
+from pz_core.operations.validate import validate_project
+from pz_core.sql import Column
+from pz_core.state.opening import local_state_warning
+from pz_core.state.records import Position
+
+__all__ = [
+    "ABSENT",
+    "ChosenPositions",
+    "Column",
+    "Position",
+    "Run",
+    "RunRequest",
+    "clean_work_folder",
+    "compile_project",
+    "describe_connectors",
+    "describe_plan",
+    "digest",
+    "editor_schemas",
+    "entity_kind",
+    "fingerprint_sources",
+    "inspect_positions",
+    "local_state_warning",
+    "move_state_to_postgres",
+    "prepare_accepting_shapes",
+    "prepare_preview",
+    "prepare_retry",
+    "prepare_run",
+    "repair_positions",
+    "run",
+    "run_until_caught_up",
+    "sink_address",
+    "validate_project",
+    "with_vars",
+    "write_manifest",
+]

@@ -1,0 +1,64 @@
+"""`pz plan`: what a run of a selection would do."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pz_core.engine.connections import Connections
+from pz_core.engine.extract.full import quickest_request
+from pz_core.engine.planning.plan import Action, Reason, make_plan
+from pz_core.errors import ProjectError
+from pz_core.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
+
+
+class PlanLine(NamedTuple):
+    action: str
+    node: str
+    how: str
+    reason: str | None
+    """Why the node is in the plan, unless it was selected."""
+
+
+def describe_plan(graph: Graph, selected: Iterable[str]) -> list[PlanLine]:
+    """A line for each node, grouped by action. Needs no credentials."""
+    plan, connections = make_plan(graph, selected), Connections(graph)
+    return [
+        PlanLine(
+            action=action,
+            node=name,
+            how=_how(graph, planned.node, connections),
+            reason=None if planned.reason is Reason.SELECTED else planned.reason,
+        )
+        for action in Action
+        for name, planned in plan.nodes.items()
+        if planned.action is action
+    ]
+
+
+def _how(graph: Graph, node: Node, connections: Connections) -> str:
+    match node:
+        case SourceNode():
+            return f"{node.connector}, {_extent(graph, node, connections)}"
+        case PipelineNode():
+            return node.materialization
+        case CheckNode():
+            return "blocking" if node.blocking else node.severity
+        case SinkNode():
+            return f"{node.connector}, {node.strategy.name}"
+    raise TypeError(node)
+
+
+def _extent(graph: Graph, source: SourceNode, connections: Connections) -> str:
+    if source.cursor and source.narrowed:
+        return f"new rows by {source.cursor}"
+    if source.cursor:
+        return f"in full, since not every reader is bounded by {source.cursor}"
+    if source.partitioning:
+        return f"windows of {source.options.window_column}"
+    try:
+        connector = connections[source.connection]
+    except ProjectError:
+        return "in full"
+    request = quickest_request(graph, source, connector, every_column=False)
+    if request.in_place:
+        return "in place, with no copy"
+    return "in full" if request.used_columns is None else "every row, and only the columns used"

@@ -1,0 +1,151 @@
+"""`pz state`: look at and repair the positions of a project's sinks."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from pz_core.connectors.api import parse_cursor_value
+from pz_core.engine.commit.lease import Leases, OnWait
+from pz_core.engine.connections import Connections
+from pz_core.engine.staging.database import temporary_stage
+from pz_core.errors import ConnectorError, PzError, bad_argument, suggest
+from pz_core.graph import Graph, SinkNode, SourceNode
+from pz_core.state.legacy import import_legacy, legacy_positions
+from pz_core.state.opening import open_state
+from pz_core.state.records import Change, Intent, Position, Positions
+from pz_core.state.state import State
+
+
+class Pair(NamedTuple):
+    """What has a position."""
+
+    sink: str
+    source: str
+
+
+@dataclass(frozen=True)
+class ChosenPositions:
+    """Those of one source or sink, or all of a project's."""
+
+    pairs: list[Pair]
+    _graph: Graph
+    _state: State
+
+    def current(self) -> dict[Pair, Position | None]:
+        positions = _all_positions(self._graph, self._state)
+        return {pair: positions.get(pair) for pair in self.pairs}
+
+    def history(self) -> list[Change]:
+        changes = self._state.history()
+        return [change for change in changes if Pair(change.sink, change.source) in self.pairs]
+
+    def open_intents(self) -> list[Intent]:
+        """Those of the whole project."""
+        return self._state.open_intents()
+
+
+class LeasedPositions(ChosenPositions):
+    """No run can move these, or undo a repair."""
+
+    def set_to(self, value: str) -> None:
+        positions: Positions = {
+            pair: _position_at(self._graph, pair.source, value) for pair in self.pairs
+        }
+        self._state.set_positions(positions, "set")
+
+    def clear(self) -> None:
+        self._state.set_positions(dict.fromkeys(self.pairs), "clear")
+
+    def roll_back(self) -> list[Pair]:
+        """Undo the last change of each. Returns those that had none."""
+        unchanged = []
+        for pair in self.pairs:
+            if not self._state.roll_back(pair.sink, pair.source):
+                unchanged.append(pair)
+        return unchanged
+
+
+@contextmanager
+def inspect_positions(
+    graph: Graph, source: str | None, sink: str | None
+) -> Iterator[ChosenPositions]:
+    with closing(open_state(graph.project)) as state:
+        yield ChosenPositions(_matching(graph, state, source, sink), graph, state)
+
+
+@contextmanager
+def repair_positions(
+    graph: Graph, source: str, sink: str | None, on_wait: OnWait
+) -> Iterator[LeasedPositions]:
+    with closing(open_state(graph.project)) as state, temporary_stage() as stage:
+        pairs = _matching(graph, state, source, sink)
+        connections = Connections(graph)
+        leases = Leases(connections, state, on_wait)
+        present = {pair.sink for pair in pairs} & graph.nodes.keys()
+        for node in graph.all(SinkNode, sorted(present)):
+            try:
+                leases.of(node).acquire(stage)
+            except ConnectorError as error:
+                raise PzError(*map(connections.scrubber.problem, error.problems)) from None
+        import_legacy(graph, state)
+        yield LeasedPositions(pairs, graph, state)
+
+
+def _all_positions(graph: Graph, state: State) -> dict[Pair, Position | None]:
+    """Those of the project, and any that a removed or renamed sink has left."""
+    positions: dict[Pair, Position | None] = {
+        Pair(sink.name, source.full_name): None
+        for sink in graph.all(SinkNode)
+        for source in graph.all(SourceNode, sink.follows)
+    }
+    stored = (legacy_positions(graph, state) or {}) | state.positions()
+    return positions | {Pair(*key): position for key, position in stored.items()}
+
+
+def _matching(graph: Graph, state: State, source: str | None, sink: str | None) -> list[Pair]:
+    pairs = sorted(_all_positions(graph, state), key=lambda pair: (pair.source, pair.sink))
+    if source is not None:
+        node = graph.nodes.get(source)
+        if isinstance(node, SourceNode):
+            source = node.full_name
+        _require(source, {pair.source for pair in pairs}, "incremental source")
+        pairs = [pair for pair in pairs if pair.source == source]
+    if sink is not None:
+        _require(sink, {pair.sink for pair in pairs}, "sink with a position in it")
+        pairs = [pair for pair in pairs if pair.sink == sink]
+    return pairs
+
+
+def _require(name: str, known: set[str], noun: str) -> None:
+    if name not in known:
+        raise bad_argument(f"'{name}' is no {noun}", suggest(name, known, "see `pz state show`"))
+
+
+def _position_at(graph: Graph, source: str, text: str) -> Position:
+    """The position that a user means by `text`, in a type that keeps each of its digits."""
+    node = next((each for each in graph.all(SourceNode) if each.full_name == source), None)
+    if node is None or node.cursor is None:
+        message = f"the project no longer reads {source} incrementally"
+        raise bad_argument(message, "clear it instead")
+    try:
+        value = parse_cursor_value(text)
+    except ValueError:
+        hint = "write a number, a date or a timestamp, as in '2026-01-03 08:00:00'"
+        raise bad_argument(f"'{text}' is no cursor value", hint) from None
+    found = re.search(r"\.(\d+)", text)
+    fraction = found[1] if found else ""
+    if not isinstance(value, datetime):
+        is_bigint = not fraction and abs(value) < 2**63
+        type_ = "BIGINT" if is_bigint else f"DECIMAL(38,{len(fraction)})"
+    elif len(text) == len("2026-01-03"):
+        type_ = "DATE"
+    elif len(fraction) > 6:  # Python has dropped the digits after the sixth.
+        type_ = "TIMESTAMP_NS"
+        text = f"{value:%Y-%m-%d %H:%M:%S}.{fraction}"
+    else:
+        type_ = "TIMESTAMP"
+        text = str(value)
+    return Position(cursor=node.cursor, type=type_, value=text)

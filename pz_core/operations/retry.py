@@ -1,0 +1,44 @@
+"""`pz retry`: run again what the last run left undone."""
+
+from pathlib import Path
+
+from pz_core.compiler.compile import compile_project
+from pz_core.engine.request import RunRequest
+from pz_core.engine.run import Run
+from pz_core.engine.workspace.folders import is_live, results_newest_first
+from pz_core.engine.workspace.results import RunResults
+from pz_core.errors import bad_argument
+from pz_core.operations.runs import prepare_run
+from pz_core.project.loader import load_project
+
+
+def prepare_retry(project_dir: Path, *, fail_fast: bool) -> Run | None:
+    """A run of what failed or was skipped in the last run. None if nothing was."""
+    last = _last_run(project_dir)
+    assert last.request is not None
+    graph = compile_project(project_dir, last.request.variables())
+    selected = {node.name for node in last.nodes if node.status != "success"} & graph.nodes.keys()
+    if not selected:
+        return None
+    is_partitioned = any(graph.nodes[name].partitioning for name in selected)
+    request = RunRequest(
+        fail_fast=fail_fast,
+        full_refresh=last.request.full_refresh,
+        partition=last.request.partition if is_partitioned else None,
+        retry_of=last.request.first_run_id,
+        windows_as_of=last.request.windows_as_of,
+    )
+    return prepare_run(graph, selected, request)
+
+
+def _last_run(project_dir: Path) -> RunResults:
+    """The newest that can be retried. A preview, or a step of an orchestrator, cannot."""
+    for file in results_newest_first(load_project(project_dir.resolve(), problems=[])):
+        is_going = is_live(file.parent)  # Asked first, so that results are never older than this.
+        results = RunResults.read(file)
+        if results.request is None:
+            continue
+        if is_going:
+            raise bad_argument(f"run {results.run_id} is still going", "wait for it to end")
+        return results
+    raise bad_argument("there is no run to retry", "start one with `pz run`")

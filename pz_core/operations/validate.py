@@ -1,0 +1,187 @@
+"""`pz validate`: bind all of a project's SQL against its sources' real columns, with no rows."""
+
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pz_core import sql
+from pz_core.connectors.api import Stage
+from pz_core.connectors.registry import connector_class
+from pz_core.connectors.values.loading import conform
+from pz_core.engine.connections import Connections
+from pz_core.engine.execution.failures import describe_failure, placed
+from pz_core.engine.execution.redaction import Redaction
+from pz_core.engine.extract.cursor import Cursor
+from pz_core.engine.extract.rows import StagedRows, column_named
+from pz_core.engine.staging.database import Staging
+from pz_core.engine.staging.queries import QueryFailed, execute_within, set_variables
+from pz_core.engine.staging.samples import redacted_columns
+from pz_core.engine.staging.windows import window_variables
+from pz_core.errors import Code, ConnectorError, Problem, ProjectError, suggest
+from pz_core.graph import (
+    CheckNode,
+    EntityNode,
+    Graph,
+    Node,
+    PipelineNode,
+    SinkNode,
+    SourceNode,
+    read_request,
+    staged,
+)
+from pz_core.parsing.parser import Parser
+
+
+def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
+    """Returns warnings, and raises one `ProjectError` with every problem."""
+    used = _all_connections(graph) if connect else _local_source_connections(graph)
+    connections = Connections(graph)
+    connections.require(sorted(used))
+    with tempfile.TemporaryDirectory() as folder, closing(Staging(graph.project)) as staging:
+        staging.open(Path(folder), in_memory=True)
+        # One cursor for all, since a pipeline binds against the variables that its source has set.
+        with staging.stage(staged("__pz_check")) as stage:
+            validator = _Validator(graph, connections, used, stage)
+            if connect:
+                for name in sorted(used):
+                    validator.check_connection(name)
+            for node in graph.nodes.values():
+                validator.bind(node)
+            validator.check_redactions()
+    redaction = Redaction(frozenset().union(*redacted_columns(graph).values()))
+
+    def masked(problems: list[Problem]) -> list[Problem]:
+        return [connections.scrubber.problem(redaction.of_problem(each)) for each in problems]
+
+    if validator.problems:
+        raise ProjectError(*dict.fromkeys(masked(validator.problems)))
+    return masked(validator.warnings)
+
+
+def _all_connections(graph: Graph) -> set[str]:
+    names = {node.connection for node in graph.all(EntityNode)}
+    if of_state := graph.project.settings.state.connection:
+        names.add(of_state)
+    return names
+
+
+def _local_source_connections(graph: Graph) -> set[str]:
+    connections = (graph.project.connection(source.connection) for source in graph.all(SourceNode))
+    return {each.name for each in connections if not connector_class(each).abilities.remote}
+
+
+@dataclass
+class _Validator:
+    graph: Graph
+    connections: Connections
+    reachable: set[str]
+    """The connections that may be asked for columns."""
+    stage: Stage
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    _bound: set[str] = field(default_factory=set)
+    """The nodes that have an empty table with their columns."""
+    _parser: Parser = field(default_factory=Parser)
+
+    @property
+    def _db(self) -> sql.Database:
+        return self.stage.db
+
+    def check_connection(self, name: str) -> None:
+        try:
+            self.connections[name].check(self.stage)
+        except ConnectorError as error:
+            problem = error.problems[0]
+            place = self.graph.project.connection(name).settings.location
+            message = f"{name}: {problem.message}"
+            self.problems.append(place.problem(problem.code, message, problem.hint))
+            self.reachable.remove(name)
+
+    def bind(self, node: Node) -> None:
+        if not self._bound.issuperset(node.upstream):
+            return  # The parent's own problem or warning covers it.
+        if node.partitioning:
+            set_variables(self._db, window_variables(node.partitioning.window(0)))
+        try:
+            if isinstance(node, SourceNode):
+                self._bind_source(node)
+            elif isinstance(node, PipelineNode):
+                self._bind_pipeline(node)
+            elif isinstance(node, CheckNode):
+                execute_within(self._db, "FROM", node.violations, "LIMIT 0")
+        except QueryFailed as failure:
+            self.problems.append(replace(failure.problems[0], code=Code.UNBOUND_SQL))
+        except Exception as error:
+            self.problems.append(describe_failure(node, error))
+
+    def check_redactions(self) -> None:
+        """Warn of a redacted name that no column has: misspelt, it leaves the real one in sight."""
+        for node in self.graph.all(PipelineNode, self.graph.ordered(self._bound)):
+            notes = [note for note in node.columns if note.redact]
+            if not notes:
+                continue
+            relations = map(staged, self.graph.ancestors([node.name]))
+            known = {column.name for each in relations for column in sql.columns_of(self._db, each)}
+            for note in notes:
+                if note.name.lower() not in map(str.lower, known):
+                    message = f"'{note.name}' is redacted, but {node.name} has no such column"
+                    hint = suggest(note.name, known)
+                    self.warnings.append(note.at("name").problem(Code.NOT_CHECKED, message, hint))
+
+    def _bind_pipeline(self, node: PipelineNode) -> None:
+        if self._parser.tree(node.query.sql) is None:
+            hint = "list the values, as in PIVOT ... ON year IN (2025, 2026), to have it checked"
+            self._leave_unchecked(node, "a PIVOT without IN takes its columns from the data", hint)
+            return
+        execute_within(self._db, f"CREATE TABLE {staged(node.name)} AS FROM", node.query, "LIMIT 0")
+        self._bound.add(node.name)
+
+    def _bind_source(self, node: SourceNode) -> None:
+        stage = Stage(
+            db=self._db, relation=staged(node.name), scratch=self.stage.scratch / node.name
+        )
+        writer = self.graph.get(SinkNode, node.written_by).pipeline if node.written_by else None
+        if self._read_columns(node, stage):
+            if node.options.columns:
+                conform(node.options.columns, stage)
+            self.warnings += [placed(warning, node) for warning in stage.warnings]
+        elif node.options.columns:
+            stage.create_empty(node.options.columns)
+        elif writer and writer in self._bound:
+            self._db.execute(f"CREATE TABLE {stage.relation} AS FROM {staged(writer)}")
+        else:
+            hint = "declare its `columns`, or use --connect"
+            self._leave_unchecked(node, "its columns are not known", hint)
+            return
+        if node.cursor:
+            self._bind_cursor(node, StagedRows(self._db, stage.relation))
+        self._bound.add(node.name)
+
+    def _bind_cursor(self, node: SourceNode, rows: StagedRows) -> None:
+        cursor = Cursor(node, None, self._db)
+        column = column_named(cursor.name, rows.columns)
+        if column.type == "VARCHAR" and not node.options.columns:  # It may have no rows yet.
+            cursor.fix_bounds_of_empty_load()
+            rows.retype_empty(column, cursor.type)
+        else:
+            cursor.fix_bounds(column.type)
+
+    def _read_columns(self, node: SourceNode, stage: Stage) -> bool:
+        """False if the source cannot be asked, or has yet to be made."""
+        if node.connection not in self.reachable or node.after:
+            return False
+        request = replace(read_request(self.graph.nodes, node), columns_only=True)
+        try:
+            self.connections[node.connection].read(request, stage)
+        except ConnectorError as error:
+            is_empty_until_written = node.written_by and node.options.columns
+            is_made_later = node.deps or node.after_aliases or is_empty_until_written
+            if error.problems[0].code == Code.NOT_FOUND and is_made_later:
+                return False
+            raise
+        return True
+
+    def _leave_unchecked(self, node: Node, reason: str, hint: str) -> None:
+        message = f"{node.name} and what reads it were not checked: {reason}"
+        self.warnings.append(node.location.problem(Code.NOT_CHECKED, message, hint))
