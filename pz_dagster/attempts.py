@@ -42,7 +42,10 @@ def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
 def _is_retry(
     run: dg.DagsterRun, parent: dg.DagsterRun | None, instance: dg.DagsterInstance
 ) -> bool:
-    """Tags alone do not tell: "Re-execute all" inherits one, and Python's API sets none."""
+    """Whether the run goes on from a parent that did not succeed, and does not start afresh.
+
+    Tags alone do not tell: "Re-execute all" inherits one, and Python's API sets none.
+    """
     if parent and parent.status == dg.DagsterRunStatus.SUCCESS:
         return False
     if any(tag in run.tags for tag in _RETRY_TAGS):
@@ -56,16 +59,23 @@ def _is_retry(
 def _runs_of_retried_backfills(
     run: dg.DagsterRun, context: dg.AssetExecutionContext
 ) -> Iterator[str]:
-    """A backfill's retry leaves out what its parent materialized, and no tag says more."""
-    instance, backfill_id = context.instance, run.tags.get(_PARENT_BACKFILL_TAG)
+    """The runs of the backfills that this run's own backfill retries.
+
+    No tag tells a retry from a full re-execution. But a retry leaves out what its parent
+    materialized, so a parent that materialized any of this step's assets is not being retried.
+    """
+    instance = context.instance
+    backfill_id = run.tags.get(_PARENT_BACKFILL_TAG)
     if backfill_id is None:
         return
     materializing = set(_materializing_runs(context))
     while backfill_id:
-        run_ids = instance.get_run_ids(dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id}))
+        records = instance.get_run_records(dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id}))
+        run_ids = [record.dagster_run.run_id for record in records]
         if not materializing.isdisjoint(run_ids):
             return
         yield from run_ids
+        # Its runs have this tag too, but a backfill that was cancelled early has no run.
         backfill = instance.get_backfill(backfill_id)
         backfill_id = backfill.tags.get(_PARENT_BACKFILL_TAG) if backfill else None
 

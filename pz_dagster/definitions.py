@@ -53,7 +53,8 @@ def load_definitions(
     def assets(context: dg.AssetExecutionContext, config: PzConfig) -> Iterator[Result]:
         yield from context.resources.pz_engine.run(project, context, config)
 
-    mapping, needs = project._mapping, {"required_resource_keys": {"pz_engine"}}
+    mapping = project._mapping
+    needs = {"required_resource_keys": {"pz_engine"}}
     return dg.Definitions(
         assets=[
             step_assets(mapping, step.nodes, step.name, step.options | needs)(assets)

@@ -127,14 +127,13 @@ class AssetMapping:
 
 def _refuse_clashes(nodes: Iterable[Node], identity: Callable[[Node], Hashable]) -> None:
     first: dict[Hashable, Node] = {}
-    problems = [
-        node.location.problem(
-            Code.ASSET_KEY_CLASH,
-            f"{node.name} and {other.name} ({other.location}) are both {identity(node)} in Dagster",
-            "rename one, or give it another key in PzTranslator.get_asset_spec",
-        )
-        for node in nodes
-        if (other := first.setdefault(identity(node), node)) is not node
-    ]
+    problems = []
+    for node in nodes:
+        other = first.setdefault(identity(node), node)
+        if other is not node:
+            both = f"{node.name} and {other.name} ({other.location})"
+            message = f"{both} are both {identity(node)} in Dagster"
+            hint = "rename one, or give it another key in PzTranslator.get_asset_spec"
+            problems.append(node.location.problem(Code.ASSET_KEY_CLASH, message, hint))
     if problems:
         raise ProjectError(*problems)

@@ -26,8 +26,8 @@ def table(sample: Sample) -> str:
 
 def _cell(value: str | None) -> str:
     """A code span, since even an escaped URL or address is turned into a link."""
-    if not value:
-        return "*NULL*" if value is None else ""
+    if value is None:
+        return "*NULL*"
     # A bar ends a cell even inside a span, and no escape for it survives every backslash.
     pieces = re.sub(r"\r\n?|\n", "↵", value).split("|")
     return "&#124;".join(_span(piece) if piece else "" for piece in pieces)

@@ -1,6 +1,5 @@
 """What an asset's page shows."""
 
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,12 @@ BEHIND = "rows left for another run"
 
 
 def definition_metadata(node: Node, root: Path) -> dict[str, Any]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dg.BetaWarning)
-        file = dg.LocalFileCodeReference(
-            file_path=str(root / node.location.file), line_number=node.location.line
-        )
-        return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[file])}
+    # The plain constructors would warn the user of a beta that the user has not chosen.
+    file = dg.LocalFileCodeReference.model_construct(
+        file_path=str(root / node.location.file), line_number=node.location.line
+    )
+    references = dg.CodeReferencesMetadataValue.model_construct(code_references=[file])
+    return {"dagster/code_references": references}
 
 
 def materialization_metadata(

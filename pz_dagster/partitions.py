@@ -26,9 +26,10 @@ def _definition(every: str, start: date, timezone: str) -> dg.TimeWindowPartitio
 
 
 def latest_complete_key(partitioning: Partitioning, moment: datetime) -> str | None:
-    index, definition = partitioning.index_at(moment) - 1, partitions_of(partitioning)
-    if index < 0 or definition is None:
+    index = partitioning.index_at(moment) - 1
+    if index < 0:
         return None
+    definition = _definition(partitioning.every, partitioning.start, partitioning.timezone)
     return definition.get_partition_key_for_timestamp(partitioning.window(index).start.timestamp())
 
 

@@ -41,7 +41,8 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         self, project: PzProject, context: dg.AssetExecutionContext, config: PzConfig | None = None
     ) -> Iterator[Result]:
         """Run what `context` selects, and yield each result as its node finishes."""
-        mapping, config = project._mapping, config or PzConfig()
+        mapping = project._mapping
+        config = config or PzConfig()
         selected = mapping.selected_nodes(context)
         _remember_output_keys(context)
         _warn_of_unordered_steps(mapping, selected, context)
@@ -84,14 +85,20 @@ def _start_of_run(context: dg.AssetExecutionContext) -> datetime | None:
 
 
 def _scopes(mapping: AssetMapping, selected: set[str], config: PzConfig) -> dict[str, str]:
-    """One run can load a project twice, or call it with other vars, and each has its own writes."""
+    """What tells each sink's write from another of the same Dagster run.
+
+    One run can load a project twice, or call it again with other vars.
+    """
     variables = json.dumps(config.vars, sort_keys=True, default=str)
     sinks = mapping.graph.all(SinkNode, selected)
     return {sink.name: digest([mapping.keys[sink.name].path, variables]) for sink in sinks}
 
 
 def _log_warnings(graph: Graph, selected: set[str], context: dg.AssetExecutionContext) -> None:
-    """Those that bear on this run's data. Few people read the log of a code location's load."""
+    """Repeat the compiler's warnings that bear on this run's data.
+
+    Few people read the log of a code location's load.
+    """
     codes = [Code.TEMPLATE, Code.ORPHAN_SIDECAR, Code.SHARED_SINK]
     if any(sink.filters for sink in graph.all(SinkNode, selected)):
         codes.append(Code.INCREMENTAL_GAP)
@@ -112,8 +119,11 @@ def _warn_of_unordered_steps(
 
 
 def _remember_output_keys(context: dg.AssetExecutionContext) -> None:
-    """Dagster works these out anew for each result, in time that grows with the square of the
-    step. They never change within one. Should its internals, the step is merely slower again."""
+    """Cache the step's asset keys, which Dagster would work out anew for each result.
+
+    That takes time that grows with the square of the step's size, and has no public remedy. If
+    Dagster's internals change, the step is only slower again.
+    """
     with suppress(AttributeError, dg.DagsterError):
         step: Any = context.get_step_execution_context()
         step.get_output_asset_keys = cache(step.get_output_asset_keys)

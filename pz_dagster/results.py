@@ -70,20 +70,24 @@ class StepReport:
             metadata["notes"] = "; ".join(event.notices)
         if event.sample:
             metadata["samples"] = dg.MetadataValue.md(markdown.table(event.sample))
+        description = None
+        if problem:
+            description = markdown.escaped(f"{problem.message} ({problem.file}:{problem.line})")
         is_warning = node.severity == "warn" and event.error is None
         return dg.AssetCheckResult(
             asset_key=self.mapping.keys[node.pipeline],
             check_name=node.short_name,
             passed=problem is None,
             severity=dg.AssetCheckSeverity.WARN if is_warning else dg.AssetCheckSeverity.ERROR,
-            description=markdown.escaped(f"{problem.message} ({problem.file}:{problem.line})")
-            if problem
-            else None,
+            description=description,
             metadata=metadata,
         )
 
     def _raise_if_failed(self, finished: RunFinished) -> None:
-        """Dagster shows a culprit and what it held back alike, so the message tells them apart."""
+        """Fail the step, naming each node that failed and those that it held back.
+
+        Dagster itself shows both kinds alike.
+        """
         nodes = self.graph.nodes
         paragraphs = []
         for result in finished.nodes:
@@ -93,8 +97,7 @@ class StepReport:
             held = [self._label(n.name) for n in finished.nodes if n.held_by == result.name]
             paragraph = f"{self._label(result.name)} failed.\n{result.error.render()}"
             if held:
-                more = f" and {len(held) - _MOST_NAMED} more" * (len(held) > _MOST_NAMED)
-                paragraph += f"\nIt held back: {', '.join(held[:_MOST_NAMED])}{more}."
+                paragraph += f"\nIt held back: {_listed(held)}."
             paragraphs.append(paragraph)
         if finished.status == "cancelled":
             paragraphs.append("The run was cancelled.")
@@ -107,3 +110,10 @@ class StepReport:
         if isinstance(node, CheckNode):
             return f"check {self._label(node.pipeline)}:{node.short_name}"
         return self.mapping.keys[name].to_user_string()
+
+
+def _listed(names: list[str]) -> str:
+    listed = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        return f"{listed} and {len(names) - _MOST_NAMED} more"
+    return listed

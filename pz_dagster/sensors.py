@@ -1,27 +1,18 @@
 """The sensors of project.yml: watch sources, and run what is downstream of a change."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterator
 
 import dagster as dg
 from pydantic import ValidationError
 
-from pz_core import Node, Problem, ProjectError, SinkNode, SourceNode
+from pz_core import ProjectError, SourceNode
 from pz_core.errors import Code
 from pz_core.graph import downstream_of, watched_sources
-from pz_core.operations import ABSENT, fingerprint_sources
 from pz_core.project.triggers import Sensor
 from pz_dagster import markdown
-from pz_dagster.attempts import SENSOR_RETRY_TAG
 from pz_dagster.mapping import AssetMapping
-from pz_dagster.metadata import BEHIND
-from pz_dagster.partitions import latest_complete_key
-from pz_dagster.sensor_cursor import Cursor, Request, Watched
-
-MAX_ATTEMPTS = 3
-MOST_UNSETTLED_TICKS = 10
-_REQUEST_TAG = "pz/request"
+from pz_dagster.sensor_cursor import Cursor
+from pz_dagster.sensor_tick import Tick
 
 
 def build_sensors(mapping: AssetMapping) -> Iterator[dg.SensorDefinition]:
@@ -40,7 +31,7 @@ def _definition(
     mapping: AssetMapping, sensor: Sensor, sources: list[SourceNode]
 ) -> dg.SensorDefinition:
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _Tick(mapping, sources, context, _read_cursor(context, sensor)).result()
+        return Tick(mapping, sources, context, _read_cursor(context, sensor)).result()
 
     status = dg.DefaultSensorStatus
     names = ", ".join(f"{source.connection}.{source.entity}" for source in sources)
@@ -67,180 +58,3 @@ def _read_cursor(context: dg.SensorEvaluationContext, sensor: Sensor) -> Cursor:
         message = "this sensor's cursor is damaged, or from a newer pz"
         hint = "clear the cursor on the sensor's page in Dagster"
         raise ProjectError(sensor.at().problem(Code.BAD_SENSOR, message, hint)) from None
-
-
-@dataclass
-class _Tick:
-    mapping: AssetMapping
-    sources: list[SourceNode]
-    context: dg.SensorEvaluationContext
-    cursor: Cursor
-
-    def __post_init__(self) -> None:
-        self._remarks: list[str] = []
-
-    def result(self) -> dg.SensorResult:
-        request = self._decide(self._settled_changes())
-        return dg.SensorResult(
-            run_requests=[request] if request else [],
-            skip_reason=None if request else " ".join(self._remarks) or "No source has changed.",
-            cursor=self.cursor.model_dump_json(),
-        )
-
-    def _settled_changes(self) -> list[str]:
-        """Sources that have changed, and have settled or have had their time to."""
-        changed, watched = [], {}
-        for name, found in fingerprint_sources(self.mapping.graph, self.sources).items():
-            before = self.cursor.watched.get(name)
-            if isinstance(found, Problem):
-                self.context.log.warning(f"{name}: {found.render('warning')}")
-                self._remarks.append(f"{name}: {found.message}.")
-                if before:
-                    watched[name] = Watched(seen=None, handled=before.handled)
-                continue
-            handled = before.handled if before else self._already_loaded(name, found)
-            watched[name] = current = Watched(seen=found, handled=handled)
-            if found == handled:
-                continue
-            current.unsettled_ticks = before.unsettled_ticks + 1 if before else 1
-            has_settled = before is not None and before.seen == found
-            if has_settled or current.unsettled_ticks >= MOST_UNSETTLED_TICKS:
-                changed.append(name)
-            else:
-                self._remarks.append(f"{name} has changed; waiting for it to settle.")
-        self.cursor.watched = watched
-        return changed
-
-    def _already_loaded(self, name: str, fingerprint: str) -> str | None:
-        """At first sight, a source is new unless Dagster has loaded this very data."""
-        event = self.context.instance.get_latest_materialization_event(self.mapping.keys[name])
-        tags = event.asset_materialization.tags if event and event.asset_materialization else None
-        return ABSENT if fingerprint == ABSENT else (tags or {}).get("dagster/data_version")
-
-    def _decide(self, changed: list[str]) -> dg.RunRequest | None:
-        last, retry = self.cursor.last, None
-        if last and not last.gave_up:
-            runs = self.context.instance.get_runs(
-                dg.RunsFilter(tags={_REQUEST_TAG: self.cursor.run_key})
-            )
-            if not runs:  # The daemon stopped before it launched the run.
-                return self._run_request(last)
-            if going := next((run for run in runs if not run.is_finished), None):
-                self._remarks.append(f"Waiting for run {going.run_id[:8]} to finish.")
-                return None
-            retry = self._after(last, runs)
-        if changed:
-            return self._request(self._for_changes(changed, retry))
-        if retry:
-            return self._request(retry)
-        if catching_up := self._for_sinks_behind():
-            return self._request(catching_up)
-        if self.cursor.last:
-            self._remarks.append(
-                f"Gave up on {', '.join(self.cursor.last.sources)} after {MAX_ATTEMPTS} failed "
-                "runs; the next change starts again."
-            )
-        return None
-
-    def _after(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
-        """The next attempt, if the newest run failed. A cancelled run was stopped on purpose."""
-        if runs[0].status != dg.DagsterRunStatus.FAILURE:
-            self.cursor.last = None
-            return None
-        if last.attempt >= MAX_ATTEMPTS:
-            last.gave_up = True
-            return None
-        left_out = sorted({*last.left_out, *self._committed_sinks(runs)})
-        self.context.log.warning(
-            f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
-            f"{MAX_ATTEMPTS}, without the sinks that committed: {', '.join(left_out) or 'none'}."
-        )
-        return Request(
-            sources=last.sources,
-            left_out=left_out,
-            failed_runs=[*last.failed_runs, *(run.run_id for run in runs)],
-            attempt=last.attempt + 1,
-            partition=last.partition,
-        )
-
-    def _committed_sinks(self, runs: Sequence[dg.DagsterRun]) -> list[str]:
-        materialized = {
-            record.asset_key
-            for run in runs
-            for record in self.context.instance.get_records_for_run(
-                run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION
-            ).records
-        }
-        sinks = self.mapping.graph.all(SinkNode)
-        return [sink.name for sink in sinks if self.mapping.keys[sink.name] in materialized]
-
-    def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
-        for name in changed:
-            seen = self.cursor.watched[name].seen
-            self.cursor.watched[name] = Watched(seen=seen, handled=seen)
-        if retry is None:
-            return Request(sources=changed)
-        stale = downstream_of(self.mapping.graph, changed)
-        left_out = [sink for sink in retry.left_out if sink not in stale]
-        return Request(sources=sorted({*changed, *retry.sources}), left_out=left_out)
-
-    def _for_sinks_behind(self) -> Request | None:
-        """The next window of each sink whose last run, whoever started it, left rows."""
-        graph = self.mapping.graph
-        reached = downstream_of(graph, (source.name for source in self.sources))
-        sinks = list(graph.all(SinkNode, graph.ordered(reached)))
-        events = {sink.name: self._event_that_left_rows(sink) for sink in sinks}
-        behind = {name for name, event in events.items() if event > self.cursor.followed_up}
-        if not behind:
-            return None
-        self.cursor.followed_up = max(events.values())
-        stale = downstream_of(graph, behind)
-        return Request(
-            sources=[s.name for s in self.sources if behind & downstream_of(graph, [s.name])],
-            left_out=[sink.name for sink in sinks if sink.name not in stale],
-        )
-
-    def _event_that_left_rows(self, sink: SinkNode) -> int:
-        """The number of the sink's latest materialization if that did, and else 0."""
-        if not any(each.has_window for each in sink.filters):
-            return 0
-        key = self.mapping.keys[sink.name]
-        for record in self.context.instance.fetch_materializations(key, limit=1).records:
-            if record.asset_materialization and BEHIND in record.asset_materialization.metadata:
-                return record.storage_id
-        return 0
-
-    def _request(self, request: Request) -> dg.RunRequest | None:
-        self.cursor.requests += 1
-        self.cursor.last = request
-        return self._run_request(request)
-
-    def _run_request(self, request: Request) -> dg.RunRequest | None:
-        sources = [name for name in request.sources if name in self.cursor.watched]
-        nodes = downstream_of(self.mapping.graph, sources) - set(request.left_out)
-        if not self.mapping.asset_keys(nodes):  # The project has changed since the request.
-            self.cursor.last = None
-            return None
-        loaded = self.mapping.graph.all(Node, nodes & self.mapping.specs.keys())
-        if partitioning := next((node.partitioning for node in loaded if node.partitioning), None):
-            request.partition = request.partition or latest_complete_key(
-                partitioning, datetime.now(UTC)
-            )
-            if request.partition is None:
-                self._remarks.append("No window is complete yet.")
-                self.cursor.last = None
-                return None
-        tags = {
-            _REQUEST_TAG: self.cursor.run_key,
-            "pz/attempt": f"{request.attempt} of {MAX_ATTEMPTS}",
-            "dagster/max_retries": "0",  # The sensor retries, and knows what to leave out.
-        }
-        if request.failed_runs:
-            tags[SENSOR_RETRY_TAG] = " ".join(request.failed_runs)
-        return dg.RunRequest(
-            run_key=self.cursor.run_key,
-            partition_key=request.partition if partitioning else None,
-            asset_selection=self.mapping.asset_keys(nodes),
-            asset_check_keys=self.mapping.check_keys(nodes),
-            tags=tags,
-        )

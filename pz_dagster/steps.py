@@ -23,6 +23,13 @@ class _StepOptions(Model):
     op_tags: dict[str, Any] = Field(default={})
     windows_per_run: Positive | None = None
 
+    def overridden_by(self, later: "_StepOptions") -> "_StepOptions":
+        return _StepOptions(
+            pool=later.pool or self.pool,
+            op_tags=self.op_tags | later.op_tags,
+            windows_per_run=later.windows_per_run or self.windows_per_run,
+        )
+
 
 class Step(NamedTuple):
     name: str
@@ -37,35 +44,32 @@ def plan_steps(
     graph = mapping.graph
     if steps not in ("project", "flow"):
         raise bad_argument(f"steps cannot be {steps!r}", "write 'project' or 'flow'")
-    if isinstance(step_options, Mapping) or not all(isinstance(o, Mapping) for o in step_options):
-        raise bad_argument(
-            "step_options is no list of maps", "write [{'select': ..., 'pool': ...}]"
-        )
-    rules = [
-        validate(
-            _StepOptions, LocatedMap(Location("step_options", number), **given), Code.BAD_ARGUMENT
-        )
-        for number, given in enumerate(step_options, 1)
-    ]
-    chosen = [select_nodes(graph, rule.select) for rule in rules]
-    for nodes in graph.flows if steps == "flow" else [frozenset(graph.nodes)]:
+    rules = [(rule, select_nodes(graph, rule.select)) for rule in _validated(step_options)]
+    parts = graph.flows if steps == "flow" else [frozenset(graph.nodes)]
+    for nodes in parts:
         specs = [mapping.specs[name] for name in nodes if name in mapping.specs]
         if not specs:
             continue
-        name, pool, tags, windows = f"pz_{graph.name}", None, dict[str, Any](), None
+        name = f"pz_{graph.name}"
+        chosen = _StepOptions()
         if steps == "flow":
-            name, windows = (
-                f"{name}__{min(node.name for node in graph.all(PipelineNode, nodes))}",
-                1,
-            )
-        for rule, selected in zip(rules, chosen, strict=True):
+            name += f"__{min(node.name for node in graph.all(PipelineNode, nodes))}"
+            chosen = _StepOptions(windows_per_run=1)
+        for rule, selected in rules:
             if not nodes.isdisjoint(selected):
-                pool, tags, windows = (
-                    rule.pool or pool,
-                    tags | rule.op_tags,
-                    rule.windows_per_run or windows,
-                )
-        options: dict[str, Any] = {"pool": pool, "op_tags": tags}
-        if windows and any(spec.partitions_def for spec in specs):
-            options["backfill_policy"] = dg.BackfillPolicy.multi_run(windows)
+                chosen = chosen.overridden_by(rule)
+        options: dict[str, Any] = {"pool": chosen.pool, "op_tags": chosen.op_tags}
+        if chosen.windows_per_run and any(spec.partitions_def for spec in specs):
+            options["backfill_policy"] = dg.BackfillPolicy.multi_run(chosen.windows_per_run)
         yield Step(mapping.qualified(name), nodes, options)
+
+
+def _validated(step_options: Sequence[Mapping[str, Any]]) -> list[_StepOptions]:
+    if isinstance(step_options, Mapping) or not all(isinstance(o, Mapping) for o in step_options):
+        hint = "write [{'select': ..., 'pool': ...}]"
+        raise bad_argument("step_options is no list of maps", hint)
+    rules = []
+    for number, given in enumerate(step_options, 1):
+        located = LocatedMap(Location("step_options", number), **given)
+        rules.append(validate(_StepOptions, located, Code.BAD_ARGUMENT))
+    return rules

@@ -26,21 +26,24 @@ class PzTranslator:
         """
         match node:
             case PipelineNode():
-                key, kinds = [node.name], {"duckdb"}
+                key = [node.name]
+                kinds = {"duckdb"}
                 description = markdown.escaped(node.description or "")
                 description += "\n\n" + markdown.code_block(node.template, "sql")
                 code = node.query.sql
             case SourceNode() | SinkNode():
                 key = [node.connection, _plain(node.entity)]
-                key += ["loaded"] if isinstance(node, SourceNode) and node.written_by else []
+                if isinstance(node, SourceNode) and node.written_by:
+                    key.append("loaded")  # The plain key is the sink's.
                 kinds = {entity_kind(node)}
                 description = markdown.escaped(node.description or _summary(node))
                 code = f"{node.connector} {node.options.model_dump(exclude_defaults=True)}"
             case _:
                 raise TypeError(f"{node.name} is not an asset")
+        deps = node.deps if isinstance(node, SourceNode) else ()
         return dg.AssetSpec(
             dg.AssetKey(key),
-            deps={dg.AssetKey.from_user_string(dep) for dep in getattr(node, "deps", ())},
+            deps={dg.AssetKey.from_user_string(dep) for dep in deps},
             description=description.strip(),
             kinds=kinds,
             group_name=node.group,
