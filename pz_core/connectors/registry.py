@@ -17,8 +17,8 @@ from pz_core.project.validation import find_problems, validate
 
 # Imported on first use, so that a project pays only for the connectors that it names.
 _BUILT_IN = {
-    "localfiles": "pz_core.connectors.localfiles:LocalFiles",
-    "s3": "pz_core.connectors.s3.connector:S3",
+    "localfiles": "pz_core.connectors.files.stores.local:LocalFiles",
+    "s3": "pz_core.connectors.files.stores.s3.connector:S3",
     "duckdb": "pz_core.connectors.duckdb:DuckDb",
     "sqlite": "pz_core.connectors.sqlite.connector:Sqlite",
     "postgres": "pz_core.connectors.postgres.connector:Postgres",

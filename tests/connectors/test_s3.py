@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from pz_core.connectors.api import Cancelled, Stage
-from pz_core.connectors.s3 import transfers
-from pz_core.connectors.s3.connector import S3
-from pz_core.connectors.s3.options import S3Options, S3ReadOptions
+from pz_core.connectors.files.stores.s3 import transfers
+from pz_core.connectors.files.stores.s3.connector import S3
+from pz_core.connectors.files.stores.s3.options import S3Options, S3ReadOptions
 from pz_core.errors import ConnectorError
 from support.certificates import AUTHORITY, write_certificate
 from support.increments import NEW_EVENTS
@@ -259,7 +259,8 @@ def test_a_bad_connection_is_refused_before_it_is_used(tmp_path, option):
 
 def test_importing_the_connectors_loads_no_driver():
     script = (
-        "import sys, pz_core.connectors.s3.connector, pz_core.connectors.delta.connector;"
+        "import sys, pz_core.connectors.files.stores.s3.connector;"
+        "import pz_core.connectors.delta.connector;"
         "assert not {'boto3', 'botocore', 'deltalake', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,7 +10,7 @@ import pytest
 from pz_core.connectors.api import Read
 from pz_core.connectors.files import connector
 from pz_core.connectors.files.read_options import FileReadOptions
-from pz_core.connectors.localfiles import LocalFiles, LocalOptions
+from pz_core.connectors.files.stores.local import LocalFiles, LocalOptions
 from support.projects import DB, into
 from support.reading import parquet, workbook
 

@@ -3,8 +3,8 @@
 import pytest
 from botocore.exceptions import ClientError
 
-from pz_core.connectors.s3 import listing
-from pz_core.connectors.s3.store import S3Store
+from pz_core.connectors.files.stores.s3 import listing
+from pz_core.connectors.files.stores.s3.store import S3Store
 from support.places import Trial
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("s3")]

@@ -6,8 +6,8 @@ import pytest
 
 from pz_core.connectors.api import Read
 from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.stores.local import LocalFiles, LocalOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.localfiles import LocalFiles, LocalOptions
 from support.reading import parquet, workbook
 
 SPARK = {

@@ -10,7 +10,7 @@ import pytest
 
 from pz_core.connectors.api import Cancelled, Stage
 from pz_core.connectors.files.globs import matches
-from pz_core.connectors.files.local_store import LocalStore
+from pz_core.connectors.files.stores.local import LocalStore
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.naming import sample_key, written_pattern
 from support.projects import BIN, DB, Project, into, sidecar

@@ -8,7 +8,7 @@ import duckdb
 
 from pz_core.connectors.api import Cancelled
 from pz_core.connectors.delta.location import TableLocation
-from pz_core.connectors.s3.failures import no_credentials, refusal, unreachable
+from pz_core.connectors.files.stores.s3.failures import no_credentials, refusal, unreachable
 from pz_core.errors import Code, ConnectorError, PzError
 
 _NETWORK = (

@@ -6,8 +6,8 @@ from pydantic import AfterValidator, Field
 
 from pz_core.connectors.api import ReadOptions, WriteOptions
 from pz_core.connectors.files.options import RootedPath
+from pz_core.connectors.files.stores.s3.options import Credential, ServerOptions, bucket_and_prefix
 from pz_core.connectors.files.write_options import PartitionColumns
-from pz_core.connectors.s3.options import Credential, ServerOptions, bucket_and_prefix
 from pz_core.project.model import Count, OptionError, Text
 
 

@@ -4,7 +4,7 @@ import glob
 import json
 
 from pz_core.connectors.api import Stage, Write
-from pz_core.connectors.files.store import Store
+from pz_core.connectors.files.stores.protocol import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.drafts import draft_files
 from pz_core.connectors.files.writing.naming import dataset_folder

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pz_core.connectors.api import Stage, Write
-from pz_core.connectors.files.store import Store
+from pz_core.connectors.files.stores.protocol import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delimited import write_delimited
 from pz_core.connectors.files.writing.json_text import write_json

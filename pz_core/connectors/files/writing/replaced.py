@@ -5,7 +5,7 @@ import threading
 
 from pz_core.connectors.api import Stage, Write
 from pz_core.connectors.files.dataset import Dataset, KeysByStem
-from pz_core.connectors.files.store import Store
+from pz_core.connectors.files.stores.protocol import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.naming import dataset_folder, partitions_pattern
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from pz_core.connectors.api import Abilities, Stage
 from pz_core.connectors.files.connector import FileConnector
 from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.stores.s3.client import Client
+from pz_core.connectors.files.stores.s3.options import S3Options, S3ReadOptions, S3WriteOptions
+from pz_core.connectors.files.stores.s3.store import S3Store
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.s3.client import Client
-from pz_core.connectors.s3.options import S3Options, S3ReadOptions, S3WriteOptions
-from pz_core.connectors.s3.store import S3Store
 
 
 class S3(FileConnector[S3Options]):

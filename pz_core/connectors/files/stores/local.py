@@ -1,19 +1,57 @@
-"""A folder on a local disk."""
+"""The localfiles connector, and its store: a folder on a local disk."""
 
 import glob
 import os
 import stat
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import duckdb
+from pydantic import Field
 
 from pz_core import disk
-from pz_core.connectors.api import Stage
-from pz_core.connectors.files.store import StoredFile, why_unwritable
+from pz_core.connectors.api import Abilities, ConnectionOptions, Read, Stage
+from pz_core.connectors.files.connector import FileConnector
+from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
+from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.errors import Code, ConnectorError
+from pz_core.project.model import Text
+
+LARGE_BYTES = 2**20
+"""Anything smaller is copied whole, which costs nothing and leaves staging complete."""
+
+
+class LocalOptions(ConnectionOptions):
+    root: Text = Field(default=".", description="A folder, relative to the project.")
+
+
+class LocalFiles(FileConnector[LocalOptions]):
+    abilities = Abilities(strategies=frozenset({"append", "replace"}))
+    connection_options = LocalOptions
+
+    @cached_property
+    def _store(self) -> "LocalStore":
+        return LocalStore(self.project_dir, self.options.root)
+
+    def store(self, options: FileReadOptions | FileWriteOptions) -> "LocalStore":
+        return self._store
+
+    def canonical(self, address: str) -> str:
+        return os.path.realpath(address).replace(os.sep, "/")
+
+    def shortcut(
+        self, request: Read[FileReadOptions]
+    ) -> Literal["in_place", "used_columns"] | None:
+        files = self.files(request)
+        if sum(file.size for file in files) < LARGE_BYTES:
+            return None
+        file_format = request.options.for_files(files).file_format
+        return "in_place" if file_format == "parquet" else "used_columns"
 
 
 class LocalStore:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pz_core.connectors.s3.failures import no_credentials, refusal, unreachable
-from pz_core.connectors.s3.options import CONNECT_SECONDS, S3Options
+from pz_core.connectors.files.stores.s3.failures import no_credentials, refusal, unreachable
+from pz_core.connectors.files.stores.s3.options import CONNECT_SECONDS, S3Options
 from pz_core.errors import Code, ConnectorError
 
 _SILENCE_SECONDS = 60

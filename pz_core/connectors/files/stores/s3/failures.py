@@ -1,6 +1,6 @@
 """What an S3 server's answers mean, whichever driver brings them."""
 
-from pz_core.connectors.s3.options import ServerOptions
+from pz_core.connectors.files.stores.s3.options import ServerOptions
 from pz_core.errors import Code, ConnectorError
 
 _BAD_CREDENTIALS = {

@@ -11,10 +11,10 @@ from typing import Any
 import duckdb
 
 from pz_core.connectors.api import Stage
-from pz_core.connectors.files.store import StoredFile, why_unwritable
-from pz_core.connectors.s3.client import Client, answer_of
-from pz_core.connectors.s3.listing import find_objects
-from pz_core.connectors.s3.transfers import download, several_at_once, upload
+from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
+from pz_core.connectors.files.stores.s3.client import Client, answer_of
+from pz_core.connectors.files.stores.s3.listing import find_objects
+from pz_core.connectors.files.stores.s3.transfers import download, several_at_once, upload
 from pz_core.errors import Code, ConnectorError
 
 
