@@ -158,7 +158,9 @@ def test_silence_times_out(http):
 
 
 def test_a_rate_limit_spans_the_reads_of_a_connection(http, monkeypatch):
-    monkeypatch.setattr("pz_core.connectors.http.pacing.time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(
+        "pz_core.connectors.http.rate_limits.time", SimpleNamespace(monotonic=lambda: 0)
+    )
     http.api.add("t", *ONE)
     http.connect(rate_limit={"requests_per_minute": 6, "burst": 2})
     for _ in range(4):

@@ -1,6 +1,6 @@
 """All that the engine and a connector know of each other. Start with protocol.py."""
 
-from pz_core.connectors.api.backoff import with_retries
+from pz_core.connectors.api.backoff import TryLater, with_retries
 from pz_core.connectors.api.bounds import Bounds, Value
 from pz_core.connectors.api.expectations import warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.api.fingerprints import ABSENT, digest
@@ -52,6 +52,7 @@ __all__ = [
     "Stage",
     "Strategy",
     "Sync",
+    "TryLater",
     "TypeName",
     "Value",
     "Write",

@@ -4,19 +4,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import responses
-from itertools import count
 
-from pz_core.connectors.api import Retry, Stage
+from pz_core.connectors.api import Context, Retry, TryLater, with_retries
 from pz_core.connectors.http.credentials import Credentials
 from pz_core.connectors.http.error_reports import Report
 from pz_core.connectors.http.options import HttpOptions
-from pz_core.connectors.http.pacing import Throttle, asked_wait, back_off, is_rate_limited
+from pz_core.connectors.http.rate_limits import Throttle, asked_wait, is_rate_limited
 from pz_core.connectors.http.urls import is_listed, origin_of, resolved, shown
 from pz_core.connectors.http.wire import Answer, Request, Wire
 from pz_core.errors import Code, ConnectorError
 
 _MOST_REDIRECTS = 10
-_LONGEST_WAIT_SECONDS = 3600
 _LONGEST_EXCERPT = 300
 _MAY_REPORT = "may be reporting an error"
 
@@ -30,22 +28,30 @@ class Api:
         self.throttle = Throttle(options.rate_limit)
 
     @contextmanager
-    def client(self, stage: Stage, retry: Retry | None = None) -> Iterator["Client"]:
-        """No error that leaves the block holds a secret, and none is `transient`."""
+    def client(self, context: Context, retry: Retry | None = None) -> Iterator["Client"]:
+        """A client for one read or write. No error that leaves the block holds a secret.
+
+        None is `transient` either: its request has been tried again already, and the engine
+        would repeat all those before it too.
+        """
         try:
-            with closing(Wire(self.options, stage.raise_if_cancelled)) as wire:
-                yield Client(self, wire, stage, retry or self.options.retry)
+            with closing(Wire(self.options, context)) as wire:
+                yield Client(self, wire, context, retry or self.options.retry)
         except ConnectorError as error:
-            problem, scrub = error.problems[0], self.credentials.scrub
-            message, hint = scrub(problem.message), scrub(problem.hint)
-            raise ConnectorError(problem.code, message, hint) from None
+            raise self.scrubbed(error, transient=False) from None
+
+    def scrubbed(self, error: ConnectorError, *, transient: bool) -> ConnectorError:
+        problem = error.problems[0]
+        message = self.credentials.scrub(problem.message)
+        hint = self.credentials.scrub(problem.hint)
+        return ConnectorError(problem.code, message, hint, transient=transient)
 
 
 @dataclass(frozen=True)
 class Client:
     api: Api
     wire: Wire
-    stage: Stage
+    context: Context
     retry: Retry
 
     def fetch(self, request: Request, *, writes: bool = False) -> Answer:
@@ -70,12 +76,14 @@ class Client:
         """The answer of this very URL, whatever its status."""
         if not self._is_home(request):
             self._require_allowed(request)
-            return self._persist(request, {})
+            return self._exchange_with_retries(request, {})
         credentials = self.api.credentials
-        signed, headers = credentials.sign(request, self._persist)
-        answer = self._persist(signed, headers)
+        signed, headers = credentials.sign(request, self._exchange_with_retries)
+        answer = self._exchange_with_retries(signed, headers)
         if answer.status == 401 and credentials.discard(headers):
-            answer = self._persist(*credentials.sign(request, self._persist))
+            answer = self._exchange_with_retries(
+                *credentials.sign(request, self._exchange_with_retries)
+            )
         return replace(answer, request=request)
 
     def refusal(self, answer: Answer) -> ConnectorError:
@@ -96,10 +104,10 @@ class Client:
             if report.is_certain:
                 message = f"{subject} reports an error{self._quoted(report.text)}"
                 raise ConnectorError(Code.REFUSED, message, hint)
-            if not any(_MAY_REPORT in warning.message for warning in self.stage.warnings):
+            if not any(_MAY_REPORT in warning.message for warning in self.context.warnings):
                 subject = self.api.credentials.scrub(subject)
                 message = f"{subject} {_MAY_REPORT}{self._quoted(report.text)}"
-                self.stage.warn(
+                self.context.warn(
                     Code.REFUSED, message, "if this is no failure, set errors_in_body: ignore"
                 )
 
@@ -127,30 +135,33 @@ class Client:
         message = f"the API points to {shown(request.url)}, outside the origin of `base_url`"
         raise ConnectorError(Code.REFUSED, message, hint)
 
-    def _persist(self, request: Request, headers: dict[str, str]) -> Answer:
+    def _exchange_with_retries(self, request: Request, headers: dict[str, str]) -> Answer:
         """The first answer that is final, or else the last one."""
-        for attempt in count(1):
-            self.stage.raise_if_cancelled()
-            if turn := self.api.throttle.book():
-                self.stage.sleep(turn)
-            is_last, asked = attempt >= self.retry.max_attempts, 0.0
-            try:
-                answer = self.wire.exchange(request, headers)
-            except ConnectorError as error:
-                if is_last or not error.transient:
-                    raise
-                reason = error.problems[0].message
-            else:
-                if is_last or not _may_pass(answer):
-                    break
-                reason = _status_of(answer)
-                asked = asked_wait(answer)
-            if asked > _LONGEST_WAIT_SECONDS:
-                message = f"{reason}, and asks for a wait of {asked:,.0f} seconds"
-                raise ConnectorError(Code.REFUSED, message, "run it again after that")
-            self.stage.notify(f"tried again after: {self.api.credentials.scrub(reason)}")
-            self.stage.sleep(max(asked, back_off(self.retry, attempt)))
+        try:
+            return with_retries(lambda: self._attempt(request, headers), self.retry, self.context)
+        except _Busy as busy:
+            return busy.answer
+
+    def _attempt(self, request: Request, headers: dict[str, str]) -> Answer:
+        """Send the request in its turn. An error is scrubbed here, as it may become a notice."""
+        self.context.raise_if_cancelled()
+        if seconds := self.api.throttle.book():
+            self.context.sleep(seconds)
+        try:
+            answer = self.wire.exchange(request, headers)
+        except ConnectorError as error:
+            raise self.api.scrubbed(error, transient=error.transient) from None
+        if _may_pass(answer):
+            raise _Busy(self.api.credentials.scrub(_status_of(answer)), answer)
         return answer
+
+
+class _Busy(TryLater):
+    """An answer whose status says that the same request may succeed later."""
+
+    def __init__(self, message: str, answer: Answer) -> None:
+        super().__init__(Code.REFUSED, message, seconds=asked_wait(answer))
+        self.answer = answer
 
 
 def _may_pass(answer: Answer) -> bool:

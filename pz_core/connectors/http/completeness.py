@@ -118,7 +118,7 @@ class Completeness:
 
     def _warn(self, page: Page, what: str, hint: str) -> None:
         message = self._client.api.credentials.scrub(f"{page} {what}")
-        self._client.stage.warn(
+        self._client.context.warn(
             Code.REFUSED, message, f"{hint}. If it is as meant, set partial: accept"
         )
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from pz_core import sql
-from pz_core.connectors.api import ABSENT, Abilities, Connector, Read, Retry, Stage, Write
+from pz_core.connectors.api import ABSENT, Abilities, Connector, Context, Read, Retry, Stage, Write
 from pz_core.connectors.http.documents import parse_or_none
 from pz_core.connectors.http.options import HttpOptions
 from pz_core.connectors.http.read_options import HttpReadOptions
@@ -76,13 +75,10 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
 
         options = request.options
         url = self._url(request.entity, options)
+        context = Context(stopping=request.stopping)
         try:
-            with sql.connect() as db:
-                unheard = Stage(
-                    db=db, relation="", scratch=self.project_dir, stopping=request.stopping
-                )
-                with self._client(unheard, options.retry) as client:
-                    return fingerprint_of(next(pages(client, url, options, None)))
+            with self._client(context, options.retry) as client:
+                return fingerprint_of(next(pages(client, url, options, None)))
         except ConnectorError as error:
             if error.problems[0].code != Code.NOT_FOUND:
                 raise
@@ -92,9 +88,11 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         path = quote(entity, safe="") if options.path is None else options.path
         return below(self.options.base_url, path)
 
-    def _client(self, stage: Stage, retry: Retry | None = None) -> AbstractContextManager["Client"]:
+    def _client(
+        self, context: Context, retry: Retry | None = None
+    ) -> AbstractContextManager["Client"]:
         from pz_core.connectors.http.client import Api
 
         with self._lock:
             self._api = self._api or Api(self.options)
-        return self._api.client(stage, retry)
+        return self._api.client(context, retry)

@@ -103,13 +103,13 @@ def _next_request(
 def _link_or_token(client: Client, paging: Pagination, page: Page) -> str | None:
     if paging.header:
         if paging.header not in page.answer.headers and page.number == 1 and page.records:
-            client.stage.notify(f"read one page only, since it has no header {paging.header}")
+            client.context.notify(f"read one page only, since it has no header {paging.header}")
         return page.answer.headers.get(paging.header)
     if paging.pointer is None:
         return page.next_link
     found = follow(page.document, steps_of(paging.pointer))
     if found is MISSING and page.number == 1 and page.records:
-        client.stage.notify(f"read one page only, since it has nothing at {paging.pointer}")
+        client.context.notify(f"read one page only, since it has nothing at {paging.pointer}")
     if found is MISSING or found is None:
         return None
     if type(found) not in (str, int, Number):

@@ -9,7 +9,7 @@ import ipaddress
 import logging
 import ssl
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -17,6 +17,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from pz_core.connectors.api import Context
 from pz_core.connectors.http.options import HttpOptions
 from pz_core.connectors.http.urls import Origin, origin_of, shown
 from pz_core.errors import Code, ConnectorError
@@ -51,8 +52,9 @@ class Answer:
 class Wire:
     """Keeps a connection to each origin open until it is closed."""
 
-    def __init__(self, options: HttpOptions, between_chunks: Callable[[], None]) -> None:
-        self._options, self._between_chunks = options, between_chunks
+    def __init__(self, options: HttpOptions, context: Context) -> None:
+        self._options = options
+        self._context = context
         self._limit = int(options.max_response_mb * 2**20)
         self._transports: dict[Origin, httpx.HTTPTransport] = {}
 
@@ -103,7 +105,7 @@ class Wire:
         raw = io.BytesIO()
         with closing(self._transport(origin).handle_request(outgoing)) as response:
             for chunk in response.iter_raw():
-                self._between_chunks()
+                self._context.raise_if_cancelled()
                 raw.write(chunk)
                 self._refuse_excess(raw.tell(), request)
         body = _decoded(raw.getvalue(), response.headers.get("content-encoding", ""), self._limit)

@@ -1,12 +1,11 @@
-"""How long to wait before a request."""
+"""Rate limits: the one that a connection sets, and those that an API's answers tell of."""
 
-import random
 import threading
 import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from pz_core.connectors.api import RateLimit, Retry
+from pz_core.connectors.api import RateLimit
 from pz_core.connectors.http.wire import Answer
 
 # Some APIs give the seconds until their limit is reset, and others the Unix time of that.
@@ -29,11 +28,6 @@ class Throttle:
             turn = max(self._booked_until, now)
             self._booked_until = turn + self._interval
         return max(turn - self._head_start - now, 0)
-
-
-def back_off(policy: Retry, failures: int) -> float:
-    doubled = policy.base_delay.total_seconds() * 2.0 ** min(failures - 1, 64)
-    return min(doubled, policy.max_delay.total_seconds()) * random.uniform(0.5, 1)
 
 
 def is_rate_limited(answer: Answer) -> bool:
