@@ -63,6 +63,20 @@ def test_each_page_is_read_once(http, pagination, replies, queries):
     assert [call.target.partition("?")[2] for call in http.api.calls] == queries
 
 
+@pytest.mark.parametrize(
+    "link",
+    [
+        '</t?p=2>; rel="next last"',
+        "</t?p=2>; REL=Next",
+        "</t?p=2;size=1>; rel=next",
+        '</t?p=2>; title="p=2"; rel=next',
+    ],
+)
+def test_a_next_link_is_found_however_it_is_written(http, link):
+    http.api.on("/t", page(1, headers={"Link": link}), page(2))
+    assert http.ids(items="/rows", pagination={"strategy": "link_header"}) == [1, 2]
+
+
 def fresh_token(call):
     return page(1, next=call.query.get("after", "") + "x")
 

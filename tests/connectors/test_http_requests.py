@@ -2,6 +2,9 @@
 
 import gzip
 import logging
+import socket
+import subprocess
+import sys
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -12,6 +15,7 @@ import pytest
 
 from pz_core.connectors.api import Cancelled
 from pz_core.errors import ConnectorError
+from support.certificates import AUTHORITY, write_certificate
 from support.servers.http_api import TOKEN, Reply, serving
 
 pytestmark = pytest.mark.server
@@ -50,6 +54,26 @@ def test_credentials_go_with_every_page_and_show_nowhere(http, caplog, auth, sen
     everything = problem.render() + caplog.text + str(http.stage.notices)
     assert "for-http" not in everything
     assert BASIC not in everything
+
+
+def test_a_header_that_does_not_parse_is_in_no_log(http, caplog):
+    caplog.set_level(logging.DEBUG)
+    http.api.on("/t", Reply(ONE, headers={"No name": TOKEN}))
+    problem = http.connect(auth=AUTHS["bearer"][0]).refused()
+    assert problem.code == "PZ0310"
+    assert "receive_response_headers.failed" in caplog.text
+    assert "for-http" not in caplog.text + problem.render() + str(http.stage.notices)
+
+
+def test_no_logger_of_the_process_is_changed():
+    script = """
+import logging, pz_core.connectors.http.client
+for name in ["", *logging.root.manager.loggerDict]:
+    logger = logging.getLogger(name)
+    assert not logger.filters and not logger.disabled, name
+    assert not (name.startswith("http") and logger.level), name
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_fetched_token_is_in_no_artifact(http_trial, http_api):
@@ -107,6 +131,48 @@ def test_loopback_ignores_a_proxy_in_the_environment(http, monkeypatch):
         monkeypatch.setenv("no_proxy", "")
         http.api.add("t", *ONE)
         assert (http.ids(), proxy.calls) == ([1], [])
+
+
+@pytest.fixture
+def elsewhere(http, monkeypatch):
+    """The URL of `http.api` under a name that does not count as loopback, and resolves to it."""
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: resolve("127.0.0.1", *rest))
+    for name in ("http_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.setenv(name, "")
+    return f"http://api.test:{http.api.port}"
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "all_proxy"])
+def test_a_proxy_is_used_and_its_requests_are_in_no_log(
+    http, elsewhere, monkeypatch, caplog, variable
+):
+    caplog.set_level(logging.DEBUG)
+    with serving() as proxy:
+        monkeypatch.setenv(variable, f"127.0.0.1:{proxy.port}")
+        proxy.on(f"{elsewhere}/t", lambda call: Reply(ONE, headers={"X-Self": call.target}))
+        assert http.connect(base_url=elsewhere, auth=AUTHS["param"][0]).ids() == [1]
+    assert ("for-http" in proxy.calls[0].target, http.api.calls) == (True, [])
+    assert "for-http" not in caplog.text
+
+
+def test_proxy_settings_that_a_request_does_not_need_do_no_harm(http, elsewhere, monkeypatch):
+    http.api.add("t", *ONE)
+    http.connect(base_url=elsewhere)
+    monkeypatch.setenv("all_proxy", "unknown://127.0.0.1")
+    assert "settings are unusable" in http.refused().message
+    monkeypatch.setenv("no_proxy", "fd00::/8,api.test")
+    assert http.ids() == [1]
+
+
+def test_an_untrusted_certificate_is_not_tried_again(http, tmp_path, monkeypatch):
+    with serving(write_certificate(tmp_path)) as api:
+        api.add("t", *ONE)
+        problem = http.connect(base_url=api.url).refused()
+        assert (problem.code, "SSL_CERT_FILE" in problem.hint, http.waits) == ("PZ0310", True, [])
+        AUTHORITY.cert_pem.write_to_path(tmp_path / "authority.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+        assert http.ids() == [1]
 
 
 def test_only_the_failed_request_is_repeated_after_the_wait_asked_for(http):

@@ -6,8 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from pz_core.connectors.api import ABSENT, Abilities, Connector, Context, Read, Retry, Stage, Write
+from pz_core.connectors.api import (
+    ABSENT,
+    Abilities,
+    Connector,
+    Context,
+    Read,
+    Retry,
+    Stage,
+    Write,
+    strategy_names,
+)
+from pz_core.connectors.http.batches import HTTP_STRATEGIES
 from pz_core.connectors.http.documents import parse_or_none
+from pz_core.connectors.http.messages import Request
 from pz_core.connectors.http.options import HttpOptions
 from pz_core.connectors.http.read_options import HttpReadOptions
 from pz_core.connectors.http.urls import below, shown
@@ -20,7 +32,7 @@ if TYPE_CHECKING:
 
 class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
     abilities = Abilities(
-        strategies=frozenset({"append", "merge"}), remote=True, bounded_reads=True
+        strategies=strategy_names(HTTP_STRATEGIES), remote=True, bounded_reads=True
     )
     connection_options = HttpOptions
     read_options = HttpReadOptions
@@ -53,21 +65,24 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
 
     def check(self, stage: Stage) -> None:
         from pz_core.connectors.http.error_reports import in_place_of_record
-        from pz_core.connectors.http.wire import Request
 
-        base_url, path = self.options.base_url, self.options.check_path
+        base_url = self.options.base_url
         with self._client(stage) as client:
-            if path is not None:
-                answer = client.fetch(Request(url=below(base_url, path)))
-                if isinstance(document := parse_or_none(answer.body), dict):
-                    hint = "check `auth` and `check_path`"
-                    client.heed(in_place_of_record(document, ()), str(answer.request), hint)
-            elif (answer := client.send(Request(url=base_url))).status in (401, 403):
-                raise client.refusal(answer)
+            if self.options.check_path is None:
+                answer = client.send(Request(url=base_url))
+                if answer.status in (401, 403):
+                    raise client.refusal(answer)
+                return
+            answer = client.fetch(Request(url=below(base_url, self.options.check_path)))
+            document = parse_or_none(answer.body)
+            if isinstance(document, dict):
+                hint = "check `auth` and `check_path`"
+                client.heed(in_place_of_record(document, ()), str(answer.request), hint)
 
     def address(self, entity: str, options: HttpReadOptions | HttpWriteOptions) -> str:
-        """The collection, which a merge's rows lie below."""
-        return shown(self._url(entity, options)).partition(KEY)[0].rstrip("/")
+        """The entity's URL, without its query and without the key of a merge."""
+        collection, _, _ = shown(self._url(entity, options)).partition(KEY)
+        return collection.rstrip("/")
 
     def fingerprint(self, request: Read[HttpReadOptions]) -> str:
         from pz_core.connectors.http.pagination import pages
@@ -94,5 +109,6 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         from pz_core.connectors.http.client import Api
 
         with self._lock:
-            self._api = self._api or Api(self.options)
+            if self._api is None:
+                self._api = Api(self.options)
         return self._api.client(context, retry)

@@ -14,10 +14,10 @@ from urllib.parse import quote_plus, urlencode
 from pydantic import SecretStr
 
 from pz_core.connectors.http import documents
+from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options import HEADER_TEXT, Auth, HttpOptions
 from pz_core.connectors.http.rate_limits import is_rate_limited
 from pz_core.connectors.http.urls import with_parameters
-from pz_core.connectors.http.wire import Answer, Request
 from pz_core.errors import Code, ConnectorError
 from pz_core.secrets import SHORTEST_SCRUBBED, Scrubber
 
@@ -30,25 +30,33 @@ def _plain(secret: SecretStr | None) -> str:
     return secret.get_secret_value() if secret else ""
 
 
+def _with_escaped_quotes(secrets: set[str]) -> set[str]:
+    """Add each secret as httpx spells it when it quotes a header that it cannot parse."""
+    return secrets | {secret.replace("'", "\\'") for secret in secrets}
+
+
 class Credentials:
     """Of one connection, shared by its threads."""
 
     def __init__(self, options: HttpOptions) -> None:
-        self._auth = auth = options.auth
+        self._auth = options.auth
         self._headers = {name: _plain(value) for name, value in options.headers.items()}
-        own = dict(auth or {}).values()
-        self._secrets = {_plain(value) for value in own if isinstance(value, SecretStr)}
+        auth_values = dict(options.auth or {}).values()
+        self._secrets = {_plain(value) for value in auth_values if isinstance(value, SecretStr)}
         self._lock = threading.Lock()
-        self._token, self._renew_at = "", -math.inf
+        self._token = ""
+        self._renew_at = -math.inf
 
     def scrub(self, text: str, shortest: int = SHORTEST_SCRUBBED) -> str:
-        """An API's error often quotes what it was sent."""
-        secrets = self._secrets.copy()
-        escaped = {json.dumps(secret)[1:-1] for secret in secrets}
-        secrets |= escaped | {each.replace("/", "\\/") for each in escaped}
-        text = Scrubber(secrets, shortest).text(text)
-        values = list(self._headers.values())
-        return Scrubber(values + [value.rpartition(" ")[2] for value in values]).text(text)
+        """Mask every credential and header value, since an error often quotes what was sent."""
+        secrets = self._secrets.copy()  # Another thread may add a token.
+        in_json = {json.dumps(secret)[1:-1] for secret in secrets}
+        with_escaped_slashes = {secret.replace("/", "\\/") for secret in in_json}
+        spellings = _with_escaped_quotes(secrets) | in_json | with_escaped_slashes
+        text = Scrubber(spellings, shortest).text(text)
+        values = set(self._headers.values())
+        last_words = {value.rpartition(" ")[2] for value in values}  # As in "Token abc123".
+        return Scrubber(_with_escaped_quotes(values | last_words)).text(text)
 
     def sign(self, request: Request, send: Send) -> tuple[Request, dict[str, str]]:
         """The request to make, and its headers. `send` is used if a token has to be fetched."""

@@ -12,8 +12,8 @@ from typing import Any
 from pz_core.connectors.http import documents, error_reports
 from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.documents import MISSING, follow, steps_of
+from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.read_options import HttpReadOptions
-from pz_core.connectors.http.wire import Answer, Request
 from pz_core.connectors.values.binding import folded
 from pz_core.connectors.values.json_shapes import pointer_to
 from pz_core.errors import Code, ConnectorError, suggest
@@ -45,7 +45,11 @@ class Page:
 
     @property
     def next_link(self) -> str | None:
-        """From the Link header."""
+        """The link with the relation `next` in the Link header.
+
+        httpx's `Response.links` misses it in `rel="next last"`, in `REL=Next` and in a URL with a
+        semicolon, and the read would then end early with no sign.
+        """
         for link, parameters in _LINK.findall(self.answer.headers.get("link", "")):
             relation = _RELATION.search(parameters)
             if relation and "next" in (relation[1] or relation[2] or "").lower().split():

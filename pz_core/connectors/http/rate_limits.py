@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from pz_core.connectors.api import RateLimit
-from pz_core.connectors.http.wire import Answer
+from pz_core.connectors.http.messages import Answer
 
 # Some APIs give the seconds until their limit is reset, and others the Unix time of that.
 _SMALLEST_UNIX_TIME = 10**9

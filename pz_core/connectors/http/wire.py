@@ -1,52 +1,28 @@
 """One request and its whole answer. The only module that uses httpx.
 
-It uses transports and no `httpx.Client`, which logs each URL with any key that is in it.
+It uses httpx's transports, and no `httpx.Client`. A client logs each URL at INFO, with any key that
+is in its query. It also sends loopback through a proxy, and fails on proxy settings that the
+request does not need.
 """
 
 import gzip
 import io
 import ipaddress
-import logging
 import ssl
 import zlib
 from collections.abc import Mapping
 from contextlib import closing
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
 from pz_core.connectors.api import Context
+from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options import HttpOptions
-from pz_core.connectors.http.urls import Origin, origin_of, shown
+from pz_core.connectors.http.urls import Origin, origin_of
 from pz_core.errors import Code, ConnectorError
 
 _USUAL_HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "pz"}
-
-# httpcore's debug log has the headers of each answer, whose links may repeat a key.
-_exchanging = ContextVar("exchanging", default=False)
-logging.getLogger("httpcore.http11").addFilter(lambda record: not _exchanging.get())
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    method: str = "GET"
-    url: str = field(repr=False)
-    body: bytes | None = field(default=None, repr=False)
-    content_type: str = "application/json"
-
-    def __str__(self) -> str:
-        return f"{self.method} {shown(self.url)}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answer:
-    request: Request
-    status: int
-    headers: Mapping[str, str] = field(repr=False)
-    """Ignores the case of names."""
-    body: bytes = field(repr=False)
 
 
 class Wire:
@@ -55,7 +31,7 @@ class Wire:
     def __init__(self, options: HttpOptions, context: Context) -> None:
         self._options = options
         self._context = context
-        self._limit = int(options.max_response_mb * 2**20)
+        self._most_bytes = int(options.max_response_mb * 2**20)
         self._transports: dict[Origin, httpx.HTTPTransport] = {}
 
     def close(self) -> None:
@@ -64,11 +40,10 @@ class Wire:
 
     def exchange(self, request: Request, headers: Mapping[str, str]) -> Answer:
         """Any status is an answer. A failure that may pass is `transient`."""
-        seconds = self._options.timeout_seconds
-        reset = _exchanging.set(True)
         try:
             return self._exchange(request, headers)
         except httpx.TimeoutException:
+            seconds = self._options.timeout_seconds
             message = f"{request} got no answer within {seconds:g} seconds"
             hint = "check the server, or raise `timeout_seconds`"
             raise ConnectorError(Code.UNREACHABLE, message, hint, transient=True) from None
@@ -76,28 +51,14 @@ class Wire:
             message = f"{request} is no valid request"
             raise ConnectorError(Code.REFUSED, message, "check its URL and `headers`") from None
         except (httpx.TransportError, EOFError) as error:
-            message = f"{request} failed: {str(error).rstrip('.') or 'the connection was cut'}"
-            hint = "check `base_url` and the network"
-            untrusted = "CERTIFICATE_VERIFY_FAILED" in message
-            if untrusted:
-                hint = "if its authority is a private one, name its certificate in SSL_CERT_FILE"
-            raise ConnectorError(Code.UNREACHABLE, message, hint, transient=not untrusted) from None
+            raise _connection_failure(request, error) from None
         except (zlib.error, gzip.BadGzipFile):
             message = f"the answer to {request} cannot be decompressed"
             hint = "add `Accept-Encoding: identity` to `headers`"
             raise ConnectorError(Code.REFUSED, message, hint) from None
-        finally:
-            _exchanging.reset(reset)
 
     def _exchange(self, request: Request, headers: Mapping[str, str]) -> Answer:
-        typed = {} if request.body is None else {"content-type": request.content_type}
-        outgoing = httpx.Request(
-            request.method,
-            request.url,
-            headers=_USUAL_HEADERS | typed | {name.lower(): headers[name] for name in headers},
-            content=request.body,
-            extensions={"timeout": httpx.Timeout(self._options.timeout_seconds).as_dict()},
-        )
+        outgoing = self._outgoing(request, headers)
         origin = origin_of(request.url)
         # Two parsers must agree, or a link could pass the check of hosts and go elsewhere.
         if origin is None or origin.host not in (outgoing.url.host, outgoing.url.raw_host.decode()):
@@ -108,51 +69,108 @@ class Wire:
                 self._context.raise_if_cancelled()
                 raw.write(chunk)
                 self._refuse_excess(raw.tell(), request)
-        body = _decoded(raw.getvalue(), response.headers.get("content-encoding", ""), self._limit)
+        encoding = response.headers.get("content-encoding", "")
+        body = _decompressed(raw.getvalue(), encoding, self._most_bytes)
         self._refuse_excess(len(body), request)
         return Answer(
             request=request, status=response.status_code, headers=response.headers, body=body
         )
 
+    def _outgoing(self, request: Request, headers: Mapping[str, str]) -> httpx.Request:
+        all_headers = dict(_USUAL_HEADERS)
+        if request.body is not None:
+            all_headers["content-type"] = request.content_type
+        all_headers.update({name.lower(): value for name, value in headers.items()})
+        extensions = {
+            "timeout": httpx.Timeout(self._options.timeout_seconds).as_dict(),
+            "trace": _keep_out_of_log,
+        }
+        return httpx.Request(
+            request.method,
+            request.url,
+            headers=all_headers,
+            content=request.body,
+            extensions=extensions,
+        )
+
     def _refuse_excess(self, size: int, request: Request) -> None:
-        if size > self._limit:
+        if size > self._most_bytes:
             message = f"the answer to {request} is over {self._options.max_response_mb:g} MB"
             hint = "ask for smaller pages, or raise `max_response_mb`"
             raise ConnectorError(Code.REFUSED, message, hint)
 
     def _transport(self, origin: Origin) -> httpx.HTTPTransport:
         if origin not in self._transports:
-            # Loading the authorities takes longer than a local request does.
-            verify = origin.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            try:
-                transport = httpx.HTTPTransport(verify=verify, proxy=_proxy_for(origin))
-            except (ValueError, ImportError, OSError) as error:
-                message = f"the proxy or certificate settings are unusable ({type(error).__name__})"
-                hint = "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE"
-                raise ConnectorError(Code.UNREACHABLE, message, hint) from None
-            self._transports[origin] = transport
+            self._transports[origin] = _new_transport(origin)
         return self._transports[origin]
 
 
-def _decoded(raw: bytes, encoding: str, limit: int) -> bytes:
-    """At most one byte over the limit. httpx would inflate each chunk whole, however large."""
-    match encoding.lower() if raw else "":
+def _keep_out_of_log(event: str, details: dict[str, object]) -> None:
+    """Empty the outcome of each step of our own requests, which httpcore then logs at DEBUG.
+
+    It holds the answer's headers, whose links may repeat a key. The details of a step that
+    starts are its arguments: httpcore still needs them, and they show no query and no header.
+    """
+    if not event.endswith(".started"):
+        details.clear()
+
+
+def _connection_failure(request: Request, error: Exception) -> ConnectorError:
+    reason = str(error).rstrip(".") or "the connection was cut"
+    message = f"{request} failed: {reason}"
+    if _is_untrusted_certificate(error):
+        hint = "if its authority is a private one, name its certificate in SSL_CERT_FILE"
+        return ConnectorError(Code.UNREACHABLE, message, hint)
+    hint = "check `base_url` and the network"
+    return ConnectorError(Code.UNREACHABLE, message, hint, transient=True)
+
+
+def _is_untrusted_certificate(error: BaseException) -> bool:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return True
+    return error.__context__ is not None and _is_untrusted_certificate(error.__context__)
+
+
+def _decompressed(raw: bytes, encoding: str, most_bytes: int) -> bytes:
+    """Stops one byte over the limit. httpx would inflate each chunk whole, however large."""
+    if not raw:
+        return raw
+    match encoding.lower():
         case "" | "identity":
             return raw
         case "gzip" | "x-gzip":
             with gzip.GzipFile(fileobj=io.BytesIO(raw)) as stream:
-                return stream.read(limit + 1)
+                return stream.read(most_bytes + 1)
         case _:
-            return zlib.decompressobj().decompress(raw, limit + 1)
+            return zlib.decompressobj().decompress(raw, most_bytes + 1)
+
+
+def _new_transport(origin: Origin) -> httpx.HTTPTransport:
+    verify: ssl.SSLContext | bool = True
+    if origin.scheme == "http":
+        # It needs no authorities, and loading them takes longer than a local request does.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx.HTTPTransport(verify=verify, proxy=_proxy_for(origin))
+    except (ValueError, ImportError, OSError) as error:
+        message = f"the proxy or certificate settings are unusable ({type(error).__name__})"
+        hint = "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE"
+        raise ConnectorError(Code.UNREACHABLE, message, hint) from None
 
 
 def _proxy_for(origin: Origin) -> str | None:
-    try:
-        is_local = ipaddress.ip_address(origin.host).is_loopback
-    except ValueError:
-        is_local = origin.host == "localhost"
-    if is_local or proxy_bypass(f"{origin.host}:{origin.port}"):
+    """The URL of the proxy that the environment names for this origin, if it names one."""
+    if _is_loopback(origin.host) or proxy_bypass(f"{origin.host}:{origin.port}"):
         return None
     proxies = getproxies()
     proxy = proxies.get(origin.scheme) or proxies.get("all")
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+    if proxy and "://" not in proxy:
+        return f"http://{proxy}"
+    return proxy
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

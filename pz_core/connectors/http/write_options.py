@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from pz_core.connectors.api import WriteOptions
+from pz_core.connectors.api import WriteOptions, strategy_of
 from pz_core.connectors.http.options import UrlPath
 from pz_core.connectors.http.read_options import upper_case
 from pz_core.project.model import OptionError, Positive
@@ -25,19 +25,24 @@ class HttpWriteOptions(WriteOptions):
 
     @model_validator(mode="after")
     def _suits_its_strategy(self) -> Self:
-        has_key = KEY in (self.path or "")
-        if self.strategy == "append" and has_key:
+        strategy = strategy_of(self)
+        if strategy.removes_other_rows:
+            return self  # No API is written that way, and the compiler's error says so.
+        if strategy.matches_keys:
+            self._require_one_url_for_each_row()
+        elif KEY in (self.path or ""):
             hint = "write `strategy: 'merge'` with `keys`, or take it out"
-            raise OptionError(f"append cannot fill in {KEY}", hint, key="path")
-        if self.strategy != "merge":
-            return self
+            raise OptionError(f"{strategy.name} cannot fill in {KEY}", hint, key="path")
+        return self
+
+    def _require_one_url_for_each_row(self) -> None:
         if len(self.keys) > 1:
             hint = "join them into one column in the query"
             raise OptionError("a merge over http takes one key", hint, key="keys")
-        if not has_key:
+        if KEY not in (self.path or ""):
             hint = f"write it as in `path: '/items/{KEY}'`"
             raise OptionError(f"merge needs a path with {KEY}", hint, key="path")
-        for key in sorted(self.model_fields_set & {"rows_per_request", "body_format"}):
+        if needless := self.model_fields_set & {"rows_per_request", "body_format"}:
+            key = min(needless)
             hint = "remove it; merge sends one row a request"
             raise OptionError(f"`{key}` has no effect on merge", hint, key=key)
-        return self

@@ -15,7 +15,7 @@ from pz_core.connectors.http.error_reports import (
     report_text,
     tells_of_error,
 )
-from pz_core.connectors.http.wire import Answer
+from pz_core.connectors.http.messages import Answer
 
 _RESULTS = re.compile("data|results?|responses?|items|records|rows|body|summary")
 _STATUS = re.compile("code|status(code)?")

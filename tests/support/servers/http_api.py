@@ -1,6 +1,7 @@
 """A small REST API on loopback, which misbehaves on demand."""
 
 import json
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -188,8 +189,13 @@ class Direct:
 
 
 @contextmanager
-def serving():
+def serving(certificate_and_key=None):
     with Api() as api:
+        if certificate_and_key:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(*certificate_and_key)
+            api.socket = tls.wrap_socket(api.socket, server_side=True)
+            api.url = f"https://localhost:{api.port}"
         threading.Thread(target=api.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield api
