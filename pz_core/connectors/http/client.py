@@ -17,7 +17,10 @@ from pz_core.errors import Code, ConnectorError
 
 _MOST_REDIRECTS = 10
 _LONGEST_EXCERPT = 300
-_MAY_REPORT = "may be reporting an error"
+_LONGEST_SCRUBBED_BYTES = 100_000
+_REDIRECTS_THAT_KEEP_THE_METHOD = (307, 308)
+_REDIRECTS = (301, 302, 303, *_REDIRECTS_THAT_KEEP_THE_METHOD)
+_HOW_TO_IGNORE = "if this is no failure, set errors_in_body: ignore"
 
 
 class Api:
@@ -50,6 +53,8 @@ class Api:
 
 @dataclass(frozen=True)
 class Client:
+    """Makes the requests of one read or write."""
+
     api: Api
     wire: Wire
     context: Context
@@ -61,12 +66,12 @@ class Client:
             answer = self.send(request)
             if 200 <= answer.status < 300:
                 return answer
-            if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
+            if answer.status not in _REDIRECTS or "location" not in answer.headers:
                 raise self.refusal(answer)
             request = replace(request, url=resolved(request.url, answer.headers["location"]))
             if answer.status == 303 and not writes:
                 request = replace(request, method="GET", body=None)
-            elif answer.status < 307 and request.method != "GET":
+            elif answer.status not in _REDIRECTS_THAT_KEEP_THE_METHOD and request.method != "GET":
                 # Following it means a GET, whose success would pass for that of this request.
                 message = f"{answer.request} was redirected to {shown(request.url)}"
                 raise ConnectorError(Code.REFUSED, message, "correct `base_url` or `path`")
@@ -75,29 +80,34 @@ class Client:
 
     def send(self, request: Request) -> Answer:
         """The answer of this very URL, whatever its status."""
-        if not self._is_home(request):
+        if not self._is_own_origin(request):
             self._require_allowed(request)
             return self._exchange_with_retries(request, {})
         credentials = self.api.credentials
         signed, headers = credentials.sign(request, self._exchange_with_retries)
         answer = self._exchange_with_retries(signed, headers)
-        if answer.status == 401 and credentials.discard(headers):
-            answer = self._exchange_with_retries(
-                *credentials.sign(request, self._exchange_with_retries)
-            )
+        if answer.status == 401 and credentials.discard_token(headers):
+            signed, headers = credentials.sign(request, self._exchange_with_retries)
+            answer = self._exchange_with_retries(signed, headers)
+        # Links are resolved against the answer's request, so it must not hold a key.
         return replace(answer, request=request)
 
     def refusal(self, answer: Answer) -> ConnectorError:
-        code, hint = Code.REFUSED, "check the request against the API's documentation"
-        if _may_pass(answer):
+        """The error for an answer whose status is no success."""
+        message = _status_of(answer) + self.excerpt(answer)
+        if _may_succeed_later(answer):
             hint = "try later, raise `retry.max_attempts`, or set a `rate_limit`"
-        elif answer.status in (401, 403):
-            code, hint = Code.ACCESS_DENIED, "check `auth` and `headers`, and what they may access"
-            if not self._is_home(answer.request):
+            return ConnectorError(Code.REFUSED, message, hint)
+        if answer.status in (401, 403):
+            if self._is_own_origin(answer.request):
+                hint = "check `auth` and `headers`, and what they may access"
+            else:
                 hint = "only the origin of `base_url` gets credentials; make this the `base_url`"
-        elif answer.status == 404:
-            code, hint = Code.NOT_FOUND, "check `base_url` and `path`"
-        return ConnectorError(code, _status_of(answer) + self.excerpt(answer), hint)
+            return ConnectorError(Code.ACCESS_DENIED, message, hint)
+        if answer.status == 404:
+            return ConnectorError(Code.NOT_FOUND, message, "check `base_url` and `path`")
+        hint = "check the request against the API's documentation"
+        return ConnectorError(Code.REFUSED, message, hint)
 
     def heed(self, reports: Iterable[Report], subject: str, hint: str) -> None:
         """Fails on a certain report of an error. Of the others, the first is a warning."""
@@ -105,15 +115,14 @@ class Client:
             if report.is_certain:
                 message = f"{subject} reports an error{self._quoted(report.text)}"
                 raise ConnectorError(Code.REFUSED, message, hint)
-            if not any(_MAY_REPORT in warning.message for warning in self.context.warnings):
+            if not any(warning.hint == _HOW_TO_IGNORE for warning in self.context.warnings):
                 subject = self.api.credentials.scrub(subject)
-                message = f"{subject} {_MAY_REPORT}{self._quoted(report.text)}"
-                self.context.warn(
-                    Code.REFUSED, message, "if this is no failure, set errors_in_body: ignore"
-                )
+                message = f"{subject} may be reporting an error{self._quoted(report.text)}"
+                self.context.warn(Code.REFUSED, message, _HOW_TO_IGNORE)
 
     def excerpt(self, answer: Answer) -> str:
-        return self._quoted(answer.body[:100_000].decode(errors="replace"))
+        """The start of the body, to end a message with: a colon and the text, or nothing."""
+        return self._quoted(answer.body[:_LONGEST_SCRUBBED_BYTES].decode(errors="replace"))
 
     def _quoted(self, text: str) -> str:
         # Scrubbed before it is cut, or the first half of a secret could be left.
@@ -121,14 +130,17 @@ class Client:
         text = " ".join(text.split())[:_LONGEST_EXCERPT]
         return f": {''.join(filter(str.isprintable, text))}" if text else ""
 
-    def _is_home(self, request: Request) -> bool:
+    def _is_own_origin(self, request: Request) -> bool:
         return origin_of(request.url) == origin_of(self.api.options.base_url)
 
     def _require_allowed(self, request: Request) -> None:
-        options, origin = self.api.options, origin_of(request.url)
+        options = self.api.options
+        origin = origin_of(request.url)
         is_secure = options.base_url.lower().startswith("https")
-        if origin is None or (is_secure and origin.scheme != "https"):
-            hint = f"links must be {'https' if is_secure else 'http or https'} URLs"
+        if is_secure and (origin is None or origin.scheme != "https"):
+            hint = "links must be https URLs"
+        elif origin is None:
+            hint = "links must be http or https URLs"
         elif not is_listed(origin, options.allow_hosts):
             hint = f"if you trust it, add {origin.host}:{origin.port} to `allow_hosts`"
         else:
@@ -152,7 +164,7 @@ class Client:
             answer = self.wire.exchange(request, headers)
         except ConnectorError as error:
             raise self.api.scrubbed(error, transient=error.transient) from None
-        if _may_pass(answer):
+        if _may_succeed_later(answer):
             raise _Busy(self.api.credentials.scrub(_status_of(answer)), answer)
         return answer
 
@@ -165,7 +177,7 @@ class _Busy(TryLater):
         self.answer = answer
 
 
-def _may_pass(answer: Answer) -> bool:
+def _may_succeed_later(answer: Answer) -> bool:
     return is_rate_limited(answer) or answer.status == 408 or answer.status >= 500
 
 

@@ -36,7 +36,7 @@ def _with_escaped_quotes(secrets: set[str]) -> set[str]:
 
 
 class Credentials:
-    """Of one connection, shared by its threads."""
+    """Signs the requests of one connection. Its threads share one token."""
 
     def __init__(self, options: HttpOptions) -> None:
         self._auth = options.auth
@@ -60,7 +60,8 @@ class Credentials:
 
     def sign(self, request: Request, send: Send) -> tuple[Request, dict[str, str]]:
         """The request to make, and its headers. `send` is used if a token has to be fetched."""
-        auth, headers = self._auth, dict(self._headers)
+        auth = self._auth
+        headers = dict(self._headers)
         if auth is None:
             return request, headers
         if auth.param:
@@ -70,12 +71,13 @@ class Credentials:
             headers[auth.header] = _plain(auth.key)
         elif auth.type == "basic":
             headers["Authorization"] = self._basic(auth.user or "", _plain(auth.password))
+        elif auth.token_url:
+            headers["Authorization"] = f"Bearer {self._fresh_token(auth, send)}"
         else:
-            token = self._fresh_token(auth, send) if auth.token_url else _plain(auth.token)
-            headers["Authorization"] = f"Bearer {token}"
+            headers["Authorization"] = f"Bearer {_plain(auth.token)}"
         return request, headers
 
-    def discard(self, refused: dict[str, str]) -> bool:
+    def discard_token(self, refused: dict[str, str]) -> bool:
         """Give up the token in these headers, and say whether another can be fetched."""
         with self._lock:
             if refused.get("Authorization") == f"Bearer {self._token}":
@@ -89,16 +91,20 @@ class Credentials:
 
     def _fresh_token(self, auth: Auth, send: Send) -> str:
         with self._lock:
-            if (now := time.monotonic()) >= self._renew_at:
-                self._token, lifetime = _granted(self._ask(auth, send))
+            now = time.monotonic()
+            if now >= self._renew_at:
+                self._token, lifetime = _granted(self._request_token(auth, send))
                 self._secrets.add(self._token)
                 self._renew_at = now + lifetime - min(_RENEWAL_MARGIN_SECONDS, lifetime / 2)
             return self._token
 
-    def _ask(self, auth: Auth, send: Send) -> Answer:
-        """Some servers take the client's secret only in the form, and some only in a header."""
-        form = {"grant_type": "client_credentials"} | ({"scope": auth.scope} if auth.scope else {})
-        client, secret = auth.client_id or "", _plain(auth.client_secret)
+    def _request_token(self, auth: Auth, send: Send) -> Answer:
+        """Send the client's secret in the form, then in a header: servers take one or the other."""
+        form = {"grant_type": "client_credentials"}
+        if auth.scope:
+            form["scope"] = auth.scope
+        client = auth.client_id or ""
+        secret = _plain(auth.client_secret)
         request = Request(
             method="POST",
             url=auth.token_url or "",
@@ -114,18 +120,15 @@ class Credentials:
 
 
 def _granted(answer: Answer) -> tuple[str, float]:
-    """A token and its seconds. No error quotes the body, which may hold a token."""
-    grant, lifetime = {}, math.inf
+    """The token, and the seconds that it lasts. No error quotes the body, which may hold it."""
+    grant = {}
+    lifetime = math.inf
     with suppress(ValueError, TypeError):
         grant = dict(documents.parse(answer.body))
         lifetime = float(documents.as_text(grant.get("expires_in")))
     token = grant.get("access_token")
-    if (
-        answer.status == 200
-        and token
-        and isinstance(token, str)
-        and re.fullmatch(HEADER_TEXT, token)
-    ):
+    is_usable = isinstance(token, str) and re.fullmatch(HEADER_TEXT, token)
+    if answer.status == 200 and token and is_usable:
         return token, lifetime
     if is_rate_limited(answer):
         message = f"{answer.request} answered {answer.status}, since its rate limit is reached"

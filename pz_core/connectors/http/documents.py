@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 MISSING: Any = object()
+"""Stands for a key that is absent, where None stands for a JSON null."""
 _MARK = uuid.uuid4().hex
 
 
@@ -40,8 +41,8 @@ def parse(text: str | bytes) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def parse_or_none(text: bytes) -> Any:
-    """For a body that need not be JSON."""
+def parse_or_none(text: str | bytes) -> Any:
+    """As `parse`, with None for a body that is no JSON."""
     try:
         return parse(text)
     except ValueError:
@@ -66,15 +67,18 @@ def as_text(value: Any) -> str:
         return value
     if isinstance(value, Number):
         return value.text
-    return str(value) if type(value) is int else dump(value)
+    if type(value) is int:  # Quicker than the encoder. A bool is an int too, but is spelled apart.
+        return str(value)
+    return dump(value)
 
 
 def steps_of(pointer: str) -> list[str]:
+    """The keys along a JSON pointer: ["data", "rows"] for /data/rows."""
     return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
 
 
 def follow(value: Any, steps: list[str]) -> Any:
-    """What is there, or MISSING."""
+    """The value that the steps lead to, or MISSING."""
     for step in steps:
         if isinstance(value, dict):
             value = value.get(step, MISSING)

@@ -22,11 +22,15 @@ _DEEPEST = 3
 
 
 class Envelope:
-    """`steps` lead to the records. A plain record that is the whole page has no envelope."""
+    """The parts of a page around its records, which `steps` lead to.
+
+    A plain record that is the whole page has no envelope.
+    """
 
     def __init__(self, page: Page, steps: list[str]) -> None:
         self._headers = page.answer.headers
-        self._document, self._steps = page.document, steps
+        self._document = page.document
+        self._steps = steps
         found = follow(page.document, steps)
         # An object may hold many rows, but it is counted as one.
         self._is_countable = not isinstance(found, dict)
@@ -42,8 +46,8 @@ class Envelope:
     def way_onward(self) -> str | None:
         """Where there is a link or a token for the next page."""
         entries = list(self._entries())
-        on_list = [(path, value) for path, value in entries if self._is_on_list(path)]
-        if any(_says_it_is_last(plain_key(path[-1]), value) for path, value in on_list):
+        about_list = [(path, value) for path, value in entries if self._is_about_list(path)]
+        if any(_says_it_is_last(plain_key(path[-1]), value) for path, value in about_list):
             return None
         for path, value in entries:
             name = plain_key(path[-1])
@@ -64,24 +68,29 @@ class Envelope:
         stated = [
             (path[-1], _unwrapped(value))
             for path, value in self._entries()
-            if self._is_on_list(path)
+            if self._is_about_list(path)
         ]
         stated += [(_HEADER_PREFIX.sub("", name), value) for name, value in self._headers.items()]
         texts = [as_text(value) for name, value in stated if names.fullmatch(plain_key(name))]
         return max((int(text) for text in texts if re.fullmatch("[0-9]{1,18}", text)), default=None)
 
-    def _is_on_list(self, path: list[str]) -> bool:
-        """A `total` may as well be the price of the order whose lines the records are."""
-        *above, _ = path
+    def _is_about_list(self, path: list[str]) -> bool:
+        """Whether the key at `path` describes the list of records.
+
+        A `total` may as well be the price of the order whose lines the records are.
+        """
+        above = path[:-1]
         while above and _ABOUT_THE_LIST.fullmatch(plain_key(above[-1])):
             above.pop()
         if above == ["0"] and self._steps == ["1"]:  # As in [{"total": 9}, [...]].
             return True
-        return above == self._steps[: len(above)] and not has_id(follow(self._document, path[:-1]))
+        encloses_records = above == self._steps[: len(above)]
+        return encloses_records and not has_id(follow(self._document, path[:-1]))
 
     def _entries(self) -> Iterator[tuple[list[str], Any]]:
+        """The path and the value of each key, in objects that are not within a list."""
         depth = max(_DEEPEST, len(self._steps) + 1)
-        if isinstance(self._document, list) and self._steps == ["1"]:
+        if isinstance(self._document, list) and self._steps == ["1"]:  # A head, then the list.
             yield from _entries_of(self._document[0], ["0"], depth)
         elif self._exists:
             yield from _entries_of(self._document, [], depth)
@@ -120,7 +129,7 @@ def _leads_onward(name: str, value: Any) -> bool:
 
 
 def _is_offset_token(name: str, value: Any) -> bool:
-    """A number says where this page began, and a token where the next does."""
+    """Whether this is a token for the next page. A number says where this page began."""
     return name == "offset" and isinstance(value, str) and re.search("[a-zA-Z]", value) is not None
 
 
@@ -129,5 +138,5 @@ def _has_list(record: dict[str, Any]) -> bool:
 
 
 def _unwrapped(total: Any) -> Any:
-    """Elasticsearch writes {"value": 500, "relation": "eq"}."""
+    """The number in a total, which Elasticsearch writes as {"value": 500, "relation": "eq"}."""
     return total.get("value") if isinstance(total, dict) and "relation" in total else total

@@ -54,7 +54,7 @@ def around_records(document: Any, steps: list[str], *, has_records: bool) -> Ite
 
 
 def _beside_no_records(beside: dict[str, Any], *, is_null: bool) -> Iterator[Report]:
-    """With no rows to show that all went well, fainter signs count too."""
+    """The reports by fainter signs, which count when no rows show that all went well."""
     for key, value in beside.items():
         name = plain_key(key)
         if name in ("meta", "status") and isinstance(value, dict) and alarming_keys(value):
@@ -96,6 +96,7 @@ def has_only_report_keys(found: dict[str, Any]) -> bool:
 
 
 def alarming_keys(found: dict[str, Any]) -> list[str]:
+    """The keys whose values say that something failed, as in `ok: false` or `error: "busy"`."""
     keys = []
     for key, value in found.items():
         name = plain_key(key)
@@ -129,12 +130,14 @@ def _has_declared_keys(
 ) -> bool:
     """Whether the object is a record of the kind that was declared."""
     wanted = plain_keys(declared)
-    if telling := wanted - _REPORT_KEYS:
-        return not telling.isdisjoint(plain_keys(found))
+    only_in_records = wanted - _REPORT_KEYS
+    if only_in_records:
+        return not only_in_records.isdisjoint(plain_keys(found))
     return not wanted.isdisjoint(plain_keys(alarming))
 
 
 def report_text(found: dict[str, Any], alarming: list[str]) -> str:
+    """The alarming keys and any that explain them, as JSON."""
     explaining = [key for key in found if plain_key(key) in _EXPLAINING_KEYS]
     return dump({key: found[key] for key in [*alarming, *explaining]})
 

@@ -1,7 +1,7 @@
 """The options of an http connection."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
@@ -11,12 +11,23 @@ from pz_core.connectors.http.urls import origin_of
 from pz_core.project.model import Model, NumberAsText, OptionError, Text, Texts
 
 HEADER_TEXT = r"(?:[!-~](?:[ -~]*[!-~])?)?"
+"""Printable ASCII with no space at either end."""
+
+
+class Keys(NamedTuple):
+    """The keys that go with one kind of `auth` or `pagination`."""
+
+    needed: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
 
 _AUTH_KEYS = {
-    "api_key": (("key",), ("header", "param")),
-    "bearer": (("token",), ()),
-    "basic": (("user", "password"), ()),
-    "oauth2_client_credentials": (("token_url", "client_id", "client_secret"), ("scope",)),
+    "api_key": Keys(needed=("key",), optional=("header", "param")),
+    "bearer": Keys(needed=("token",)),
+    "basic": Keys(needed=("user", "password")),
+    "oauth2_client_credentials": Keys(
+        needed=("token_url", "client_id", "client_secret"), optional=("scope",)
+    ),
 }
 
 
@@ -69,15 +80,15 @@ _Secret = Annotated[SecretStr, NumberAsText]
 _HeaderValue = Annotated[_Secret, AfterValidator(_header_value)]
 
 
-def require_keys(
-    model: Model, selector: str, needed: tuple[str, ...], allowed: tuple[str, ...]
-) -> None:
-    """For a model in which the value of `selector` decides which other keys apply."""
+def require_keys(model: Model, selector: str, keys: Keys) -> None:
+    """Refuse a key that does not go with the value of `selector`, and one that is missing."""
     kind = getattr(model, selector)
-    for key in sorted(model.model_fields_set - {selector, *needed, *allowed}):
-        hint = f"remove it; {kind} takes: {', '.join([*needed, *allowed])}"
+    allowed = [*keys.needed, *keys.optional]
+    if needless := model.model_fields_set - {selector, *allowed}:
+        key = min(needless)
+        hint = f"remove it; {kind} takes: {', '.join(allowed)}"
         raise OptionError(f"`{key}` has no effect on {kind}", hint, key=key)
-    for key in needed:
+    for key in keys.needed:
         if getattr(model, key) is None:
             raise OptionError(f"{kind} needs `{key}`", f"add `{key}: ...`", key=selector)
 
@@ -103,7 +114,7 @@ class Auth(Model):
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_type(self) -> Self:
-        require_keys(self, "type", *_AUTH_KEYS[self.type])
+        require_keys(self, "type", _AUTH_KEYS[self.type])
         if self.type == "api_key":
             require_one(self, "type", "header", "param")
         return self

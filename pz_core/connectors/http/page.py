@@ -19,7 +19,7 @@ from pz_core.connectors.values.json_shapes import pointer_to
 from pz_core.errors import Code, ConnectorError, suggest
 
 _LINK = re.compile(r'<([^>]*)>((?:"[^"]*"|[^",<])*)')
-_RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;]+))', re.I)
+_RELATION = re.compile(r';\s*rel\s*=\s*(?:"(?P<quoted>[^"]*)"|(?P<bare>[^\s;]+))', re.I)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class Page:
 
     @cached_property
     def digest(self) -> str:
-        """Of the records alone, since what is around them may change with each request."""
+        """A hash of the records alone, since what is around them may change with each request."""
         text = documents.dump(self.records)
         return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
@@ -51,8 +51,7 @@ class Page:
         semicolon, and the read would then end early with no sign.
         """
         for link, parameters in _LINK.findall(self.answer.headers.get("link", "")):
-            relation = _RELATION.search(parameters)
-            if relation and "next" in (relation[1] or relation[2] or "").lower().split():
+            if "next" in _relations(parameters):
                 return str(link)
         return None
 
@@ -60,12 +59,20 @@ class Page:
         return ConnectorError(Code.REFUSED, f"{self} {what}", hint)
 
     def required(self, pointer: str, option: str) -> Any:
-        """What is at the pointer that `option` gives."""
-        if (found := follow(self.document, steps_of(pointer))) is MISSING:
+        """The value at the pointer that `option` gives. It is an error if there is none."""
+        found = follow(self.document, steps_of(pointer))
+        if found is MISSING:
             known = list(_pointers_in(self.document))[:40]
             hint = suggest(pointer, known) if known else f"remove `{option}`: the body has no keys"
             raise self.refusal(f"has nothing at {pointer}, where `{option}` points", hint)
         return found
+
+
+def _relations(link_parameters: str) -> list[str]:
+    found = _RELATION.search(link_parameters)
+    if found is None:
+        return []
+    return (found["quoted"] or found["bare"] or "").lower().split()
 
 
 def fetch_page(client: Client, request: Request, options: HttpReadOptions, number: int) -> Page:
@@ -108,7 +115,7 @@ def _heed_error_reports(client: Client, page: Page, options: HttpReadOptions) ->
 
 
 def _refuse_if_pending(client: Client, page: Page, options: HttpReadOptions) -> None:
-    """202 means that the result is not ready, though some APIs send their records with it."""
+    """Fail on a 202, which says that the result is not ready, unless the records came with it."""
     if page.answer.status != HTTPStatus.ACCEPTED:
         return
     found = follow(page.document, steps_of(options.items))
@@ -125,7 +132,10 @@ def _declared_keys(options: HttpReadOptions) -> list[str]:
     """The keys of a record that the declared columns are taken from."""
     keys = []
     for name in options.columns or {}:
-        keys += steps_of(options.pointers[name])[:1] if name in options.pointers else [name]
+        if name not in options.pointers:
+            keys.append(name)
+        elif steps := steps_of(options.pointers[name]):
+            keys.append(steps[0])
     return keys
 
 
@@ -135,7 +145,7 @@ def _records(page: Page, options: HttpReadOptions) -> list[Any]:
         return found or []
     if isinstance(found, dict) and not options.pagination:
         return [found]
-    lists = [p for p in _pointers_in(page.document) if _is_list(page.document, p)]
+    lists = [each for each in _pointers_in(page.document) if _is_list(page.document, each)]
     hint = f"write `items: {lists[0]}`" if lists else "point `items` at the list of records"
     raise page.refusal(f"has no list at {options.items or 'its top'}", hint)
 
@@ -145,7 +155,7 @@ def _is_list(document: Any, pointer: str) -> bool:
 
 
 def _pointers_in(value: Any, depth: int = 3) -> Iterator[str]:
-    """To the first keys of an object, and of the objects in it."""
+    """The pointers to the first keys of an object and of the objects in it, for hints."""
     if not isinstance(value, dict) or depth == 0:
         return
     for key in list(value)[:20]:

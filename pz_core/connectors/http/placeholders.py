@@ -24,23 +24,25 @@ _UNITS = {
 def names_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield from _PLACEHOLDER.findall(value)
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from names_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from names_in(item)
 
 
 def values_of(bounds: Bounds | None, format_: WatermarkFormat) -> dict[str, str | Number]:
     """The placeholders that have a value."""
-    edges = zip(NAMES, (bounds.lower, bounds.upper), strict=True) if bounds else ()
-    return {
-        name: _spelled(edge, format_, round_up=name == "window_upper")
-        for name, edge in edges
-        if edge is not None
-    }
+    values = {}
+    if bounds and bounds.lower is not None:
+        values["watermark"] = _spelled(bounds.lower, format_, round_up=False)
+    if bounds and bounds.upper is not None:
+        values["window_upper"] = _spelled(bounds.upper, format_, round_up=True)
+    return values
 
 
 def _spelled(value: Value, format_: WatermarkFormat, *, round_up: bool) -> str | Number:
-    """A coarse format rounds outwards, so that it asks for too many rows and never too few."""
+    """A bound as the API takes it. A coarse format rounds outwards, so that no row is missed."""
     if not isinstance(value, date):
         return Number(format(Decimal(value), "f"))
     if not isinstance(value, datetime):
@@ -51,24 +53,30 @@ def _spelled(value: Value, format_: WatermarkFormat, *, round_up: bool) -> str |
     if format_ == "iso8601":
         return moment.isoformat().replace("+00:00", "Z")
     units, rest = divmod(moment - _EPOCH, _UNITS[format_])
-    units += bool(round_up and rest)
+    if round_up and rest:
+        units += 1
     if format_ == "date":
         return (_EPOCH + timedelta(days=units)).date().isoformat()
     return Number(str(units))
 
 
 def filled(template: Any, values: Mapping[str, str | Number]) -> Any:
-    """A text that needs a value which there is not yet is left out of its map or list."""
+    """The template with the values in the place of its placeholders.
+
+    A text whose placeholder has no value is left out of its map or list.
+    """
     if isinstance(template, dict):
         pairs = ((key, filled(item, values)) for key, item in template.items())
         return {key: item for key, item in pairs if item is not MISSING}
     if isinstance(template, list):
-        return [item for each in template if (item := filled(each, values)) is not MISSING]
+        items = (filled(item, values) for item in template)
+        return [item for item in items if item is not MISSING]
     if not isinstance(template, str):
         return template
     names = list(names_in(template))
-    if not values.keys() >= set(names):
+    if any(name not in values for name in names):
         return MISSING
-    if len(names) == 1 and not _PLACEHOLDER.sub("", template):
-        return values[names[0]]
+    is_placeholder_alone = len(names) == 1 and not _PLACEHOLDER.sub("", template)
+    if is_placeholder_alone:
+        return values[names[0]]  # So that a number stays a number in a JSON body.
     return _PLACEHOLDER.sub(lambda match: as_text(values[match[1]]), template)

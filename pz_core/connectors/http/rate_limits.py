@@ -16,8 +16,11 @@ class Throttle:
     """Shares out a rate limit among the threads of one connection."""
 
     def __init__(self, limit: RateLimit | None) -> None:
-        self._interval = 60 / limit.requests_per_minute if limit else 0
-        self._head_start = self._interval * (limit.burst - 1) if limit else 0
+        self._interval = 0.0
+        self._head_start = 0.0
+        if limit:
+            self._interval = 60 / limit.requests_per_minute
+            self._head_start = self._interval * (limit.burst - 1)
         self._lock = threading.Lock()
         self._booked_until = time.monotonic()
 
@@ -31,7 +34,7 @@ class Throttle:
 
 
 def is_rate_limited(answer: Answer) -> bool:
-    """Some APIs, such as GitHub's, answer 403 where others answer 429."""
+    """Whether the API refused for its rate limit, which some, such as GitHub's, say with 403."""
     if answer.status == 403:
         none_left = answer.headers.get("x-ratelimit-remaining") == "0"
         return "retry-after" in answer.headers or none_left
@@ -40,20 +43,24 @@ def is_rate_limited(answer: Answer) -> bool:
 
 def asked_wait(answer: Answer) -> float:
     """The seconds that the headers ask for; none if they make no sense."""
+    if "retry-after" in answer.headers:
+        return _seconds_in(answer.headers["retry-after"])
     reset = answer.headers.get("x-ratelimit-reset", "")
-    if "retry-after" in answer.headers or answer.status != 403 or not reset.isdecimal():
-        return _seconds_in(answer.headers.get("retry-after", ""))
+    if answer.status != 403 or not reset.isdecimal():
+        return 0
     if float(reset) < _SMALLEST_UNIX_TIME:
         return float(reset)
     return max(float(reset) - datetime.now(UTC).timestamp(), 0)
 
 
 def _seconds_in(retry_after: str) -> float:
+    """The header holds a number of seconds, or a date."""
     if retry_after.replace(".", "", 1).isdecimal():
         return float(retry_after)
     try:
         moment = parsedate_to_datetime(retry_after)
     except (ValueError, OverflowError):
         return 0
-    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
     return max((moment - datetime.now(UTC)).total_seconds(), 0)

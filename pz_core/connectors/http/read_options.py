@@ -15,24 +15,26 @@ from pydantic import (
 
 from pz_core.connectors.api import ReadOptions, TypeName
 from pz_core.connectors.http import documents, placeholders
-from pz_core.connectors.http.options import HeaderName, UrlPath, require_keys, require_one
+from pz_core.connectors.http.options import HeaderName, Keys, UrlPath, require_keys, require_one
 from pz_core.connectors.values.binding import folded
 from pz_core.errors import suggest
 from pz_core.project.model import Count, Model, OptionError, Positive, Text
 
 PAYLOAD_COLUMNS = {"payload": "JSON", "pz_page": "INTEGER", "pz_fetched_at": "TIMESTAMPTZ"}
 
-_NUMBERED = ("param", "start", "size_param", "size", "stop_on_short_page")
+_NUMBERED = Keys(
+    optional=("param", "start", "size_param", "size", "stop_on_short_page", "has_more")
+)
 _PAGINATION_KEYS = {
-    "link_header": ((), ()),
-    "next_url": (("pointer",), ()),
-    "cursor": (("param",), ("pointer", "header")),
-    "page": ((), _NUMBERED),
-    "offset": ((), _NUMBERED),
+    "link_header": Keys(optional=("has_more",)),
+    "next_url": Keys(needed=("pointer",), optional=("has_more",)),
+    "cursor": Keys(needed=("param",), optional=("pointer", "header", "has_more")),
+    "page": _NUMBERED,
+    "offset": _NUMBERED,
 }
 
 
-def _pointer(pointer: str, key: str | None = None) -> str:
+def _pointer(pointer: str, *, key: str | None = None) -> str:
     if pointer and not pointer.startswith("/"):
         hint = "start it with a slash, and put one between keys, as in /data/items"
         raise OptionError(f"'{pointer}' is no JSON pointer", hint, key=key)
@@ -56,10 +58,8 @@ def _parameter(value: Any) -> Any:
 
 
 def _body(body: Any) -> Any:
-    try:
-        body = documents.parse(body) if isinstance(body, str) else body
-    except ValueError:
-        body = None
+    if isinstance(body, str):
+        body = documents.parse_or_none(body)
     if not isinstance(body, dict | list):
         hint = 'write a map, as in { since: "{{ watermark }}" }'
         raise OptionError("this is no JSON object or array", hint)
@@ -70,7 +70,7 @@ def upper_case(value: object) -> object:
     return value.upper() if isinstance(value, str) else value
 
 
-Pointer = Annotated[str, AfterValidator(lambda pointer: _pointer(pointer))]
+Pointer = Annotated[str, AfterValidator(_pointer)]
 
 
 class PointedColumn(Model):
@@ -91,13 +91,12 @@ class Pagination(Model):
 
     @property
     def is_numbered(self) -> bool:
-        """Whether pz counts its way to the next page, where others are told the way."""
+        """Whether pz works out the next request itself, with no link or token from the API."""
         return self.strategy in ("page", "offset")
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_strategy(self) -> Self:
-        needed, allowed = _PAGINATION_KEYS[self.strategy]
-        require_keys(self, "strategy", needed, (*allowed, "has_more"))
+        require_keys(self, "strategy", _PAGINATION_KEYS[self.strategy])
         if self.strategy == "cursor":
             require_one(self, "strategy", "pointer", "header")
         for key in ("stop_on_short_page", "size_param"):
@@ -133,7 +132,8 @@ class HttpReadOptions(ReadOptions):
 
     @property
     def cursor_name(self) -> str | None:
-        return self.cursor or (self.sync.cursor if self.sync else None) or self.window_column
+        sync_cursor = self.sync.cursor if self.sync else None
+        return self.cursor or sync_cursor or self.window_column
 
     @field_validator(
         "columns", mode="before", json_schema_input_type=dict[str, str | PointedColumn] | None
@@ -179,7 +179,8 @@ class HttpReadOptions(ReadOptions):
 def _type_of(name: str, column: Any) -> Any:
     if not isinstance(column, dict):
         return column
-    for key in sorted(column.keys() - PointedColumn.model_fields.keys()):
+    if unknown := column.keys() - PointedColumn.model_fields.keys():
+        key = min(unknown)
         message = f"unknown key '{key}' in the column '{name}'"
         raise OptionError(message, suggest(key, PointedColumn.model_fields), key=name)
     if "type" not in column:

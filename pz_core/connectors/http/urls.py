@@ -22,12 +22,13 @@ def origin_of(url: str) -> Origin | None:
         port = parts.port or _PORTS[parts.scheme]
     except (ValueError, KeyError):
         return None
-    known = parts.scheme in _PORTS and parts.hostname
-    return Origin(parts.scheme, parts.hostname or "", port) if known else None
+    if parts.scheme not in _PORTS or not parts.hostname:
+        return None
+    return Origin(parts.scheme, parts.hostname, port)
 
 
 def is_listed(origin: Origin, hosts: Iterable[str]) -> bool:
-    """A host with no port stands for all of its ports."""
+    """Whether one of `hosts` names the origin. A host with no port stands for all its ports."""
     listed = (urlsplit(f"//{host}") for host in hosts)
     return any(each.hostname == origin.host and each.port in (None, origin.port) for each in listed)
 
@@ -38,6 +39,7 @@ def below(base_url: str, path: str) -> str:
 
 
 def resolved(url: str, link: str) -> str:
+    """The whole URL, with no fragment, of a link in the answer from `url`."""
     try:
         return urljoin(url, link).partition("#")[0]
     except ValueError:
@@ -46,15 +48,24 @@ def resolved(url: str, link: str) -> str:
 
 
 def with_parameters(url: str, parameters: Iterable[tuple[str, str]]) -> str:
-    """These take the place of any that have the same names."""
+    """Add the parameters to the query, in the place of any that have the same names."""
     added = list(parameters)
+    if not added:
+        return url
     names = {name for name, _ in added}
     start, _, query = url.partition("?")
-    kept = [p for p in query.split("&") if p and unquote_plus(p.partition("=")[0]) not in names]
-    return f"{start}?{'&'.join([*kept, urlencode(added, quote_via=quote)])}" if added else url
+    pairs = [pair for pair in query.split("&") if pair and _name_in(pair) not in names]
+    pairs.append(urlencode(added, quote_via=quote))
+    return f"{start}?{'&'.join(pairs)}"
+
+
+def _name_in(pair: str) -> str:
+    name, _, _ = pair.partition("=")
+    return unquote_plus(name)
 
 
 def shown(url: str) -> str:
-    """Without the query and the user, either of which may hold a key or a signature."""
+    """The URL without its query and its user, either of which may hold a key or a signature."""
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    _, _, host_and_port = parts.netloc.rpartition("@")
+    return f"{parts.scheme}://{host_and_port}{parts.path}"

@@ -27,10 +27,13 @@ _DEEPEST = 3
 def reports_after_write(sent: bytes, answer: Answer) -> Iterator[Report]:
     rows = _SentRows(sent)
     for found in _results(_documents(answer.body), _DEEPEST, rows):
-        if keys := [key for key in _failures(found) if not rows.are_repeated(found, key)]:
-            yield Report(report_text(found, keys), is_certain=not rows.may_be(found, keys))
-        elif keys := [key for key in _suspects(found) if not rows.are_repeated(found, key)]:
-            yield Report(report_text(found, keys), is_certain=False)
+        failures = [key for key in _failures(found) if not rows.are_repeated(found, key)]
+        if failures:
+            yield Report(report_text(found, failures), is_certain=not rows.may_be(found, failures))
+            continue
+        suspects = [key for key in _suspects(found) if not rows.are_repeated(found, key)]
+        if suspects:
+            yield Report(report_text(found, suspects), is_certain=False)
     if answer.status == HTTPStatus.MULTI_STATUS:
         yield Report("207 Multi-Status", is_certain=False)
     if re.match(rb"\s*<(!doctype html|html)", answer.body, re.I):
@@ -38,7 +41,7 @@ def reports_after_write(sent: bytes, answer: Answer) -> Iterator[Report]:
 
 
 class _SentRows:
-    """Parsed only when an answer holds something that they may explain."""
+    """The rows of a request, parsed only when its answer holds something that they may explain."""
 
     def __init__(self, body: bytes) -> None:
         self._body = body
@@ -49,12 +52,17 @@ class _SentRows:
 
     def holding(self, found: dict[str, Any], key: str) -> list[dict[str, str]]:
         """The rows that `found` may stand for, and that were sent with this key's value."""
-        given, name = _comparable(found), plain_key(key)
-        rows = [row for row in self._rows if "id" in row and row["id"] == given.get("id")]
-        return [row for row in rows or self._rows if name in row and row[name] == given.get(name)]
+        given = _comparable(found)
+        name = plain_key(key)
+        same_id = [row for row in self._rows if "id" in row and row["id"] == given.get("id")]
+        candidates = same_id or self._rows
+        return [row for row in candidates if name in row and row[name] == given.get(name)]
 
     def are_repeated(self, found: dict[str, Any], key: str) -> bool:
-        """One value alone may be chance: a failed batch has the status of a failed payment."""
+        """Whether `found` surely repeats a row that was sent, with this key's value.
+
+        One equal value may be chance: a failed batch has the status of a failed payment.
+        """
         given = _comparable(found)
         is_bare_record = given.keys() == {"id", plain_key(key)}
         return any(
@@ -63,7 +71,7 @@ class _SentRows:
         )
 
     def may_be(self, found: dict[str, Any], keys: list[str]) -> bool:
-        """A stored row may come back in part, or with fields of the server's own."""
+        """Whether `found` may be a row that was sent, in part or with fields added to it."""
         if any(row.keys() <= plain_keys(found) for row in self._rows if row):
             return True
         return not has_only_report_keys(found) and all(self.holding(found, key) for key in keys)
@@ -84,12 +92,13 @@ def _documents(body: bytes) -> list[Any]:
 
 def _results(value: Any, depth: int, rows: _SentRows) -> Iterator[dict[str, Any]]:
     """The answer's own objects, and those in their lists of results."""
-    for found in value if isinstance(value, list) else [value]:
+    items = value if isinstance(value, list) else [value]
+    for found in items:
         if not isinstance(found, dict):
             continue
         yield found
         for key, inner in found.items():
-            if depth and _RESULTS.fullmatch(plain_key(key)) and not rows.holding(found, key):
+            if depth > 0 and _RESULTS.fullmatch(plain_key(key)) and not rows.holding(found, key):
                 yield from _results(inner, depth - 1, rows)
 
 
@@ -113,7 +122,7 @@ def _is_bad_status(name: str, value: Any) -> bool:
 
 
 def _suspects(found: dict[str, Any]) -> list[str]:
-    """Such as `failed: 1`, `insertErrors: [...]` and `status: "rejected"`."""
+    """The keys that hint at failure, as in `failed: 1`, `insertErrors` or `status: "rejected"`."""
     keys = []
     for key, value in found.items():
         name = plain_key(key)

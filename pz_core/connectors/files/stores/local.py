@@ -14,7 +14,7 @@ import duckdb
 from pydantic import Field
 
 from pz_core import disk
-from pz_core.connectors.api import Abilities, ConnectionOptions, Read, Stage
+from pz_core.connectors.api import Abilities, ConnectionOptions, Context, Read, Stage
 from pz_core.connectors.files.connector import FileConnector
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
@@ -63,8 +63,11 @@ class LocalStore:
     def find(self, pattern: str) -> Iterator[StoredFile]:
         root = str(self._root)
         # Path.is_file raises when a glob is longer than a file name may be.
-        exact = os.path.isfile(self._root / pattern)  # noqa: PTH113
-        for key in [pattern.replace(os.sep, "/")] if exact else self.keys(pattern):
+        if os.path.isfile(self._root / pattern):  # noqa: PTH113
+            keys = iter([pattern.replace(os.sep, "/")])
+        else:
+            keys = self.keys(pattern)
+        for key in keys:
             with suppress(FileNotFoundError, NotADirectoryError):
                 found = os.stat(os.path.join(root, key))  # noqa: PTH116, PTH118 - thrice as fast
                 if stat.S_ISREG(found.st_mode):
@@ -76,15 +79,16 @@ class LocalStore:
             yield name.replace(os.sep, "/")
 
     def out_of_reach(self, pattern: str) -> Iterator[str]:
-        """A glob takes a closed folder for an empty one, and a broken link for no file."""
+        """The closed folders and broken links on the way, which a glob passes over in silence."""
         whole = PurePosixPath(pattern)
-        for step in (whole, *whole.parents[:-1]):
+        folders = whole.parents[:-1]  # The last parent is the root itself.
+        for step in (whole, *folders):
             searched = step if step.name == "**" else step.parent
-            rights = os.R_OK | os.X_OK if glob.has_magic(step.name) else os.X_OK
+            rights = os.R_OK | os.X_OK if _has_wildcard(step.name) else os.X_OK
             for key in self.keys(f"{searched}/"):
                 if _is_closed(self._root / key, rights):
                     yield key
-            if glob.has_magic(str(step)):
+            if _has_wildcard(str(step)):
                 yield from (key for key in self.keys(str(step)) if _is_broken(self._root / key))
 
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
@@ -117,7 +121,7 @@ class LocalStore:
                 raise
             raise self._unwritable(folder, reason) from None
 
-    def publish(self, draft: Path, key: str, stage: Stage) -> None:
+    def publish(self, draft: Path, key: str, context: Context) -> None:
         target = self._root / key
         disk.make_folder(target.parent)
         disk.publish(draft, target)
@@ -131,8 +135,9 @@ class LocalStore:
 
     def label(self, key: str) -> str:
         path = Path(self.address(key))
-        inside = path.is_relative_to(self._project_dir)
-        return (path.relative_to(self._project_dir) if inside else path).as_posix()
+        if path.is_relative_to(self._project_dir):
+            path = path.relative_to(self._project_dir)
+        return path.as_posix()
 
     def address(self, key: str) -> str:
         return os.path.normpath(self._root / key)
@@ -143,6 +148,10 @@ class LocalStore:
             f"cannot write in the folder {self.label(folder)}: {reason}",
             "check that it is a folder, that you may write in it, and that its disk has room",
         )
+
+
+def _has_wildcard(pattern: str) -> bool:
+    return glob.escape(pattern) != pattern
 
 
 def _is_closed(folder: Path, rights: int) -> bool:

@@ -7,13 +7,16 @@ from typing import NamedTuple, Protocol
 
 import duckdb
 
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context, Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import explain_error
 
 
 class StoredFile(NamedTuple):
-    """Sensors store a digest of its `repr`, so a new or renamed field would fire them all."""
+    """A file as a store found it.
+
+    Sensors keep a digest of its `repr`, so a new or renamed field would fire them all.
+    """
 
     key: str
     """Its path below the store's root, with forward slashes."""
@@ -23,6 +26,8 @@ class StoredFile(NamedTuple):
 
 
 class Store(Protocol):
+    """Finds, fetches and publishes files, and knows nothing of their formats."""
+
     def find(self, pattern: str) -> Iterator[StoredFile]:
         """The file of exactly that name, or else those that the glob matches."""
 
@@ -44,7 +49,7 @@ class Store(Protocol):
     def drafting(self, folder: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
         """An empty local folder for drafts of files below `folder`, gone after the block."""
 
-    def publish(self, draft: Path, key: str, stage: Stage) -> None:
+    def publish(self, draft: Path, key: str, context: Context) -> None:
         """Make a draft the file at `key`, in one step."""
 
     def remove(self, key: str) -> None:

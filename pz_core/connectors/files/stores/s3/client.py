@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from pz_core.connectors.files.stores.s3.failures import no_credentials, refusal, unreachable
 from pz_core.connectors.files.stores.s3.options import CONNECT_SECONDS, S3Options
@@ -28,10 +28,12 @@ class Client:
         options = self._options
         try:
             with self._lock:
-                self._api = self._api or _connect(options)
+                if self._api is None:
+                    self._api = _connect(options)
             yield self._api
         except boto.ClientError as error:
-            raise refusal(options, *answer_of(error), address) from None
+            status, code = answer_of(error)
+            raise refusal(options, status, code, address) from None
         except boto.SSLError as error:
             reason = re.search(r"certificate verify failed[^(]*", str(error))
             raise unreachable(options, reason[0].strip() if reason else "TLS failed") from None
@@ -55,11 +57,19 @@ class Client:
             raise ConnectorError(Code.REFUSED, f"{address}: {error}", hint) from None
 
 
-def answer_of(error: Any) -> tuple[int, str]:
-    """The status and the error code in a `ClientError`."""
+class Answer(NamedTuple):
+    status: int
+    code: str
+    """Such as NoSuchBucket. Empty if the answer has none, as that to a HEAD never does."""
+
+
+def answer_of(error: Any) -> Answer:
+    """What the server said, from a `ClientError`."""
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
     code = error.response.get("Error", {}).get("Code") or ""
-    return status, "" if code == str(status) else code
+    if code == str(status):  # botocore's stand-in for a missing code.
+        code = ""
+    return Answer(status, code)
 
 
 def _connect(options: S3Options) -> Any:
@@ -86,17 +96,19 @@ def _connect(options: S3Options) -> Any:
         "s3",
         region_name=options.region,
         use_ssl=options.use_ssl,
-        endpoint_url=options.endpoint and f"{options.scheme}://{options.endpoint}",
+        endpoint_url=f"{options.scheme}://{options.endpoint}" if options.endpoint else None,
         config=config,
         **{name: secret.get_secret_value() for name, secret in secrets.items() if secret},
     )
 
     def name_a_region(response: Any, **_: object) -> None:
-        """After a redirect that names none, botocore would ask for it again without end."""
-        if response:
-            headers = response[1].get("ResponseMetadata", {}).get("HTTPHeaders", {})
-            if response[0].status_code in (301, 302, 307):
-                headers.setdefault("x-amz-bucket-region", options.region)
+        """Give a redirect a region if it names none, or botocore would ask for it without end."""
+        if response is None:
+            return
+        http_response, parsed = response
+        if http_response.status_code in (301, 302, 307):
+            headers = parsed.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+            headers.setdefault("x-amz-bucket-region", options.region)
 
     api.meta.events.register_first("needs-retry.s3", name_a_region)
     return api

@@ -14,7 +14,7 @@ _WRONG_REGION = {
     "AuthorizationHeaderMalformed",
     "IllegalLocationConstraintException",
 }
-_PASSING = {"RequestTimeout", "SlowDown", "Throttling", "IncompleteBody", "BadDigest"}
+_TRANSIENT = {"RequestTimeout", "SlowDown", "Throttling", "IncompleteBody", "BadDigest"}
 
 
 def unreachable(options: ServerOptions, reason: str) -> ConnectorError:
@@ -29,19 +29,21 @@ def no_credentials(options: ServerOptions, reason: str) -> ConnectorError:
 
 
 def refusal(options: ServerOptions, status: int, code: str, address: str) -> ConnectorError:
-    """From the status and the error code alone, since the rest of an answer can echo a key."""
-    server, answer = options.server, f"{status} {code}".strip()
+    """The error for an answer. It tells only the status and the code: the rest can echo a key."""
+    server = options.server
+    answer = f"{status} {code}".strip()
     if code in _BAD_CREDENTIALS:
         hint = f"check {', '.join(options.key_names)} and session_token"
         return ConnectorError(Code.ACCESS_DENIED, f"{server} {_BAD_CREDENTIALS[code]}", hint)
-    if (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING:
+    if (status >= 500 and status != 501) or status in (408, 429) or code in _TRANSIENT:
         message = f"{server} is busy or failing: it answered {answer} for {address}"
         return ConnectorError(Code.UNREACHABLE, message, "try again later", transient=True)
     if status in (401, 403):
         hint = "check the key's permissions; without s3:ListBucket, a missing file looks like this"
         return ConnectorError(Code.ACCESS_DENIED, f"access to {address} is denied ({answer})", hint)
     if code == "NoSuchBucket":
-        message = f"{server} has no bucket '{address.split('/')[2]}'"
+        bucket = address.split("/")[2]  # As in s3://bucket/key.
+        message = f"{server} has no bucket '{bucket}'"
         return ConnectorError(Code.NOT_FOUND, message, "check `root`, or create the bucket")
     if status == 301 or code in _WRONG_REGION:
         message = f"{address} is not in the region {options.region}"

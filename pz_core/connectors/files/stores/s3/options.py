@@ -81,7 +81,8 @@ class ServerOptions(ConnectionOptions):
     @model_validator(mode="after")
     def _keys_come_together(self) -> Self:
         given = [name for name in (*self.key_names, "session_token") if getattr(self, name)]
-        if given and (missing := [name for name in self.key_names if name not in given]):
+        missing = [name for name in self.key_names if name not in given]
+        if given and missing:
             hint = "give both keys, or neither to use the AWS credential chain"
             raise OptionError(f"{given[0]} needs {' and '.join(missing)}", hint, key=given[0])
         return self

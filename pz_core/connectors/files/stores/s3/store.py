@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
 from pz_core.connectors.files.stores.s3.client import Client, answer_of
 from pz_core.connectors.files.stores.s3.listing import find_objects
@@ -24,15 +24,17 @@ class S3Store:
     def __init__(self, client: Client, root: str | None) -> None:
         self._client = client
         self._bucket, _, prefix = (root or "").partition("/")
-        self._prefix = prefix and f"{prefix}/"
+        self._prefix = f"{prefix}/" if prefix else ""
 
     def find(self, pattern: str) -> Iterator[StoredFile]:
         prefix, below = self._split(pattern)
-        if not prefix + below:
+        if not prefix and not below:
             return
         with self._calling(pattern) as api:
             for file in find_objects(api, self._bucket, prefix, below):
-                key = "/" * pattern.startswith("/") + file.key.removeprefix(prefix)
+                key = file.key.removeprefix(prefix)
+                if pattern.startswith("/"):
+                    key = f"/{key}"
                 yield file._replace(key=key)
 
     def keys(self, pattern: str) -> Iterator[str]:
@@ -44,18 +46,17 @@ class S3Store:
 
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         def fetch_one(file: StoredFile) -> Path:
-            # A key may be no legal file name, but its ending says how it is compressed.
-            ending = re.search(r"(\.[a-zA-Z0-9]{1,8}){0,2}$", file.key)
-            target = Path(f"{stage.scratch_file()}{ending[0] if ending else ''}")
+            target = Path(f"{stage.scratch_file()}{_ending(file.key)}")
+            in_bucket = file._replace(key=self._whole(file.key))
             with self._calling(file.key) as api:
-                download(api, self._bucket, file._replace(key=self._whole(file.key)), target, stage)
+                download(api, self._bucket, in_bucket, target, stage)
             return target
 
         with _using_scratch():
             return several_at_once(fetch_one, files)
 
     def stamp(self, file: StoredFile) -> Hashable:
-        """`fetch` gives a private copy of the version that was found, or fails."""
+        """Always the same, since `fetch` gives a private copy of the version that was found."""
         return file.version
 
     @contextmanager
@@ -73,9 +74,9 @@ class S3Store:
             finally:
                 shutil.rmtree(drafts, ignore_errors=True)
 
-    def publish(self, draft: Path, key: str, stage: Stage) -> None:
+    def publish(self, draft: Path, key: str, context: Context) -> None:
         with self._calling(key) as api:
-            upload(api, self._bucket, self._whole(key), draft, stage)
+            upload(api, self._bucket, self._whole(key), draft, context)
 
     def remove(self, key: str) -> None:
         with self._calling(key) as api:
@@ -87,31 +88,42 @@ class S3Store:
                 api.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
             except api.exceptions.ClientError as error:
                 # The server accepted the key, which needs no right to list for exact paths.
-                if answer_of(error)[1] != "AccessDenied":
+                if answer_of(error).code != "AccessDenied":
                     raise
 
     def label(self, key: str) -> str:
         return self.address(key)
 
     def address(self, key: str) -> str:
-        return f"s3://{self._bucket}/{''.join(self._split(key))}".removesuffix("/")
+        prefix, below = self._split(key)
+        return f"s3://{self._bucket}/{prefix}{below}".removesuffix("/")
 
     def _split(self, path: str) -> tuple[str, str]:
-        """The prefix that a path is below, and the rest. To S3, a dot is a name like any other."""
-        if {".", ".."} & set(path.split("/")):
+        """The prefix that a path is below, and the rest."""
+        if {".", ".."} & set(path.split("/")):  # To S3, these would be names like any other.
             path = posixpath.normpath(path)
         if path.startswith("/"):
-            return "", path[1:]
-        return self._prefix, "" if path == "." else path
+            return "", path.removeprefix("/")
+        if path == ".":
+            return self._prefix, ""
+        return self._prefix, path
 
     def _whole(self, key: str) -> str:
-        return key[1:] if key.startswith("/") else self._prefix + key
+        if key.startswith("/"):
+            return key.removeprefix("/")
+        return self._prefix + key
 
     def _calling(self, key: str) -> AbstractContextManager[Any]:
         if not self._bucket:
             hint = "give the connection a `root`, or the entity a `bucket`"
             raise ConnectorError(Code.BAD_OPTION, "no bucket is named", hint)
         return self._client.calling(self.address(key))
+
+
+def _ending(key: str) -> str:
+    """Such as ".csv.gz", which says how a file is compressed. The rest may be no legal name."""
+    found = re.search(r"(\.[a-zA-Z0-9]{1,8}){0,2}$", key)
+    return found[0] if found else ""
 
 
 @contextmanager

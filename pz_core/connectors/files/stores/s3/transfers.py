@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context
 from pz_core.connectors.files.stores.protocol import StoredFile, changed_while_read
 from pz_core.connectors.files.stores.s3.client import answer_of
 
@@ -32,27 +32,27 @@ def several_at_once(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
         pool.shutdown(cancel_futures=True)
 
 
-def download(api: Any, bucket: str, file: StoredFile, target: Path, stage: Stage) -> None:
+def download(api: Any, bucket: str, file: StoredFile, target: Path, context: Context) -> None:
     """Only the version that was listed, so that the fingerprint is that of the rows."""
-    stage.raise_if_cancelled()
+    context.raise_if_cancelled()
     # An object is replaced in one step, so the next attempt finds a whole one.
     changed = changed_while_read(f"s3://{bucket}/{file.key}", transient=True)
     try:
         body = api.get_object(Bucket=bucket, Key=file.key, IfMatch=file.version)["Body"]
     except api.exceptions.ClientError as error:
-        if answer_of(error)[0] in (404, 412):
+        if answer_of(error).status in (404, 412):
             raise changed from None
         raise
-    with closing(body), target.open("wb") as output:
+    with closing(body), target.open("wb") as copy:
         for chunk in body.iter_chunks(2**20):
-            stage.raise_if_cancelled()
-            output.write(chunk)
-        if output.tell() != file.size:
+            context.raise_if_cancelled()
+            copy.write(chunk)
+        if copy.tell() != file.size:
             raise changed
 
 
-def upload(api: Any, bucket: str, key: str, source: Path, stage: Stage) -> None:
-    stage.raise_if_cancelled()
+def upload(api: Any, bucket: str, key: str, source: Path, context: Context) -> None:
+    context.raise_if_cancelled()
     size, target = source.stat().st_size, {"Bucket": bucket, "Key": key}
     if size <= PART_BYTES:
         api.put_object(**target, **_body(source.read_bytes()))
@@ -61,7 +61,7 @@ def upload(api: Any, bucket: str, key: str, source: Path, stage: Stage) -> None:
     target["UploadId"] = api.create_multipart_upload(**target)["UploadId"]
 
     def send(offset: int) -> dict[str, object]:
-        stage.raise_if_cancelled()
+        context.raise_if_cancelled()
         number = offset // part_bytes + 1
         with source.open("rb") as file:
             file.seek(offset)
@@ -70,7 +70,7 @@ def upload(api: Any, bucket: str, key: str, source: Path, stage: Stage) -> None:
 
     try:
         parts = several_at_once(send, range(0, size, part_bytes))
-        stage.raise_if_cancelled()
+        context.raise_if_cancelled()
         api.complete_multipart_upload(**target, MultipartUpload={"Parts": parts})
     except BaseException:
         with suppress(Exception):  # The first failure is the one to report.
