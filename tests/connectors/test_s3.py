@@ -1,4 +1,6 @@
+import base64
 import gzip
+import hashlib
 import subprocess
 import sys
 import threading
@@ -130,6 +132,55 @@ def test_a_large_file_goes_in_parts_which_cancelling_discards(store, bucket, sta
         store.publish(draft, "cancelled", stage)
     assert bucket.keys() == ["lake/whole"]
     assert "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name)
+
+
+@pytest.fixture
+def large_draft(tmp_path):
+    draft = tmp_path / "draft"
+    draft.write_bytes(b"a" * transfers.PART_BYTES + b"end")
+    return draft
+
+
+def test_each_upload_and_part_carries_an_md5_and_no_newer_checksum(store, stage, large_draft):
+    def note(request, **_):
+        assert not [name for name in request.headers if "checksum" in name.lower()]
+        if request.method == "PUT":
+            sent.append(base64.b64decode(request.headers["Content-MD5"]))
+
+    sent = []
+    with store._calling(".") as api:
+        api.meta.events.register("before-send.s3", note)
+    store.publish(large_draft, "large", stage)
+    whole_part = b"a" * transfers.PART_BYTES
+    large_draft.write_bytes(whole_part)
+    store.publish(large_draft, "one request", stage)
+    expected = [hashlib.md5(content).digest() for content in (whole_part, b"end", whole_part)]
+    assert sorted(sent) == sorted(expected)
+
+
+def test_a_cut_part_leaves_the_old_object_and_no_parts(store, bucket, stage, large_draft):
+    bucket.put("lake/a", b"old")
+    bucket.proxy.cut(after_bytes=300_000, times=2)
+    with pytest.raises(ConnectorError, match="PZ0310") as caught:
+        store.publish(large_draft, "a", stage)
+    assert (caught.value.transient, bucket.get("lake/a")) == (True, b"old")
+    assert "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name)
+
+
+def test_a_refused_large_upload_says_why(bucket, stage, large_draft):
+    settings = bucket.s3_connection() | bucket.key_that_may("s3:GetObject")
+    del settings["connector"]
+    store = S3(S3Options(**settings), Path()).store(S3ReadOptions())
+    with pytest.raises(ConnectorError, match=r"PZ0311.*403 AccessDenied"):
+        store.publish(large_draft, "a", stage)
+
+
+def test_a_large_object_that_is_replaced_by_one_of_its_size_is_noticed(store, bucket, stage):
+    bucket.put("lake/a", b"a" * (transfers.PART_BYTES + 1))
+    files = list(store.find("a"))
+    bucket.put("lake/a", b"b" * (transfers.PART_BYTES + 1))
+    with pytest.raises(ConnectorError, match="changed while"):
+        store.fetch(files, stage)
 
 
 def test_an_append_whose_answer_is_lost_adds_its_rows_once(trial, bucket):

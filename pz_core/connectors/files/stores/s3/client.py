@@ -1,5 +1,7 @@
 """A connection's boto3 client, and its errors as ours."""
 
+import base64
+import hashlib
 import re
 import threading
 from collections.abc import Iterator
@@ -111,4 +113,14 @@ def _connect(options: S3Options) -> Any:
             headers.setdefault("x-amz-bucket-region", options.region)
 
     api.meta.events.register_first("needs-retry.s3", name_a_region)
+    for operation in ("PutObject", "UploadPart"):
+        api.meta.events.register_last(f"before-parameter-build.s3.{operation}", _add_md5)
     return api
+
+
+def _add_md5(params: dict[str, Any], **_: object) -> None:
+    """Have the server check the bytes that it gets. Managed transfers have no option for this."""
+    body = params["Body"]  # botocore has made a stream of it by now.
+    checksum = hashlib.md5(body.read(), usedforsecurity=False).digest()
+    body.seek(0)
+    params["ContentMD5"] = base64.b64encode(checksum).decode()

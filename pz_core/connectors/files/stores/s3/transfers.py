@@ -1,10 +1,8 @@
 """Moves one object's bytes, whole or not at all."""
 
-import base64
-import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +11,6 @@ from pz_core.connectors.files.stores.protocol import StoredFile, changed_while_r
 from pz_core.connectors.files.stores.s3.client import answer_of
 
 PART_BYTES = 8 * 2**20
-_MOST_PARTS = 10_000
 _AT_ONCE = 8
 
 T = TypeVar("T")
@@ -33,7 +30,10 @@ def several_at_once(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
 
 
 def download(api: Any, bucket: str, file: StoredFile, target: Path, context: Context) -> None:
-    """Only the version that was listed, so that the fingerprint is that of the rows."""
+    """Fetch the version that was listed or fail, so that the fingerprint is that of the rows.
+
+    boto3's `download_file` takes no `IfMatch`, so it would fetch whichever version is there.
+    """
     context.raise_if_cancelled()
     # An object is replaced in one step, so the next attempt finds a whole one.
     changed = changed_while_read(f"s3://{bucket}/{file.key}", transient=True)
@@ -52,32 +52,26 @@ def download(api: Any, bucket: str, file: StoredFile, target: Path, context: Con
 
 
 def upload(api: Any, bucket: str, key: str, source: Path, context: Context) -> None:
+    """boto3 sends a large file in parts, and discards them if it fails or is cancelled."""
+    from boto3.s3.transfer import TransferConfig
+
     context.raise_if_cancelled()
-    size, target = source.stat().st_size, {"Bucket": bucket, "Key": key}
-    if size <= PART_BYTES:
-        api.put_object(**target, **_body(source.read_bytes()))
+    if source.stat().st_size <= PART_BYTES:
+        # The callback below could report one request as cancelled after it had succeeded.
+        api.put_object(Bucket=bucket, Key=key, Body=source.read_bytes())
         return
-    part_bytes = max(PART_BYTES, size // _MOST_PARTS + 1)
-    target["UploadId"] = api.create_multipart_upload(**target)["UploadId"]
-
-    def send(offset: int) -> dict[str, object]:
-        context.raise_if_cancelled()
-        number = offset // part_bytes + 1
-        with source.open("rb") as file:
-            file.seek(offset)
-            sent = api.upload_part(**target, PartNumber=number, **_body(file.read(part_bytes)))
-        return {"PartNumber": number, "ETag": sent["ETag"]}
-
+    config = TransferConfig(
+        multipart_threshold=PART_BYTES,
+        multipart_chunksize=PART_BYTES,
+        max_concurrency=_AT_ONCE,
+        preferred_transfer_client="classic",  # The other one ignores how our client is set up.
+    )
     try:
-        parts = several_at_once(send, range(0, size, part_bytes))
-        context.raise_if_cancelled()
-        api.complete_multipart_upload(**target, MultipartUpload={"Parts": parts})
-    except BaseException:
-        with suppress(Exception):  # The first failure is the one to report.
-            api.abort_multipart_upload(**target)
+        # Unlike `upload_file`, this leaves the server's status and code in the error.
+        with source.open("rb") as file:
+            api.upload_fileobj(
+                file, bucket, key, Config=config, Callback=lambda _: context.raise_if_cancelled()
+            )
+    except Exception:
+        context.raise_if_cancelled()  # botocore takes what the callback raises for a network error.
         raise
-
-
-def _body(content: bytes) -> dict[str, object]:
-    checksum = hashlib.md5(content, usedforsecurity=False).digest()
-    return {"Body": content, "ContentMD5": base64.b64encode(checksum).decode()}
