@@ -4,21 +4,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import responses
-from itertools import count
 
-from pz_core.connectors.api import Retry, Stage
+from pz_core.connectors.api import Context, Retry, TryLater, with_retries
 from pz_core.connectors.http.credentials import Credentials
 from pz_core.connectors.http.error_reports import Report
+from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options import HttpOptions
-from pz_core.connectors.http.pacing import Throttle, asked_wait, back_off, is_rate_limited
+from pz_core.connectors.http.rate_limits import Throttle, asked_wait, is_rate_limited
 from pz_core.connectors.http.urls import is_listed, origin_of, resolved, shown
-from pz_core.connectors.http.wire import Answer, Request, Wire
+from pz_core.connectors.http.wire import Wire
 from pz_core.errors import Code, ConnectorError
 
 _MOST_REDIRECTS = 10
-_LONGEST_WAIT_SECONDS = 3600
 _LONGEST_EXCERPT = 300
-_MAY_REPORT = "may be reporting an error"
+_LONGEST_SCRUBBED_BYTES = 100_000
+_REDIRECTS_THAT_KEEP_THE_METHOD = (307, 308)
+_REDIRECTS = (301, 302, 303, *_REDIRECTS_THAT_KEEP_THE_METHOD)
+_HOW_TO_IGNORE = "if this is no failure, set errors_in_body: ignore"
 
 
 class Api:
@@ -30,22 +32,32 @@ class Api:
         self.throttle = Throttle(options.rate_limit)
 
     @contextmanager
-    def client(self, stage: Stage, retry: Retry | None = None) -> Iterator["Client"]:
-        """No error that leaves the block holds a secret, and none is `transient`."""
+    def client(self, context: Context, retry: Retry | None = None) -> Iterator["Client"]:
+        """A client for one read or write. No error that leaves the block holds a secret.
+
+        None is `transient` either: its request has been tried again already, and the engine
+        would repeat all those before it too.
+        """
         try:
-            with closing(Wire(self.options, stage.raise_if_cancelled)) as wire:
-                yield Client(self, wire, stage, retry or self.options.retry)
+            with closing(Wire(self.options, context)) as wire:
+                yield Client(self, wire, context, retry or self.options.retry)
         except ConnectorError as error:
-            problem, scrub = error.problems[0], self.credentials.scrub
-            message, hint = scrub(problem.message), scrub(problem.hint)
-            raise ConnectorError(problem.code, message, hint) from None
+            raise self.scrubbed(error, transient=False) from None
+
+    def scrubbed(self, error: ConnectorError, *, transient: bool) -> ConnectorError:
+        problem = error.problems[0]
+        message = self.credentials.scrub(problem.message)
+        hint = self.credentials.scrub(problem.hint)
+        return ConnectorError(problem.code, message, hint, transient=transient)
 
 
 @dataclass(frozen=True)
 class Client:
+    """Makes the requests of one read or write."""
+
     api: Api
     wire: Wire
-    stage: Stage
+    context: Context
     retry: Retry
 
     def fetch(self, request: Request, *, writes: bool = False) -> Answer:
@@ -54,12 +66,12 @@ class Client:
             answer = self.send(request)
             if 200 <= answer.status < 300:
                 return answer
-            if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
+            if answer.status not in _REDIRECTS or "location" not in answer.headers:
                 raise self.refusal(answer)
             request = replace(request, url=resolved(request.url, answer.headers["location"]))
             if answer.status == 303 and not writes:
                 request = replace(request, method="GET", body=None)
-            elif answer.status < 307 and request.method != "GET":
+            elif answer.status not in _REDIRECTS_THAT_KEEP_THE_METHOD and request.method != "GET":
                 # Following it means a GET, whose success would pass for that of this request.
                 message = f"{answer.request} was redirected to {shown(request.url)}"
                 raise ConnectorError(Code.REFUSED, message, "correct `base_url` or `path`")
@@ -68,27 +80,34 @@ class Client:
 
     def send(self, request: Request) -> Answer:
         """The answer of this very URL, whatever its status."""
-        if not self._is_home(request):
+        if not self._is_own_origin(request):
             self._require_allowed(request)
-            return self._persist(request, {})
+            return self._exchange_with_retries(request, {})
         credentials = self.api.credentials
-        signed, headers = credentials.sign(request, self._persist)
-        answer = self._persist(signed, headers)
-        if answer.status == 401 and credentials.discard(headers):
-            answer = self._persist(*credentials.sign(request, self._persist))
+        signed, headers = credentials.sign(request, self._exchange_with_retries)
+        answer = self._exchange_with_retries(signed, headers)
+        if answer.status == 401 and credentials.discard_token(headers):
+            signed, headers = credentials.sign(request, self._exchange_with_retries)
+            answer = self._exchange_with_retries(signed, headers)
+        # Links are resolved against the answer's request, so it must not hold a key.
         return replace(answer, request=request)
 
     def refusal(self, answer: Answer) -> ConnectorError:
-        code, hint = Code.REFUSED, "check the request against the API's documentation"
-        if _may_pass(answer):
+        """The error for an answer whose status is no success."""
+        message = _status_of(answer) + self.excerpt(answer)
+        if _may_succeed_later(answer):
             hint = "try later, raise `retry.max_attempts`, or set a `rate_limit`"
-        elif answer.status in (401, 403):
-            code, hint = Code.ACCESS_DENIED, "check `auth` and `headers`, and what they may access"
-            if not self._is_home(answer.request):
+            return ConnectorError(Code.REFUSED, message, hint)
+        if answer.status in (401, 403):
+            if self._is_own_origin(answer.request):
+                hint = "check `auth` and `headers`, and what they may access"
+            else:
                 hint = "only the origin of `base_url` gets credentials; make this the `base_url`"
-        elif answer.status == 404:
-            code, hint = Code.NOT_FOUND, "check `base_url` and `path`"
-        return ConnectorError(code, _status_of(answer) + self.excerpt(answer), hint)
+            return ConnectorError(Code.ACCESS_DENIED, message, hint)
+        if answer.status == 404:
+            return ConnectorError(Code.NOT_FOUND, message, "check `base_url` and `path`")
+        hint = "check the request against the API's documentation"
+        return ConnectorError(Code.REFUSED, message, hint)
 
     def heed(self, reports: Iterable[Report], subject: str, hint: str) -> None:
         """Fails on a certain report of an error. Of the others, the first is a warning."""
@@ -96,15 +115,14 @@ class Client:
             if report.is_certain:
                 message = f"{subject} reports an error{self._quoted(report.text)}"
                 raise ConnectorError(Code.REFUSED, message, hint)
-            if not any(_MAY_REPORT in warning.message for warning in self.stage.warnings):
+            if not any(warning.hint == _HOW_TO_IGNORE for warning in self.context.warnings):
                 subject = self.api.credentials.scrub(subject)
-                message = f"{subject} {_MAY_REPORT}{self._quoted(report.text)}"
-                self.stage.warn(
-                    Code.REFUSED, message, "if this is no failure, set errors_in_body: ignore"
-                )
+                message = f"{subject} may be reporting an error{self._quoted(report.text)}"
+                self.context.warn(Code.REFUSED, message, _HOW_TO_IGNORE)
 
     def excerpt(self, answer: Answer) -> str:
-        return self._quoted(answer.body[:100_000].decode(errors="replace"))
+        """The start of the body, to end a message with: a colon and the text, or nothing."""
+        return self._quoted(answer.body[:_LONGEST_SCRUBBED_BYTES].decode(errors="replace"))
 
     def _quoted(self, text: str) -> str:
         # Scrubbed before it is cut, or the first half of a secret could be left.
@@ -112,14 +130,17 @@ class Client:
         text = " ".join(text.split())[:_LONGEST_EXCERPT]
         return f": {''.join(filter(str.isprintable, text))}" if text else ""
 
-    def _is_home(self, request: Request) -> bool:
+    def _is_own_origin(self, request: Request) -> bool:
         return origin_of(request.url) == origin_of(self.api.options.base_url)
 
     def _require_allowed(self, request: Request) -> None:
-        options, origin = self.api.options, origin_of(request.url)
+        options = self.api.options
+        origin = origin_of(request.url)
         is_secure = options.base_url.lower().startswith("https")
-        if origin is None or (is_secure and origin.scheme != "https"):
-            hint = f"links must be {'https' if is_secure else 'http or https'} URLs"
+        if is_secure and (origin is None or origin.scheme != "https"):
+            hint = "links must be https URLs"
+        elif origin is None:
+            hint = "links must be http or https URLs"
         elif not is_listed(origin, options.allow_hosts):
             hint = f"if you trust it, add {origin.host}:{origin.port} to `allow_hosts`"
         else:
@@ -127,33 +148,36 @@ class Client:
         message = f"the API points to {shown(request.url)}, outside the origin of `base_url`"
         raise ConnectorError(Code.REFUSED, message, hint)
 
-    def _persist(self, request: Request, headers: dict[str, str]) -> Answer:
+    def _exchange_with_retries(self, request: Request, headers: dict[str, str]) -> Answer:
         """The first answer that is final, or else the last one."""
-        for attempt in count(1):
-            self.stage.raise_if_cancelled()
-            if turn := self.api.throttle.book():
-                self.stage.sleep(turn)
-            is_last, asked = attempt >= self.retry.max_attempts, 0.0
-            try:
-                answer = self.wire.exchange(request, headers)
-            except ConnectorError as error:
-                if is_last or not error.transient:
-                    raise
-                reason = error.problems[0].message
-            else:
-                if is_last or not _may_pass(answer):
-                    break
-                reason = _status_of(answer)
-                asked = asked_wait(answer)
-            if asked > _LONGEST_WAIT_SECONDS:
-                message = f"{reason}, and asks for a wait of {asked:,.0f} seconds"
-                raise ConnectorError(Code.REFUSED, message, "run it again after that")
-            self.stage.notify(f"tried again after: {self.api.credentials.scrub(reason)}")
-            self.stage.sleep(max(asked, back_off(self.retry, attempt)))
+        try:
+            return with_retries(lambda: self._attempt(request, headers), self.retry, self.context)
+        except _Busy as busy:
+            return busy.answer
+
+    def _attempt(self, request: Request, headers: dict[str, str]) -> Answer:
+        """Send the request in its turn. An error is scrubbed here, as it may become a notice."""
+        self.context.raise_if_cancelled()
+        if seconds := self.api.throttle.book():
+            self.context.sleep(seconds)
+        try:
+            answer = self.wire.exchange(request, headers)
+        except ConnectorError as error:
+            raise self.api.scrubbed(error, transient=error.transient) from None
+        if _may_succeed_later(answer):
+            raise _Busy(self.api.credentials.scrub(_status_of(answer)), answer)
         return answer
 
 
-def _may_pass(answer: Answer) -> bool:
+class _Busy(TryLater):
+    """An answer whose status says that the same request may succeed later."""
+
+    def __init__(self, message: str, answer: Answer) -> None:
+        super().__init__(Code.REFUSED, message, seconds=asked_wait(answer))
+        self.answer = answer
+
+
+def _may_succeed_later(answer: Answer) -> bool:
     return is_rate_limited(answer) or answer.status == 408 or answer.status >= 500
 
 

@@ -14,10 +14,10 @@ from urllib.parse import quote_plus, urlencode
 from pydantic import SecretStr
 
 from pz_core.connectors.http import documents
+from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options import HEADER_TEXT, Auth, HttpOptions
-from pz_core.connectors.http.pacing import is_rate_limited
+from pz_core.connectors.http.rate_limits import is_rate_limited
 from pz_core.connectors.http.urls import with_parameters
-from pz_core.connectors.http.wire import Answer, Request
 from pz_core.errors import Code, ConnectorError
 from pz_core.secrets import SHORTEST_SCRUBBED, Scrubber
 
@@ -30,29 +30,38 @@ def _plain(secret: SecretStr | None) -> str:
     return secret.get_secret_value() if secret else ""
 
 
+def _with_escaped_quotes(secrets: set[str]) -> set[str]:
+    """Add each secret as httpx spells it when it quotes a header that it cannot parse."""
+    return secrets | {secret.replace("'", "\\'") for secret in secrets}
+
+
 class Credentials:
-    """Of one connection, shared by its threads."""
+    """Signs the requests of one connection. Its threads share one token."""
 
     def __init__(self, options: HttpOptions) -> None:
-        self._auth = auth = options.auth
+        self._auth = options.auth
         self._headers = {name: _plain(value) for name, value in options.headers.items()}
-        own = dict(auth or {}).values()
-        self._secrets = {_plain(value) for value in own if isinstance(value, SecretStr)}
+        auth_values = dict(options.auth or {}).values()
+        self._secrets = {_plain(value) for value in auth_values if isinstance(value, SecretStr)}
         self._lock = threading.Lock()
-        self._token, self._renew_at = "", -math.inf
+        self._token = ""
+        self._renew_at = -math.inf
 
     def scrub(self, text: str, shortest: int = SHORTEST_SCRUBBED) -> str:
-        """An API's error often quotes what it was sent."""
-        secrets = self._secrets.copy()
-        escaped = {json.dumps(secret)[1:-1] for secret in secrets}
-        secrets |= escaped | {each.replace("/", "\\/") for each in escaped}
-        text = Scrubber(secrets, shortest).text(text)
-        values = list(self._headers.values())
-        return Scrubber(values + [value.rpartition(" ")[2] for value in values]).text(text)
+        """Mask every credential and header value, since an error often quotes what was sent."""
+        secrets = self._secrets.copy()  # Another thread may add a token.
+        in_json = {json.dumps(secret)[1:-1] for secret in secrets}
+        with_escaped_slashes = {secret.replace("/", "\\/") for secret in in_json}
+        spellings = _with_escaped_quotes(secrets) | in_json | with_escaped_slashes
+        text = Scrubber(spellings, shortest).text(text)
+        values = set(self._headers.values())
+        last_words = {value.rpartition(" ")[2] for value in values}  # As in "Token abc123".
+        return Scrubber(_with_escaped_quotes(values | last_words)).text(text)
 
     def sign(self, request: Request, send: Send) -> tuple[Request, dict[str, str]]:
         """The request to make, and its headers. `send` is used if a token has to be fetched."""
-        auth, headers = self._auth, dict(self._headers)
+        auth = self._auth
+        headers = dict(self._headers)
         if auth is None:
             return request, headers
         if auth.param:
@@ -62,12 +71,13 @@ class Credentials:
             headers[auth.header] = _plain(auth.key)
         elif auth.type == "basic":
             headers["Authorization"] = self._basic(auth.user or "", _plain(auth.password))
+        elif auth.token_url:
+            headers["Authorization"] = f"Bearer {self._fresh_token(auth, send)}"
         else:
-            token = self._fresh_token(auth, send) if auth.token_url else _plain(auth.token)
-            headers["Authorization"] = f"Bearer {token}"
+            headers["Authorization"] = f"Bearer {_plain(auth.token)}"
         return request, headers
 
-    def discard(self, refused: dict[str, str]) -> bool:
+    def discard_token(self, refused: dict[str, str]) -> bool:
         """Give up the token in these headers, and say whether another can be fetched."""
         with self._lock:
             if refused.get("Authorization") == f"Bearer {self._token}":
@@ -81,16 +91,20 @@ class Credentials:
 
     def _fresh_token(self, auth: Auth, send: Send) -> str:
         with self._lock:
-            if (now := time.monotonic()) >= self._renew_at:
-                self._token, lifetime = _granted(self._ask(auth, send))
+            now = time.monotonic()
+            if now >= self._renew_at:
+                self._token, lifetime = _granted(self._request_token(auth, send))
                 self._secrets.add(self._token)
                 self._renew_at = now + lifetime - min(_RENEWAL_MARGIN_SECONDS, lifetime / 2)
             return self._token
 
-    def _ask(self, auth: Auth, send: Send) -> Answer:
-        """Some servers take the client's secret only in the form, and some only in a header."""
-        form = {"grant_type": "client_credentials"} | ({"scope": auth.scope} if auth.scope else {})
-        client, secret = auth.client_id or "", _plain(auth.client_secret)
+    def _request_token(self, auth: Auth, send: Send) -> Answer:
+        """Send the client's secret in the form, then in a header: servers take one or the other."""
+        form = {"grant_type": "client_credentials"}
+        if auth.scope:
+            form["scope"] = auth.scope
+        client = auth.client_id or ""
+        secret = _plain(auth.client_secret)
         request = Request(
             method="POST",
             url=auth.token_url or "",
@@ -106,18 +120,15 @@ class Credentials:
 
 
 def _granted(answer: Answer) -> tuple[str, float]:
-    """A token and its seconds. No error quotes the body, which may hold a token."""
-    grant, lifetime = {}, math.inf
+    """The token, and the seconds that it lasts. No error quotes the body, which may hold it."""
+    grant = {}
+    lifetime = math.inf
     with suppress(ValueError, TypeError):
         grant = dict(documents.parse(answer.body))
         lifetime = float(documents.as_text(grant.get("expires_in")))
     token = grant.get("access_token")
-    if (
-        answer.status == 200
-        and token
-        and isinstance(token, str)
-        and re.fullmatch(HEADER_TEXT, token)
-    ):
+    is_usable = isinstance(token, str) and re.fullmatch(HEADER_TEXT, token)
+    if answer.status == 200 and token and is_usable:
         return token, lifetime
     if is_rate_limited(answer):
         message = f"{answer.request} answered {answer.status}, since its rate limit is reached"

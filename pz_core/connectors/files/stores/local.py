@@ -1,19 +1,57 @@
-"""A folder on a local disk."""
+"""The localfiles connector, and its store: a folder on a local disk."""
 
 import glob
 import os
 import stat
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import duckdb
+from pydantic import Field
 
 from pz_core import disk
-from pz_core.connectors.api import Stage
-from pz_core.connectors.files.store import StoredFile, why_unwritable
+from pz_core.connectors.api import Abilities, ConnectionOptions, Context, Read, Stage
+from pz_core.connectors.files.connector import FileConnector
+from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
+from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.errors import Code, ConnectorError
+from pz_core.project.model import Text
+
+LARGE_BYTES = 2**20
+"""Anything smaller is copied whole, which costs nothing and leaves staging complete."""
+
+
+class LocalOptions(ConnectionOptions):
+    root: Text = Field(default=".", description="A folder, relative to the project.")
+
+
+class LocalFiles(FileConnector[LocalOptions]):
+    abilities = Abilities(strategies=frozenset({"append", "replace"}))
+    connection_options = LocalOptions
+
+    @cached_property
+    def _store(self) -> "LocalStore":
+        return LocalStore(self.project_dir, self.options.root)
+
+    def store(self, options: FileReadOptions | FileWriteOptions) -> "LocalStore":
+        return self._store
+
+    def canonical(self, address: str) -> str:
+        return os.path.realpath(address).replace(os.sep, "/")
+
+    def shortcut(
+        self, request: Read[FileReadOptions]
+    ) -> Literal["in_place", "used_columns"] | None:
+        files = self.files(request)
+        if sum(file.size for file in files) < LARGE_BYTES:
+            return None
+        file_format = request.options.for_files(files).file_format
+        return "in_place" if file_format == "parquet" else "used_columns"
 
 
 class LocalStore:
@@ -25,8 +63,11 @@ class LocalStore:
     def find(self, pattern: str) -> Iterator[StoredFile]:
         root = str(self._root)
         # Path.is_file raises when a glob is longer than a file name may be.
-        exact = os.path.isfile(self._root / pattern)  # noqa: PTH113
-        for key in [pattern.replace(os.sep, "/")] if exact else self.keys(pattern):
+        if os.path.isfile(self._root / pattern):  # noqa: PTH113
+            keys = iter([pattern.replace(os.sep, "/")])
+        else:
+            keys = self.keys(pattern)
+        for key in keys:
             with suppress(FileNotFoundError, NotADirectoryError):
                 found = os.stat(os.path.join(root, key))  # noqa: PTH116, PTH118 - thrice as fast
                 if stat.S_ISREG(found.st_mode):
@@ -38,15 +79,16 @@ class LocalStore:
             yield name.replace(os.sep, "/")
 
     def out_of_reach(self, pattern: str) -> Iterator[str]:
-        """A glob takes a closed folder for an empty one, and a broken link for no file."""
+        """The closed folders and broken links on the way, which a glob passes over in silence."""
         whole = PurePosixPath(pattern)
-        for step in (whole, *whole.parents[:-1]):
+        folders = whole.parents[:-1]  # The last parent is the root itself.
+        for step in (whole, *folders):
             searched = step if step.name == "**" else step.parent
-            rights = os.R_OK | os.X_OK if glob.has_magic(step.name) else os.X_OK
+            rights = os.R_OK | os.X_OK if _has_wildcard(step.name) else os.X_OK
             for key in self.keys(f"{searched}/"):
                 if _is_closed(self._root / key, rights):
                     yield key
-            if glob.has_magic(str(step)):
+            if _has_wildcard(str(step)):
                 yield from (key for key in self.keys(str(step)) if _is_broken(self._root / key))
 
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
@@ -79,7 +121,7 @@ class LocalStore:
                 raise
             raise self._unwritable(folder, reason) from None
 
-    def publish(self, draft: Path, key: str, stage: Stage) -> None:
+    def publish(self, draft: Path, key: str, context: Context) -> None:
         target = self._root / key
         disk.make_folder(target.parent)
         disk.publish(draft, target)
@@ -93,8 +135,9 @@ class LocalStore:
 
     def label(self, key: str) -> str:
         path = Path(self.address(key))
-        inside = path.is_relative_to(self._project_dir)
-        return (path.relative_to(self._project_dir) if inside else path).as_posix()
+        if path.is_relative_to(self._project_dir):
+            path = path.relative_to(self._project_dir)
+        return path.as_posix()
 
     def address(self, key: str) -> str:
         return os.path.normpath(self._root / key)
@@ -105,6 +148,10 @@ class LocalStore:
             f"cannot write in the folder {self.label(folder)}: {reason}",
             "check that it is a folder, that you may write in it, and that its disk has room",
         )
+
+
+def _has_wildcard(pattern: str) -> bool:
+    return glob.escape(pattern) != pattern
 
 
 def _is_closed(folder: Path, rights: int) -> bool:
