@@ -8,8 +8,8 @@ from pathlib import Path
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.registry import connector_class
-from pz_core.connectors.values.binding import find_column
-from pz_core.connectors.values.loading import conform
+from pz_core.connectors.values.columns import find_column
+from pz_core.connectors.values.loader import conform
 from pz_core.engine.connections import Connections
 from pz_core.engine.failures import QueryFailed, describe_failure, execute_within, placed
 from pz_core.engine.increments import Increment, set_variables

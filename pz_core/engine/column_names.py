@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from pz_core import sql
-from pz_core.connectors.values.binding import distinct_names
+from pz_core.connectors.values.columns import distinct_names
 from pz_core.parsing.query import Query
 from pz_core.secrets import MASK, Scrubber
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from pz_core import sql
 from pz_core.connectors.api import AnyConnector, Bounds, Read, ReadOptions, Stage, with_retries
-from pz_core.connectors.values.binding import find_column
-from pz_core.connectors.values.loading import conform
+from pz_core.connectors.values.columns import find_column
+from pz_core.connectors.values.loader import conform
 from pz_core.connectors.values.times import is_moment
 from pz_core.engine.increments import Advance, Increment, is_cursor_type
 from pz_core.engine.shortcuts import quickest_request

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.engine.increments import is_cursor_type
 from pz_core.engine.samples import take_sample
 from pz_core.errors import Code, ConnectorError

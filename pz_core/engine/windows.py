@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from pz_core import sql
 from pz_core.connectors.api import Bounds
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 from pz_core.engine.plan import Plan
 from pz_core.errors import Code, ConnectorError, bad_argument

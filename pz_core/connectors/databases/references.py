@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from pz_core.connectors.databases.destination import INCOMING, Destination, Reference
 from pz_core.connectors.databases.session import Session
-from pz_core.connectors.values.binding import folded
+from pz_core.connectors.values.columns import folded
 from pz_core.errors import Code, ConnectorError
 
 _HARMLESS = ("NO ACTION", "RESTRICT")

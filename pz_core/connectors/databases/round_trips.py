@@ -13,9 +13,9 @@ from decimal import Decimal
 from pz_core import sql
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.session import Session, TableColumn
-from pz_core.connectors.values.fitting import inexact
-from pz_core.connectors.values.survival import PLAIN_NUMBER
-from pz_core.connectors.values.wording import shown
+from pz_core.connectors.values.destination import inexact
+from pz_core.connectors.values.messages import shown
+from pz_core.connectors.values.same_value import PLAIN_NUMBER
 
 _BATCH_VALUES, _BATCH_CHARACTERS = 1000, 500_000
 

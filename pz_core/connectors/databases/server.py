@@ -24,7 +24,7 @@ from pz_core.connectors.api import (
 )
 from pz_core.connectors.databases.connector import DatabaseConnector
 from pz_core.connectors.databases.session import Session, Table, TableColumn
-from pz_core.connectors.values.binding import folded
+from pz_core.connectors.values.columns import folded
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Duration, NumberAsText, Text
 

@@ -15,8 +15,8 @@ from pz_core.connectors.databases.merging import merge, warn_of_discarded
 from pz_core.connectors.databases.references import refuse_cascading_delete
 from pz_core.connectors.databases.round_trips import require_survival
 from pz_core.connectors.databases.session import Session, TableColumn, where
-from pz_core.connectors.values.binding import find_column
-from pz_core.connectors.values.fitting import fitted, plan_growth
+from pz_core.connectors.values.columns import find_column
+from pz_core.connectors.values.destination import fitted, plan_growth
 from pz_core.errors import Code, ConnectorError
 
 

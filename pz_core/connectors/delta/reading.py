@@ -11,7 +11,7 @@ from pz_core import sql
 from pz_core.connectors.api import Bounds, Read, Stage
 from pz_core.connectors.delta.options import DeltaReadOptions
 from pz_core.connectors.delta.types import INTEGERS, as_view, column_types, constant
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.times import TIMESTAMPTZ
 
 _CHUNK_BYTES = 32 * 2**20

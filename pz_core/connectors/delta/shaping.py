@@ -12,9 +12,9 @@ from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage, Write
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.types import column_types, constant
-from pz_core.connectors.values.binding import find_column, folded
-from pz_core.connectors.values.fitting import Growth, fitted, plan_growth, refuse_any
-from pz_core.connectors.values.nesting import are_alike, fields_of
+from pz_core.connectors.values.columns import find_column, folded
+from pz_core.connectors.values.destination import Growth, fitted, plan_growth, refuse_any
+from pz_core.connectors.values.nested_types import are_alike, fields_of
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError, suggest
 

@@ -27,8 +27,8 @@ from pz_core.connectors.files.selection import select_files
 from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.delivery import settle_files, write_files
-from pz_core.connectors.files.writing.naming import dataset_folder, written_pattern
+from pz_core.connectors.files.writing.file_names import dataset_folder, written_pattern
+from pz_core.connectors.files.writing.publish import settle_files, write_files
 from pz_core.connectors.files.writing.replaced import ReplacedFiles
 
 

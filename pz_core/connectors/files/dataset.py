@@ -10,7 +10,7 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.naming import ANY_WINDOW, dataset_folder, written_pattern
+from pz_core.connectors.files.writing.file_names import ANY_WINDOW, dataset_folder, written_pattern
 from pz_core.errors import Code, ConnectorError
 
 KeysByStem = dict[str, set[str]]

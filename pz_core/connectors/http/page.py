@@ -14,7 +14,7 @@ from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.documents import MISSING, follow, steps_of
 from pz_core.connectors.http.read_options import HttpReadOptions
 from pz_core.connectors.http.wire import Answer, Request
-from pz_core.connectors.values.binding import folded
+from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.json_shapes import pointer_to
 from pz_core.errors import Code, ConnectorError, suggest
 

@@ -13,7 +13,7 @@ from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.wire import Request
 from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
 from pz_core.connectors.http.write_reports import reports_after_write
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.errors import Code, ConnectorError
 
 Batches = Iterator[tuple[Request, int]]

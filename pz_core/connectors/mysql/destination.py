@@ -9,7 +9,7 @@ from pz_core.connectors.databases.session import TableColumn, where
 from pz_core.connectors.databases.spool import BATCH_ROWS
 from pz_core.connectors.mysql import catalog, round_trips, types
 from pz_core.connectors.mysql.session import MySqlSession
-from pz_core.connectors.values.fitting import refuse_any
+from pz_core.connectors.values.destination import refuse_any
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError
 

@@ -15,11 +15,11 @@ from pz_core.connectors.databases.round_trips import (
 from pz_core.connectors.databases.session import Table, TableColumn
 from pz_core.connectors.mysql import types
 from pz_core.connectors.mysql.session import MySqlSession
-from pz_core.connectors.values.fitting import inexact
+from pz_core.connectors.values.converter import matches
+from pz_core.connectors.values.destination import inexact
+from pz_core.connectors.values.messages import shown
 from pz_core.connectors.values.numbers import is_number
-from pz_core.connectors.values.reading import matches
-from pz_core.connectors.values.survival import has_distinct_json_keys, without_json_strings
-from pz_core.connectors.values.wording import shown
+from pz_core.connectors.values.same_value import has_distinct_json_keys, without_json_strings
 from pz_core.errors import Code, ConnectorError
 
 # In strict mode these keep a value of their DuckDB type, or answer with an error or a note.

@@ -18,7 +18,7 @@ from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
 from pz_core.connectors.databases.watchdog import Watchdog
 from pz_core.connectors.mysql import catalog, driver, types
 from pz_core.connectors.mysql.connector import MySqlOptions
-from pz_core.connectors.values.loading import Input, load
+from pz_core.connectors.values.loader import Input, load
 from pz_core.errors import Code, ConnectorError
 
 # Strict, so that nothing is cut to fit, and with the quote as the only character to escape.

@@ -8,7 +8,7 @@ from pymysql.constants import FIELD_TYPE, FLAG
 
 from pz_core import sql
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.values.loading import RawColumn
+from pz_core.connectors.values.loader import RawColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 

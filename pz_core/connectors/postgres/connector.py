@@ -18,7 +18,7 @@ from pz_core.connectors.databases.server import (
     ServerSession,
 )
 from pz_core.connectors.databases.session import Session, Table
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.project.model import OptionError, Positive, Text
 
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")

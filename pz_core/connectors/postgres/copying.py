@@ -10,8 +10,8 @@ from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.session import TableColumn
 from pz_core.connectors.postgres.types import outgoing
-from pz_core.connectors.values.binding import folded
-from pz_core.connectors.values.loading import Input, RawColumn, load
+from pz_core.connectors.values.columns import folded
+from pz_core.connectors.values.loader import Input, RawColumn, load
 from pz_core.errors import Code, ConnectorError
 
 # From a cell's text to these types. An array that is no list stays whole, and so is refused.

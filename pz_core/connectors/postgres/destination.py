@@ -12,7 +12,7 @@ from pz_core.connectors.databases.session import TableColumn
 from pz_core.connectors.postgres import catalog, round_trips, sequences, types
 from pz_core.connectors.postgres.connector import LONGEST_NAME_BYTES
 from pz_core.connectors.postgres.session import PostgresSession
-from pz_core.connectors.values.fitting import refuse_any
+from pz_core.connectors.values.destination import refuse_any
 from pz_core.errors import Code, ConnectorError
 
 

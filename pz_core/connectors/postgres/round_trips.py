@@ -18,9 +18,9 @@ from pz_core.connectors.databases.round_trips import (
 )
 from pz_core.connectors.databases.server import misfit
 from pz_core.connectors.databases.session import Rows, Session, TableColumn
+from pz_core.connectors.values.converter import matches
 from pz_core.connectors.values.numbers import is_number
-from pz_core.connectors.values.reading import matches
-from pz_core.connectors.values.survival import PLAIN_NUMBER, has_distinct_json_keys
+from pz_core.connectors.values.same_value import PLAIN_NUMBER, has_distinct_json_keys
 
 _ENUM, _TEXTS = "E", ("S", "Z")
 _TIMES = ("time", "interval")

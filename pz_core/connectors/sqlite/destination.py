@@ -13,7 +13,7 @@ from pz_core.connectors.databases.session import Table, TableColumn
 from pz_core.connectors.databases.spool import BATCH_ROWS
 from pz_core.connectors.sqlite import types
 from pz_core.connectors.sqlite.session import SqliteSession, name_of
-from pz_core.connectors.values.fitting import refuse_any
+from pz_core.connectors.values.destination import refuse_any
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code

@@ -11,8 +11,8 @@ from pz_core.connectors.api import Bounds, Stage, Value
 from pz_core.connectors.databases.session import Rows, Selection, Session, Table, TableColumn
 from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
 from pz_core.connectors.sqlite import types
-from pz_core.connectors.values.loading import Input, RawColumn, load
-from pz_core.connectors.values.wording import counted
+from pz_core.connectors.values.loader import Input, RawColumn, load
+from pz_core.connectors.values.messages import counted
 from pz_core.errors import Code
 
 _HIDDEN_IN_VIRTUAL_TABLE = 1

@@ -7,7 +7,7 @@ from fractions import Fraction
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.values.loading import RawColumn
+from pz_core.connectors.values.loader import RawColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 from pz_core.errors import Code, ConnectorError

@@ -8,23 +8,23 @@ from typing import Literal
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
-from pz_core.connectors.values.json_fit import has_shape
-from pz_core.connectors.values.json_numbers import unmarked, with_marked_numbers
-from pz_core.connectors.values.nesting import LISTS, NESTED, fields_of, item_of
-from pz_core.connectors.values.numbers import (
-    PLAIN,
-    UNSIZED_DECIMAL,
-    declared_numbers,
-    inferred_numbers,
-    is_number,
-)
-from pz_core.connectors.values.reading import (
+from pz_core.connectors.values.converter import (
     PRINTS_BACK,
     TEXT,
     Reading,
     Spelling,
     cast,
     matches,
+)
+from pz_core.connectors.values.json_fit import has_shape
+from pz_core.connectors.values.json_numbers import unmarked, with_marked_numbers
+from pz_core.connectors.values.nested_types import LISTS, NESTED, fields_of, item_of
+from pz_core.connectors.values.numbers import (
+    PLAIN,
+    UNSIZED_DECIMAL,
+    declared_numbers,
+    inferred_numbers,
+    is_number,
 )
 from pz_core.connectors.values.times import declared_times, inferred_times, is_moment, told_times
 from pz_core.errors import Code, ConnectorError

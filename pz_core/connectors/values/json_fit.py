@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from duckdb.sqltypes import DuckDBPyType
 
-from pz_core.connectors.values.nesting import LISTS, fields_of, item_of
+from pz_core.connectors.values.nested_types import LISTS, fields_of, item_of
 from pz_core.sql import literal
 
 

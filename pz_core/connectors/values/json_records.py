@@ -7,7 +7,8 @@ import duckdb
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.values.binding import distinct_names, folded, shared_names
+from pz_core.connectors.values.columns import distinct_names, folded, shared_names
+from pz_core.connectors.values.converter import Spelling
 from pz_core.connectors.values.json_numbers import unmarked, with_exact_numbers, with_marked_numbers
 from pz_core.connectors.values.json_shapes import (
     NUMBERS,
@@ -17,15 +18,14 @@ from pz_core.connectors.values.json_shapes import (
     pointer_to,
     shape_of_records,
 )
-from pz_core.connectors.values.loading import (
+from pz_core.connectors.values.loader import (
     Input,
     Place,
     RawColumn,
     load,
     scratch_table,
 )
-from pz_core.connectors.values.nesting import NESTED
-from pz_core.connectors.values.reading import Spelling
+from pz_core.connectors.values.nested_types import NESTED
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal

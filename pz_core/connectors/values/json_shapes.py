@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.values import candidates
-from pz_core.connectors.values.choosing import Values
-from pz_core.connectors.values.loading import scratch_table
-from pz_core.connectors.values.reading import Reading, Spelling
+from pz_core.connectors.values.best_fit import Values
+from pz_core.connectors.values.converter import Reading, Spelling
+from pz_core.connectors.values.loader import scratch_table
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from pz_core.connectors.values.reading import (
+from pz_core.connectors.values.converter import (
     PRINTS_BACK,
     TEXT,
     VALUE,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pz_core.connectors.api import Stage
-from pz_core.connectors.values.reading import Doubt, matches
-from pz_core.connectors.values.wording import shown
+from pz_core.connectors.values.converter import Doubt, matches
+from pz_core.connectors.values.messages import shown
 from pz_core.errors import Code
 
 FILE_NUMBER = "__pz_file"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from pz_core.connectors.values.reading import (
+from pz_core.connectors.values.converter import (
     PRINTS_BACK,
     TEXT,
     VALUE,

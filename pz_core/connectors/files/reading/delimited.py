@@ -20,8 +20,8 @@ from pz_core.connectors.files.reading.records import lines_of, quoted
 from pz_core.connectors.files.reading.repair import needs_repair
 from pz_core.connectors.files.reading.stray_rows import warn_of_stray_rows
 from pz_core.connectors.files.reading.table import Table, survey
-from pz_core.connectors.values.binding import folded, shared_names
-from pz_core.connectors.values.loading import JUNK, Input, Place, RawColumn, load
+from pz_core.connectors.values.columns import folded, shared_names
+from pz_core.connectors.values.loader import JUNK, Input, Place, RawColumn, load
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import glob_literal, identifier, literal

@@ -8,7 +8,7 @@ from typing import Any
 
 from pz_core.connectors.files.reading.local_file import MAX_RECORD_BYTES, Job, LocalFile
 from pz_core.connectors.values.json_shapes import MAX_DEPTH
-from pz_core.connectors.values.loading import Place
+from pz_core.connectors.values.loader import Place
 from pz_core.errors import Code, ConnectorError
 
 _CHUNK = 2**20

@@ -15,7 +15,7 @@ from pz_core.connectors.files.reading.local_file import (
     selected,
 )
 from pz_core.connectors.values.json_records import JsonRecords
-from pz_core.connectors.values.loading import PEEKED_ROWS, scratch_table
+from pz_core.connectors.values.loader import PEEKED_ROWS, scratch_table
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import glob_literal, literal

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.read_options import FileReadOptions
-from pz_core.connectors.values.binding import find_column, folded
-from pz_core.connectors.values.reading import Spelling
+from pz_core.connectors.values.columns import find_column, folded
+from pz_core.connectors.values.converter import Spelling
 from pz_core.errors import Code, ConnectorError, Problem
 from pz_core.sql import identifier, literal
 

@@ -15,10 +15,10 @@ from pz_core.connectors.files.reading.local_file import (
 )
 from pz_core.connectors.files.reading.parquet_exact import nanoseconds, wide_decimals
 from pz_core.connectors.files.reading.parquet_schemas import Schema, scan, schemas_of
-from pz_core.connectors.values.binding import folded, shared_names
+from pz_core.connectors.values.best_fit import Misfit, Values
 from pz_core.connectors.values.candidates import Holds, conversion
-from pz_core.connectors.values.choosing import Misfit, Values
-from pz_core.connectors.values.loading import Input, Place, RawColumn, load
+from pz_core.connectors.values.columns import folded, shared_names
+from pz_core.connectors.values.loader import Input, Place, RawColumn, load
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 

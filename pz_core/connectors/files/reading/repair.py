@@ -8,7 +8,7 @@ from pz_core.connectors.files.reading.layout import row_widths
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
 from pz_core.connectors.files.reading.records import Record, lines_of, quoted
 from pz_core.connectors.files.reading.table import USUAL_RECORD_BYTES, Table
-from pz_core.connectors.values.wording import counted
+from pz_core.connectors.values.messages import counted
 from pz_core.errors import ConnectorError
 
 

@@ -14,8 +14,8 @@ from pz_core.connectors.files.reading.local_file import Job
 from pz_core.connectors.files.reading.records import Record, parse
 from pz_core.connectors.files.reading.table import Table
 from pz_core.connectors.values import candidates
-from pz_core.connectors.values.reading import Spelling, is_wording
-from pz_core.connectors.values.wording import is_null_marker
+from pz_core.connectors.values.converter import Spelling, is_wording
+from pz_core.connectors.values.messages import is_null_marker
 
 _TOTAL = re.compile(
     r"((\w+ |sub)?(totals?|totaal|totale)(:? \w+){0,3}|gesamt\w*|sum|summe|average|count)"

@@ -8,8 +8,8 @@ from pathlib import Path
 from pz_core.connectors.files.reading.layout import Layout, find_layout
 from pz_core.connectors.files.reading.local_file import Job, LocalFile
 from pz_core.connectors.files.reading.records import Record, lines_of, parse
-from pz_core.connectors.values.binding import distinct_names
-from pz_core.connectors.values.wording import counted
+from pz_core.connectors.values.columns import distinct_names
+from pz_core.connectors.values.messages import counted
 
 USUAL_RECORD_BYTES = 2_000_000
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.copying import Part, copy
+from pz_core.connectors.files.writing.parts import Part, copy
 from pz_core.sql import literal
 
 

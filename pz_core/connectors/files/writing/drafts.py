@@ -9,8 +9,8 @@ from pz_core.connectors.api import Stage, Write
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delimited import write_delimited
+from pz_core.connectors.files.writing.file_names import dataset_folder, file_key
 from pz_core.connectors.files.writing.json_text import write_json
-from pz_core.connectors.files.writing.naming import dataset_folder, file_key
 from pz_core.connectors.files.writing.parquet import write_parquet
 from pz_core.connectors.files.writing.xlsx import write_xlsx
 from pz_core.errors import Code, ConnectorError, suggest

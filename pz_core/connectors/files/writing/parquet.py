@@ -7,8 +7,8 @@ from duckdb.sqltypes import DuckDBPyType
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.copying import Part, copy
 from pz_core.connectors.files.writing.exactness import Rule, exact_select, unless
+from pz_core.connectors.files.writing.parts import Part, copy
 from pz_core.sql import literal
 
 _WIDE_INTEGER = Rule(

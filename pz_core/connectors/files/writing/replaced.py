@@ -7,7 +7,7 @@ from pz_core.connectors.api import Stage, Write
 from pz_core.connectors.files.dataset import Dataset, KeysByStem
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.naming import dataset_folder, partitions_pattern
+from pz_core.connectors.files.writing.file_names import dataset_folder, partitions_pattern
 
 
 class ReplacedFiles:

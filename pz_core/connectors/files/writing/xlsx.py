@@ -9,7 +9,7 @@ from typing import Any
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.copying import Part
+from pz_core.connectors.files.writing.parts import Part
 from pz_core.connectors.files.writing.xlsx_cells import Number, kind_of
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import Column, columns_of, fetch_value, identifier

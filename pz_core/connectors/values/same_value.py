@@ -8,7 +8,8 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from pz_core.connectors.values.candidates import conversion
-from pz_core.connectors.values.nesting import (
+from pz_core.connectors.values.converter import matches
+from pz_core.connectors.values.nested_types import (
     NESTED,
     are_alike,
     field,
@@ -18,7 +19,6 @@ from pz_core.connectors.values.nesting import (
     items,
 )
 from pz_core.connectors.values.numbers import is_number
-from pz_core.connectors.values.reading import matches
 from pz_core.connectors.values.times import is_moment
 from pz_core.sql import identifier, literal
 

@@ -14,12 +14,12 @@ import duckdb
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.values import candidates
-from pz_core.connectors.values.binding import find_column
-from pz_core.connectors.values.choosing import SAMPLE_ROWS, Ambiguous, Misfit, Values
+from pz_core.connectors.values.best_fit import SAMPLE_ROWS, Ambiguous, Misfit, Values
+from pz_core.connectors.values.columns import find_column
+from pz_core.connectors.values.converter import Reading, Spelling, all_match, is_wording
+from pz_core.connectors.values.messages import counted, explain_text, remedy, shown
 from pz_core.connectors.values.numbers import UNSIZED_DECIMAL
-from pz_core.connectors.values.reading import Reading, Spelling, all_match, is_wording
 from pz_core.connectors.values.several_files import DoubtfulColumn, warn_of_doubtful_files
-from pz_core.connectors.values.wording import counted, explain_text, remedy, shown
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier
 

@@ -7,13 +7,13 @@ import duckdb
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.values.binding import find_column, folded
 from pz_core.connectors.values.candidates import conversion
-from pz_core.connectors.values.nesting import UNTYPED, extra_fields, with_fields_of
+from pz_core.connectors.values.columns import find_column, folded
+from pz_core.connectors.values.messages import shown
+from pz_core.connectors.values.nested_types import UNTYPED, extra_fields, with_fields_of
 from pz_core.connectors.values.numbers import is_number
-from pz_core.connectors.values.survival import survives
+from pz_core.connectors.values.same_value import survives
 from pz_core.connectors.values.times import is_moment
-from pz_core.connectors.values.wording import shown
 from pz_core.errors import Code, ConnectorError
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from pz_core.connectors.api import Stage
-from pz_core.connectors.files.writing.naming import NULL_SEGMENT, Partition
+from pz_core.connectors.files.writing.file_names import NULL_SEGMENT, Partition
 from pz_core.sql import fetch_row, identifier, literal
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pz_core import sql
+from pz_core.connectors.values.converter import Doubt, Reading, matches
 from pz_core.connectors.values.numbers import UNSIZED_DECIMAL, sized, sizing_query
-from pz_core.connectors.values.reading import Doubt, Reading, matches
 
 SAMPLE_ROWS = 1000
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from pz_core.connectors.api import Stage
+from pz_core.connectors.values.converter import Reading, all_match, is_wording
 from pz_core.connectors.values.numbers import is_number
-from pz_core.connectors.values.reading import Reading, all_match, is_wording
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code
 
