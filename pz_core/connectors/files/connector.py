@@ -8,6 +8,7 @@ from pz_core.connectors.api import (
     ABSENT,
     C,
     Connector,
+    Context,
     Identity,
     Read,
     ReadOptions,
@@ -15,24 +16,36 @@ from pz_core.connectors.api import (
     Write,
     WriteOptions,
     digest,
+    strategy_names,
     warn_of_rows_already_there,
 )
 from pz_core.connectors.files.dataset import Dataset
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
+from pz_core.connectors.files.options import FormatOptions, usual_delimiter
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.reading.formats import read_files
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.job import Job
+from pz_core.connectors.files.reading.local_file import LocalFile
 from pz_core.connectors.files.selection import select_files
 from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.file_names import dataset_folder, written_pattern
-from pz_core.connectors.files.writing.publish import settle_files, write_files
+from pz_core.connectors.files.writing.file_names import (
+    dataset_folder,
+    shown_pattern,
+    written_pattern,
+)
+from pz_core.connectors.files.writing.publish import PUBLISHERS, settle_files, write_files
 from pz_core.connectors.files.writing.replaced import ReplacedFiles
+
+FILE_STRATEGIES = strategy_names(PUBLISHERS)
+"""For the `Abilities` of every file store."""
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
+    """A subclass says where the files are, through `store` and `canonical`."""
+
     read_options: ClassVar[type[FileReadOptions]] = FileReadOptions
     write_options: ClassVar[type[FileWriteOptions]] = FileWriteOptions
 
@@ -45,14 +58,12 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
 
     @classmethod
     def kind(cls, options: ReadOptions | WriteOptions) -> str | None:
-        return getattr(options, "file_format", None)
+        return options.file_format if isinstance(options, FormatOptions) else None
 
     def address(self, entity: str, options: FileReadOptions | FileWriteOptions) -> str:
         if isinstance(options, FileWriteOptions):
-            # The exact pattern spells out each hex digit, which no person wants to read.
-            pattern = written_pattern(entity, options).replace("[0-9a-f]" * 32, "?" * 32)
-            return self.store(options).address(pattern)
-        return self.store(options).address(_pattern(Read(entity=entity, options=options)))
+            return self.store(options).address(shown_pattern(entity, options))
+        return self.store(options).address(_own_pattern(entity, options))
 
     def fingerprint(self, request: Read[FileReadOptions]) -> str:
         return _fingerprint(self.files(request))
@@ -74,30 +85,24 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return lambda key: self.canonical(store.address(key))
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
-        store, pattern = self._read_store(request), _pattern(request)
+        store = self._read_store(request)
+        pattern = _pattern(request)
         selection = select_files(store, pattern)
         explain_selection(selection, store, pattern, stage)
         files = selection.files
-        if request.options.path is None and isinstance(request.written, FileWriteOptions):
-            Dataset(store, request.entity, request.written).warn_of_unread(stage)
-        # Undeclared columns are those of all the files together, so only declared ones spare them.
-        one_will_do = self.abilities.remote and request.columns_only and request.options.columns
-        wanted = files[:1] if one_will_do else files
+        if written := _followed_write(request):
+            Dataset(store, request.entity, written).warn_of_unread(stage)
+        wanted = files
+        if self.abilities.remote and request.columns_only and request.options.columns:
+            # One download will do. Undeclared columns would be those of all the files together.
+            wanted = files[:1]
         guard = Guard(store, wanted)
         local = [
             LocalFile(path=path, label=store.label(file.key), key=file.key)
             for file, path in zip(wanted, store.fetch(wanted, stage), strict=True)
         ]
-        ours = request.options.path is None and request.written is not None
-        job = Job(
-            options=_as_written(request) if ours else request.options.for_files(files),
-            stage=stage,
-            columns_only=request.columns_only,
-            in_place=request.in_place,
-            used_columns=request.used_columns,
-            ours=ours,
-        )
-        if job.options.file_format == "parquet" and not ours and files[0].key != pattern:
+        job = _job(request, files, stage)
+        if job.options.file_format == "parquet" and not job.ours and files[0].key != pattern:
             warn_of_table_log(store, files[0], stage)
         with guard.reading():
             read_files(local, job)
@@ -116,26 +121,44 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         return settle_files(self.store(request.options), receipt)
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
-        """A read with no `path` follows the project's write, into whichever bucket."""
-        if request.options.path is None and isinstance(request.written, FileWriteOptions):
-            return self.store(request.written)
-        return self.store(request.options)
+        return self.store(_followed_write(request) or request.options)
+
+
+def _followed_write(request: Read[FileReadOptions]) -> FileWriteOptions | None:
+    """The project's write of the entity, which a read with no `path` follows to its files."""
+    if request.options.path is None and isinstance(request.written, FileWriteOptions):
+        return request.written
+    return None
 
 
 def _pattern(request: Read[FileReadOptions]) -> str:
-    options = request.options
-    if options.path is None and isinstance(request.written, FileWriteOptions):
-        return written_pattern(request.entity, request.written)
-    return options.path or f"{request.entity}.{options.file_format}"
+    if written := _followed_write(request):
+        return written_pattern(request.entity, written)
+    return _own_pattern(request.entity, request.options)
 
 
-def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
-    """The project's own files are read as they were written, with nothing detected."""
-    written = request.written
-    assert isinstance(written, FileWriteOptions)
+def _own_pattern(entity: str, options: FileReadOptions) -> str:
+    return options.path or f"{entity}.{options.file_format}"
+
+
+def _job(request: Read[FileReadOptions], files: list[StoredFile], stage: Stage) -> Job:
+    written = _followed_write(request)
+    options = _as_written(request.options, written) if written else request.options.for_files(files)
+    return Job(
+        options=options,
+        stage=stage,
+        columns_only=request.columns_only,
+        in_place=request.in_place,
+        used_columns=request.used_columns,
+        ours=written is not None,
+    )
+
+
+def _as_written(options: FileReadOptions, written: FileWriteOptions) -> FileReadOptions:
+    """Options that read the project's own files as they were written, with nothing detected."""
     known = {
         "format": written.format,
-        "delimiter": written.delimiter or ("\t" if written.format == "tsv" else ","),
+        "delimiter": written.delimiter or usual_delimiter(written.format),
         "header": written.header,
         "quote": '"',
         "escape": None,
@@ -145,14 +168,14 @@ def _as_written(request: Read[FileReadOptions]) -> FileReadOptions:
         "decimal_separator": ".",
         "thousands_separator": "",
     }
-    return request.options.model_copy(update=known)
+    return options.model_copy(update=known)
 
 
-def _warn_unless_empty(store: Store, request: Write[FileWriteOptions], stage: Stage) -> None:
+def _warn_unless_empty(store: Store, request: Write[FileWriteOptions], context: Context) -> None:
     place = store.label(dataset_folder(request.entity, request.options))
     by_stem = Dataset(store, request.entity, request.options).keys_if_allowed()
     if by_stem is None or by_stem[request.entity]:
-        warn_of_rows_already_there(place, stage, is_sure=by_stem is not None)
+        warn_of_rows_already_there(place, context, is_sure=by_stem is not None)
 
 
 def _fingerprint(files: list[StoredFile]) -> str:

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from fnmatch import fnmatchcase
 
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -18,10 +18,12 @@ KeysByStem = dict[str, set[str]]
 
 
 class Dataset:
-    """Those of one format, in the sink's folder and in the Hive folders below it."""
+    """An entity's files of one format, in the sink's folder and the Hive folders below it."""
 
     def __init__(self, store: Store, entity: str, options: FileWriteOptions) -> None:
-        self._store, self._entity, self._options = store, entity, options
+        self._store = store
+        self._entity = entity
+        self._options = options
         folder = dataset_folder(entity, options)
         prefix = "" if folder == "." else posixpath.join(folder, "")
         name = f"{glob.escape(entity)}*.{options.format}"
@@ -40,7 +42,7 @@ class Dataset:
         return by_stem
 
     def keys_if_allowed(self) -> KeysByStem | None:
-        """For warnings, which must not fail a key that has no right to list."""
+        """As `keys_by_stem`, or None if listing is denied. A warning must not fail for that."""
         try:
             return self.keys_by_stem()
         except ConnectorError as error:
@@ -48,43 +50,56 @@ class Dataset:
                 raise
             return None
 
-    def warn_of_unread(self, stage: Stage) -> None:
-        """They are not read, since they may have another delimiter, or be another sink's."""
+    def warn_of_unread(self, context: Context) -> None:
+        """Warn of files that the sink wrote under earlier options.
+
+        They are not read, since they may have another delimiter, or be another sink's.
+        """
         by_stem = self.keys_if_allowed()
         if not by_stem:
             return
         pattern = written_pattern(self._entity, self._options)
         stems = [self._entity, *self._window_stems(by_stem)]
         keys = [key for stem in stems for key in by_stem[stem]]
-        if first := min((key for key in keys if not matches(pattern, key)), default=None):
-            stage.warn(
+        unread = [key for key in keys if not matches(pattern, key)]
+        if unread:
+            context.warn(
                 Code.AMBIGUOUS,
-                f"{self._store.label(first)} is not read, since the sink now writes other names",
+                f"{self._store.label(min(unread))} is not read, "
+                "since the sink now writes other names",
                 "if it holds rows of this entity, give the read a `path` that matches them all; "
                 "if it is out of date, remove it",
             )
 
-    def warn_of_other_layout(self, by_stem: KeysByStem, stage: Stage) -> None:
-        """Only a warning, since a name such as `log-2026-01-03` may be another entity's."""
+    def warn_of_other_layout(self, by_stem: KeysByStem, context: Context) -> None:
+        """Warn of files from before `window_column` was added or removed.
+
+        They are not replaced, since a name such as `log-2026-01-03` may be another entity's.
+        """
         if self._options.window_column:
-            stems, written = [self._entity], "without"
+            stems = [self._entity]
+            written = "without"
         else:
-            stems, written = self._window_stems(by_stem), "with"
-        if first := min((key for stem in stems for key in by_stem[stem]), default=None):
-            stage.warn(
+            stems = self._window_stems(by_stem)
+            written = "with"
+        keys = [key for stem in stems for key in by_stem[stem]]
+        if keys:
+            context.warn(
                 Code.AMBIGUOUS,
-                f"{self._store.label(first)} was written {written} a window_column, "
+                f"{self._store.label(min(keys))} was written {written} a window_column, "
                 "and is not replaced",
                 "remove such files once their rows are written again, or they are there twice",
             )
 
     def require_reach(self) -> None:
-        """A `replace` would take a closed Hive folder for an empty one, and leave its rows."""
+        """Refuse a Hive folder that cannot be opened, whose rows a `replace` would leave there."""
         if not self._options.partition_by:
             return
         pattern = written_pattern(self._entity, self._options)
         closed = map(posixpath.normpath, self._store.out_of_reach(pattern))
-        if first := min((key for key in closed if "=" in posixpath.basename(key)), default=None):
+        folders = [key for key in closed if "=" in posixpath.basename(key)]
+        if folders:
+            first = min(folders)
             message = f"{self._store.label(first)} cannot be opened, so it cannot be replaced"
             hint = "check its permissions or where it links to"
             raise ConnectorError(Code.ACCESS_DENIED, message, hint)

@@ -21,7 +21,7 @@ class Guard:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """A change also takes the place of the block's own error, which it may have caused."""
+        """Confirm when the block ends, even if it failed: a change may have caused its error."""
         try:
             yield
         except Cancelled:

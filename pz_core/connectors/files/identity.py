@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from typing import NamedTuple
 
 from pz_core.connectors.api import Identity
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -23,11 +24,18 @@ class ReadFiles(Identity):
     """A glob for each part of the address."""
 
 
+class WrittenPart(NamedTuple):
+    """One folder or file name in the addresses that a sink writes."""
+
+    pattern: str
+    sample: str
+    """A typical name that the pattern matches."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class WrittenFiles(Identity):
     folder: str
-    parts: tuple[tuple[str, str], ...]
-    """For each part of a file's address, a glob and a typical name."""
+    parts: tuple[WrittenPart, ...]
 
     def is_read_by(self, read: Identity) -> bool:
         assert isinstance(read, ReadFiles)
@@ -36,19 +44,20 @@ class WrittenFiles(Identity):
         return _can_meet(read.parts, self.parts) or self._is_in_folder_of(read)
 
     def _is_in_folder_of(self, read: ReadFiles) -> bool:
-        """A path with no wildcard may be a folder, which is read with its Hive folders."""
+        """Whether the read names a folder that holds these files, or their Hive folders."""
         depth = len(read.parts)
         if read.name != read.fixed or len(self.parts) <= depth:
             return False
         between = self.parts[depth:-1]
         is_below = _can_meet(read.parts, self.parts[:depth])
-        return is_below and all("=" in sample for _, sample in between)
+        return is_below and all("=" in part.sample for part in between)
 
 
 def read_identity(pattern: str, locate: Locate) -> ReadFiles:
     parts = pattern.split("/")
     plain = list(takewhile(lambda part: not glob.has_magic(part), parts))
-    fixed, wild = locate("/".join(plain) or "."), parts[len(plain) :]
+    wild = parts[len(plain) :]
+    fixed = locate("/".join(plain) or ".")
     globs = (*map(glob.escape, fixed.split("/")), *wild)
     return ReadFiles("/".join([fixed, *wild]), fixed=fixed, parts=globs)
 
@@ -59,19 +68,21 @@ def written_identity(entity: str, options: FileWriteOptions, locate: Locate) -> 
     depth = len(options.partition_by) + 1 + entity.count("/")
     globs = written_pattern(entity, options).split("/")[-depth:]
     samples = sample_key(entity, options).split("/")[-depth:]
-    above = [(glob.escape(part), part) for part in folder.split("/")]
+    above = [WrittenPart(glob.escape(name), name) for name in folder.split("/")]
+    below = [WrittenPart(*pair) for pair in zip(globs, samples, strict=True)]
     return WrittenFiles(
         posixpath.join(folder, f"{entity}.{options.format}"),
         folder=folder,
-        parts=(*above, *zip(globs, samples, strict=True)),
+        parts=(*above, *below),
     )
 
 
-def _can_meet(read: Sequence[str], written: Sequence[tuple[str, str]]) -> bool:
+def _can_meet(read: Sequence[str], written: Sequence[WrittenPart]) -> bool:
+    """Whether some address matches both the read's globs and the sink's, part by part."""
     if not read or not written:
         return not read and not written
     if read[0] == "**":
         return len(read) == 1 or _can_meet(read[1:], written) or _can_meet(read, written[1:])
-    own_glob, sample = written[0]
-    agree = fnmatchcase(sample, read[0]) or fnmatchcase(read[0], own_glob)
+    part = written[0]
+    agree = fnmatchcase(part.sample, read[0]) or fnmatchcase(read[0], part.pattern)
     return agree and _can_meet(read[1:], written[1:])

@@ -26,6 +26,10 @@ FORMATS: dict[str, set[str]] = {
 """Each format, and the options that are its own."""
 
 
+def usual_delimiter(file_format: str) -> str:
+    return "\t" if file_format == "tsv" else ","
+
+
 def _format(name: str) -> str:
     if name.lower() in FORMATS:
         return name.lower()
@@ -43,7 +47,8 @@ def _inside_root(path: str) -> str:
 
 
 def _delimiter(text: str) -> str:
-    text = "\t" if text.lower() in ("\\t", "tab") else text
+    if text.lower() in ("\\t", "tab"):
+        return "\t"
     if len(text) != 1 or text in '"\r\n\0':
         raise OptionError("it must be one character, and no quote", "write it as in ';' or 'tab'")
     return text
@@ -51,13 +56,21 @@ def _delimiter(text: str) -> str:
 
 def _time_format(text: str) -> str:
     directives = set(re.findall("%-?(.)", text))
+    has_year = "Y" in directives or "y" in directives
+    has_day = "d" in directives or "j" in directives
+    if has_year and has_day and _is_strptime_format(text):
+        return text
+    hint = "use %Y, %m, %d, %H, %M and %S, as in '%d/%m/%Y'"
+    raise OptionError(f"'{text}' is no strptime format with a year and a day", hint)
+
+
+def _is_strptime_format(text: str) -> bool:
+    """Try it on the empty text, where a valid format fails only because that does not match."""
     try:
         datetime.strptime("", text.replace("%-", "%"))  # noqa: DTZ007
     except (ValueError, re.error) as error:
-        if "does not match" in str(error) and directives & set("Yy") and directives & set("dj"):
-            return text
-    hint = "use %Y, %m, %d, %H, %M and %S, as in '%d/%m/%Y'"
-    raise OptionError(f"'{text}' is no strptime format with a year and a day", hint)
+        return "does not match" in str(error)
+    return False
 
 
 Format = Annotated[str, AfterValidator(_format)]
@@ -81,7 +94,8 @@ class FormatOptions(Model):
                     code=Code.FOREIGN_FORMAT_OPTION,
                     key=key,
                 )
-        if self.file_format == "xlsx" and (hint := missing_extra("xlsx")):
+        hint = missing_extra("xlsx") if self.file_format == "xlsx" else None
+        if hint:
             message = "xlsx needs packages that are not installed"
             raise OptionError(message, hint, code=Code.MISSING_EXTRA, key="format")
         return self

@@ -29,7 +29,7 @@ _EXTENSIONS = {name: name for name in FORMATS} | {"jsonl": "json", "ndjson": "js
 
 def _format_of(path: str) -> str | None:
     name = path.lower().removesuffix(".gz").removesuffix(".zst")
-    return _EXTENSIONS.get(PurePath(name).suffix[1:])
+    return _EXTENSIONS.get(PurePath(name).suffix.removeprefix("."))
 
 
 def _encoding(name: str) -> str:
@@ -83,7 +83,7 @@ class FileReadOptions(ReadOptions, FormatOptions):
         return self.format or _format_of(self.path or "") or self.default_format
 
     def for_files(self, files: Sequence[StoredFile]) -> Self:
-        """Where `path` is a folder or a glob that shows no format, the files' names may agree."""
+        """These options, with the format that all the files' names show, if `path` shows none."""
         if self.format or _format_of(self.path or ""):
             return self
         formats = {_format_of(file.key) for file in files}
@@ -98,7 +98,7 @@ class FileReadOptions(ReadOptions, FormatOptions):
     @model_validator(mode="wrap")
     @classmethod
     def _bare_none_means_no_quote(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
-        """In a source() call, Jinja makes None of `quote: none`."""
+        """Take None for 'none', since Jinja makes None of `quote: none` in a source() call."""
         if isinstance(data, LocatedMap) and data.get("quote", NO_QUOTE) is None:
             data = data.without("quote")
             data["quote"] = NO_QUOTE

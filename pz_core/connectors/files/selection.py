@@ -32,6 +32,7 @@ class Selection:
     subfolders: list[str]
     """The folders within a folder that are no partitions of it, and so are not read."""
     is_folder: bool = False
+    """`path` has no wildcard and names no file, so it was read as a folder."""
 
     def of_another_kind(self) -> StoredFile | None:
         """In a folder, a file whose extension is not the usual one there, such as a backup."""
@@ -46,7 +47,7 @@ class Selection:
         return next((file for file in self.files if file.key in packed), None)
 
     def sign_of_uncommitted_parts(self) -> StoredFile | None:
-        """Spark's streams and Databricks commit by a log, and leave failed parts among the rest."""
+        """A log of Spark's streams or of Databricks, which leave failed parts among the rest."""
         keys = {file.key for file in self.leftovers}
         for file in self.leftovers:
             is_open = "_started_" in file.key and (
@@ -80,9 +81,10 @@ def select_files(store: Store, pattern: str) -> Selection:
 def _folder_contents(store: Store, folder: str) -> tuple[list[StoredFile], list[str]]:
     """The files in the folder and its Hive folders, and the names of its other folders."""
     prefix = posixpath.join(posixpath.normpath(folder), "").removeprefix("./")
-    files, others = [], set()
+    files = []
+    others = set()
     for file in _everything_below(store, prefix):
-        below = file.key.removeprefix(prefix).split("/")[:-1]
+        *below, _ = file.key.removeprefix(prefix).split("/")
         plain = [name for name in below if "=" not in name]
         if plain and not _matches_any(plain[0], _WORK_FOLDERS):
             others.add(plain[0])
@@ -95,16 +97,16 @@ def _everything_below(store: Store, prefix: str) -> list[StoredFile]:
     try:
         return sorted(store.find(f"{prefix}**"))
     except ConnectorError as error:
-        # A key that may read and not list is still to be told that its one file is missing.
+        # Whoever may read and not list is still to be told that their one file is missing.
         if error.problems[0].code == Code.ACCESS_DENIED:
             return []
         raise
 
 
 def _is_leftover(key: str, named: Sequence[str]) -> bool:
-    """A name is no leftover if it matches one of `named`, the parts of `path` that ask for it."""
+    """Whether it is a job's work or marker, and none of the `named` parts of `path` asks for it."""
     if not key.startswith("_") and "/_" not in key and "~$" not in key:
-        return False
+        return False  # The quick way out, for nearly every file.
     *folders, name = key.split("/")
     suspects = [folder for folder in folders if _matches_any(folder, _WORK_FOLDERS)]
     if _matches_any(name, _MARKER_FILES):
@@ -113,18 +115,20 @@ def _is_leftover(key: str, named: Sequence[str]) -> bool:
 
 
 def _empty_parts(files: Sequence[StoredFile]) -> set[StoredFile]:
-    """Spark writes a part with no rows as no bytes. Only _SUCCESS tells it from a failed copy."""
-    empty = {file: posixpath.split(file.key) for file in files if file.size == 0}
+    """Spark's parts with no rows, which have no bytes. _SUCCESS tells them from a failed copy."""
     keys = {file.key for file in files}
-    return {
-        file
-        for file, (folder, name) in empty.items()
-        if name.startswith("part-") and posixpath.join(folder, "_SUCCESS") in keys
-    }
+    parts = set()
+    for file in files:
+        if file.size == 0:
+            folder, name = posixpath.split(file.key)
+            if name.startswith("part-") and posixpath.join(folder, "_SUCCESS") in keys:
+                parts.add(file)
+    return parts
 
 
 def _extension(file: StoredFile) -> str:
-    return posixpath.splitext(_unpacked(file.key.lower()))[1]
+    _, extension = posixpath.splitext(_unpacked(file.key.lower()))
+    return extension
 
 
 def _unpacked(key: str) -> str:

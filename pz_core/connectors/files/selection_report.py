@@ -2,14 +2,14 @@
 
 import posixpath
 
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context
 from pz_core.connectors.files.selection import Selection
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.table_formats import table_format_of
 from pz_core.errors import Code, ConnectorError
 
 
-def explain_selection(selection: Selection, store: Store, pattern: str, stage: Stage) -> None:
+def explain_selection(selection: Selection, store: Store, pattern: str, context: Context) -> None:
     """Refuse a read that has no files, and say what was passed over."""
     if "_delta_log" in selection.subfolders:
         raise ConnectorError(
@@ -17,7 +17,7 @@ def explain_selection(selection: Selection, store: Store, pattern: str, stage: S
             f"{store.label(pattern)} is a Delta table, whose files may hold deleted rows",
             "read it through a connection with `connector: deltalake`",
         )
-    _report_what_is_out_of_reach(selection, store, pattern, stage)
+    _report_what_is_out_of_reach(selection, store, pattern, context)
     if not selection.files:
         raise ConnectorError(
             Code.NOT_FOUND,
@@ -36,18 +36,18 @@ def explain_selection(selection: Selection, store: Store, pattern: str, stage: S
         skipped = store.label(selection.leftovers[0].key)
         if len(selection.leftovers) > 1:
             skipped += f" and {len(selection.leftovers) - 1:,} more"
-        stage.notify(f"skipped what another program left behind: {skipped}")
+        context.notify(f"skipped what another program left behind: {skipped}")
     if twin := selection.unpacked_twin():
         message = f"{store.label(twin.key)} is read, and so is a compressed file of its name"
-        stage.warn(
+        context.warn(
             Code.AMBIGUOUS, message, "if they hold the same rows, remove one or narrow `path`"
         )
     if log := selection.sign_of_uncommitted_parts():
         message = f"{store.label(log.key)} shows that some files may not have been committed"
         hint = "remove the parts of any failed job; a `path` that ends in their extension is quiet"
-        stage.warn(Code.AMBIGUOUS, message, hint)
+        context.warn(Code.AMBIGUOUS, message, hint)
     if selection.subfolders:
-        stage.warn(
+        context.warn(
             Code.AMBIGUOUS,
             f"the folder '{selection.subfolders[0]}' within {store.label(pattern)} is not read",
             "end `path` with /** to read every folder, or with /* to read none",
@@ -55,9 +55,12 @@ def explain_selection(selection: Selection, store: Store, pattern: str, stage: S
 
 
 def _report_what_is_out_of_reach(
-    selection: Selection, store: Store, pattern: str, stage: Stage
+    selection: Selection, store: Store, pattern: str, context: Context
 ) -> None:
-    """No error beside files that can be read, since a glob may well pass a private folder."""
+    """Warn of what cannot be opened, or refuse the read if nothing else matches.
+
+    It is no error beside files that can be read, since a glob may well pass a private folder.
+    """
     searched = posixpath.join(pattern, "**") if selection.is_folder else pattern
     closed = min(store.out_of_reach(searched), default=None)
     if closed is None:
@@ -66,14 +69,17 @@ def _report_what_is_out_of_reach(
     hint = "check its permissions or where it links to, or narrow `path`"
     if not selection.files:
         raise ConnectorError(Code.ACCESS_DENIED, message, hint)
-    stage.warn(Code.AMBIGUOUS, message, hint)
+    context.warn(Code.AMBIGUOUS, message, hint)
 
 
-def warn_of_table_log(store: Store, file: StoredFile, stage: Stage) -> None:
-    """No error, since the files of a table that was only ever added to are right."""
+def warn_of_table_log(store: Store, file: StoredFile, context: Context) -> None:
+    """Warn if the file belongs to a table with a log.
+
+    It is no error, since the files of a table that was only ever added to are right.
+    """
     if kind := table_format_of(store, file):
         message = f"{store.label(file.key)} is part of a table in {kind}'s format"
         hint = "read an export of the table"
         if kind == "Delta":
             hint = "read it through a connection with `connector: deltalake`"
-        stage.warn(Code.AMBIGUOUS, f"{message}, whose files may hold deleted rows", hint)
+        context.warn(Code.AMBIGUOUS, f"{message}, whose files may hold deleted rows", hint)

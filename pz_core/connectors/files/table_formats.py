@@ -25,6 +25,6 @@ def _has_file(store: Store, pattern: str) -> bool:
     try:
         return any(store.keys(pattern))
     except ConnectorError as error:
-        if error.problems[0].code == Code.ACCESS_DENIED:  # A key may list only what it reads.
+        if error.problems[0].code == Code.ACCESS_DENIED:  # The right to list may end below it.
             return False
         raise

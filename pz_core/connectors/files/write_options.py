@@ -12,7 +12,8 @@ from pz_core.project.model import OptionError, Text, Texts
 
 
 def _sheet_name(name: str) -> str:
-    if len(name.encode("utf-16-le")) > 2 * 31 or re.search(r"[\[\]:*?/\\\x00-\x1f]|^'|'$", name):
+    length = len(name.encode("utf-16-le")) // 2  # Excel counts UTF-16 units.
+    if length > 31 or re.search(r"[\[\]:*?/\\\x00-\x1f]|^'|'$", name):
         raise OptionError(
             f"Excel does not allow a sheet named '{name}'",
             "use at most 31 characters, none of []:*?/\\, and no ' at either end",

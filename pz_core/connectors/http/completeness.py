@@ -8,8 +8,7 @@ from pz_core.connectors.http.documents import as_text, follow, steps_of
 from pz_core.connectors.http.envelope import Envelope
 from pz_core.connectors.http.page import Page
 from pz_core.connectors.http.read_options import HttpReadOptions
-from pz_core.connectors.values.messages import counted
-from pz_core.errors import Code
+from pz_core.errors import Code, counted
 
 # As in `0-24/319`, `items 0-24/*` and `*/319`.
 _CONTENT_RANGE = re.compile(

@@ -12,8 +12,7 @@ from pz_core.connectors.databases.session import Rows, Selection, Session, Table
 from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
 from pz_core.connectors.sqlite import types
 from pz_core.connectors.values.loader import Input, RawColumn, load
-from pz_core.connectors.values.messages import counted
-from pz_core.errors import Code
+from pz_core.errors import Code, counted
 
 _HIDDEN_IN_VIRTUAL_TABLE = 1
 

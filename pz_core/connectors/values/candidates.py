@@ -1,6 +1,5 @@
-"""The readings that are tried for a column, best first."""
+"""The converters that are tried for a column, best first."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
@@ -11,14 +10,14 @@ from duckdb.sqltypes import DuckDBPyType
 from pz_core.connectors.values.converter import (
     PRINTS_BACK,
     TEXT,
-    Reading,
+    Converter,
     Spelling,
     cast,
     matches,
 )
 from pz_core.connectors.values.json_fit import has_shape
 from pz_core.connectors.values.json_numbers import unmarked, with_marked_numbers
-from pz_core.connectors.values.nested_types import LISTS, NESTED, fields_of, item_of
+from pz_core.connectors.values.nested_types import LISTS, NESTED, field, fields_of, item_of
 from pz_core.connectors.values.numbers import (
     PLAIN,
     UNSIZED_DECIMAL,
@@ -43,8 +42,12 @@ _MOST_LISTS = 10
 
 @dataclass(frozen=True)
 class _How:
+    """What holds for a whole conversion, as it descends into a nested type."""
+
     nearest: bool
+    """A DOUBLE may be the nearest one to the value, and need not print back the same."""
     has_marked_numbers: bool = False
+    """The value went through `with_marked_numbers`."""
     lists: int = 0
     """How many lists the value is within."""
 
@@ -56,19 +59,23 @@ class _How:
 
 
 @cache
-def inferred(holds: Holds, spelling: Spelling) -> tuple[Reading, ...]:
+def inferred(holds: Holds, spelling: Spelling) -> tuple[Converter, ...]:
+    """For text that has no declared type."""
     if holds == "numbers":
         return (*inferred_numbers(PLAIN), *declared_numbers("DOUBLE", PLAIN, nearest=False))
     if holds == "decimals":
         # One scale for as long as it will do, so that each load gives the same type.
         unsized = (each for each in inferred_numbers(PLAIN) if each.type == UNSIZED_DECIMAL)
         return (*declared_numbers("DECIMAL(38,9)", PLAIN), *unsized)
-    others = () if holds == "strings" else (*inferred_numbers(spelling), _boolean("true|false"))
-    return (*told_times(None, spelling), *others, *inferred_times(spelling))
+    converters = list(told_times(None, spelling))
+    if holds == "anything":
+        converters += [*inferred_numbers(spelling), _boolean("true|false")]
+    return (*converters, *inferred_times(spelling))
 
 
 @cache
-def declared(type_: str, spelling: Spelling) -> tuple[Reading, ...]:
+def declared(type_: str, spelling: Spelling) -> tuple[Converter, ...]:
+    """For text that is declared as `type_`. These take more spellings than inferred ones."""
     if is_number(type_):
         return tuple(declared_numbers(type_, spelling))
     if is_moment(type_):
@@ -80,35 +87,40 @@ def declared(type_: str, spelling: Spelling) -> tuple[Reading, ...]:
         return (_nested_text(target),)
     if type_ == "TIME":  # A cast would drop a date or an offset.
         clock = r"\d\d?:\d\d(?::\d\d(?:\.\d{0,6}0*)?)?"
-        return (Reading(type=type_, pattern=clock, value=cast(type_), exact=matches(clock)),)
-    cuts = type_.startswith(("TIME", "INTERVAL")) and type_ != "TIME_NS"
-    exact = rf"NOT regexp_matches({TEXT}, '\.\d{{6}}\d*[1-9]') OR {PRINTS_BACK}" if cuts else "true"
-    return (Reading(type=type_, value=cast(type_), exact=exact),)
+        return (Converter(type=type_, pattern=clock, value=cast(type_), exact=matches(clock)),)
+    if type_.startswith(("TIME", "INTERVAL")) and type_ != "TIME_NS":
+        # A cast would cut off what is finer than a microsecond.
+        exact = rf"NOT regexp_matches({TEXT}, '\.\d{{6}}\d*[1-9]') OR {PRINTS_BACK}"
+        return (Converter(type=type_, value=cast(type_), exact=exact),)
+    return (Converter(type=type_, value=cast(type_)),)
 
 
-def _boolean(words: str) -> Reading:
+def _boolean(words: str) -> Converter:
     pattern = f"(?i:{words})"
-    return Reading(type="BOOLEAN", pattern=pattern, value=cast("BOOLEAN"), exact=matches(pattern))
+    return Converter(type="BOOLEAN", pattern=pattern, value=cast("BOOLEAN"), exact=matches(pattern))
 
 
-def conversion(source: str, target: str, *, nearest: bool = True) -> Reading:
-    """From values that have a type already, for which TEXT then stands."""
+def conversion(source: str, target: str, *, nearest: bool = True) -> Converter:
+    """For values that have the type `source` already. TEXT stands for such a value."""
     value, fits = _convert(TEXT, duckdb.sqltype(source), duckdb.sqltype(target), _How(nearest))
-    return Reading(type=target, value=value, exact=fits)
+    return Converter(type=target, value=value, exact=fits)
 
 
-def _nested_text(target: DuckDBPyType) -> Reading:
-    """JSON, or DuckDB's own notation. Leaves stay text until each is checked."""
-    shape, is_json = _with_text_leaves(target), f"json_valid({TEXT})"
+def _nested_text(target: DuckDBPyType) -> Converter:
+    """For a list, struct or map that is written as JSON, or in DuckDB's own notation."""
+    shape = _with_text_leaves(target)  # Leaves stay text until each is checked.
+    is_json = f"json_valid({TEXT})"
     from_json = cast(shape, f"{with_marked_numbers(TEXT)}::JSON")
     parsed = f"if({is_json}, {from_json}, {cast(shape)})"
+
+    def of_parsed(expression: str) -> str:
+        # A lambda over a list of one gives the parsed value a name, so that it is parsed once.
+        return f"list_transform([{parsed}], lambda whole: {expression})[1]"
+
     how = _How(nearest=True, has_marked_numbers=True)
-    value, fits = (
-        f"list_transform([{parsed}], lambda whole: {each})[1]"
-        for each in _convert("whole", duckdb.sqltype(shape), target, how)
-    )
-    exact = f"{fits} AND if({is_json}, {has_shape(TEXT, target)}, true)"
-    return Reading(type=str(target), value=value, exact=exact)
+    value, fits = _convert("whole", duckdb.sqltype(shape), target, how)
+    exact = f"{of_parsed(fits)} AND if({is_json}, {has_shape(TEXT, target)}, true)"
+    return Converter(type=str(target), value=of_parsed(value), exact=exact)
 
 
 def _with_text_leaves(type_: DuckDBPyType) -> str:
@@ -117,7 +129,10 @@ def _with_text_leaves(type_: DuckDBPyType) -> str:
     if type_.id == "map":
         return f"MAP(VARCHAR, {_with_text_leaves(fields_of(type_)['value'])})"
     if type_.id == "struct":
-        fields = [f"{identifier(n)} {_with_text_leaves(t)}" for n, t in fields_of(type_).items()]
+        fields = [
+            f"{identifier(name)} {_with_text_leaves(part)}"
+            for name, part in fields_of(type_).items()
+        ]
         return f"STRUCT({', '.join(fields)})"
     return "JSON" if str(type_) == "JSON" else "VARCHAR"
 
@@ -137,7 +152,8 @@ def _convert(old: str, source: DuckDBPyType, target: DuckDBPyType, how: _How) ->
         items = f"list_transform({old}, lambda {item}: {value})"
         return cast(to, items), f"coalesce(len({misfits}), 0) = 0"
     if source.id == target.id == "map":
-        before, after = duckdb.list_type(item_of(source)), duckdb.list_type(item_of(target))
+        before = duckdb.list_type(item_of(source))
+        after = duckdb.list_type(item_of(target))
         value, fits = _convert(f"map_entries({old})", before, after, how)
         return f"try(map_from_entries({value}))", fits
     if source.id == target.id == "struct":
@@ -159,12 +175,14 @@ def _convert_fields(
     old: str, source: DuckDBPyType, target: DuckDBPyType, how: _How
 ) -> tuple[str, str]:
     known = {name.lower(): part for name, part in fields_of(source).items()}
-    values, checks = [], []
+    values = []
+    checks = []
     for name, part in fields_of(target).items():
-        value, fits = "NULL", "true"
         if name.lower() in known:
-            field = f"struct_extract({old}, {literal(name)})"
-            value, fits = _convert(field, known[name.lower()], part, how)
+            value, fits = _convert(field(old, name), known[name.lower()], part, how)
+        else:
+            value = "NULL"
+            fits = "true"
         values.append(f"{literal(name)}: {value}")
         checks.append(fits)
     value = f"CASE WHEN {old} IS NOT NULL THEN {{{', '.join(values)}}}::{target} END"
@@ -172,13 +190,16 @@ def _convert_fields(
 
 
 def _convert_as_text(old: str, to: str, nearest: bool) -> tuple[str, str]:
-    """By way of text, so that one set of rules says what is exact."""
+    """Convert by way of text, so that one set of rules says what is exact."""
     text = f"{old}::VARCHAR"
-    *_, reading = _plain_readings(to, nearest)
-    return reading.value_of(text), f"({old} IS NULL OR {reading.fits(text)})"
+    converter = _widest_plain_converter(to, nearest)
+    return converter.value_of(text), f"({old} IS NULL OR {converter.fits(text)})"
 
 
-def _plain_readings(type_: str, nearest: bool) -> Iterator[Reading]:
+def _widest_plain_converter(type_: str, nearest: bool) -> Converter:
+    """The converter for text as DuckDB prints it, with no spelling to detect."""
     if is_number(type_):
-        return declared_numbers(type_, PLAIN, nearest=nearest)
-    return (each for each in declared(type_, PLAIN) if not each.notice and not each.doubt)
+        plain = list(declared_numbers(type_, PLAIN, nearest=nearest))
+    else:
+        plain = [each for each in declared(type_, PLAIN) if not each.notice and not each.doubt]
+    return plain[-1]

@@ -1,4 +1,4 @@
-"""One way of reading a column's text as a type."""
+"""One way of turning a column's text into a type: SQL for the value, and SQL that checks it."""
 
 import re
 from collections.abc import Iterable
@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from pz_core.sql import literal
 
-# Stand-ins within a reading's SQL. Braces would clash with those of regular expressions.
+# Stand-ins within a converter's SQL. Braces would clash with those of regular expressions.
 TEXT = "\0text\0"
 VALUE = "\0value\0"
 
-_OPENING = re.compile(r"[-.,\d]|(true|false|nan|inf|infinity)$|[a-z]{3,9} \d", re.I)
+_START_OF_A_VALUE = re.compile(r"[-.,\d]|(true|false|nan|inf|infinity)$|[a-z]{3,9} \d", re.I)
 
 PRINTS_BACK = f"{VALUE}::VARCHAR = {TEXT}"
+"""SQL that says whether the value is printed as the very text that it came from."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,16 +38,19 @@ class Doubt:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class Converter:
     type: str
     pattern: str = "(?s:.*)"
-    """Every text that fits matches this, so most readings are ruled out with no query."""
+    """Every text that fits matches this, so most converters are ruled out with no query."""
     value: str
     """SQL for the value of TEXT, or NULL."""
     exact: str = "true"
-    """SQL that says whether VALUE is all of TEXT."""
+    """SQL that says whether VALUE has lost nothing of TEXT."""
     doubt: Doubt | None = None
     notice: str | None = None
+    """What users are told was detected, as in "dates written as %d.%m.%Y"."""
+    plain_text: str = TEXT
+    """For a number: SQL for TEXT with a decimal point and no thousands separator."""
 
     def may_fit(self, texts: Iterable[str]) -> bool:
         return all_match(self.pattern, texts)
@@ -55,15 +59,18 @@ class Reading:
         return self.value.replace(TEXT, text)
 
     def fits(self, text: str, value: str | None = None) -> str:
-        """SQL that is true or false for a text that is not NULL."""
+        """SQL that says whether a text, which is not NULL, is converted exactly."""
         value = value or f"({self.value_of(text)})"
         exact = self.exact.replace(TEXT, text).replace(VALUE, value)
         return f"({value} IS NOT NULL AND ({exact}))"
 
 
-def is_wording(text: str) -> bool:
-    """Whether no reading that is merely tried could fit, which spares compiling their patterns."""
-    return _OPENING.match(text) is None
+def is_prose(text: str) -> bool:
+    """Whether a text begins like no number, date or boolean.
+
+    This rules out every inferred converter, without the time that compiling their patterns takes.
+    """
+    return _START_OF_A_VALUE.match(text) is None
 
 
 def all_match(pattern: str, texts: Iterable[str]) -> bool:
@@ -71,6 +78,7 @@ def all_match(pattern: str, texts: Iterable[str]) -> bool:
 
 
 def matches(pattern: str, text: str = TEXT) -> str:
+    """SQL that says whether all of `text` matches the pattern."""
     return f"regexp_full_match({text}, {literal(pattern)})"
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.columns import find_column, folded
 from pz_core.connectors.values.messages import shown
@@ -32,13 +32,14 @@ def plan_growth(
     policy: str,
     table: str,
 ) -> Growth:
-    """Compares the staged columns with the table's names and DuckDB types.
+    """Compare the staged columns with `existing`, the table's names and DuckDB types.
 
     Raises if the table lacks something and `schema_policy` does not let it be added.
     """
-    growth, known = Growth([], {}), set(map(folded, existing))
+    growth = Growth(columns=[], widened={})
+    known = set(map(folded, existing))
     unknown: list[str] = []
-    absent = dict.fromkeys(existing)
+    absent = dict.fromkeys(existing)  # A set that keeps the table's order.
     for column in sql.columns_of(stage.db, stage.relation):
         if folded(column.name) not in known:
             growth.columns.append(column)
@@ -49,8 +50,10 @@ def plan_growth(
         type_ = existing[name]
         if type_ is None or "STRUCT" not in type_ or "STRUCT" not in column.type:
             continue
-        given, own = duckdb.sqltype(column.type), duckdb.sqltype(type_)
-        absent |= dict.fromkeys(name + each.path for each in extra_fields("v", own, given))
+        given = duckdb.sqltype(column.type)
+        own = duckdb.sqltype(type_)
+        for extra in extra_fields("v", own, given):
+            absent[name + extra.path] = None
         for extra in extra_fields(sql.identifier(column.name), given, own):
             has_values = f"SELECT EXISTS (FROM {stage.relation} WHERE NOT ({extra.is_null}))"
             if sql.fetch_value(stage.db, has_values):
@@ -67,16 +70,16 @@ def plan_growth(
 
 
 def _report_absent(
-    stage: Stage, absent: Sequence[str], defaulted: Collection[str], table: str
+    context: Context, absent: Sequence[str], defaulted: Collection[str], table: str
 ) -> None:
     if filled := [name for name in absent if name in defaulted]:
-        stage.notify(f"the query gives no value for {', '.join(filled)}")
+        context.notify(f"the query gives no value for {', '.join(filled)}")
     if empty := [name for name in absent if name not in defaulted]:
         message = (
             f"the query gives no value for {', '.join(empty)}, so new rows of {table} get NULL"
         )
         hint = "select it again, give the column a default, or drop it from the table"
-        stage.warn(Code.SCHEMA_CHANGED, message, hint)
+        context.warn(Code.SCHEMA_CHANGED, message, hint)
 
 
 def fitted(stage: Stage, targets: Sequence[tuple[str, str | None]], table: str) -> str:
@@ -93,32 +96,34 @@ def fitted(stage: Stage, targets: Sequence[tuple[str, str | None]], table: str) 
 
 
 def _converted(stage: Stage, column: sql.Column, name: str, type_: str | None, table: str) -> str:
+    """SQL for the column as `type_`, once every value is known to stay the same."""
     if column.type == UNTYPED:
         return f"NULL::{type_ or 'VARCHAR'}"
     value = sql.identifier(column.name)
     if type_ is None or type_ == column.type:
         return value
-    reading = conversion(column.type, type_, nearest=False)
+    converter = conversion(column.type, type_, nearest=False)
     is_same = survives("v", "converted", duckdb.sqltype(column.type), duckdb.sqltype(type_))
     values = f"(SELECT {value} AS v FROM {stage.relation})"
-    pairs = f"(SELECT v, {reading.value_of('v')} AS converted FROM {values})"
-    changes = f"({reading.fits('v', 'converted')} AND {is_same}) IS NOT TRUE"
-    if (text := _first(stage, pairs, changes)) is not None:
+    pairs = f"(SELECT v, {converter.value_of('v')} AS converted FROM {values})"
+    changes = f"({converter.fits('v', 'converted')} AND {is_same}) IS NOT TRUE"
+    text = _first_value(stage, pairs, changes)
+    if text is not None:
         raise inexact(name, text, f"its {type_} in {table}")
     if type_ == "VARCHAR" and (is_number(column.type) or is_moment(column.type)):
         message = f"'{name}' is {column.type} here, and is stored as text in {table}"
         stage.warn(Code.SCHEMA_CHANGED, message, "change its type there, or cast it in SQL")
-    return reading.value_of(value)
+    return converter.value_of(value)
 
 
 def refuse_any(stage: Stage, rows: str, name: str, condition: str, place: str) -> None:
     """Raise if the column has a value `v` for which `condition` holds."""
-    text = _first(stage, f"(SELECT {sql.identifier(name)} AS v FROM {rows})", condition)
+    text = _first_value(stage, f"(SELECT {sql.identifier(name)} AS v FROM {rows})", condition)
     if text is not None:
         raise inexact(name, text, place)
 
 
-def _first(stage: Stage, values: str, condition: str) -> str | None:
+def _first_value(stage: Stage, values: str, condition: str) -> str | None:
     query = f"SELECT v::VARCHAR FROM {values} WHERE v IS NOT NULL AND ({condition}) LIMIT 1"
     found = stage.db.execute(query).fetchall()
     return str(found[0][0]) if found else None

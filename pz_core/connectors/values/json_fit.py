@@ -9,15 +9,19 @@ from pz_core.sql import literal
 
 
 def has_shape(document: str, type_: DuckDBPyType) -> str:
-    """SQL that says whether each array and object is where the type has one, with clear keys."""
+    """SQL that says whether each array and object is where the type has one.
+
+    It is also false if a key is repeated, or differs only in case from the field that it is for.
+    """
     return " AND ".join(_checks(document, type_, "$", is_repeated=False))
 
 
 def _checks(document: str, type_: DuckDBPyType, path: str, *, is_repeated: bool) -> Iterator[str]:
     def none_is(function: str, fault: str) -> str:
         found = f"{function}({document}, {literal(path)})"
-        # Only a path with a wildcard gives a list.
-        return f"len(list_filter({found if is_repeated else f'[{found}]'}, lambda it: {fault})) = 0"
+        if not is_repeated:  # Only a path with a wildcard gives a list.
+            found = f"[{found}]"
+        return f"len(list_filter({found}, lambda it: {fault})) = 0"
 
     if type_.id in LISTS:
         yield none_is("json_type", "it NOT IN ('ARRAY', 'NULL')")

@@ -4,7 +4,7 @@ import uuid
 
 from pz_core.sql import literal
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
+JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 _NUMBER = r"-?[0-9][-+0-9.eE]*"
 _LONG_NUMBER = r"-?(?:[0-9.]{17}|[0-9.]*[0-9][eE][-+]?[0-9]{3})[-+0-9.eE]*"
 _MAY_BE_LONG = r"[0-9.]{17}|[0-9][eE][-+]?[0-9]{3}"
@@ -23,9 +23,10 @@ def with_marked_numbers(document: str) -> str:
 
 
 def _with_quoted(document: str, number: str, mark: str, *, if_it_has: str) -> str:
+    """Quote each `number` outside strings, behind `mark`. `if_it_has` is a quick first test."""
     # Each match runs from the last one to the next number, over whole strings. A last number is
     # added and cut off again, or the search would go on from within a string.
-    pattern = literal(f'((?:{_STRING}|[^"])*?)({number})')
+    pattern = literal(f'((?:{JSON_STRING}|[^"])*?)({number})')
     as_string = literal(rf'\1"{mark}\2"')
     quoted = f"regexp_replace({document} || ' 0e000', {pattern}, {as_string}, 'g')"
     added = len(f' "{mark}0e000"')

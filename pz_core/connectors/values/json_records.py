@@ -18,14 +18,10 @@ from pz_core.connectors.values.json_shapes import (
     pointer_to,
     shape_of_records,
 )
-from pz_core.connectors.values.loader import (
-    Input,
-    Place,
-    RawColumn,
-    load,
-    scratch_table,
-)
+from pz_core.connectors.values.loader import load
 from pz_core.connectors.values.nested_types import NESTED
+from pz_core.connectors.values.raw_input import Input, Place, RawColumn
+from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
@@ -35,6 +31,7 @@ from pz_core.sql import identifier, literal
 class _Column:
     name: str
     keys: list[str]
+    """The spellings of its key."""
     shape: Shape
     declared: str | None
 
@@ -69,17 +66,22 @@ class JsonRecords:
         extra = [name for name in self.extra if folded(name) not in taken]
         if declared:
             in_folders = set(map(folded, extra))
-            keys = self._declared(keys, [n for n in declared if folded(n) not in in_folders])
+            in_records = [name for name in declared if folded(name) not in in_folders]
+            keys = self._keys_of_declared(keys, in_records)
         if not keys and not extra:
             message = "there is no record with a key, so the columns are not known"
             raise ConnectorError(Code.MISSING_COLUMN, message, "declare its `columns`")
         columns = [self._column(name, own, shapes, declared) for name, own in keys.items()]
         self._load(columns, extra, declared, columns_only)
-        # Only now is it known which numbers fit no type but text.
+        # Numbers that fit no type but text are loaded again, to be spelt as in the file.
         staged = dict(sql.columns_of(self.stage.db, self.stage.relation))
         numbers = [each for each in columns if each.shape in NUMBERS and not each.declared]
-        if texts := {each.name for each in numbers if staged[each.name] == "VARCHAR"}:
-            columns = [replace(c, declared="VARCHAR") if c.name in texts else c for c in columns]
+        texts = {each.name for each in numbers if staged[each.name] == "VARCHAR"}
+        if texts:
+            columns = [
+                replace(column, declared="VARCHAR") if column.name in texts else column
+                for column in columns
+            ]
             self._load(columns, extra, declared, columns_only)
 
     def _column(
@@ -89,7 +91,8 @@ class JsonRecords:
         shapes: Mapping[str, Shape],
         declared: Mapping[str, str] | None,
     ) -> _Column:
-        shape, type_ = _shape(keys, shapes), declared[name] if declared else None
+        shape = _shape(keys, shapes)
+        type_ = declared[name] if declared else None
         if shape == "JSON" and not declared:
             kinds = f"json_type(record, {literal([pointer_to(key) for key in keys])})"
             if not self._any(f"{self.table} WHERE list_has_any({kinds}, ['ARRAY', 'OBJECT'])"):
@@ -119,18 +122,20 @@ class JsonRecords:
             load(source, declared, self.stage, columns_only)
 
     def _cells_query(self, columns: Sequence[_Column], extra: Sequence[str]) -> str:
-        """Each column's JSON, so that a record is parsed once however many keys it has."""
-        keys: dict[str, list[str]] = {"exact": [], "marked": []}
+        """A query of each column's JSON, which parses a record once however many keys it has."""
+        exact_keys: list[str] = []
+        marked_keys: list[str] = []
         selected = []
         for column in columns:
-            kind = "marked" if column.needs_spelling else "exact"
-            places = range(len(keys[kind]) + 1, len(keys[kind]) + len(column.keys) + 1)
-            keys[kind] += column.keys
-            cells = [f"__pz_{kind}[{place}]" for place in places] or ["NULL::JSON"]
-            cell = cells[0] if len(cells) == 1 else f"coalesce({', '.join(cells)})"
+            if column.needs_spelling:
+                cell = _cell("__pz_marked", len(marked_keys), len(column.keys))
+                marked_keys += column.keys
+            else:
+                cell = _cell("__pz_exact", len(exact_keys), len(column.keys))
+                exact_keys += column.keys
             selected.append(f"{cell} AS {identifier(column.name)}")
-        exact = cells_of(with_exact_numbers("record"), keys["exact"])
-        marked = cells_of(with_marked_numbers("record"), keys["marked"])
+        exact = cells_of(with_exact_numbers("record"), exact_keys)
+        marked = cells_of(with_marked_numbers("record"), marked_keys)
         return (
             f"SELECT {', '.join([*selected, *map(identifier, extra)])}, {FILE_NUMBER} "
             f"FROM (SELECT {exact} AS __pz_exact, {marked} AS __pz_marked, * FROM {self.table})"
@@ -138,17 +143,23 @@ class JsonRecords:
 
     def _selected(self, column: _Column, cells: str) -> tuple[str, RawColumn]:
         """SQL for the column's values in the table of cells, and what they are."""
-        name, cell = column.name, identifier(column.name)
-        text, document = f"({cell} ->> '$')", f"nullif({cell}, 'null')::JSON"
+        name = column.name
+        cell = identifier(name)
+        text = f"({cell} ->> '$')"
+        document = f"nullif({cell}, 'null')::JSON"
         if column.declared == "JSON":
             return document, RawColumn(name, "JSON")
         if column.needs_spelling:
             text = unmarked(text)
-            return with_exact_numbers(text) if column.is_declared_nested else text, RawColumn(name)
+            if column.is_declared_nested:
+                text = with_exact_numbers(text)
+            return text, RawColumn(name)
         if column.declared or column.shape == "NULL":
             return text, RawColumn(name)
-        if column.shape in NUMBERS or column.shape == "VARCHAR":
-            return text, RawColumn(name, holds="numbers" if column.shape in NUMBERS else "strings")
+        if column.shape in NUMBERS:
+            return text, RawColumn(name, holds="numbers")
+        if column.shape == "VARCHAR":
+            return text, RawColumn(name, holds="strings")
         found = nested_type(self.stage, column.shape, f"(SELECT {cell} AS v FROM {cells})")
         # Every value is known to fit. TRY_CAST is what lets an object lack a key.
         value = f"TRY_CAST({document} AS {found.with_texts})::{found.type}"
@@ -164,13 +175,17 @@ class JsonRecords:
         groups: list[list[str]] = []
         for spellings in alike.values():
             several = f"len(list_intersect(json_keys(record), {literal(spellings)})) > 1"
-            together = len(spellings) > 1 and self._any(f"{self.table} WHERE {several}")
-            groups += [[key] for key in spellings] if together else [spellings]
+            if len(spellings) > 1 and self._any(f"{self.table} WHERE {several}"):
+                groups += [[key] for key in spellings]
+            else:
+                groups.append(spellings)
         written = [group[0].strip() for group in groups]
         [names] = shared_names([written], [distinct_names(written)], declared)
         return dict(zip(names, groups, strict=True))
 
-    def _declared(self, keys: dict[str, list[str]], names: list[str]) -> dict[str, list[str]]:
+    def _keys_of_declared(
+        self, keys: dict[str, list[str]], names: list[str]
+    ) -> dict[str, list[str]]:
         by_folded = {folded(name): spellings for name, spellings in keys.items()}
         for name in names:
             if keys and folded(name) not in by_folded:
@@ -181,6 +196,16 @@ class JsonRecords:
 
     def _any(self, rows: str) -> bool:
         return bool(self.stage.db.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
+
+
+def _cell(cells: str, skipped: int, count: int) -> str:
+    """SQL for the first value among `count` items of the list `cells`, after `skipped` others."""
+    items = [f"{cells}[{skipped + number}]" for number in range(1, count + 1)]
+    if not items:
+        return "NULL::JSON"
+    if len(items) == 1:
+        return items[0]
+    return f"coalesce({', '.join(items)})"
 
 
 def _shape(keys: Sequence[str], shapes: Mapping[str, Shape]) -> Shape:

@@ -8,8 +8,8 @@ from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.values import candidates
 from pz_core.connectors.values.best_fit import Values
-from pz_core.connectors.values.converter import Reading, Spelling
-from pz_core.connectors.values.loader import scratch_table
+from pz_core.connectors.values.converter import Converter, Spelling
+from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 
@@ -31,16 +31,18 @@ class Nested(NamedTuple):
 
 
 def pointer_to(key: str) -> str:
+    """The JSON pointer to a key of the top object."""
     return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
 def cells_of(document: str, keys: Iterable[str]) -> str:
     """SQL for the list of these keys' values."""
-    return f"json_extract({document}, {literal([pointer_to(key) for key in keys] or ['/'])})"
+    pointers = [pointer_to(key) for key in keys] or ["/"]  # The list must not be empty.
+    return f"json_extract({document}, {literal(pointers)})"
 
 
 def shape_of_records(stage: Stage, table: str) -> dict[str, Shape]:
-    """Of the objects in the table's column `record`."""
+    """The shape of each key's values, among the objects in the table's column `record`."""
     count, size = sql.fetch_row(stage.db, f"SELECT count(*), sum(strlen(record)) FROM {table}")
     step = _BATCH_BYTES * count // (size or 1) + 1
     shape: dict[str, Shape] = {}
@@ -62,15 +64,20 @@ def _merged(one: Shape, other: Shape) -> Shape:
         return one
     if isinstance(one, list) and isinstance(other, list):
         return [_merged(one[0], other[0])]
-    for kept, dropped in (one, other), (other, one):
-        # JSON is also the shape of objects with no key. `nested_type` tells which it was.
-        if dropped in ("NULL", kept) or (dropped == "JSON" and isinstance(kept, dict)):
-            return kept
+    if _covers(one, other):
+        return one
+    if _covers(other, one):
+        return other
     return "DOUBLE" if one in NUMBERS and other in NUMBERS else "JSON"
 
 
+def _covers(wider: Shape, other: Shape) -> bool:
+    # JSON is also the shape of objects with no key. `nested_type` tells which it was.
+    return other in ("NULL", wider) or (other == "JSON" and isinstance(wider, dict))
+
+
 def nested_type(stage: Stage, shape: Shape, values: str, depth: int = 1) -> Nested:
-    """`values` is a relation that has the JSON values in its column `v`."""
+    """The type that holds the JSON values in the column `v` of the relation `values`."""
     if isinstance(shape, dict | list) and depth >= MAX_DEPTH:
         raise _too_deep()
     if isinstance(shape, dict):
@@ -82,13 +89,14 @@ def nested_type(stage: Stage, shape: Shape, values: str, depth: int = 1) -> Nest
     if shape in NUMBERS:
         texts = Values(stage.db, f"(SELECT v ->> '$' AS v FROM {values})")
         found = texts.choose(candidates.inferred("numbers", Spelling()))
-        return Nested(found.type if isinstance(found, Reading) else "VARCHAR", "VARCHAR")
+        return Nested(found.type if isinstance(found, Converter) else "VARCHAR", "VARCHAR")
     type_ = "VARCHAR" if shape == "NULL" else str(shape)
     return Nested(type_, type_)
 
 
 def _struct_type(stage: Stage, shape: dict[str, Shape], values: str, depth: int) -> Nested:
-    if "" in shape or len(shape) > min(_MOST_FIELDS, len(set(map(str.lower, shape)))):
+    keys_clash = len({key.lower() for key in shape}) < len(shape)
+    if "" in shape or keys_clash or len(shape) > _MOST_FIELDS:
         return Nested("JSON", "JSON")
     is_mixed, repeats_key = sql.fetch_row(
         stage.db,
@@ -100,7 +108,8 @@ def _struct_type(stage: Stage, shape: dict[str, Shape], values: str, depth: int)
         return Nested("JSON", "JSON")
     if repeats_key:
         raise ConnectorError(Code.DAMAGED_FILE, "a key is repeated in an object", "keep one")
-    types, texts = [], []
+    types = []
+    texts = []
     listed = ", ".join(f"cells[{place}] AS c{place}" for place in range(1, len(shape) + 1))
     query = f"SELECT {listed} FROM (SELECT {cells_of('v', shape)} AS cells FROM {values})"
     with scratch_table(stage, query) as fields:

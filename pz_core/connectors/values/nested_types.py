@@ -22,6 +22,7 @@ class ExtraField(NamedTuple):
 
 
 def fields_of(type_: DuckDBPyType) -> dict[str, DuckDBPyType]:
+    """A struct's fields, a map's `key` and `value`, or a list's `child`."""
     return {name: part for name, part in type_.children if isinstance(part, DuckDBPyType)}
 
 
@@ -48,7 +49,9 @@ def for_each(values: str, item: str, condition: str) -> str:
 
 def are_alike(one: DuckDBPyType, other: DuckDBPyType) -> bool:
     """Whether both are structs, both maps, or both lists."""
-    return {one.id, other.id} <= LISTS or (one.id == other.id and one.id in NESTED)
+    if one.id in LISTS:
+        return other.id in LISTS
+    return one.id in NESTED and one.id == other.id
 
 
 def extra_fields(
@@ -85,8 +88,10 @@ def with_fields_of(own: DuckDBPyType, other: DuckDBPyType) -> DuckDBPyType:
     for name, part in fields_of(other).items():
         if known := spelt.get(name.lower()):
             parts[known] = with_fields_of(parts[known], part)
+        elif str(part) == UNTYPED:
+            parts[name] = duckdb.sqltype("VARCHAR")
         else:
-            parts[name] = duckdb.sqltype("VARCHAR") if str(part) == UNTYPED else part
+            parts[name] = part
     if own.id == "map":
         return duckdb.map_type(parts["key"], parts["value"])
     return duckdb.struct_type(parts)

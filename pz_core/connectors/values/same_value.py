@@ -9,6 +9,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.converter import matches
+from pz_core.connectors.values.json_numbers import JSON_STRING
 from pz_core.connectors.values.nested_types import (
     NESTED,
     are_alike,
@@ -26,7 +27,7 @@ PLAIN_NUMBER = (
     r"-?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+|\d+(?:\.\d+[eE][-+]?|[eE][-+])\d+|(?i:inf|infinity))"
     r"|[-+]?\d+\.\d+|(?i:nan)"
 )
-"""With no point, a leading zero or plus marks a code, as does an exponent with no sign."""
+"""A text that is surely meant as a number. 007, +49 and 12E3 may be codes, and do not match."""
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{0,9})?)?"
 _SPELLINGS = {
@@ -41,7 +42,7 @@ _VAGUE_INTERVAL = r"(?i)^\s*[-+]?[\d.]+\s*$|\.\d*[1-9]\d*\s*(?:mon|y|q|dec|c|mil
 def survives(old: str, new: str, source: DuckDBPyType, target: DuckDBPyType, depth: int = 0) -> str:
     """SQL that is true if `new`, which `conversion` found exact, is the same value as `old`.
 
-    Struct fields that `target` lacks are not its concern.
+    It does not look at struct fields that `target` lacks.
     """
     if str(source) == str(target):
         return "true"
@@ -56,8 +57,7 @@ def survives(old: str, new: str, source: DuckDBPyType, target: DuckDBPyType, dep
 
 def without_json_strings(text: str) -> str:
     """SQL for a JSON text with its strings removed, so that a search finds only its numbers."""
-    string = r'"(?:[^"\\]|\\.)*"'
-    return f"regexp_replace({text}, {literal(string)}, '', 'g')"
+    return f"regexp_replace({text}, {literal(JSON_STRING)}, '', 'g')"
 
 
 def has_distinct_json_keys(text: str) -> str:
@@ -68,7 +68,8 @@ def has_distinct_json_keys(text: str) -> str:
 
 
 def _leaf_survives(old: str, new: str, source: DuckDBPyType, target: DuckDBPyType) -> str:
-    text, to = f"{old}::VARCHAR", str(target)
+    text = f"{old}::VARCHAR"
+    to = str(target)
     if target.id == "varchar":
         # JSON within a struct or list is parsed again on its way into the text of the whole.
         holds_json = source.id in NESTED and "JSON" in str(source)
@@ -113,7 +114,7 @@ def _parts_survive(
 
 
 def _nested_text_survives(text: str, new: str, target: DuckDBPyType, depth: int) -> str:
-    """Takes JSON or DuckDB's own notation apart one level at a time, with the parts as text."""
+    """Compare a text in JSON or DuckDB's own notation, one level at a time."""
     checks = []
     if "DOUBLE" in str(target):  # Taking it apart would hide that a number was too long for one.
         checks.append(f"(NOT json_valid({text}) OR {_json_numbers_survive(text)})")
@@ -136,8 +137,10 @@ def _json_within_survives(value: str, type_: DuckDBPyType, depth: int = 0) -> st
     if str(type_) == "JSON":
         return f"({value} IS NULL OR {_json_numbers_survive(f'{value}::VARCHAR')})"
     if type_.id == "struct":
-        fields = fields_of(type_).items()
-        return " AND ".join(_json_within_survives(field(value, n), t, depth) for n, t in fields)
+        return " AND ".join(
+            _json_within_survives(field(value, name), part, depth)
+            for name, part in fields_of(type_).items()
+        )
     if type_.id in NESTED:
         item = f"part{depth}"
         same = _json_within_survives(item, item_of(type_), depth + 1)
@@ -146,7 +149,7 @@ def _json_within_survives(value: str, type_: DuckDBPyType, depth: int = 0) -> st
 
 
 def _json_numbers_survive(text: str) -> str:
-    """DuckDB parses a JSON number that has a point or an exponent as a DOUBLE."""
+    """Check the numbers with a point or an exponent, which DuckDB parses as DOUBLE."""
     numbers = rf"regexp_extract_all({without_json_strings(text)}, '\d+[.eE][-+\deE]+')"
     return for_each(numbers, "digits", _is_a_double("digits"))
 

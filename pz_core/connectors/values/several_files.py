@@ -25,18 +25,21 @@ class DoubtfulColumn(NamedTuple):
 def warn_of_doubtful_files(
     columns: Sequence[DoubtfulColumn], rows: str, files: Sequence[str], stage: Stage
 ) -> None:
+    """For each column, name the first file that would be ambiguous if it were read alone."""
     if not columns or len(files) < 2:
         return
     examples = ", ".join(map(_example, columns))
     query = f"SELECT {FILE_NUMBER}, {examples} FROM {rows} GROUP BY 1 ORDER BY 1"
-    by_file = stage.db.execute(query).fetchall()
-    for place, (name, _, doubt) in enumerate(columns, 1):
-        if found := next((row for row in by_file if row[place]), None):
+    by_file = [(files[number], texts) for number, *texts in stage.db.execute(query).fetchall()]
+    for index, column in enumerate(columns):
+        doubtful = [(file, texts[index]) for file, texts in by_file if texts[index]]
+        if doubtful:
+            file, text = doubtful[0]
             message = (
-                f"'{name}' is ambiguous in {files[found[0]]}: {doubt.reason}, "
-                f"as in {shown(found[place])}. It is read as in the other files"
+                f"'{column.name}' is ambiguous in {file}: {column.doubt.reason}, "
+                f"as in {shown(text)}. It is read as in the other files"
             )
-            stage.warn(Code.AMBIGUOUS, message, doubt.hint)
+            stage.warn(Code.AMBIGUOUS, message, column.doubt.hint)
 
 
 def _example(column: DoubtfulColumn) -> str:

@@ -1,4 +1,4 @@
-"""The readings of dates, timestamps and times of day."""
+"""The converters for dates, timestamps and times of day."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from pz_core.connectors.values.converter import (
     PRINTS_BACK,
     TEXT,
     VALUE,
+    Converter,
     Doubt,
-    Reading,
     Spelling,
     cast,
     matches,
@@ -18,7 +18,8 @@ from pz_core.connectors.values.converter import (
 from pz_core.sql import literal
 
 TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"
-_PLACES = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, TIMESTAMPTZ: 6, "TIMESTAMP_NS": 9}
+# How many decimals of a second each type holds.
+_DECIMALS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, TIMESTAMPTZ: 6, "TIMESTAMP_NS": 9}
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _OFFSET = r"(?:Z| UTC| ?[-+]\d\d(?::?\d\d)?)"
@@ -52,10 +53,11 @@ def _ways_of_writing() -> Iterator[_Written]:
 
 
 def is_moment(type_: str) -> bool:
-    return type_ == "DATE" or type_ in _PLACES
+    """Whether it is a date or a timestamp."""
+    return type_ == "DATE" or type_ in _DECIMALS
 
 
-def inferred_times(spelling: Spelling) -> Iterator[Reading]:
+def inferred_times(spelling: Spelling) -> Iterator[Converter]:
     yield _iso_date()
     yield _iso("TIMESTAMP", f"{_ISO_DATE}(?:{_iso_clock(6)})?")
     yield _iso("TIMESTAMP_NS", f"{_ISO_DATE}(?:{_iso_clock(9)})?")
@@ -68,14 +70,14 @@ def inferred_times(spelling: Spelling) -> Iterator[Reading]:
         yield _two_digit_years("DATE")
 
 
-def declared_times(type_: str, spelling: Spelling) -> Iterator[Reading]:
+def declared_times(type_: str, spelling: Spelling) -> Iterator[Converter]:
     yield from told_times(type_, spelling)
     if type_ == "DATE":
         yield _iso_date()
         midnight = r"(?:[T ]00:00(?::00(?:\.0+)?)?(?:Z|\+00(?::?00)?)?)?"
         yield _or_as_duckdb_prints(_iso(type_, _ISO_DATE + midnight))
     else:
-        clock = _iso_clock(_PLACES[type_])
+        clock = _iso_clock(_DECIMALS[type_])
         yield _iso(type_, f"{_ISO_DATE}(?:{clock})?")
         yield _or_as_duckdb_prints(_with_offsets(type_, f"{_ISO_DATE}(?:{clock}{_OFFSET}?)?"))
     if not (spelling.date_format or spelling.timestamp_format):
@@ -88,17 +90,17 @@ def _iso_clock(places: int) -> str:
     return rf"[T ]\d\d:\d\d(?::\d\d(?:\.\d{{0,{places}}}0*)?)?"
 
 
-def _iso_date() -> Reading:
+def _iso_date() -> Converter:
     exact = f"strlen({TEXT}) = 10 AND {PRINTS_BACK}"
-    return Reading(type="DATE", pattern=_ISO_DATE, value=cast("DATE"), exact=exact)
+    return Converter(type="DATE", pattern=_ISO_DATE, value=cast("DATE"), exact=exact)
 
 
-def _iso(type_: str, pattern: str) -> Reading:
-    return Reading(type=type_, pattern=pattern, value=cast(type_), exact=matches(pattern))
+def _iso(type_: str, pattern: str) -> Converter:
+    return Converter(type=type_, pattern=pattern, value=cast(type_), exact=matches(pattern))
 
 
-def _with_offsets(type_: str, pattern: str) -> Reading:
-    """A plain cast to TIMESTAMP would drop the offset, where this turns it into UTC."""
+def _with_offsets(type_: str, pattern: str) -> Converter:
+    """Converts a time with an offset to UTC. A plain cast to TIMESTAMP would drop the offset."""
     zoned = "TIMESTAMPTZ_NS" if type_ == "TIMESTAMP_NS" else "TIMESTAMPTZ"
     moment = cast(zoned, rf"regexp_replace({TEXT}, ' ([-+]\d)', '\1')")
     if type_ == "TIMESTAMP_NS":
@@ -108,18 +110,18 @@ def _with_offsets(type_: str, pattern: str) -> Reading:
     return replace(_iso(type_, pattern), value=cast(type_, moment))
 
 
-def _or_as_duckdb_prints(reading: Reading) -> Reading:
+def _or_as_duckdb_prints(converter: Converter) -> Converter:
     """Also takes infinity, and years that have other than four digits."""
-    pattern = rf"{reading.pattern}|-?infinity|\d{{5,}}-.*|.*\(BC\).*"
-    return replace(reading, pattern=pattern, exact=f"{reading.exact} OR {PRINTS_BACK}")
+    pattern = rf"{converter.pattern}|-?infinity|\d{{5,}}-.*|.*\(BC\).*"
+    return replace(converter, pattern=pattern, exact=f"{converter.exact} OR {PRINTS_BACK}")
 
 
-def _parsed(type_: str, written: _Written, pattern: str) -> Reading:
+def _parsed(type_: str, written: _Written, pattern: str) -> Converter:
     dates = dict.fromkeys([written.format, written.format.replace("%b", "%B")])
     formats = [*dates, *(f"{date} {clock}" for date in dates for clock in _CLOCK_FORMATS)]
     text = rf"regexp_replace({TEXT}, ', (\d+:)', ' \1')"
     moment = f"try_strptime({text}, {literal(formats)})"
-    return Reading(
+    return Converter(
         type=type_,
         pattern=pattern,
         value=cast(type_, moment),
@@ -129,23 +131,40 @@ def _parsed(type_: str, written: _Written, pattern: str) -> Reading:
     )
 
 
-def _two_digit_years(type_: str) -> Reading:
+def _two_digit_years(type_: str) -> Converter:
+    """Recognises dates with no century, only to report them as ambiguous."""
     date = r"\d\d?/\d\d?/\d\d|\d\d[.-]\d\d[.-]\d\d|\d\d?-[A-Za-z]{3}-\d\d"
     pattern = f"(?:{date})(?:{_CLOCK})?"
     hint = "set date_format or timestamp_format, as in '%d/%m/%y', or declare it varchar"
     doubt = Doubt(pattern=".*", reason="it may hold dates with no century", hint=hint)
-    return Reading(type=type_, pattern=pattern, value=TEXT, exact=matches(pattern), doubt=doubt)
+    return Converter(type=type_, pattern=pattern, value=TEXT, exact=matches(pattern), doubt=doubt)
 
 
-def told_times(type_: str | None, spelling: Spelling) -> Iterator[Reading]:
-    for told, own in (spelling.date_format, "DATE"), (spelling.timestamp_format, "TIMESTAMP"):
-        if told is None:
-            continue
-        target = type_ or (TIMESTAMPTZ if "%z" in told else "TIMESTAMP" if "%M" in told else own)
-        moment = f"try_strptime({TEXT}, {literal(told)})"
-        # DuckDB's %Y would take 24 for the year 24, and %Y%m%d most short numbers.
-        pattern = r".*\d{4}.*" if "%Y" in told else r".*\d.*"
-        if re.fullmatch("(%[YymdHMS])+", told):
-            pattern = rf"\d{{{len(told) + 2 * told.count('Y')}}}"
-        exact = f"{matches(pattern)} AND {VALUE} = {moment}"
-        yield Reading(type=target, pattern=pattern, value=cast(target, moment), exact=exact)
+def told_times(type_: str | None, spelling: Spelling) -> Iterator[Converter]:
+    """The converters for `date_format` and `timestamp_format`, to `type_` if one is declared."""
+    if told := spelling.date_format:
+        yield _told(told, type_ or _type_of_format(told, otherwise="DATE"))
+    if told := spelling.timestamp_format:
+        yield _told(told, type_ or _type_of_format(told, otherwise="TIMESTAMP"))
+
+
+def _type_of_format(time_format: str, *, otherwise: str) -> str:
+    if "%z" in time_format:
+        return TIMESTAMPTZ
+    if "%M" in time_format:
+        return "TIMESTAMP"
+    return otherwise
+
+
+def _told(time_format: str, type_: str) -> Converter:
+    # DuckDB's %Y would take 24 for the year 24, and %Y%m%d most short numbers.
+    if re.fullmatch("(%[YymdHMS])+", time_format):
+        digits = sum(4 if code == "Y" else 2 for code in time_format.replace("%", ""))
+        pattern = rf"\d{{{digits}}}"
+    elif "%Y" in time_format:
+        pattern = r".*\d{4}.*"
+    else:
+        pattern = r".*\d.*"
+    moment = f"try_strptime({TEXT}, {literal(time_format)})"
+    exact = f"{matches(pattern)} AND {VALUE} = {moment}"
+    return Converter(type=type_, pattern=pattern, value=cast(type_, moment), exact=exact)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.job import Job
+from pz_core.connectors.files.reading.local_file import LocalFile
 
 
 def read_files(files: Sequence[LocalFile], job: Job) -> None:

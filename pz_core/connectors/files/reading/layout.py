@@ -1,26 +1,27 @@
 """Finds a delimited file's separator and header from its first lines."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from pz_core.connectors.files.options import usual_delimiter
 from pz_core.connectors.files.read_options import FileReadOptions
-from pz_core.connectors.files.reading.dialect import Dialect, dialect_of
 from pz_core.connectors.files.reading.local_file import LocalFile
+from pz_core.connectors.files.reading.punctuation import Punctuation, punctuation_of
 from pz_core.connectors.files.reading.records import Record, lines_of, parse
+from pz_core.connectors.files.reading.titles import count_titles
 from pz_core.errors import Code, ConnectorError
 
 HEAD_RECORDS = 60
 DELIMITERS = ",;\t|"
+_EXCEL_SEP_LINE = re.compile(r'"?sep=(.)"?[\r\n]')
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d\d?|\d{4,})")
-_VALUE = re.compile(r"\W{0,2}\d[\d\s.,:/TZ+-]*%?")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    dialect: Dialect
+    punctuation: Punctuation
     first: Record
     """The header, or without one the first row."""
     agreement: float
@@ -32,43 +33,60 @@ class Layout:
 
 
 def find_layout(file: LocalFile, options: FileReadOptions) -> Layout:
+    """Split the file's first records by each likely delimiter, and take the one that does best."""
     skipped = options.skip_lines or 0
     opening = "".join(islice(lines_of(file), skipped, skipped + HEAD_RECORDS))
-    default = "\t" if options.file_format == "tsv" else ","
-    delimiters = [options.delimiter or default]
-    if announced := re.match(r'"?sep=(.)"?[\r\n]', opening):  # Excel's way of naming it.
-        delimiters, skipped = [options.delimiter or announced[1]], skipped + 1
-    elif options.delimiter is None and not (default == "\t" and "\t" in opening):
-        delimiters += [mark for mark in DELIMITERS if mark != default and mark in opening]
-    dialects = [dialect_of(options, mark) for mark in delimiters]
-    heads = {dialect: _head(file, dialect, skipped) for dialect in dialects}
-    first = next((record for record in heads[dialects[0]] if record.text.strip()), None)
+    if announced := _EXCEL_SEP_LINE.match(opening):
+        delimiters = [options.delimiter or announced[1]]
+        skipped += 1
+    else:
+        delimiters = _likely_delimiters(opening, options)
+    candidates = [punctuation_of(options, delimiter) for delimiter in delimiters]
+    heads = {punctuation: _head(file, punctuation, skipped) for punctuation in candidates}
+    usual = candidates[0]
+    first = next((record for record in heads[usual] if record.text.strip()), None)
     if first is None:
         hint = "export it again; a table with no rows still needs its header"
         if skipped or options.skip_footer:
             raise file.damaged("this file is empty but for the lines that are skipped", hint)
         raise file.damaged("this file is empty", hint)
     seeks_header = options.skip_lines is None and options.header
-    found = [
-        layout for each, head in heads.items() if (layout := _layout(each, head, seeks_header))
-    ]
-    if found:
+    layouts = (_layout(punctuation, head, seeks_header) for punctuation, head in heads.items())
+    if found := [layout for layout in layouts if layout]:
         return _best(file, found)
-    for dialect, head in heads.items():
-        widths = [len(record.cells) for record in head if record.filled][1:]
-        if seeks_header and len(widths) > 1 and min(widths) == max(widths) > 1:
+    if seeks_header:
+        _refuse_possible_title(file, first, heads)
+    return Layout(punctuation=usual, first=first, agreement=1)  # It has a single column.
+
+
+def _likely_delimiters(opening: str, options: FileReadOptions) -> list[str]:
+    if options.delimiter:
+        return [options.delimiter]
+    usual = usual_delimiter(options.file_format)
+    if usual == "\t" and usual in opening:
+        return [usual]
+    return [usual, *(mark for mark in DELIMITERS if mark != usual and mark in opening)]
+
+
+def _refuse_possible_title(
+    file: LocalFile, first: Record, heads: Mapping[Punctuation, list[Record]]
+) -> None:
+    """Refuse a first line of one value, if the lines below it split evenly into several."""
+    for punctuation, head in heads.items():
+        widths = [len(record.cells) for record in head if record.filled]
+        below = widths[1:]
+        if len(below) > 1 and len(set(below)) == 1 and below[0] > 1:
             message = f"line {first.line} could be a title, or the header of a single column"
             hint = (
                 f"for a title, set skip_lines: {first.last_line}; "
-                f"for one column, set a delimiter other than {dialect.delimiter!r}"
+                f"for one column, set a delimiter other than {punctuation.delimiter!r}"
             )
             raise ConnectorError(Code.AMBIGUOUS, message, hint, file=file.label, line=first.line)
-    return Layout(dialect=dialects[0], first=first, agreement=1)
 
 
-def _head(file: LocalFile, dialect: Dialect, skipped: int) -> list[Record]:
+def _head(file: LocalFile, punctuation: Punctuation, skipped: int) -> list[Record]:
     lines = islice(lines_of(file), skipped, None)
-    return list(islice(parse(file, lines, dialect, skipped + 1), HEAD_RECORDS))
+    return list(islice(parse(file, lines, punctuation, skipped + 1), HEAD_RECORDS))
 
 
 def _best(file: LocalFile, found: list[Layout]) -> Layout:
@@ -79,78 +97,48 @@ def _best(file: LocalFile, found: list[Layout]) -> Layout:
 
     best, *others = sorted(found, key=rank, reverse=True)
     if others and rank(others[0]) == rank(best) and best.agreement == 1:
-        one, other = best.dialect.delimiter, others[0].dialect.delimiter
+        one = best.punctuation.delimiter
+        other = others[0].punctuation.delimiter
         message = f"both {one!r} and {other!r} split every line evenly"
         hint = "set `delimiter` to the right one"
         raise ConnectorError(Code.AMBIGUOUS, message, hint, file=file.label, line=best.first.line)
     return best
 
 
-def _layout(dialect: Dialect, head: Sequence[Record], seeks_header: bool) -> Layout | None:
+def _layout(punctuation: Punctuation, head: Sequence[Record], seeks_header: bool) -> Layout | None:
+    """The layout under this punctuation, or None if that gives the file a single column."""
     records = [record for record in head if record.filled]
-    records = records or [record for record in head if len(record.cells) > 1]
+    if not records:
+        records = [record for record in head if len(record.cells) > 1]
     if not records:
         return None
-    start = _after_titles(records) if seeks_header else 0
-    first = records[start]
+    titles = count_titles(records) if seeks_header else 0
+    table = records[titles:]
+    first = table[0]
     if len(first.cells) < 2:
         return None
-    delimiter, widths = dialect.delimiter, row_widths(first)
-    agreeing = sum(len(record.cells) in widths for record in records[start:])
+    widths = row_widths(first)
+    agreeing = [record for record in table if len(record.cells) in widths]
+    cells = (cell for record in records for cell in record.cells)
     return Layout(
-        dialect=dialect,
+        punctuation=punctuation,
         first=first,
-        agreement=agreeing / len(records[start:]),
-        continental=delimiter == ";"
-        or any(_DECIMAL_COMMA.fullmatch(cell) for each in records for cell in each.cells),
-        spaced=_is_spaced(records[start:], delimiter),
+        agreement=len(agreeing) / len(table),
+        continental=punctuation.delimiter == ";" or any(map(_DECIMAL_COMMA.fullmatch, cells)),
+        spaced=_is_spaced(table, punctuation.delimiter),
     )
 
 
 def _is_spaced(records: Sequence[Record], delimiter: str) -> bool:
-    """Below the first line, a value in quotes may follow its separator directly."""
+    """Whether a space follows every delimiter. Below the first line, a quote may do instead."""
     first, *rows = records
-    spaced, quoted = f"{delimiter} ", f'{delimiter}"'
-    # Spaces within a quoted name say nothing of the separators.
-    marks = [spaced] if '"' in first.text else [spaced, quoted]
-    return first.text.count(spaced) >= len(first.cells) - 1 and all(
-        sum(map(row.text.count, marks)) >= len(row.cells) - 1 for row in rows
-    )
-
-
-def _after_titles(records: Sequence[Record]) -> int:
-    """Lines are titles only on evidence, since a row that is taken for one is lost."""
-    widths = Counter(len(record.cells) for record in records[len(records) // 2 :])
-    [(width, _)] = widths.most_common(1)
-    for index, record in enumerate(records[1:20], 1):
-        above, below = records[:index], records[index + 1 :]
-        if len(record.cells) != width or record.filled < 2:
-            continue
-        if any(
-            len(each.cells) == width and each.filled > max(1, record.filled // 2) for each in above
-        ):
-            return 0
-        if all(each.text.startswith("#") and len(each.cells) != width for each in above):
-            return index
-        worded = not has_values(record)
-        set_apart = above[-1].last_line + 1 < record.line
-        lone = all(each.filled == 1 for each in above)
-        # A header such as `,total` has one name too, but for its last column.
-        lone = lone and not (len(above[0].cells) == width and above[0].cells[-1].strip())
-        if set_apart and (worded or (lone and below)):
-            return index
-        if lone and worded and below and (record.filled > 2 or any(map(has_values, below))):
-            return index
-    return 0
-
-
-def has_values(record: Record) -> bool:
-    return any(map(looks_like_value, record.cells))
-
-
-def looks_like_value(cell: str) -> bool:
-    """Whether it could be a number, an amount or a date, rather than a name."""
-    return _VALUE.fullmatch(cell.strip()) is not None
+    spaced = f"{delimiter} "
+    if first.text.count(spaced) < len(first.cells) - 1:
+        return False
+    marks = [spaced]
+    if '"' not in first.text:  # Spaces within a quoted name say nothing of the separators.
+        marks.append(f'{delimiter}"')
+    return all(sum(map(row.text.count, marks)) >= len(row.cells) - 1 for row in rows)
 
 
 def row_widths(header: Record) -> range:

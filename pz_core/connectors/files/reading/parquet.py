@@ -6,19 +6,17 @@ from dataclasses import dataclass
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.files.reading.local_file import (
-    Job,
-    LocalFile,
-    hive_columns,
-    joined_names,
-    selected,
-)
+from pz_core.connectors.files.reading.job import Job
+from pz_core.connectors.files.reading.joined_columns import hive_columns, joined_names, selected
+from pz_core.connectors.files.reading.local_file import LocalFile
 from pz_core.connectors.files.reading.parquet_exact import nanoseconds, wide_decimals
 from pz_core.connectors.files.reading.parquet_schemas import Schema, scan, schemas_of
 from pz_core.connectors.values.best_fit import Misfit, Values
 from pz_core.connectors.values.candidates import Holds, conversion
 from pz_core.connectors.values.columns import folded, shared_names
-from pz_core.connectors.values.loader import Input, Place, RawColumn, load
+from pz_core.connectors.values.loader import load
+from pz_core.connectors.values.nested_types import UNTYPED
+from pz_core.connectors.values.raw_input import Input, Place, RawColumn
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 
@@ -29,6 +27,7 @@ class _Group:
 
     files: list[LocalFile]
     relation: str
+    """Their scan, joined row by row with the columns that had to be read apart."""
     is_one_scan: bool
     columns: dict[str, str]
     """SQL for each column, within `relation`."""
@@ -50,8 +49,8 @@ def read_parquet(files: Sequence[LocalFile], job: Job) -> None:
 def _input(files: Sequence[LocalFile], job: Job) -> Input:
     groups = _groups(files, job)
     columns = [group.columns | hive_columns(group.files, list(group.columns)) for group in groups]
-    firsts = [group.files[0] for group in groups]
-    names = joined_names(list(zip(firsts, map(list, columns), strict=True)), job)
+    named = [(group.files[0], list(own)) for group, own in zip(groups, columns, strict=True)]
+    names = joined_names(named, job)
     wanted = set(map(folded, job.options.columns or names))
     names = [name for name in names if folded(name) in wanted]
     query = " UNION ALL ".join(
@@ -62,12 +61,17 @@ def _input(files: Sequence[LocalFile], job: Job) -> Input:
     if len(groups) > 1:
         for group in groups:
             _require_lossless_join(group, {folded(name): type_ for name, type_ in joined}, job)
-    holds: dict[str, Holds | None] = {folded(n): None for group in groups for n in group.columns}
-    holds |= {folded(name): "decimals" for group in groups for name in group.wide_decimals}
+    holds: dict[str, Holds | None] = {}
+    for group in groups:
+        holds |= {folded(name): None for name in group.columns}
+    for group in groups:
+        holds |= {folded(name): "decimals" for name in group.wide_decimals}
+    # Any other column comes from the name of a folder, and is text with no type yet.
+    raw = [RawColumn(name, type_, holds.get(folded(name), "anything")) for name, type_ in joined]
     return Input(
         query=query,
         may_be_view=job.in_place and all(group.is_one_scan for group in groups),
-        columns=[RawColumn(n, type_, holds.get(folded(n), "anything")) for n, type_ in joined],
+        columns=raw,
         locate=lambda column, text: _locate(groups, column, text, job),
     )
 
@@ -77,17 +81,23 @@ def _groups(files: Sequence[LocalFile], job: Job) -> list[_Group]:
     stored = [job.stage.db.sql(f"FROM {scan(schema.files)}").columns for schema in schemas]
     written = [[field.name for field in schema.fields] for schema in schemas]
     names = shared_names(written, stored, job.options.columns or ())
-    return [_group(*each, job) for each in zip(schemas, stored, names, strict=True)]
+    return [
+        _group(schema, in_duckdb, ours, job)
+        for schema, in_duckdb, ours in zip(schemas, stored, names, strict=True)
+    ]
 
 
 def _group(schema: Schema, stored: Sequence[str], names: Sequence[str], job: Job) -> _Group:
     """`stored` has DuckDB's name for each field, and `names` has ours."""
     declared = {folded(name): type_ for name, type_ in (job.options.columns or {}).items()}
-    relations, columns, wide = [scan(schema.files)], {}, []
+    relations = [scan(schema.files)]
+    columns = {}
+    wide = []
     for field, own, name in zip(schema.fields, stored, names, strict=True):
-        columns[name], exact = identifier(own), None
+        columns[name] = identifier(own)
         if declared and folded(name) not in declared:
             continue
+        exact = None
         if field.has_wide_decimal and "DOUBLE" not in declared.get(folded(name), ""):
             exact = wide_decimals(schema.files, field, job)
             wide.append(name)
@@ -109,7 +119,7 @@ def _require_lossless_join(group: _Group, joined: dict[str, str], job: Job) -> N
     listed = ", ".join(selected(list(group.columns), group.columns))
     for name, type_ in sql.columns_of(job.stage.db, f"(SELECT {listed} FROM {group.relation})"):
         common = joined.get(folded(name), type_)
-        if common == type_ or type_ == '"NULL"':
+        if common == type_ or type_ == UNTYPED:
             continue
         job.stage.notify(f"'{name}' has several types among the files, and is read as {common}")
         values = Values(job.stage.db, f"(SELECT {group.columns[name]} AS v FROM {group.relation})")
@@ -120,7 +130,7 @@ def _require_lossless_join(group: _Group, joined: dict[str, str], job: Job) -> N
                 f"'{name}' is {type_} here and {common} among all the files, "
                 f"which cannot hold {found.text}",
                 "read the two kinds of file as two sources, and cast them in SQL",
-                file=_locate([group], name, found.text, job)[0],
+                file=_locate([group], name, found.text, job).file,
             )
 
 
@@ -134,8 +144,8 @@ def _locate(groups: Sequence[_Group], column: str, text: str, job: Job) -> Place
             ).fetchall()
             if found:
                 [(index, row)] = found
-                return group.files[index].label, row
-    return None, None
+                return Place(group.files[index].label, row)
+    return Place()
 
 
 def _refuse_if_damaged(file: LocalFile, job: Job) -> None:

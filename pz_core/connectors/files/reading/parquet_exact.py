@@ -8,7 +8,8 @@ from decimal import Decimal
 from importlib.util import find_spec
 
 from pz_core import sql
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.job import Job
+from pz_core.connectors.files.reading.local_file import LocalFile
 from pz_core.connectors.files.reading.parquet_schemas import Field, scan
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import glob_literal, identifier
@@ -16,7 +17,8 @@ from pz_core.sql import glob_literal, identifier
 
 def nanoseconds(files: Sequence[LocalFile], field: Field, name: str, job: Job) -> str | None:
     """An INT96 column, or None if microseconds hold it. `name` is DuckDB's for it."""
-    column, in_parts = identifier(name), scan(files, "struct")
+    column = identifier(name)
+    in_parts = scan(files, "struct")
     is_finer = f"nanosecond({column}.time) % 1000 <> 0"
     if field.is_nested:
         is_finer = rf"""regexp_matches(to_json({column}), '"time":"[0-9:]{{8}}\.[0-9]{{7}}')"""
@@ -31,7 +33,7 @@ def nanoseconds(files: Sequence[LocalFile], field: Field, name: str, job: Job) -
             Code.INEXACT, message, "leave it out of `columns`", file=files[0].label
         )
     if not job.options.columns:
-        files[0].warn(job, f"{message}, so it is read as text", "cast it in SQL")
+        job.warn(files[0], f"{message}, so it is read as text", "cast it in SQL")
     return f"SELECT {column}.date || ' ' || {column}.time FROM {in_parts}"
 
 
@@ -46,7 +48,8 @@ def wide_decimals(files: Sequence[LocalFile], field: Field, job: Job) -> str:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    path, schema = job.stage.scratch_file(), pa.schema({"text": pa.string()})
+    path = job.stage.scratch_file()
+    schema = pa.schema({"text": pa.string()})
     with pq.ParquetWriter(path, schema) as writer:
         for file in files:
             try:
@@ -62,7 +65,7 @@ def wide_decimals(files: Sequence[LocalFile], field: Field, job: Job) -> str:
 
 
 def _text(value: Decimal | None) -> str | None:
-    """Without the zeros that only fill up the column's scale."""
+    """The decimal without the zeros that only fill up its column's scale."""
     if value is None:
         return None
     text = format(value, "f")

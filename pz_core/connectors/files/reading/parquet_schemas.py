@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.job import Job
+from pz_core.connectors.files.reading.local_file import LocalFile
 from pz_core.sql import glob_literal, literal
 
 
@@ -29,7 +30,7 @@ def scan(files: Sequence[LocalFile], int96_as: str = "timestamp") -> str:
 
 
 def schemas_of(files: Sequence[LocalFile], job: Job) -> list[Schema]:
-    """Files by schema: in one scan, DuckDB would cast them all to the first one's types."""
+    """Group files by schema. In one scan, DuckDB would cast them all to the first one's types."""
     rows = job.stage.db.execute(
         "SELECT list(file_name), elements FROM (SELECT file_name, list((name, type, num_children, "
         "precision, repetition_type = 'REPEATED', converted_type, scale, logical_type) "
@@ -41,8 +42,9 @@ def schemas_of(files: Sequence[LocalFile], job: Job) -> list[Schema]:
     for file in files:
         number = number_of[str(file.path)]
         if number not in schemas:
-            _root, *elements = (_Element(*element[:5]) for element in rows[number][1])
-            schemas[number] = Schema(list(_fields(iter(elements))), [])
+            _, listed = rows[number]
+            _root, *elements = (_Element(*element) for element in listed)
+            schemas[number] = Schema(list(_fields(iter(elements))), files=[])
         schemas[number].files.append(file)
     return list(schemas.values())
 
@@ -53,12 +55,17 @@ class _Element(NamedTuple):
     children: int | None
     precision: int | None
     is_repeated: bool
+    # These only tell schemas apart.
+    converted_type: str | None
+    scale: int | None
+    logical_type: str | None
 
 
 def _fields(elements: Iterator[_Element]) -> Iterator[Field]:
-    """The schema is a tree, listed depth first."""
+    """The top-level columns of a schema, which is a tree that is listed depth first."""
     for top in elements:
-        tree, unread = [top], top.children or 0
+        tree = [top]
+        unread = top.children or 0
         while unread:
             tree.append(next(elements))
             unread += (tree[-1].children or 0) - 1

@@ -4,13 +4,14 @@ import csv
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pz_core.connectors.files.reading.dialect import Dialect
+from pz_core.connectors.files.reading.csv_reader import CsvError, csv_reader
 from pz_core.connectors.files.reading.local_file import MAX_RECORD_BYTES, LocalFile
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+from pz_core.connectors.files.reading.punctuation import Punctuation
 
 
 class Record(NamedTuple):
+    """One row as it is written. A value in quotes can make it span lines."""
+
     line: int
     last_line: int
     cells: list[str]
@@ -18,12 +19,16 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> int:
+        """How many of its cells hold something."""
         return sum(1 for cell in self.cells if cell.strip())
 
 
 def lines_of(file: LocalFile) -> Iterator[str]:
+    """Each line with its line end. One that is too long is refused before all of it is read."""
     with file.path.open(encoding="utf-8-sig", newline="") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_BYTES + 1), ""), 1):
+        number = 0
+        while line := stream.readline(MAX_RECORD_BYTES + 1):
+            number += 1
             if len(line) > MAX_RECORD_BYTES:
                 raise file.too_long(number)
             yield line
@@ -32,15 +37,18 @@ def lines_of(file: LocalFile) -> Iterator[str]:
 def parse(
     file: LocalFile,
     lines: Iterable[str],
-    dialect: Dialect,
+    punctuation: Punctuation,
     first_line: int = 1,
     *,
     strict: bool = False,
 ) -> Iterator[Record]:
+    """The records in some lines of `file`. With `strict`, a misplaced quote is an error."""
+    line = first_line
     taken: list[str] = []
-    line, size = first_line, 0
+    size = 0
 
-    def noting() -> Iterator[str]:
+    def remembered_lines() -> Iterator[str]:
+        """The reader gives only cells, so the lines of its present record are kept in `taken`."""
         nonlocal size
         for text in lines:
             taken.append(text)
@@ -49,24 +57,25 @@ def parse(
                 raise file.too_long(line)
             yield text
 
-    reader = csv.reader(
-        noting(),
-        delimiter=dialect.delimiter,
-        quotechar=dialect.quote,
-        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
-        escapechar=dialect.escape,
+    reader = csv_reader(
+        remembered_lines(),
+        delimiter=punctuation.delimiter,
+        quotechar=punctuation.quote,
+        quoting=csv.QUOTE_MINIMAL if punctuation.quote else csv.QUOTE_NONE,
+        escapechar=punctuation.escape,
         strict=strict,
-        skipinitialspace=dialect.delimiter != " ",
+        skipinitialspace=punctuation.delimiter != " ",
     )
     try:
         for cells in reader:
             text = "".join(taken)
-            if dialect.escape and dialect.escape in text:
-                cells = [value or "" for value in dialect.unescaped(text)]
+            if punctuation.escape and punctuation.escape in text:
+                cells = [value or "" for value in punctuation.unescaped(text)]
             yield Record(line, line + len(taken) - 1, cells, text)
-            line, size = line + len(taken), 0
+            line += len(taken)
+            size = 0
             taken.clear()
-    except csv.Error as error:
+    except CsvError as error:
         if "end of data" in str(error):
             hint = (
                 "if the file was cut off, export it again; "

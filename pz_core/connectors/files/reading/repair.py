@@ -4,27 +4,35 @@ from dataclasses import replace
 from itertools import islice
 
 from pz_core.connectors.files.reading.footer import MOST_FOOTER_LINES, is_blank
+from pz_core.connectors.files.reading.job import Job
 from pz_core.connectors.files.reading.layout import row_widths
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.local_file import LocalFile
 from pz_core.connectors.files.reading.records import Record, lines_of, quoted
 from pz_core.connectors.files.reading.table import USUAL_RECORD_BYTES, Table
-from pz_core.connectors.values.messages import counted
-from pz_core.errors import ConnectorError
+from pz_core.errors import ConnectorError, counted
 
 
 def needs_repair(table: Table) -> bool:
     """Whether DuckDB would misread the file with no error."""
-    dialect, first = table.layout.dialect, table.layout.first
-    # It miscounts the lines to skip where quotes or line ends are unusual in them.
-    above = list(islice(lines_of(table.file), first.last_line))
-    has_quotes = any(dialect.quote and dialect.quote in line for line in above[:-1])
-    line_ends = {line[len(line.rstrip("\r\n")) :] for line in above}
-    is_unusual = has_quotes or first.line < len(above) or len(line_ends) > 1
-    return is_unusual or dialect.escape is not None or _has_long_line(table.file)
+    return (
+        _has_unusual_top(table)
+        or table.punctuation.escape is not None
+        or _has_long_line(table.file)
+    )
+
+
+def _has_unusual_top(table: Table) -> bool:
+    """Whether the lines to skip have quotes or line ends that would make DuckDB miscount them."""
+    first = table.layout.first
+    top = list(islice(lines_of(table.file), first.last_line))
+    quote = table.punctuation.quote
+    has_quotes = quote is not None and any(quote in line for line in top[:-1])
+    line_ends = {line.removeprefix(line.rstrip("\r\n")) for line in top}
+    return has_quotes or first.line < len(top) or len(line_ends) > 1
 
 
 def _has_long_line(file: LocalFile) -> bool:
-    """DuckDB drops a last line that is longer than its buffer, and says nothing."""
+    """Whether a line may be longer than DuckDB's buffer. It drops such a last line silently."""
     with file.path.open("rb") as stream:
         for offset in range(0, file.path.stat().st_size, USUAL_RECORD_BYTES):
             stream.seek(offset)
@@ -34,8 +42,11 @@ def _has_long_line(file: LocalFile) -> bool:
 
 
 def repair(table: Table, job: Job) -> Table:
-    path, width, longest = job.stage.scratch_file(), len(table.names), table.longest_record
-    dialect = table.layout.dialect
+    """The table with a copy of its rows that DuckDB reads right. Raises at a ragged row."""
+    path = job.stage.scratch_file()
+    width = len(table.names)
+    longest = table.longest_record
+    punctuation = table.punctuation
     fewest = row_widths(table.layout.first).start if table.header else width
     with path.open("w", encoding="utf-8", newline="") as copy:
         for record in table.records(strict=True):
@@ -43,10 +54,12 @@ def repair(table: Table, job: Job) -> Table:
                 job.stage.raise_if_cancelled()
             if len(record.cells) >= fewest and not any(record.cells[width:]):
                 text = record.text.removesuffix("\n").removesuffix("\r")
-                if dialect.escape:
-                    text = dialect.delimiter.join(map(quoted, dialect.unescaped(record.text)))
-                text += dialect.delimiter * (width - len(record.cells))
-                longest = max(longest, 4 * len(text) + 2)
+                if punctuation.escape:
+                    text = punctuation.delimiter.join(
+                        map(quoted, punctuation.unescaped(record.text))
+                    )
+                text += punctuation.delimiter * (width - len(record.cells))
+                longest = max(longest, 4 * len(text) + 2)  # A character has up to four bytes.
                 copy.write(text + "\n")
             elif record.filled:
                 raise _ragged(table, record, job)
@@ -60,7 +73,7 @@ def _ragged(table: Table, record: Record, job: Job) -> ConnectorError:
         f"this row has {counted(len(record.cells), 'value')}, "
         f"and line {table.layout.first.line} has {len(table.names)}"
     )
-    quoting = f"put quotes around a value that holds {table.layout.dialect.delimiter!r}"
+    quoting = f"put quotes around a value that holds {table.punctuation.delimiter!r}"
     if record.last_line > record.line:
         hint = "a quote here runs over several lines; if it is part of the value, set quote: none"
     elif footer := _lines_of_footer(table, record):
@@ -79,8 +92,8 @@ def _lines_of_footer(table: Table, start: Record) -> int:
     lines = list(islice(lines_of(table.file), start.line - 1, start.line + MOST_FOOTER_LINES))
     if len(lines) > MOST_FOOTER_LINES:
         return 0
-    while lines and is_blank(lines[-1], table.layout.dialect.delimiter):
+    while lines and is_blank(lines[-1], table.punctuation.delimiter):
         lines.pop()
     separators = len(table.names) - 1
-    has_row = any(line.count(table.layout.dialect.delimiter) == separators for line in lines[1:])
+    has_row = any(line.count(table.punctuation.delimiter) == separators for line in lines[1:])
     return 0 if has_row else len(lines)

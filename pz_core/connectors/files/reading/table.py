@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from pz_core.connectors.files.reading.job import Job
 from pz_core.connectors.files.reading.layout import Layout, find_layout
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.local_file import LocalFile
+from pz_core.connectors.files.reading.punctuation import Punctuation
 from pz_core.connectors.files.reading.records import Record, lines_of, parse
 from pz_core.connectors.values.columns import distinct_names
-from pz_core.connectors.values.messages import counted
+from pz_core.errors import counted
 
 USUAL_RECORD_BYTES = 2_000_000
 
@@ -19,10 +21,16 @@ class Table:
     file: LocalFile
     layout: Layout
     header: tuple[str, ...] | None
+    """The header's cells, as they are written."""
     names: tuple[str, ...]
+    """A distinct name for each column."""
     repaired: Path | None = None
     """A copy with the data records alone, one kind of line end, and no escapes."""
     longest_record: int = USUAL_RECORD_BYTES
+
+    @property
+    def punctuation(self) -> Punctuation:
+        return self.layout.punctuation
 
     @property
     def lines_above(self) -> int:
@@ -34,7 +42,7 @@ class Table:
 
     def records(self, *, strict: bool = False) -> Iterator[Record]:
         first_line = self.lines_above + 1
-        return parse(self.file, self.lines(), self.layout.dialect, first_line, strict=strict)
+        return parse(self.file, self.lines(), self.punctuation, first_line, strict=strict)
 
     def rows(self) -> Iterator[Record]:
         """The records as a user would number them: in a sheet, each is one line."""
@@ -43,17 +51,19 @@ class Table:
 
 
 def survey(file: LocalFile, job: Job) -> Table:
+    """Find a file's layout, and name its columns."""
     options = job.options
     job.stage.raise_if_cancelled()
     layout = find_layout(file, options)
     cells = layout.first.cells
-    if titles := layout.first.line - 1 - (options.skip_lines or 0):
+    titles = layout.first.line - 1 - (options.skip_lines or 0)
+    if titles:
         job.stage.notify(f"skipped {counted(titles, 'line')} above the header")
     if options.header:
         names = distinct_names(cell.strip() for cell in cells)
+    elif options.columns and len(options.columns) == len(cells):
+        names = list(options.columns)  # With no names to match, declared columns go in order.
     else:
-        # With no names to bind by, declared columns go by position.
-        declared = list(options.columns or ())
-        names = declared if len(declared) == len(cells) else distinct_names([""] * len(cells))
+        names = distinct_names("" for _ in cells)
     header = tuple(cells) if options.header else None
     return Table(file=file, layout=layout, header=header, names=tuple(names))

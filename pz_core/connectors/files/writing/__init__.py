@@ -1,1 +1,1 @@
-"""Writes a staged relation as files, exactly and atomically."""
+"""Writes a staged relation as files, exactly and atomically. Start with publish.py."""

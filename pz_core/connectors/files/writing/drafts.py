@@ -1,11 +1,11 @@
-"""Writes a delivery's files where no reader sees them."""
+"""Finishes a write's files where no reader sees them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from pz_core.connectors.api import Stage, Write
+from pz_core.connectors.api import Stage, Write, strategy_of
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delimited import write_delimited
@@ -35,14 +35,14 @@ class Draft(NamedTuple):
 def draft_files(
     store: Store, request: Write[FileWriteOptions], stage: Stage
 ) -> Iterator[list[Draft]]:
-    """Every file of the delivery, finished. Those that the block does not publish are dropped."""
-    entity, options, token = request.entity, request.options, request.token
+    """Every file of the write, finished. Those that the block does not publish are dropped."""
+    options = request.options
     by = _partition_columns(options, stage)
     empty = not fetch_value(stage.db, f"SELECT EXISTS (FROM {stage.relation})")
-    if empty and options.strategy == "append":
+    if empty and not strategy_of(options).removes_other_rows:
         yield []
         return
-    with store.drafting(dataset_folder(entity, options), token, stage) as folder:
+    with store.drafting(dataset_folder(request.entity, options), request.token, stage) as folder:
         parts = _WRITERS[options.format](stage, options, folder, () if empty else by)
         # With no rows, one file keeps the columns, in the folder where NULL values would be.
         nulls = (None,) * len(by)
@@ -61,14 +61,15 @@ def _partition_columns(options: FileWriteOptions, stage: Stage) -> list[str]:
 
 
 def _refuse_shared_keys(drafts: list[Draft], folder: Path) -> None:
-    """Where the disk ignores case, as on macOS and Windows, one file would replace the other."""
+    """Refuse two drafts for one file, as on macOS or Windows if their keys differ only in case."""
     ignores_case = folder.with_name(folder.name.upper()).exists()
     seen: dict[str, Draft] = {}
     for draft in drafts:
-        other = seen.setdefault(draft.key.lower() if ignores_case else draft.key, draft)
-        if other is not draft:
+        name = draft.key.lower() if ignores_case else draft.key
+        if name in seen:
             raise ConnectorError(
                 Code.INEXACT,
-                f"{other.key} and {draft.key} would be one file",
+                f"{seen[name].key} and {draft.key} would be one file",
                 "partition by a column whose values differ in more than case, as lower() gives",
             )
+        seen[name] = draft

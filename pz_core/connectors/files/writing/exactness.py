@@ -51,10 +51,12 @@ def exact_select(stage: Stage, rules: Rules) -> Iterator[str]:
         yield f"SELECT {selected} FROM {stage.relation}"
     except (duckdb.Error, OSError) as error:  # An Arrow reader passes errors on as OSError.
         text = explain_error(duckdb.Error(str(error))).message
-        if not (found := re.search(rf"{_MARK} (\d+) (.*)", text)):
+        found = re.search(rf"{_MARK} (\d+) (.*)", text)
+        if found is None:
             raise
-        name, reason = reasons[int(found[1])]
-        raise _inexact(name, f"holds {found[2][:_LONGEST_SHOWN]}", reason) from None
+        number, value = found.groups()
+        name, reason = reasons[int(number)]
+        raise _inexact(name, f"holds {value[:_LONGEST_SHOWN]}", reason) from None
 
 
 def _inexact(name: str, what: str, reason: str) -> ConnectorError:
@@ -66,45 +68,70 @@ def _inexact(name: str, what: str, reason: str) -> ConnectorError:
 
 
 def _select(name: str, type_: DuckDBPyType, rules: Rules, reasons: list[tuple[str, str]]) -> str:
-    """One item of the select list. Adds to `reasons` what its errors refer to by number."""
-
-    def misfit(value: str, part: DuckDBPyType, depth: int) -> str | None:
-        if rule := rules(part):
-            if rule.misfit is None:
-                if rule.reason:
-                    raise _inexact(name, f"has the type {type_}", rule.reason)
-                return None
-            reasons.append((name, rule.reason))
-            return f"('{_MARK} {len(reasons) - 1} ' || {rule.misfit(value)})"
-        found = []
-        for position, (field, child) in enumerate(_children(part), 1):
-            if part.id in ("list", "array", "map"):
-                items = f"map_{field}s({value})" if part.id == "map" else value
-                if each := misfit(f"item{depth}", child, depth + 1):
-                    found.append(f"list_min(list_transform({items}, lambda item{depth}: {each}))")
-            else:
-                member = f"struct_extract_at({value}, {position})"
-                if part.id == "union":
-                    member = f"union_extract({value}, {literal(field)})"
-                if one := misfit(member, child, depth):
-                    found.append(one)
-        return f"coalesce({', '.join(found)})" if found else None
-
-    column = written = identifier(name)
-    fault = misfit(column, type_, 0)
-    steps = max((len(rule.casts) for rule in _rules_within(type_, rules)), default=0)
-    # CASE cannot return a fixed-size array, so a checked column is cast at least to lists.
-    for step in range(max(steps, fault is not None and type_.id in _NESTED)):
+    """One item of the select list: the column, cast as the rules say, or an error for a misfit."""
+    column = identifier(name)
+    fault = _Check(name, type_, rules, reasons).fault_in(column, type_)
+    casts = max((len(rule.casts) for rule in _rules_within(type_, rules)), default=0)
+    if fault and type_.id in _NESTED:
+        # CASE cannot return a fixed-size array, so a checked column is cast at least to lists.
+        casts = max(casts, 1)
+    written = column
+    for step in range(casts):
         written = f"CAST({written} AS {_cast_type(type_, rules, step)})"
     if fault:
         written = f"CASE WHEN {fault} IS NULL THEN {written} ELSE error({fault}) END"
     return f"{written} AS {column}"
 
 
+@dataclass(frozen=True)
+class _Check:
+    """Builds the SQL that finds what does not fit in one column."""
+
+    name: str
+    type: DuckDBPyType
+    rules: Rules
+    reasons: list[tuple[str, str]]
+    """Gains a column's name and a reason for each test. An error refers to them by number."""
+
+    def fault_in(self, value: str, part: DuckDBPyType, depth: int = 0) -> str | None:
+        """SQL for an error's text, or NULL if the value fits. None if every value does."""
+        if rule := self.rules(part):
+            return self._fault_by_rule(value, rule)
+        faults = []
+        for number, (field, child) in enumerate(_children(part), 1):
+            if part.id == "map":  # Its fields are `key` and `value`.
+                fault = self._fault_in_items(f"map_{field}s({value})", child, depth)
+            elif part.id in ("list", "array"):
+                fault = self._fault_in_items(value, child, depth)
+            elif part.id == "union":
+                fault = self.fault_in(f"union_extract({value}, {literal(field)})", child, depth)
+            else:
+                fault = self.fault_in(f"struct_extract_at({value}, {number})", child, depth)
+            if fault:
+                faults.append(fault)
+        return f"coalesce({', '.join(faults)})" if faults else None
+
+    def _fault_by_rule(self, value: str, rule: Rule) -> str | None:
+        if rule.misfit:
+            number = len(self.reasons)
+            self.reasons.append((self.name, rule.reason))
+            return f"('{_MARK} {number} ' || {rule.misfit(value)})"
+        if rule.reason:
+            raise _inexact(self.name, f"has the type {self.type}", rule.reason)
+        return None
+
+    def _fault_in_items(self, items: str, type_: DuckDBPyType, depth: int) -> str | None:
+        item = f"item{depth}"
+        fault = self.fault_in(item, type_, depth + 1)
+        return f"list_min(list_transform({items}, lambda {item}: {fault}))" if fault else None
+
+
 def _children(type_: DuckDBPyType) -> list[tuple[str, DuckDBPyType]]:
     if type_.id not in _NESTED:
         return []
-    listed = type_.children[type_.id == "union" :]  # A union's first child is its tag.
+    listed = type_.children
+    if type_.id == "union":
+        _tag, *listed = listed
     return [(name, child) for name, child in listed if isinstance(child, DuckDBPyType)]
 
 
@@ -116,13 +143,18 @@ def _rules_within(type_: DuckDBPyType, rules: Rules) -> Iterator[Rule]:
 
 
 def _cast_type(type_: DuckDBPyType, rules: Rules, step: int) -> str:
-    if (rule := rules(type_)) and rule.casts:
+    """The type, with each part as its rule has it at this step of its casts."""
+    rule = rules(type_)
+    if rule and rule.casts:
         return rule.casts[min(step, len(rule.casts) - 1)]
     parts = [(name, _cast_type(child, rules, step)) for name, child in _children(type_)]
     if not parts:
         return str(type_)
     if type_.id in ("list", "array"):
-        return f"{parts[0][1]}[]"
-    named = type_.id in ("struct", "union")
-    listed = ", ".join(f"{identifier(name)} {part}" if named else part for name, part in parts)
+        [(_, item)] = parts
+        return f"{item}[]"
+    if type_.id in ("struct", "union"):
+        listed = ", ".join(f"{identifier(name)} {part}" for name, part in parts)
+    else:
+        listed = ", ".join(part for _, part in parts)
     return f"{type_.id.upper()}({listed})"

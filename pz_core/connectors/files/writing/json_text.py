@@ -9,9 +9,9 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.exactness import Rule, exact_select, unless
 from pz_core.connectors.files.writing.parts import Part, copy
+from pz_core.connectors.values.json_numbers import JSON_STRING
 from pz_core.sql import literal
 
-_STRING = literal(r'"(?:[^"\\]|\\.)*"')
 _NON_INTEGER = literal(r"(?i)-?(?:\d+[.e][-+\de]*|nan|inf[a-z]*)")
 
 
@@ -20,8 +20,11 @@ def _digits(number: str) -> str:
 
 
 def _changed_number(document: str) -> str:
-    """DuckDB parses a JSON value and prints it again, which takes fractions through a double."""
-    outside_strings = f"regexp_replace({document}::JSON::VARCHAR, {_STRING}, '', 'g')"
+    """SQL for the first number in a JSON value that writing it would change, or NULL.
+
+    DuckDB parses the value and prints it again, which takes fractions through a double.
+    """
+    outside_strings = f"regexp_replace({document}::JSON::VARCHAR, {literal(JSON_STRING)}, '', 'g')"
     double = "TRY_CAST(number AS DOUBLE)"
     kept = f"isfinite({double}) AND {_digits('number')} = {_digits(f'{double}::VARCHAR')}"
     numbers = f"regexp_extract_all({outside_strings}, {_NON_INTEGER})"

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from pz_core.connectors.api import Stage
-from pz_core.connectors.files.writing.file_names import NULL_SEGMENT, Partition
+from pz_core.connectors.files import hive
+from pz_core.connectors.files.writing.file_names import Partition
 from pz_core.sql import fetch_row, identifier, literal
 
 
@@ -18,6 +18,7 @@ class Part(NamedTuple):
 
 
 def copy(stage: Stage, query: str, how: str, folder: Path, by: Sequence[str]) -> list[Part]:
+    """Write a file in `folder` for each partition `by` these columns. `how` has COPY's options."""
     # No draft ends in its format's extension, since other programs' globs enter hidden folders.
     if not by:
         file = folder / "rows.tmp"
@@ -30,9 +31,13 @@ def copy(stage: Stage, query: str, how: str, folder: Path, by: Sequence[str]) ->
         "FILE_EXTENSION 'tmp', RETURN_FILES true)",
     )
     paths = sorted(map(Path, files))
-    return [Part(path, tuple(map(_value, path.parent.parts[-len(by) :]))) for path in paths]
+    return [Part(path, _partition_of(path, len(by))) for path in paths]
 
 
-def _value(hive_folder: str) -> str | None:
-    segment = hive_folder.partition("=")[2]
-    return None if segment == NULL_SEGMENT else unquote(segment)
+def _partition_of(file: Path, columns: int) -> Partition:
+    """The values in the names of the Hive folders that DuckDB has put a file in."""
+    values = []
+    for hive_folder in file.parent.parts[-columns:]:
+        _, _, value = hive_folder.partition("=")
+        values.append(hive.decoded(value))
+    return tuple(values)

@@ -3,7 +3,7 @@
 import glob
 import threading
 
-from pz_core.connectors.api import Stage, Write
+from pz_core.connectors.api import Context, Write
 from pz_core.connectors.files.dataset import Dataset, KeysByStem
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -17,14 +17,15 @@ class ReplacedFiles:
         self._listed: dict[tuple[str, str, str], KeysByStem] = {}
         self._lock = threading.Lock()
 
-    def survey(self, store: Store, request: Write[FileWriteOptions], stage: Stage) -> None:
-        """Comes first, so that nothing is published beside old files that cannot be found."""
-        dataset, place = Dataset(store, request.entity, request.options), _place(store, request)
+    def survey(self, store: Store, request: Write[FileWriteOptions], context: Context) -> None:
+        """List the folder. Call it before publishing, so that a denied listing changes nothing."""
+        dataset = Dataset(store, request.entity, request.options)
+        place = _place(store, request)
         with self._lock:  # Windows are written at the same time.
             if place not in self._listed:
                 dataset.require_reach()
                 self._listed[place] = dataset.keys_by_stem()
-                dataset.warn_of_other_layout(self._listed[place], stage)
+                dataset.warn_of_other_layout(self._listed[place], context)
 
     def find(
         self, store: Store, request: Write[FileWriteOptions], published: set[str]
@@ -40,7 +41,8 @@ class ReplacedFiles:
         return sorted(key for key in others if any(store.find(glob.escape(key))))
 
     def _of_window(self, store: Store, request: Write[FileWriteOptions]) -> set[str]:
-        found = self._listed[_place(store, request)][f"{request.entity}-{request.window_name}"]
+        by_stem = self._listed[_place(store, request)]
+        found = by_stem[f"{request.entity}-{request.window_name}"]
         if request.options.partition_by:
             # Since the listing, another run may have written this window into other partitions.
             found = found | set(store.keys(partitions_pattern(request)))
@@ -48,5 +50,6 @@ class ReplacedFiles:
 
 
 def _place(store: Store, request: Write[FileWriteOptions]) -> tuple[str, str, str]:
-    entity, options = request.entity, request.options
-    return store.address(dataset_folder(entity, options)), entity, options.format
+    """What tells one dataset from another: its folder, its entity and its format."""
+    folder = store.address(dataset_folder(request.entity, request.options))
+    return folder, request.entity, request.options.format

@@ -7,8 +7,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.files.writing.file_names import Partition
 from pz_core.connectors.files.writing.parts import Part
 from pz_core.connectors.files.writing.xlsx_cells import Number, kind_of
 from pz_core.errors import Code, ConnectorError
@@ -23,7 +24,7 @@ Row = Sequence[str | None]
 
 
 class _AllDigits(float):
-    """XlsxWriter formats a number to 16 digits, and a double needs up to 17."""
+    """Keeps a double's 17 digits, where XlsxWriter would format it to 16."""
 
     def __format__(self, spec: str) -> str:
         return repr(self).removesuffix(".0").upper()
@@ -34,15 +35,22 @@ def write_xlsx(
 ) -> list[Part]:
     columns = columns_of(stage.db, stage.relation)
     _check_size(stage, len(columns), options.header, by)
-    names = [column.name for column in columns]
-    positions = [names.index(name) for name in by]
-    rows = _rows(stage, names, positions)
-    groups = groupby(rows, lambda row: tuple(row[at] for at in positions)) if by else [((), rows)]
     parts: list[Part] = []
-    for partition, group in groups:
-        parts.append(Part(folder / f"{len(parts)}.tmp", partition))
-        _write_workbook(parts[-1].path, columns, group, options, stage)
+    for partition, rows in _partitions(stage, [column.name for column in columns], by):
+        part = Part(folder / f"{len(parts)}.tmp", partition)
+        _write_workbook(part.path, columns, rows, options, stage)
+        parts.append(part)
     return parts
+
+
+def _partitions(
+    stage: Stage, names: Sequence[str], by: Sequence[str]
+) -> Iterable[tuple[Partition, Iterable[Row]]]:
+    indexes = [names.index(name) for name in by]
+    rows = _rows(stage, names, indexes)
+    if not by:
+        return [((), rows)]  # One workbook, even if there are no rows.
+    return groupby(rows, key=lambda row: tuple(row[at] for at in indexes))
 
 
 def _check_size(stage: Stage, columns: int, header: bool, by: Sequence[str]) -> None:
@@ -51,17 +59,23 @@ def _check_size(stage: Stage, columns: int, header: bool, by: Sequence[str]) -> 
         raise ConnectorError(Code.INEXACT, message, "select fewer, or write format: 'parquet'")
     keys = ", ".join(f"{identifier(name)}::VARCHAR" for name in by) or "()"
     counts = f"SELECT count(*) AS n FROM {stage.relation} GROUP BY {keys}"
-    rows = fetch_value(stage.db, f"SELECT coalesce(max(n), 0) FROM ({counts})") + header
+    rows = fetch_value(stage.db, f"SELECT coalesce(max(n), 0) FROM ({counts})")
+    if header:
+        rows += 1
     if rows > MAX_ROWS:
+        what = "rows with the header" if header else "rows"
         raise ConnectorError(
             Code.INEXACT,
-            f"there are {rows:,} rows{' with the header' * header}, but a sheet holds {MAX_ROWS:,}",
+            f"there are {rows:,} {what}, but a sheet holds {MAX_ROWS:,}",
             "split them with `partition_by`, or write format: 'parquet'",
         )
 
 
 def _rows(stage: Stage, names: Sequence[str], together: Sequence[int]) -> Iterator[Row]:
-    """Values come as text, since Python's types would drop nanoseconds and infinite dates."""
+    """The rows as text, since Python's types would drop nanoseconds and infinite dates.
+
+    Those that agree in the columns whose indexes are `together` follow each other.
+    """
     texts = ", ".join(f"{identifier(name)}::VARCHAR" for name in names)
     query = f"SELECT {texts} FROM {stage.relation}"
     if together:
@@ -77,7 +91,7 @@ def _write_workbook(
     columns: Sequence[Column],
     rows: Iterable[Row],
     options: FileWriteOptions,
-    stage: Stage,
+    context: Context,
 ) -> None:
     import xlsxwriter  # type: ignore[import-untyped]
 
@@ -88,7 +102,8 @@ def _write_workbook(
         if options.header:
             for at, column in enumerate(columns):
                 _write_text(sheet, 0, at, column.name, column)
-        _write_rows(book, sheet, columns, enumerate(rows, options.header), stage)
+        first_line = 1 if options.header else 0
+        _write_rows(book, sheet, columns, enumerate(rows, first_line), context)
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None  # The OSError that it wraps.
@@ -98,15 +113,22 @@ def _write_workbook(
 
 
 def _write_rows(
-    book: Any, sheet: Any, columns: Sequence[Column], rows: Iterable[tuple[int, Row]], stage: Stage
+    book: Any,
+    sheet: Any,
+    columns: Sequence[Column],
+    rows: Iterable[tuple[int, Row]],
+    context: Context,
 ) -> None:
-    style = cache(lambda shown_as: shown_as and book.add_format({"num_format": shown_as}))
+    @cache
+    def style(shown_as: str | None) -> Any:
+        return book.add_format({"num_format": shown_as}) if shown_as else None
+
     kinds = [kind_of(column.type) for column in columns]
     for at, (name, type_) in enumerate(columns):
         if kinds[at] and type_.startswith(("DATE", "TIMESTAMP")):
             sheet.set_column(at, at, 11 if type_ == "DATE" else 23)  # Or Excel shows ####.
             if type_.endswith(("ZONE", "TZ_NS")):
-                stage.notify(f"column '{name}' is written in UTC, since Excel has no time zones")
+                context.notify(f"column '{name}' is written in UTC, since Excel has no time zones")
     for line, row in rows:
         for at, (text, kind) in enumerate(zip(row, kinds, strict=True)):
             if text is None:
@@ -119,12 +141,13 @@ def _write_rows(
             else:
                 _write_text(sheet, line, at, cell, columns[at])
                 if kind:
-                    stage.notify(f"column '{columns[at].name}': {kind.fallback} are text cells")
+                    context.notify(f"column '{columns[at].name}': {kind.fallback} are text cells")
 
 
 def _write_text(sheet: Any, line: int, at: int, text: str, column: Column) -> None:
     # Excel counts UTF-16 units, so an emoji is two characters.
-    if (length := len(text.encode("utf-16-le")) // 2) > MAX_CHARACTERS:
+    length = len(text.encode("utf-16-le")) // 2
+    if length > MAX_CHARACTERS:
         raise ConnectorError(
             Code.INEXACT,
             f"column '{column.name}' holds a text of {length:,} characters ({text[:20]!r}...), "

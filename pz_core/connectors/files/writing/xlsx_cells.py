@@ -31,9 +31,13 @@ def _double(text: str) -> Number | str:
 
 
 def _decimal(text: str) -> Number | str:
-    fits = len(text.replace(".", "").strip("-0")) <= 15
+    significant_digits = text.replace(".", "").strip("-0")
+    if len(significant_digits) > 15:
+        return text
+    value = float(text)
     # A cell is a double, so 1e30 is shown right, and yet is read back as another integer.
-    if fits and (abs(value := float(text)) < 2**53 or Decimal(value) == Decimal(text)):
+    # Decimal(value) would set a flag in the thread's decimal context.
+    if abs(value) < 2**53 or Decimal.from_float(value) == Decimal(text):
         return Number(value)
     return text
 
@@ -42,8 +46,13 @@ def _moment(text: str) -> Number | str:
     found = _TO_THE_MILLISECOND.fullmatch(text)
     if not found or text < _FIRST_DAY:
         return re.sub(r" (?=\d\d:)", "T", text)
-    days = (datetime.fromisoformat(found[1]) - _EPOCH) / timedelta(days=1)
-    return Number(days, "yyyy-mm-dd" + " hh:mm:ss" * (" " in text) + ".000" * bool(found[2]))
+    moment, fraction = found.groups()
+    days = (datetime.fromisoformat(moment) - _EPOCH) / timedelta(days=1)
+    if fraction:
+        return Number(days, "yyyy-mm-dd hh:mm:ss.000")
+    if " " in text:
+        return Number(days, "yyyy-mm-dd hh:mm:ss")
+    return Number(days, "yyyy-mm-dd")
 
 
 def kind_of(type_: str) -> Kind | None:

@@ -8,11 +8,11 @@ from pz_core.connectors.files.read_options import NO_QUOTE, FileReadOptions
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Punctuation:
     delimiter: str
     quote: str | None = '"'
     escape: str | None = None
-    """Makes text of a quote, a delimiter, a line end or itself. Elsewhere it is text itself."""
+    """Before a quote, a delimiter, a line end or itself, it makes that text. Elsewhere it stays."""
 
     def unescaped(self, record: str) -> list[str | None]:
         """The values of a record that has escapes, with None for an empty one in no quotes.
@@ -30,7 +30,9 @@ class Dialect:
 
     @cached_property
     def _field(self) -> re.Pattern[str]:
-        delimiter, escape = re.escape(self.delimiter), re.escape(self.escape or "")
+        """Matches one value and its delimiter. Its groups are the quoted and the bare form."""
+        delimiter = re.escape(self.delimiter)
+        escape = re.escape(self.escape or "")
         quoted = "(?!)"  # Never matches.
         if self.quote:
             quote = re.escape(self.quote)
@@ -46,14 +48,17 @@ class Dialect:
 
     @cached_property
     def _escaped_in_quotes(self) -> re.Pattern[str]:
-        return re.compile(f"{self._escaped.pattern}|{re.escape(self.quote or '') * 2}")
+        quote = re.escape(self.quote or "")
+        return re.compile(f"{self._escaped.pattern}|{quote}{quote}")
 
 
 def _escaped_character(pair: re.Match[str]) -> str:
-    return pair[0][1]
+    """The second of the two characters."""
+    return pair.group()[1]
 
 
-def dialect_of(options: FileReadOptions, delimiter: str) -> Dialect:
+def punctuation_of(options: FileReadOptions, delimiter: str) -> Punctuation:
     quote = None if options.quote == NO_QUOTE else options.quote or '"'
-    # A quote that is written twice is always understood.
-    return Dialect(delimiter, quote, None if options.escape == quote else options.escape)
+    # A quote that is written twice is always understood, so that needs no escape.
+    escape = None if options.escape == quote else options.escape
+    return Punctuation(delimiter, quote, escape)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import IO
 
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.job import Job
+from pz_core.connectors.files.reading.local_file import LocalFile
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -15,7 +16,8 @@ else:
     from backports import zstd
 
 _CHUNK = 2**20
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_GZIP = b"\x1f\x8b"
+_ZSTD = b"\x28\xb5\x2f\xfd"
 _BINARY = {
     b"PK\x03\x04": ("a workbook or a zip archive", "write format: 'xlsx', or unpack it"),
     b"PAR1\x15": ("Parquet", "write format: 'parquet'"),
@@ -24,7 +26,7 @@ _BINARY = {
 
 
 def unpacked(file: LocalFile, job: Job) -> LocalFile:
-    """Here and not in DuckDB, which takes a cut-off archive for a shorter one."""
+    """The file, or an unpacked copy. DuckDB would take a cut-off archive for a shorter one."""
     if file.first_bytes().startswith((_GZIP, _ZSTD)):
         file = _decompressed(file, job)
     start = file.first_bytes()

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pz_core.connectors.files.read_options import NO_QUOTE
+from pz_core.connectors.files.reading.job import Job
 from pz_core.connectors.files.reading.layout import find_layout
-from pz_core.connectors.files.reading.local_file import Job, LocalFile
+from pz_core.connectors.files.reading.local_file import LocalFile
 from pz_core.connectors.files.reading.records import lines_of
 from pz_core.connectors.files.reading.repair import repair
 from pz_core.connectors.files.reading.table import Table, survey
@@ -18,36 +19,45 @@ _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
 
 
 def repair_any_quoting(table: Table, job: Job) -> Table:
-    """Where the usual quoting fails and none is given, take the only other that fits the file."""
+    """Repair the file. If the usual quoting fails and none is given, try the others."""
     try:
         return repair(table, job)
     except ConnectorError:
         if job.options.quote or job.options.escape:
             raise
-        readings = {}
-        for notice, options in _other_quotings(table):
-            options["delimiter"] = table.layout.dialect.delimiter
-            other = replace(job, options=job.options.model_copy(update=options))
-            with suppress(ConnectorError):
-                layout = find_layout(table.file, other.options)
-                if layout.first.line == table.layout.first.line:  # Or rows would become titles.
-                    readings[notice] = repair(survey(table.file, other), other)
-        if len(readings) != 1:
+        by_notice = _repairs_with_other_quotings(table, job)
+        if len(by_notice) != 1:  # A choice between two would be a guess.
             raise
-    notice, repaired = readings.popitem()
+    notice, repaired = by_notice.popitem()
     job.stage.notify(notice)
     return repaired
 
 
+def _repairs_with_other_quotings(table: Table, job: Job) -> dict[str, Table]:
+    by_notice = {}
+    for notice, options in _other_quotings(table):
+        options["delimiter"] = table.punctuation.delimiter
+        other = replace(job, options=job.options.model_copy(update=options))
+        with suppress(ConnectorError):
+            layout = find_layout(table.file, other.options)
+            if layout.first.line == table.layout.first.line:  # Or rows would become titles.
+                by_notice[notice] = repair(survey(table.file, other), other)
+    return by_notice
+
+
 def _other_quotings(table: Table) -> Iterator[tuple[str, dict[str, str]]]:
-    if _backslashes_escape_quotes(table.file, table.layout.dialect.delimiter):
+    """A notice and the options for each other quoting that the file may have."""
+    if _backslashes_escape_quotes(table.file, table.punctuation.delimiter):
         yield "read a backslash before a quote as its escape", {"escape": "\\"}
-    if _quotes_are_text(table.file, table.layout.dialect.delimiter):
+    if _quotes_are_text(table.file, table.punctuation.delimiter):
         yield "read quotes as part of the values", {"quote": NO_QUOTE}
 
 
 def _backslashes_escape_quotes(file: LocalFile, delimiter: str) -> bool:
-    """Programs differ on a backslash before a backslash or a separator, so none may be there."""
+    """True if a backslash stands before a quote, and none before a backslash or a separator.
+
+    Programs differ on what those two mean.
+    """
     unclear = re.compile(rf"\\[\\\r\n{re.escape(delimiter)}]")
     found = False
     for line in lines_of(file):
@@ -60,7 +70,8 @@ def _backslashes_escape_quotes(file: LocalFile, delimiter: str) -> bool:
 def _quotes_are_text(file: LocalFile, delimiter: str) -> bool:
     """True if the file has quotes, and none of them can be meant to enclose a value."""
     mark = re.escape(delimiter)
-    opening, closing = re.compile(f'(?:^|{mark}) ?"'), re.compile(f'"(?:{mark}|[\\r\\n]|$)')
+    opening = re.compile(f'(?:^|{mark}) ?"')
+    closing = re.compile(f'"(?:{mark}|[\\r\\n]|$)')
     found = False
     for line in lines_of(file):
         opened = opening.search(line)
@@ -70,30 +81,31 @@ def _quotes_are_text(file: LocalFile, delimiter: str) -> bool:
         if closing.search(line, opened.end()):
             return False
         # A lone quote is usual between tabs. Elsewhere, or in an unfinished line, it is damage.
-        if line.count('"') % 2 and not (delimiter == "\t" and line.endswith(("\n", "\r"))):
+        if line.count('"') % 2 == 1 and not (delimiter == "\t" and line.endswith(("\n", "\r"))):
             return False
     return found
 
 
 def warn_of_joined_rows(table: Table, job: Job) -> None:
-    """Two stray quotes make one value of all the rows between them, and that is valid CSV."""
-    dialect, separators = table.layout.dialect, len(table.names) - 1
-    is_usual = job.options.quote is None and dialect.quote and not dialect.escape
+    """Warn where two stray quotes make one value of the rows between them, which is valid CSV."""
+    punctuation = table.punctuation
+    separators = len(table.names) - 1
+    is_usual = job.options.quote is None and punctuation.quote and not punctuation.escape
     if not is_usual or separators == 0 or not _has_unpaired_quote(table.file, job):
         return
-    mark = re.escape(dialect.delimiter)
+    mark = re.escape(punctuation.delimiter)
     stays_open = re.compile(f'(?:^|{mark})"(?:[^"]|"")*+$')
     enclosed = re.compile(f'(?<![^{mark}])"(?:[^"]|"")*+"(?![^{mark}\\r\\n])')
     opened_at = None
     for number, line in enumerate(table.lines(), table.lines_above + 1):
-        counts = {text.count(dialect.delimiter) for text in (line, enclosed.sub("", line))}
+        counts = {text.count(punctuation.delimiter) for text in (line, enclosed.sub("", line))}
         if separators not in counts and line.strip():
             return  # Without its quotes this would be no table, so they are meant.
         if opened_at is None and '"' in line and stays_open.search(line):
             opened_at = number
     if opened_at:
-        table.file.warn(
-            job,
+        job.warn(
+            table.file,
             "a `quote` that opens here makes one row of lines that each look like a row",
             "if quotes are part of the values, set quote: none; if not, set quote: '\"'",
             opened_at,
@@ -101,7 +113,7 @@ def warn_of_joined_rows(table: Table, job: Job) -> None:
 
 
 def _has_unpaired_quote(file: LocalFile, job: Job) -> bool:
-    """A quick look at the bytes, which spares most files a pass over their lines."""
+    """Whether a line has an odd number of quotes. It is quick, and clears most files."""
     with file.path.open("rb") as stream:
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
             job.stage.raise_if_cancelled()
