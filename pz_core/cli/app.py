@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import warnings
 from typing import Any
 
 import click
@@ -63,7 +64,8 @@ for _command in (
 
 
 def program() -> None:
-    """`main`, in a process of its own."""
+    """`main`, in a process of its own, whose settings are therefore ours to change."""
+    warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it skips.
     # Modules and the graph last until the exit, so looking among them for garbage is time lost.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.registry import connector_class
-from pz_core.connectors.values.loading import conform
+from pz_core.connectors.values.loader import conform
 from pz_core.engine.connections import Connections
 from pz_core.engine.execution.failures import describe_failure, placed
 from pz_core.engine.execution.redaction import Redaction

@@ -10,7 +10,7 @@ from pz_core.connectors.api import APPEND, MERGE, Stage, Strategy
 from pz_core.connectors.http import documents
 from pz_core.connectors.http.messages import Request
 from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.errors import Code, ConnectorError
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from pz_core import sql
 from pz_core.connectors.api import AnyConnector, Bounds, Read, ReadOptions, Stage, with_retries
-from pz_core.connectors.values.loading import conform
+from pz_core.connectors.values.loader import conform
 from pz_core.engine.extract.rows import StagedRows
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import Graph, SourceNode, read_request

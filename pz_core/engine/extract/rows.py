@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pz_core import sql
 from pz_core.connectors.api import Bounds
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.engine.staging.windows import within
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.engine.staging.samples import take_sample
 from pz_core.errors import Code, ConnectorError, counted
 from pz_core.graph import SinkNode

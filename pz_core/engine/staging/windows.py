@@ -5,7 +5,7 @@ from datetime import UTC
 
 from pz_core import sql
 from pz_core.connectors.api import Bounds
-from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.partitions import Window

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from pz_core import disk
 from pz_core.connectors.api import Abilities, ConnectionOptions, Context, Read, Stage
-from pz_core.connectors.files.connector import FileConnector
+from pz_core.connectors.files.connector import FILE_STRATEGIES, FileConnector
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -31,7 +31,7 @@ class LocalOptions(ConnectionOptions):
 
 
 class LocalFiles(FileConnector[LocalOptions]):
-    abilities = Abilities(strategies=frozenset({"append", "replace"}))
+    abilities = Abilities(strategies=FILE_STRATEGIES)
     connection_options = LocalOptions
 
     @cached_property

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pz_core.connectors.api import Abilities, Stage
-from pz_core.connectors.files.connector import FileConnector
+from pz_core.connectors.files.connector import FILE_STRATEGIES, FileConnector
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.stores.s3.client import Client
 from pz_core.connectors.files.stores.s3.options import S3Options, S3ReadOptions, S3WriteOptions
@@ -12,7 +12,7 @@ from pz_core.connectors.files.write_options import FileWriteOptions
 
 
 class S3(FileConnector[S3Options]):
-    abilities = Abilities(strategies=frozenset({"append", "replace"}), remote=True)
+    abilities = Abilities(strategies=FILE_STRATEGIES, remote=True)
     connection_options = S3Options
     read_options = S3ReadOptions
     write_options = S3WriteOptions
