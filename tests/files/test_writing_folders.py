@@ -9,10 +9,10 @@ import openpyxl
 import pytest
 
 from pz_core.connectors.api import Cancelled, Stage
+from pz_core.connectors.files.file_names import sample_key, written_pattern
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.stores.local import LocalStore
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.file_names import sample_key, written_pattern
 from support.projects import BIN, DB, Project, into, sidecar
 
 FORMATS = ["csv", "tsv", "json", "parquet", "xlsx"]

@@ -20,6 +20,11 @@ from pz_core.connectors.api import (
     warn_of_rows_already_there,
 )
 from pz_core.connectors.files.dataset import Dataset
+from pz_core.connectors.files.file_names import (
+    dataset_folder,
+    shown_pattern,
+    written_pattern,
+)
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.options import FormatOptions, usual_delimiter
@@ -29,13 +34,8 @@ from pz_core.connectors.files.reading.job import Job
 from pz_core.connectors.files.reading.local_file import LocalFile
 from pz_core.connectors.files.selection import select_files
 from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
-from pz_core.connectors.files.stores.protocol import Store, StoredFile
+from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.file_names import (
-    dataset_folder,
-    shown_pattern,
-    written_pattern,
-)
 from pz_core.connectors.files.writing.publish import PUBLISHERS, settle_files, write_files
 from pz_core.connectors.files.writing.replaced import ReplacedFiles
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 
 from pz_core.connectors.api import Context
+from pz_core.connectors.files.file_names import ANY_WINDOW, dataset_folder, written_pattern
 from pz_core.connectors.files.globs import matches
-from pz_core.connectors.files.stores.protocol import Store
+from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.file_names import ANY_WINDOW, dataset_folder, written_pattern
 from pz_core.errors import Code, ConnectorError
 
 KeysByStem = dict[str, set[str]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pz_core.connectors.api import Cancelled
-from pz_core.connectors.files.stores.protocol import Store, StoredFile, changed_while_read
+from pz_core.connectors.files.store import Store, StoredFile, changed_while_read
 
 
 class Guard:

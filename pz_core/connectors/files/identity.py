@@ -9,8 +9,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from pz_core.connectors.api import Identity
+from pz_core.connectors.files.file_names import dataset_folder, sample_key, written_pattern
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.file_names import dataset_folder, sample_key, written_pattern
 
 Locate = Callable[[str], str]
 """From a key to the one address of its file."""

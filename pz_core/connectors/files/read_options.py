@@ -18,7 +18,7 @@ from pz_core.connectors.files.options import (
     RootedPath,
     TimeFormat,
 )
-from pz_core.connectors.files.stores.protocol import StoredFile
+from pz_core.connectors.files.store import StoredFile
 from pz_core.project.model import Count, OptionError, Text, Texts
 from pz_core.project.yaml_reader import LocatedMap
 

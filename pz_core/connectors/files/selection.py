@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from pz_core.connectors.files.stores.protocol import Store, StoredFile
+from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.errors import Code, ConnectorError
 
 # What Spark, Hive and Hadoop leave beside their output. They skip every name that begins with an

@@ -4,7 +4,7 @@ import posixpath
 
 from pz_core.connectors.api import Context
 from pz_core.connectors.files.selection import Selection
-from pz_core.connectors.files.stores.protocol import Store, StoredFile
+from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.table_formats import table_format_of
 from pz_core.errors import Code, ConnectorError
 

@@ -3,7 +3,7 @@
 import glob
 from pathlib import PurePosixPath
 
-from pz_core.connectors.files.stores.protocol import Store, StoredFile
+from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.errors import Code, ConnectorError
 
 

@@ -1,5 +1,5 @@
 """The places that keep files, each with the connector that a project names for it.
 
-To add one, such as sftp, implement `Store` from protocol.py, return it from a subclass of
+To add one, such as sftp, implement `Store` from files/store.py, return it from a subclass of
 `FileConnector`, and list that class in connectors/registry.py. local.py shows both in one file.
 """

@@ -17,7 +17,7 @@ from pz_core import disk
 from pz_core.connectors.api import Abilities, ConnectionOptions, Context, Read, Stage
 from pz_core.connectors.files.connector import FILE_STRATEGIES, FileConnector
 from pz_core.connectors.files.read_options import FileReadOptions
-from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
+from pz_core.connectors.files.store import StoredFile, why_unwritable
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Text

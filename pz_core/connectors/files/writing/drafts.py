@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pz_core.connectors.api import Stage, Write, strategy_of
-from pz_core.connectors.files.stores.protocol import Store
+from pz_core.connectors.files.file_names import dataset_folder, file_key
+from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.delimited import write_delimited
-from pz_core.connectors.files.writing.file_names import dataset_folder, file_key
 from pz_core.connectors.files.writing.json_text import write_json
 from pz_core.connectors.files.writing.parquet import write_parquet
 from pz_core.connectors.files.writing.xlsx import write_xlsx

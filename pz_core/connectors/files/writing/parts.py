@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files import hive
-from pz_core.connectors.files.writing.file_names import Partition
+from pz_core.connectors.files.file_names import Partition
 from pz_core.sql import fetch_row, identifier, literal
 
 

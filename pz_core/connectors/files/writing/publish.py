@@ -5,10 +5,10 @@ import json
 from collections.abc import Callable
 
 from pz_core.connectors.api import APPEND, REPLACE, Stage, Strategy, Write, strategy_of
-from pz_core.connectors.files.stores.protocol import Store
+from pz_core.connectors.files.file_names import dataset_folder
+from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writing.drafts import Draft, draft_files
-from pz_core.connectors.files.writing.file_names import dataset_folder
 from pz_core.connectors.files.writing.replaced import ReplacedFiles
 
 

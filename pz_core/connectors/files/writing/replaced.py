@@ -5,9 +5,9 @@ import threading
 
 from pz_core.connectors.api import Context, Write
 from pz_core.connectors.files.dataset import Dataset, KeysByStem
-from pz_core.connectors.files.stores.protocol import Store
+from pz_core.connectors.files.file_names import dataset_folder, partitions_pattern
+from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.file_names import dataset_folder, partitions_pattern
 
 
 class ReplacedFiles:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from pz_core.connectors.api import Context, Stage
+from pz_core.connectors.files.file_names import Partition
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.file_names import Partition
 from pz_core.connectors.files.writing.parts import Part
 from pz_core.connectors.files.writing.xlsx_cells import Number, kind_of
 from pz_core.errors import Code, ConnectorError

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pz_core.connectors.files.globs import matches
-from pz_core.connectors.files.stores.protocol import StoredFile
+from pz_core.connectors.files.store import StoredFile
 from pz_core.connectors.files.stores.s3.client import answer_of
 
 # With more folders than this, one listing of them all takes fewer requests.

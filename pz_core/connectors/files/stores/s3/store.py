@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 from pz_core.connectors.api import Context, Stage
-from pz_core.connectors.files.stores.protocol import StoredFile, why_unwritable
+from pz_core.connectors.files.store import StoredFile, why_unwritable
 from pz_core.connectors.files.stores.s3.client import Client, answer_of
 from pz_core.connectors.files.stores.s3.listing import find_objects
 from pz_core.connectors.files.stores.s3.transfers import download, several_at_once, upload

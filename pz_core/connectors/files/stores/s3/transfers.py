@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pz_core.connectors.api import Context
-from pz_core.connectors.files.stores.protocol import StoredFile, changed_while_read
+from pz_core.connectors.files.store import StoredFile, changed_while_read
 from pz_core.connectors.files.stores.s3.client import answer_of
 
 PART_BYTES = 8 * 2**20
