@@ -19,10 +19,10 @@ from pz_core.project.validation import find_problems, validate
 _BUILT_IN = {
     "localfiles": "pz_core.connectors.localfiles:LocalFiles",
     "s3": "pz_core.connectors.s3.connector:S3",
-    "duckdb": "pz_core.connectors.duckdb:DuckDb",
-    "sqlite": "pz_core.connectors.sqlite.connector:Sqlite",
-    "postgres": "pz_core.connectors.postgres.connector:Postgres",
-    "mysql": "pz_core.connectors.mysql.connector:MySql",
+    "duckdb": "pz_core.connectors.databases.duckdb.connector:DuckDb",
+    "sqlite": "pz_core.connectors.databases.sqlite.connector:Sqlite",
+    "postgres": "pz_core.connectors.databases.postgres.connector:Postgres",
+    "mysql": "pz_core.connectors.databases.mysql.connector:MySql",
     "deltalake": "pz_core.connectors.delta.connector:DeltaLake",
     "http": "pz_core.connectors.http.connector:Http",
 }

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import psycopg
 
+from pz_core.connectors.databases.postgres.driver import Connection
 from pz_core.connectors.databases.watchdog import Watchdog
-from pz_core.connectors.postgres.driver import Connection
 
 _ROUNDS = 4
 _WAIT_FOR_THE_POOL = timedelta(seconds=2)

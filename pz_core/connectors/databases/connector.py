@@ -12,7 +12,7 @@ from pz_core.connectors.databases.deliveries import (
 )
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.session import Selection, Session, Table, TableColumn
-from pz_core.connectors.databases.writing import write_table
+from pz_core.connectors.databases.write import write_table
 from pz_core.connectors.values.binding import find_column
 from pz_core.errors import Code, ConnectorError
 

@@ -23,7 +23,7 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
     probes_cheaply = True
 
     def read(self, request: Read[DeltaReadOptions], stage: Stage) -> str:
-        from pz_core.connectors.delta.reading import read_table
+        from pz_core.connectors.delta.read import read_table
 
         location = self._source(request)
         with translating(location):
@@ -36,14 +36,14 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
             return _fingerprint(table)
 
     def write(self, request: Write[DeltaWriteOptions], stage: Stage) -> str:
-        from pz_core.connectors.delta.writing import write_table
+        from pz_core.connectors.delta.write import write_table
 
         location = self._location(request.options.path or request.entity)
         write_table(location, request, stage)
         return location.uri
 
     def settle(self, request: Write[DeltaWriteOptions], receipt: str, stage: Stage) -> bool:
-        from pz_core.connectors.delta.writing import was_delivered
+        from pz_core.connectors.delta.write import was_delivered
 
         location = self._location(request.options.path or request.entity)
         return was_delivered(location, request.token, receipt)

@@ -9,9 +9,9 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.embedded import EmbeddedDatabase
 from pz_core.connectors.databases.session import Session, Table
-from pz_core.connectors.sqlite import types
-from pz_core.connectors.sqlite.destination import SqliteDestination
-from pz_core.connectors.sqlite.session import SqliteSession, code_of, is_busy
+from pz_core.connectors.databases.sqlite import types
+from pz_core.connectors.databases.sqlite.destination import SqliteDestination
+from pz_core.connectors.databases.sqlite.session import SqliteSession, code_of, is_busy
 from pz_core.errors import Code, ConnectorError
 
 _STORAGE = {

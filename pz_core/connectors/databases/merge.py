@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pz_core.connectors.databases.destination import INCOMING, Destination
-from pz_core.connectors.databases.references import refuse_cascading_update
+from pz_core.connectors.databases.foreign_keys import refuse_cascading_update
 from pz_core.connectors.databases.session import Session, TableColumn
 from pz_core.errors import Code, ConnectorError
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pz_core import sql
+from pz_core.connectors.databases.mysql import types
+from pz_core.connectors.databases.mysql.session import MySqlSession
 from pz_core.connectors.databases.round_trips import (
     has_places,
     is_plain_decimal,
@@ -13,8 +15,6 @@ from pz_core.connectors.databases.round_trips import (
     values_unless,
 )
 from pz_core.connectors.databases.session import Table, TableColumn
-from pz_core.connectors.mysql import types
-from pz_core.connectors.mysql.session import MySqlSession
 from pz_core.connectors.values.fitting import inexact
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.reading import matches

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from itertools import pairwise
 
 from pz_core import sql
+from pz_core.connectors.databases.postgres.read import Part, select_list, spellings, stage_parts
+from pz_core.connectors.databases.postgres.session import PostgresSession
 from pz_core.connectors.databases.session import Selection, TableColumn
-from pz_core.connectors.postgres.copying import Part, select_list, spellings, stage_parts
-from pz_core.connectors.postgres.session import PostgresSession
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError

@@ -15,10 +15,10 @@ import duckdb
 from pz_core import disk, sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.destination import INCOMING, Destination
+from pz_core.connectors.databases.duckdb.destination import DuckDbDestination
+from pz_core.connectors.databases.duckdb.session import DuckDbSession
 from pz_core.connectors.databases.embedded import EmbeddedDatabase
 from pz_core.connectors.databases.session import Session, Table
-from pz_core.connectors.duckdb.destination import DuckDbDestination
-from pz_core.connectors.duckdb.session import DuckDbSession
 from pz_core.errors import ConnectorError
 
 # The operating system's lock on the file does not keep out threads of the same process.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pz_core import sql
+from pz_core.connectors.databases.postgres.catalog import family_of
 from pz_core.connectors.databases.sequences import IdSequence, furthest_id
 from pz_core.connectors.databases.session import Session, Table, TableColumn
-from pz_core.connectors.postgres.catalog import family_of
 from pz_core.errors import Code
 
 _SEQUENCES = """{family},

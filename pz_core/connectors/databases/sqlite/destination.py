@@ -11,8 +11,8 @@ from pz_core.connectors.databases.destination import INCOMING, Destination, Refe
 from pz_core.connectors.databases.round_trips import same_number, values_unless
 from pz_core.connectors.databases.session import Table, TableColumn
 from pz_core.connectors.databases.spool import BATCH_ROWS
-from pz_core.connectors.sqlite import types
-from pz_core.connectors.sqlite.session import SqliteSession, name_of
+from pz_core.connectors.databases.sqlite import types
+from pz_core.connectors.databases.sqlite.session import SqliteSession, name_of
 from pz_core.connectors.values.fitting import refuse_any
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment

@@ -8,10 +8,10 @@ import psycopg
 
 from pz_core import sql
 from pz_core.connectors.databases.destination import INCOMING, Destination, Reference
+from pz_core.connectors.databases.postgres import catalog, round_trips, sequences, types
+from pz_core.connectors.databases.postgres.connector import LONGEST_NAME_BYTES
+from pz_core.connectors.databases.postgres.session import PostgresSession
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.postgres import catalog, round_trips, sequences, types
-from pz_core.connectors.postgres.connector import LONGEST_NAME_BYTES
-from pz_core.connectors.postgres.session import PostgresSession
 from pz_core.connectors.values.fitting import refuse_any
 from pz_core.errors import Code, ConnectorError
 

@@ -12,12 +12,12 @@ from pymysql.cursors import SSCursor
 
 from pz_core import sql
 from pz_core.connectors.api import Stage, Value
+from pz_core.connectors.databases.mysql import catalog, driver, types
+from pz_core.connectors.databases.mysql.connector import MySqlOptions
 from pz_core.connectors.databases.server import SMALL_TABLE_BYTES, ServerSession, misfit
 from pz_core.connectors.databases.session import Rows, Selection, Table, TableColumn
 from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
 from pz_core.connectors.databases.watchdog import Watchdog
-from pz_core.connectors.mysql import catalog, driver, types
-from pz_core.connectors.mysql.connector import MySqlOptions
 from pz_core.connectors.values.loading import Input, load
 from pz_core.errors import Code, ConnectorError
 

@@ -9,8 +9,8 @@ from typing import Any
 import pymysql
 
 from pz_core.connectors.databases import tls
+from pz_core.connectors.databases.mysql.connector import MySqlOptions
 from pz_core.connectors.databases.server import refusal
-from pz_core.connectors.mysql.connector import MySqlOptions
 from pz_core.errors import Code, ConnectorError
 
 NO_SUCH_TABLE = 1146

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from pz_core import sql
 from pz_core.connectors.databases.destination import INCOMING, Destination, Reference
+from pz_core.connectors.databases.mysql import catalog, round_trips, types
+from pz_core.connectors.databases.mysql.session import MySqlSession
 from pz_core.connectors.databases.server import misfit
 from pz_core.connectors.databases.session import TableColumn, where
 from pz_core.connectors.databases.spool import BATCH_ROWS
-from pz_core.connectors.mysql import catalog, round_trips, types
-from pz_core.connectors.mysql.session import MySqlSession
 from pz_core.connectors.values.fitting import refuse_any
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError

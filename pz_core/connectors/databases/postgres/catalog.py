@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.connectors.databases.destination import Reference
+from pz_core.connectors.databases.postgres.types import duckdb_type
 from pz_core.connectors.databases.session import Session, Table, TableColumn
-from pz_core.connectors.postgres.types import duckdb_type
 
 _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 

@@ -8,8 +8,8 @@ from typing import Any
 import psycopg
 
 from pz_core.connectors.databases import tls
+from pz_core.connectors.databases.postgres.connector import PostgresOptions
 from pz_core.connectors.databases.server import refusal
-from pz_core.connectors.postgres.connector import PostgresOptions
 from pz_core.errors import Code, ConnectorError
 
 Connection = psycopg.Connection[tuple[Any, ...]]

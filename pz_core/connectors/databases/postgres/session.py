@@ -11,13 +11,13 @@ import psycopg
 from psycopg import pq
 
 from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.postgres import catalog, types
+from pz_core.connectors.databases.postgres.connector import PostgresOptions, as_kept
+from pz_core.connectors.databases.postgres.driver import Connection, explain, open_connection
+from pz_core.connectors.databases.postgres.read import Part, select_list, spellings, stage_parts
 from pz_core.connectors.databases.server import SMALL_TABLE_BYTES, ServerSession, misfit
 from pz_core.connectors.databases.session import Rows, Selection, Table, TableColumn
 from pz_core.connectors.databases.watchdog import Watchdog
-from pz_core.connectors.postgres import catalog, types
-from pz_core.connectors.postgres.connector import PostgresOptions, as_kept
-from pz_core.connectors.postgres.copying import Part, select_list, spellings, stage_parts
-from pz_core.connectors.postgres.driver import Connection, explain, open_connection
 
 # Local to the transaction, so that they hold behind a pooler and leave it as it was.
 _SETTINGS = (

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from pz_core import sql
 from pz_core.connectors.databases.destination import Destination
+from pz_core.connectors.databases.duckdb.session import DuckDbSession
 from pz_core.connectors.databases.sequences import IdSequence, furthest_id
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.duckdb.session import DuckDbSession
 from pz_core.connectors.values.nesting import UNTYPED
 from pz_core.errors import Code
 

@@ -16,7 +16,7 @@ from pz_core.connectors.api import Stage, Write, warn_of_missing_table, warn_of_
 from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
-from pz_core.connectors.delta.shaping import Shape, shape_rows
+from pz_core.connectors.delta.rows import Shape, shape_rows
 from pz_core.connectors.delta.types import arrow_schema, delta_rule, grown_field
 from pz_core.connectors.files.writing.exactness import exact_select
 

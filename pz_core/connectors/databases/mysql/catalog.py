@@ -7,8 +7,8 @@ from typing import Any
 import pymysql
 
 from pz_core.connectors.databases.destination import Reference
+from pz_core.connectors.databases.mysql import driver, types
 from pz_core.connectors.databases.session import Session, Table, TableColumn
-from pz_core.connectors.mysql import driver, types
 from pz_core.errors import Code, ConnectorError
 
 ROW_NUMBER = "_pz_row"

@@ -51,14 +51,14 @@ class MySql(ServerDatabase[MySqlOptions, QueryOptions]):
 
     @contextmanager
     def connect(self, stage: Stage, *, writes: bool) -> Iterator[ServerSession]:
-        from pz_core.connectors.mysql.session import open_session
+        from pz_core.connectors.databases.mysql.session import open_session
 
         with open_session(self.options, self.project_dir, stage, writes=writes) as session:
             yield session
 
     def destination(self, session: Session, table: Table) -> Destination[Session]:
-        from pz_core.connectors.mysql.destination import MySqlDestination
-        from pz_core.connectors.mysql.session import MySqlSession
+        from pz_core.connectors.databases.mysql.destination import MySqlDestination
+        from pz_core.connectors.databases.mysql.session import MySqlSession
 
         assert isinstance(session, MySqlSession)
         return MySqlDestination(session, table)

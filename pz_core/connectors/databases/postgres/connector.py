@@ -70,21 +70,21 @@ class Postgres(ServerDatabase[PostgresOptions, PostgresReadOptions]):
 
     @contextmanager
     def connect(self, stage: Stage, *, writes: bool) -> Iterator[ServerSession]:
-        from pz_core.connectors.postgres.session import open_session
+        from pz_core.connectors.databases.postgres.session import open_session
 
         with open_session(self.options, self.project_dir, stage, writes=writes) as session:
             yield session
 
     def destination(self, session: Session, table: Table) -> Destination[Session]:
-        from pz_core.connectors.postgres.destination import PostgresDestination
-        from pz_core.connectors.postgres.session import PostgresSession
+        from pz_core.connectors.databases.postgres.destination import PostgresDestination
+        from pz_core.connectors.databases.postgres.session import PostgresSession
 
         assert isinstance(session, PostgresSession)
         return PostgresDestination(session, table)
 
     def read(self, request: Read[PostgresReadOptions], stage: Stage) -> None:
-        from pz_core.connectors.postgres.parallel import fetch_in_parts
-        from pz_core.connectors.postgres.session import open_session
+        from pz_core.connectors.databases.postgres.parallel_read import fetch_in_parts
+        from pz_core.connectors.databases.postgres.session import open_session
 
         options = request.options
         opening = partial(open_session, self.options, self.project_dir, stage, writes=False)

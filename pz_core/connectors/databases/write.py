@@ -11,8 +11,8 @@ from pz_core.connectors.api import (
     warn_of_rows_already_there,
 )
 from pz_core.connectors.databases.destination import Destination
-from pz_core.connectors.databases.merging import merge, warn_of_discarded
-from pz_core.connectors.databases.references import refuse_cascading_delete
+from pz_core.connectors.databases.foreign_keys import refuse_cascading_delete
+from pz_core.connectors.databases.merge import merge, warn_of_discarded
 from pz_core.connectors.databases.round_trips import require_survival
 from pz_core.connectors.databases.session import Session, TableColumn, where
 from pz_core.connectors.values.binding import find_column

@@ -8,8 +8,8 @@ import duckdb
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.postgres.types import outgoing
 from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.postgres.types import outgoing
 from pz_core.connectors.values.binding import folded
 from pz_core.connectors.values.loading import Input, RawColumn, load
 from pz_core.errors import Code, ConnectorError

@@ -10,7 +10,7 @@ from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage, Value
 from pz_core.connectors.databases.session import Rows, Selection, Session, Table, TableColumn
 from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
-from pz_core.connectors.sqlite import types
+from pz_core.connectors.databases.sqlite import types
 from pz_core.connectors.values.loading import Input, RawColumn, load
 from pz_core.connectors.values.wording import counted
 from pz_core.errors import Code
