@@ -14,8 +14,8 @@ from typing import Any
 
 import psycopg
 
-from pz_core.connectors.databases.postgres.connector import PostgresOptions
 from pz_core.connectors.databases.postgres.driver import Connection, explain, open_connection
+from pz_core.connectors.databases.postgres.options import PostgresOptions
 from pz_core.errors import Code, Problem, PzError
 from pz_core.sql import identifier
 from pz_core.state.backend import Execute, create_tables, damaged, require_version

@@ -1,5 +1,10 @@
-import pytest
+from contextlib import closing
 
+import pytest
+from pymysql.cursors import SSCursor
+
+from pz_core.connectors.databases.mysql import driver
+from pz_core.connectors.databases.mysql.types import column_of_result
 from support.places import Trial
 
 pytestmark = pytest.mark.server
@@ -71,3 +76,24 @@ def test_what_cannot_be_stored_or_undone_is_refused(trial):
     assert "InnoDB" in trial.refused("select 1 as x", entity="old").hint
     trial.place.sql("create view over_old as select x from old")
     assert "old ENGINE = InnoDB" in trial.refused("select 1 as x", entity="over_old").hint
+
+
+def test_the_drivers_private_fields_still_tell_signs_and_character_sets(trial):
+    with closing(trial.place.open()) as db, db.cursor() as cursor:
+        cursor.execute("select ~0 as n, x'00' as b, 'a' as t, -1.50 as d")
+        columns = [column_of_result(column) for column in driver.result_columns(cursor)]
+    assert [(column.name, column.type) for column in columns] == [
+        ("n", "UBIGINT"),
+        ("b", "BLOB"),
+        ("t", "VARCHAR"),
+        ("d", "DECIMAL(3,2)"),
+    ]
+
+
+def test_the_drivers_private_result_can_still_be_abandoned_half_read(trial):
+    with closing(trial.place.open()) as db:
+        cursor = db.cursor(SSCursor)
+        cursor.execute("select 1 union all select 2")
+        cursor.fetchone()
+        driver.abandon_result(db)
+    cursor.close()  # It raises if the driver goes on reading from the closed connection.

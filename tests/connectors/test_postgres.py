@@ -142,3 +142,21 @@ def test_a_large_table_is_watched_by_its_counters(trial):
     assert before == fingerprint()
     trial.place.sql("update t set i = i where i = 1")
     wait_until(lambda: fingerprint() != before)
+
+
+def test_an_error_in_the_middle_of_a_read_keeps_the_servers_words(trial):
+    """This rests on psycopg's undocumented `error_from_result`."""
+    query = "select 1 / (5000 - i) as n from generate_series(1, 9999) i"
+    error = trial.write(r=f"from {trial.source(query=query)}").attempt().error
+    assert (error.code, error.message.endswith("division by zero")) == ("PZ0313", True)
+
+
+def test_a_large_write_goes_on_while_the_server_sends_as_much_back(trial):
+    trial.place.sql(
+        "create table t (note text)",
+        "create function echo() returns trigger language plpgsql as "
+        "$$ begin raise warning '%', new.note; return new; end $$",
+        "create trigger echo before insert on t for each row execute function echo()",
+    )
+    trial.connect(timeout="60s").put("select repeat('x', 10000) as note from range(3000)")
+    assert trial.place.sql("select count(*) from t") == [(3000,)]

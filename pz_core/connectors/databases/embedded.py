@@ -1,36 +1,33 @@
 """What DuckDB and SQLite files have in common."""
 
-from datetime import timedelta
 from pathlib import Path
-
-from pydantic import Field
+from typing import Self
 
 from pz_core.connectors.api import (
     ABSENT,
     Abilities,
-    ConnectionOptions,
     Identity,
     Read,
     ReadOptions,
     Stage,
     WriteOptions,
     digest,
+    strategy_names,
 )
 from pz_core.connectors.databases.connector import DatabaseConnector
+from pz_core.connectors.databases.dialect import AnyDialect
+from pz_core.connectors.databases.options import EmbeddedOptions
+from pz_core.connectors.databases.write import WRITERS
 from pz_core.errors import Code, ConnectorError
-from pz_core.project.model import Duration, Text
 
 
-class EmbeddedOptions(ConnectionOptions):
-    path: Text = Field(description="The database file, relative to the project.")
-    timeout: Duration = Field(timedelta(seconds=60), description="How long to wait for its lock.")
+class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialect]):
+    """A subclass supplies `log_suffix` and `connect`."""
 
-
-class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions]):
-    abilities = Abilities(strategies=frozenset({"append", "replace", "merge"}), bounded_reads=True)
+    abilities = Abilities(strategies=strategy_names(WRITERS), bounded_reads=True)
     connection_options = EmbeddedOptions
     log_suffix: str
-    """That of the file which holds commits until they are moved into the main one."""
+    """Ends the name of the file that holds commits until they are moved into the main one."""
 
     @property
     def file(self) -> Path:
@@ -46,18 +43,14 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions]):
         return self._identity(entity)
 
     def _identity(self, entity: str) -> Identity:
-        """Both systems ignore the case of ASCII letters, and call the default schema `main`."""
+        # Both databases ignore the case of ASCII letters, and call the default schema `main`.
         table = entity.encode().lower().decode().removeprefix("main.")
         return Identity(f"{self.file}#{table}")
 
     def overlaps(
-        self,
-        request: Read[ReadOptions],
-        writer: "EmbeddedDatabase",
-        entity: str,
-        options: WriteOptions,
+        self, request: Read[ReadOptions], writer: Self, entity: str, options: WriteOptions
     ) -> bool:
-        """A fingerprint is that of the whole file, so a write to any table would change it."""
+        # A fingerprint is that of the whole file, so a write to any table would change it.
         return self.file == writer.file
 
     def fingerprint(self, request: Read[ReadOptions]) -> str:
@@ -70,23 +63,8 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions]):
     def read(self, request: Read[ReadOptions], stage: Stage) -> str:
         if not self.file.is_file():
             message = f"there is no database file {self.options.path}"
-            raise ConnectorError(
-                Code.NOT_FOUND, message, "check `path`, which is relative to the project"
-            )
-        version = self.fingerprint(request)
+            hint = "check `path`, which is relative to the project"
+            raise ConnectorError(Code.NOT_FOUND, message, hint)
+        fingerprint = self.fingerprint(request)
         super().read(request, stage)
-        return version
-
-    def still_locked(self) -> ConnectorError:
-        seconds = self.options.timeout.total_seconds()
-        message = f"{self.options.path} is still locked after {seconds:g} seconds"
-        hint = "close the program that has it open, or raise the connection's `timeout`"
-        return ConnectorError(Code.UNREACHABLE, message, hint)
-
-    def storage_failure(self, reason: str) -> ConnectorError:
-        hint = "check the disk's free space and permissions"
-        return ConnectorError(Code.STORAGE, f"cannot use {self.options.path}: {reason}", hint)
-
-    def refusal(self, reason: str) -> ConnectorError:
-        hint = "check the rows against the table's constraints, and the file's kind and permissions"
-        return ConnectorError(Code.REFUSED, f"{self.options.path}: {reason}", hint)
+        return fingerprint

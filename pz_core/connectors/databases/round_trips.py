@@ -12,31 +12,30 @@ from decimal import Decimal
 
 from pz_core import sql
 from pz_core.connectors.databases.destination import Destination
-from pz_core.connectors.databases.session import Session, TableColumn
+from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.values.fitting import inexact
 from pz_core.connectors.values.survival import PLAIN_NUMBER
 from pz_core.connectors.values.wording import shown
 
-_BATCH_VALUES, _BATCH_CHARACTERS = 1000, 500_000
+_BATCH_VALUES = 1000
+_BATCH_CHARACTERS = 500_000
 
 
-def require_survival(
-    destination: Destination[Session], columns: Sequence[TableColumn], rows: str
-) -> None:
-    """`rows` has at least these columns, under their names and DuckDB types."""
-    stage = destination.stage
+def require_survival(destination: Destination, columns: Sequence[TableColumn], rows: str) -> None:
+    """Raise for a value of `rows` that the database would change in one of these columns."""
+    dialect, table, stage = destination.dialect, destination.table, destination.stage
     staged = {column.name: column for column in sql.columns_of(stage.db, rows)}
     for column in columns:
-        destination.refuse_unsendable(staged[column.name], column, rows)
-        doubtful = destination.doubtful_texts(staged[column.name], column, rows)
+        dialect.refuse_unsendable(table, staged[column.name], column, rows, stage)
+        doubtful = dialect.doubtful_texts(staged[column.name], column, rows)
         if doubtful is None:
             continue
         result = stage.db.execute(f"SELECT DISTINCT * FROM ({doubtful})")
         for batch in _batches(result):
             stage.raise_if_cancelled()
-            for sent, kept in destination.round_trip(column, batch):
-                if not destination.is_same(column, sent, kept):
-                    place = f"its {column.native} in {destination.table}"
+            for sent, kept in dialect.round_trip(table, column, batch):
+                if not dialect.is_same(column, sent, kept):
+                    place = f"its {column.native} in {table}"
                     raise inexact(column.name, sent, f"{place}, which would store {shown(kept)}")
 
 
@@ -50,7 +49,8 @@ def _batches(result: sql.Database) -> Iterator[list[str]]:
             size += len(text)
             if len(batch) == _BATCH_VALUES or size > _BATCH_CHARACTERS:
                 yield batch
-                batch, size = [], 0
+                batch = []
+                size = 0
     if batch:
         yield batch
 
@@ -79,7 +79,7 @@ def same_number(sent: str, kept: str) -> bool:
 
 
 def same_float(sent: str, kept: str) -> bool:
-    """For numbers of 32 bits, which print with more digits once they are widened."""
+    """Whether both are one 32-bit float, which prints with more digits once it is widened."""
     try:
         return struct.pack("<f", float(sent)) == struct.pack("<f", float(kept))
     except (ValueError, OverflowError):
@@ -87,13 +87,14 @@ def same_float(sent: str, kept: str) -> bool:
 
 
 def same_json(sent: str, kept: str) -> bool:
-    """White space, escapes and the order of keys do not count. A key that is there twice does."""
+    """Whether both are one document, but for white space, escapes and the order of keys."""
 
     def parsed(text: str) -> object:
         return json.loads(
             text,
             parse_int=Decimal,
             parse_float=Decimal,
+            # With their number, so that it shows if a repeated key was dropped.
             object_pairs_hook=lambda pairs: (len(pairs), dict(pairs)),
         )
 

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pz_core.connectors.databases.server import ServerOptions
+from pz_core.connectors.databases.options import ServerOptions
 from pz_core.errors import Code, ConnectorError
 
 
 def trusts_system(options: ServerOptions, project_dir: Path) -> bool:
-    """`ssl_root_cert: system` means this machine's authorities, unless a file has that name."""
+    """Whether `ssl_root_cert` means this machine's authorities, and no file named `system`."""
     return options.ssl_root_cert == "system" and not (project_dir / "system").is_file()
 
 
@@ -35,7 +35,7 @@ def unusable_authority(file: Path | None, reason: str) -> ConnectorError:
 
 
 def untrusted(options: ServerOptions, reason: str) -> ConnectorError:
-    """Not transient, since another attempt would meet the same certificate."""
+    # Not transient, since another attempt would meet the same certificate.
     message = f"the certificate of {options.host}:{options.port} is not trusted: {reason}"
     hint = "`ssl_root_cert` must name its authority, and `host` must be a name that it lists"
     return ConnectorError(Code.UNREACHABLE, message, hint)

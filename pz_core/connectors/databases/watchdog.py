@@ -12,6 +12,8 @@ _LOOK_EVERY_SECONDS = 0.1
 
 
 class Watchdog:
+    """A thread that shuts the driver's socket, which makes the waiting call fail."""
+
     def __init__(
         self,
         fileno: int,
@@ -20,11 +22,13 @@ class Watchdog:
         cancel: Callable[[], None],
     ) -> None:
         """`cancel` tells the server to stop its work, which a closed socket alone may not."""
-        self._socket = socket.socket(fileno=socket.dup(fileno))
-        self._stopping, self.patience, self._cancel = stopping, patience, cancel
-        self._since: float | None = None
-        self._done = threading.Event()
+        self.patience = patience
         self.timed_out = False
+        self._socket = socket.socket(fileno=socket.dup(fileno))
+        self._stopping = stopping
+        self._cancel = cancel
+        self._silent_since: float | None = None
+        self._done = threading.Event()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._watch, name="pz-watchdog", daemon=True).start()
@@ -36,18 +40,21 @@ class Watchdog:
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
+        """Marks a block that waits for the server. Outside of one, nothing is cut short."""
         self.heard()
         try:
             yield
         finally:
-            self._since = None
+            self._silent_since = None
 
     def heard(self) -> None:
-        self._since = time.monotonic()
+        """Start counting the silence anew."""
+        self._silent_since = time.monotonic()
 
     def _watch(self) -> None:
         while not self._done.wait(_LOOK_EVERY_SECONDS):
-            if (since := self._since) is None:
+            since = self._silent_since
+            if since is None:
                 continue
             self.timed_out = time.monotonic() - since > self.patience.total_seconds()
             if self.timed_out or self._stopping.is_set():

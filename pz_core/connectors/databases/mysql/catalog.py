@@ -1,27 +1,28 @@
 """What MySQL says of a table. It shows a user only the tables on which that user has a right."""
 
 import re
+from datetime import datetime
 from itertools import groupby
-from typing import Any
+from typing import NamedTuple
 
-import pymysql
-
-from pz_core.connectors.databases.destination import Reference
+from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import driver, types
-from pz_core.connectors.databases.session import Session, Table, TableColumn
+from pz_core.connectors.databases.server import SMALL_TABLE_BYTES
+from pz_core.connectors.databases.tables import ForeignKey, Table, TableColumn
+from pz_core.connectors.databases.transport import Rows
 from pz_core.errors import Code, ConnectorError
 
 ROW_NUMBER = "_pz_row"
 """The primary key of a table that has none of its own, where the server requires one."""
-NOT_GRANTED = (1044, 1142, 1143, 1227, 1345, 1356)
 
+# What SHOW FULL COLUMNS gives, from information_schema.
 _AS_SHOWN = """column_name, column_type, collation_name, is_nullable, column_key,
     NULLIF(column_default, 'NULL'), extra, privileges, column_comment"""
 _NAME = r"`((?:[^`]|``)+)`"
 _WIDE_GRANT = re.compile(r"GRANT (?P<rights>[A-Z_, ]+) ON (?:\*|`(?P<schemas>.+?)`)\.\* TO ")
-_ON_COLUMNS = {"ALL PRIVILEGES", "SELECT", "INSERT", "UPDATE", "REFERENCES"}
+_RIGHTS_TO_COLUMNS = {"ALL PRIVILEGES", "SELECT", "INSERT", "UPDATE", "REFERENCES"}
 # MariaDB shows a reader the columns of a foreign key, but not its actions.
-_REFERENCES = """
+_FOREIGN_KEYS = """
     SELECT k.table_schema, k.table_name, k.constraint_name, r.delete_rule, r.update_rule,
            k.column_name, k.referenced_column_name
     FROM information_schema.key_column_usage k
@@ -32,34 +33,64 @@ _REFERENCES = """
     ORDER BY 1, 2, 3, k.ordinal_position"""
 
 
-def entry(session: Session, table: Table, listing: str = "tables") -> str:
-    """What follows FROM in a query for the table's rows in a table of information_schema."""
-    schema = session.constant(table.schema) if table.schema else "DATABASE()"
-    name = session.constant(table.name)
-    return f"information_schema.{listing} WHERE table_schema = {schema} AND table_name = {name}"
+class _KeyColumn(NamedTuple):
+    """A row of `_FOREIGN_KEYS`."""
+
+    schema: str
+    table: str
+    key_name: str
+    on_delete: str | None
+    on_update: str | None
+    child_column: str
+    parent_column: str
 
 
-def columns(session: Session, table: Table) -> list[TableColumn]:
-    """Unlike SELECT *, this has the invisible ones, and needs no right to read."""
-    relation = session.relation(table)
-    rows = session.execute_if_allowed(f"SHOW FULL COLUMNS FROM {relation}")
-    if rows is None:  # It is denied to a user who may insert into a whole database, and not read.
-        session.execute(f"SHOW CREATE TABLE {relation}")  # Raises if it is missing or forbidden.
-        listing = entry(session, table, "columns")
-        rows = session.execute(f"SELECT {_AS_SHOWN} FROM {listing} ORDER BY ordinal_position")
-    return [types.defined_column(row) for row in rows if not _is_row_number(row)]
+def _look_up(dialect: AnyDialect, table: Table, fields: str, listing: str, also: str = "") -> Rows:
+    """These fields of the table's rows in one listing of information_schema."""
+    schema = dialect.constant(table.schema) if table.schema else "DATABASE()"
+    return dialect.transport.execute(
+        f"SELECT {fields} FROM information_schema.{listing} "
+        f"WHERE table_schema = {schema} AND table_name = {dialect.constant(table.name)} {also}"
+    )
 
 
-def _is_row_number(shown: tuple[Any, ...]) -> bool:
-    name, *_, extra, _, _ = shown
-    return bool(name == ROW_NUMBER and "INVISIBLE" in extra)
+def columns(dialect: AnyDialect, table: Table) -> list[TableColumn] | None:
+    """The table's columns, with the invisible ones. This needs no right to read them."""
+    with driver.ignoring(driver.NO_SUCH_TABLE, driver.NO_SUCH_DATABASE):
+        shown = [types.ShownColumn(*row) for row in _show_columns(dialect, table)]
+        return [types.column_of_table(column) for column in shown if not _is_row_number(column)]
+    return None
 
 
-def base_tables(session: Session, table: Table) -> list[Table] | None:
+def _show_columns(dialect: AnyDialect, table: Table) -> Rows:
+    relation = dialect.relation(table)
+    rows = dialect.transport.execute_if_allowed(f"SHOW FULL COLUMNS FROM {relation}")
+    if rows is not None:
+        return rows
+    # That is denied to a user who may insert into a whole database, and not read.
+    dialect.transport.execute(f"SHOW CREATE TABLE {relation}")  # Raises if missing or forbidden.
+    return _look_up(dialect, table, _AS_SHOWN, "columns", "ORDER BY ordinal_position")
+
+
+def _is_row_number(column: types.ShownColumn) -> bool:
+    return column.name == ROW_NUMBER and "INVISIBLE" in column.extra
+
+
+def change_times(dialect: AnyDialect, table: Table) -> list[datetime | None] | None:
+    """When the table was last updated, and when it was created. None unless it is large."""
+    # MySQL 8 would answer from a cache that is up to a day old. MariaDB skips the comment.
+    dialect.transport.execute("SET sql_notes = 1 /*!80003 , information_schema_stats_expiry = 0 */")
+    for size, *times in _look_up(dialect, table, "data_length, update_time, create_time", "tables"):
+        if size and size > SMALL_TABLE_BYTES:
+            return times
+    return None
+
+
+def _base_tables(dialect: AnyDialect, table: Table) -> list[Table] | None:
     """The table itself, or those that a view reads. None if the user may not see a definition."""
-    views = session.execute(f"SELECT view_definition FROM {entry(session, table, 'views')}")
+    views = _look_up(dialect, table, "view_definition", "views")
     if not views:
-        found = session.execute(f"SELECT table_schema, table_name FROM {entry(session, table)}")
+        found = _look_up(dialect, table, "table_schema, table_name", "tables")
         return [Table(*row) for row in found]
     [(definition,)] = views
     if not definition:
@@ -69,40 +100,46 @@ def base_tables(session: Session, table: Table) -> list[Table] | None:
     for names in dict.fromkeys(re.findall(rf"{_NAME}\.{_NAME}", definition)):
         read = Table(*(name.replace("``", "`") for name in names))
         is_itself = read.name == table.name and table.schema in (None, read.schema)
-        below = [] if is_itself else base_tables(session, read)
+        below = [] if is_itself else _base_tables(dialect, read)
         if below is None:
             return None
         tables += below
     return tables
 
 
-def require_transactions(session: Session, table: Table) -> None:
-    below = base_tables(session, table) or []
+def require_transactions(dialect: AnyDialect, table: Table) -> None:
+    """Raise if the table's storage engine cannot roll back."""
+    below = _base_tables(dialect, table) or []
     if len(below) == 1:  # Of a view of several tables, it is not known which one is written.
         [table] = below
     lacking = "SELECT engine FROM information_schema.engines WHERE transactions <> 'YES'"
-    query = f"SELECT engine FROM {entry(session, table)} AND engine IN ({lacking})"
-    if found := session.execute(query):
-        message = f"{table} is a {found[0][0]} table, in which a failed write cannot be undone"
+    found = _look_up(dialect, table, "engine", "tables", f"AND engine IN ({lacking})")
+    if found:
+        (engine,) = found[0]
+        message = f"{table} is a {engine} table, in which a failed write cannot be undone"
         raise ConnectorError(Code.REFUSED, message, f"run ALTER TABLE {table} ENGINE = InnoDB")
 
 
-def references(session: Session, table: Table) -> list[Reference]:
-    is_view = bool(session.execute(f"SELECT 1 FROM {entry(session, table, 'views')}"))
+def foreign_keys_to(dialect: AnyDialect, table: Table) -> list[ForeignKey]:
+    is_view = bool(_look_up(dialect, table, "1", "views"))
     found = []
-    for parent in base_tables(session, table) or ():
-        schema, name = session.constant(parent.schema or ""), session.constant(parent.name)
-        rows = session.execute(_REFERENCES.format(schema=schema, name=name))
-        for key, parts in groupby(rows, lambda row: row[:5]):
-            child, pairs = Table(key[0], key[1]), [row[5:] for row in parts]
+    for parent in _base_tables(dialect, table) or []:
+        query = _FOREIGN_KEYS.format(
+            schema=dialect.constant(parent.schema or ""), name=dialect.constant(parent.name)
+        )
+        key_columns = [_KeyColumn(*row) for row in dialect.transport.execute(query)]
+        for _, group in groupby(key_columns, lambda each: (each.schema, each.table, each.key_name)):
+            parts = list(group)
+            first = parts[0]
+            child = Table(first.schema, first.table)
             found.append(
-                Reference(
+                ForeignKey(
                     child=child,
-                    child_columns=[own for own, _ in pairs],
+                    child_columns=[part.child_column for part in parts],
                     parent=parent,
-                    parent_columns=[referenced for _, referenced in pairs],
-                    on_delete=key[3],
-                    on_update=key[4],
+                    parent_columns=[part.parent_column for part in parts],
+                    on_delete=first.on_delete,
+                    on_update=first.on_update,
                     is_own=child == parent and not is_view,
                     is_below_view=is_view,
                 )
@@ -110,39 +147,40 @@ def references(session: Session, table: Table) -> list[Reference]:
     return found
 
 
-def shows_every_reference(session: Session, table: Table) -> bool:
-    """Whether `references` has all those from tables of the same database."""
-    tables = base_tables(session, table)
+def shows_every_foreign_key(dialect: AnyDialect, table: Table) -> bool:
+    """Whether `foreign_keys_to` finds all those from tables of the same database."""
+    tables = _base_tables(dialect, table)
     if not tables:
         return False
-    return all(_sees_database(session, each) or _has_no_index(session, each) for each in tables)
+    return all(_sees_database(dialect, each) or _has_no_index(dialect, each) for each in tables)
 
 
-def _sees_database(session: Session, table: Table) -> bool:
-    """Only a user with a right to all of a database is told that it lacks a table."""
-    if not _may_use_columns(session, table.schema or ""):
+def _sees_database(dialect: AnyDialect, table: Table) -> bool:
+    """Whether the user has a right to every table of the table's database."""
+    if not _may_use_columns(dialect, table.schema or ""):
         return False
-    missing = session.relation(table._replace(name="_pz_no_such_table"))
-    try:
-        return session.execute_if_allowed(f"SHOW CREATE TABLE {missing}") is not None
-    except pymysql.Error as error:
-        if driver.number_of(error) != driver.NO_SUCH_TABLE:
-            raise
-        return True
+    # Only such a user is told that a table is missing. Any other is denied.
+    missing = dialect.relation(Table(table.schema, "_pz_no_such_table"))
+    with driver.ignoring(driver.NO_SUCH_TABLE):
+        return dialect.transport.execute_if_allowed(f"SHOW CREATE TABLE {missing}") is not None
+    return True
 
 
-def _may_use_columns(session: Session, schema: str) -> bool:
-    """A right such as CREATE shows a database's tables, and in MySQL not their keys."""
-    for (grant,) in session.execute("SHOW GRANTS"):
+def _may_use_columns(dialect: AnyDialect, schema: str) -> bool:
+    """Whether a grant on the whole database covers columns.
+
+    A right such as CREATE shows a database's tables, and in MySQL not their keys.
+    """
+    for (grant,) in dialect.transport.execute("SHOW GRANTS"):
         found = _WIDE_GRANT.match(grant)
-        if found and not _ON_COLUMNS.isdisjoint(found["rights"].split(", ")):
+        if found and not _RIGHTS_TO_COLUMNS.isdisjoint(found["rights"].split(", ")):
             pattern = (found["schemas"] or "%").replace("``", "`")
-            like = f"SELECT {session.constant(schema)} LIKE {session.constant(pattern)}"
-            if session.execute(f"{like} ESCAPE 0x5C") == [(1,)]:
+            like = f"SELECT {dialect.constant(schema)} LIKE {dialect.constant(pattern)}"
+            if dialect.transport.execute(f"{like} ESCAPE 0x5C") == [(1,)]:
                 return True
     return False
 
 
-def _has_no_index(session: Session, table: Table) -> bool:
-    """A foreign key needs one on the columns that it refers to."""
-    return session.execute_if_allowed(f"SHOW INDEX FROM {session.relation(table)}") == []
+def _has_no_index(dialect: AnyDialect, table: Table) -> bool:
+    """Whether the table is known to have no index, without which no key can refer to it."""
+    return dialect.transport.execute_if_allowed(f"SHOW INDEX FROM {dialect.relation(table)}") == []

@@ -1,33 +1,45 @@
-"""Connects with PyMySQL, and words its errors."""
+"""Connects with PyMySQL, and words its errors. Only this module uses its private names."""
 
 import re
 import socket
 import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pymysql
 
-from pz_core.connectors.databases import tls
-from pz_core.connectors.databases.mysql.connector import MySqlOptions
-from pz_core.connectors.databases.server import refusal
+from pz_core.connectors.databases import failures, tls
+from pz_core.connectors.databases.mysql.options import MySqlOptions
 from pz_core.errors import Code, ConnectorError
 
 NO_SUCH_TABLE = 1146
 NO_SUCH_DATABASE = 1049
 _DENIED = {1044, 1045, 1130, 1142, 1143, 1227, 1698}
 _GONE = {0, 1040, 1053, 1927, 2003, 2006, 2013, 2026, 4031}
-_WORTH_REPEATING = {1205, 1213}
+_WORTH_REPEATING = {1205, 1213}  # A lock time-out, or a deadlock.
+
+
+class ResultColumn(NamedTuple):
+    """What the server says of a column of a result."""
+
+    name: str
+    type_code: int
+    flags: int
+    length: int
+    scale: int
+    charset: int
 
 
 def open_socket(options: MySqlOptions) -> socket.socket:
-    """Ours and not the driver's, so that a wait on it can be ended from outside."""
+    """A socket to give to the driver. The watchdog could not reach one that the driver opened."""
     try:
         line = socket.create_connection(
             (options.host, options.port), options.connect_timeout.total_seconds()
         )
     except OSError as error:
-        raise options.unreachable(error.strerror or str(error)) from None
+        raise failures.unreachable(options, error.strerror or str(error)) from None
     line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     return line
@@ -49,6 +61,12 @@ def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> An
     return db
 
 
+def kill(connection_id: int, options: MySqlOptions, project_dir: Path) -> None:
+    """End another connection, and the statement that it is running."""
+    with closing(sign_in(open_socket(options), options, project_dir)) as db:
+        db.cursor().execute(f"KILL {connection_id}")
+
+
 def _tls_context(options: MySqlOptions, project_dir: Path) -> ssl.SSLContext | None:
     if options.ssl_mode in ("disabled", "preferred"):
         return None
@@ -68,8 +86,20 @@ def _tls_context(options: MySqlOptions, project_dir: Path) -> ssl.SSLContext | N
     return context
 
 
+def result_columns(cursor: Any) -> list[ResultColumn]:
+    # The cursor's public description lacks signs and character sets.
+    return [
+        ResultColumn(f.name, f.type_code, f.flags, f.length, f.scale, f.charsetnr)
+        for f in cursor._result.fields
+    ]
+
+
 def abandon_result(db: Any) -> None:
-    """Or the driver would try to read the rest from a closed socket, and print a traceback."""
+    """Make the driver forget a result that is half read.
+
+    It would try to read the rest from the closed socket, and print a traceback. Its only public
+    way to end a result is to read all of it.
+    """
     if db._result is not None:
         db._result.unbuffered_active = False
 
@@ -78,16 +108,28 @@ def number_of(error: pymysql.Error) -> int:
     return error.args[0] if error.args and isinstance(error.args[0], int) else 0
 
 
+@contextmanager
+def ignoring(*numbers: int) -> Iterator[None]:
+    """As `contextlib.suppress`, for the server's errors with these numbers."""
+    try:
+        yield
+    except pymysql.Error as error:
+        if number_of(error) not in numbers:
+            raise
+
+
 def explain(error: pymysql.Error, options: MySqlOptions) -> ConnectorError:
-    number, reason = number_of(error), str(error.args[-1] if error.args else "") or "it broke"
-    if number in _GONE and (fault := re.search(r"certificate verify failed: ([^(]*)", reason)):
-        return tls.untrusted(options, fault[1].rstrip(". "))
+    number = number_of(error)
+    text = str(error.args[-1]) if error.args else ""
+    reason = text or "it broke"
     if number in _GONE:
-        return options.unreachable(reason)
+        if fault := re.search(r"certificate verify failed: ([^(]*)", reason):
+            return tls.untrusted(options, fault[1].rstrip(". "))
+        return failures.unreachable(options, reason)
     if number in _DENIED:
-        return options.denied(reason)
+        return failures.denied(reason)
     if number == NO_SUCH_DATABASE:
-        return options.no_database()
+        return failures.no_database(options)
     if number == NO_SUCH_TABLE:
         return ConnectorError(Code.NOT_FOUND, reason, "check the table's name and case")
-    return refusal(reason, transient=number in _WORTH_REPEATING)
+    return failures.refusal(reason, transient=number in _WORTH_REPEATING)

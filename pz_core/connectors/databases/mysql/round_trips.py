@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pz_core import sql
+from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import types
-from pz_core.connectors.databases.mysql.session import MySqlSession
 from pz_core.connectors.databases.round_trips import (
     has_places,
     is_plain_decimal,
@@ -14,7 +14,7 @@ from pz_core.connectors.databases.round_trips import (
     same_number,
     values_unless,
 )
-from pz_core.connectors.databases.session import Table, TableColumn
+from pz_core.connectors.databases.tables import Table, TableColumn
 from pz_core.connectors.values.fitting import inexact
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.reading import matches
@@ -23,14 +23,18 @@ from pz_core.connectors.values.wording import shown
 from pz_core.errors import Code, ConnectorError
 
 # In strict mode these keep a value of their DuckDB type, or answer with an error or a note.
-_WHOLE = {"tinyint", "smallint", "mediumint", "int", "bigint", "bit", "date", "inet4", "inet6"}
-_WHOLE |= {"tinytext", "text", "mediumtext", "longtext", *types.BINARIES, *types.SHAPES}
+_LOSSLESS = {
+    *("tinyint", "smallint", "mediumint", "int", "bigint", "bit", "date", "inet4", "inet6"),
+    *("tinytext", "text", "mediumtext", "longtext"),
+    *types.BINARIES,
+    *types.SHAPES,
+}
 _TRIAL = "_pz_trial"
 
 
 def doubtful_texts(staged: sql.Column, column: TableColumn, rows: str) -> str | None:
     kind, sizes = types.split_native(column.native)
-    if kind in _WHOLE or (kind in ("float", "double") and not sizes):
+    if kind in _LOSSLESS or (kind in ("float", "double") and not sizes):
         return None
     if kind == "decimal" and column.type:
         return None
@@ -38,7 +42,7 @@ def doubtful_texts(staged: sql.Column, column: TableColumn, rows: str) -> str | 
 
 
 def _is_safe(column: TableColumn) -> str:
-    """DuckDB SQL that spares the server the ordinary values `v` of a type that can change some."""
+    """DuckDB SQL that says whether the type is known to keep `v`, so that it needs no trial."""
     kind, sizes = types.split_native(column.native)
     size = sizes[-1] if sizes else 0
     match kind:
@@ -50,10 +54,10 @@ def _is_safe(column: TableColumn) -> str:
             return f"octet_length(v) = {size}"
         case "decimal":
             return is_plain_decimal(size)
-        case "float" | "double":
-            return (
-                f"{is_plain_decimal(size)} AND strlen(v::VARCHAR) <= {7 if kind == 'float' else 15}"
-            )
+        case "float":
+            return f"{is_plain_decimal(size)} AND strlen(v::VARCHAR) <= 7"
+        case "double":
+            return f"{is_plain_decimal(size)} AND strlen(v::VARCHAR) <= 15"
         case "datetime" | "timestamp":
             return has_places(size)
         case "time":
@@ -74,21 +78,41 @@ def _is_safe(column: TableColumn) -> str:
 
 
 def _members(native: str) -> str:
+    """Those of an ENUM or a SET, as a DuckDB list."""
     quoted = re.findall(r"'((?:[^']|'')*)'", native)
     return sql.literal([member.replace("''", "'").replace("\\\\", "\\") for member in quoted])
 
 
 def round_trip(
-    session: MySqlSession, table: Table, column: TableColumn, texts: Sequence[str]
+    dialect: AnyDialect, table: Table, column: TableColumn, texts: Sequence[str]
 ) -> Iterable[tuple[str, str]]:
     if column.native == "json":  # The one type that a cast reaches, with no need of a table.
-        casts = (f"SELECT {n}, CAST({session.constant(t)} AS JSON)" for n, t in enumerate(texts))
-        kept = session.execute(f"{' UNION ALL '.join(casts)} ORDER BY 1")
-        return zip(texts, (text for _, text in kept), strict=True)
-    name = session.quote(column.name)
-    created = session.execute_if_allowed(
+        return zip(texts, _cast_to_json(dialect, texts), strict=True)
+    kept = _store_on_trial(dialect, table, column, texts)
+    pairs = []
+    for sent, text in zip(texts, kept, strict=True):
+        if text is None:
+            raise inexact(column.name, sent, f"its {column.native} in {table}")
+        pairs.append((sent, text))
+    return pairs
+
+
+def _cast_to_json(dialect: AnyDialect, texts: Sequence[str]) -> list[str]:
+    casts = " UNION ALL ".join(
+        f"SELECT {number}, CAST({dialect.constant(text)} AS JSON)"
+        for number, text in enumerate(texts)
+    )
+    return [text for _, text in dialect.transport.execute(f"{casts} ORDER BY 1")]
+
+
+def _store_on_trial(
+    dialect: AnyDialect, table: Table, column: TableColumn, texts: Sequence[str]
+) -> list[str | None]:
+    """What a temporary table with the same column makes of each text."""
+    name = dialect.quote(column.name)
+    created = dialect.transport.execute_if_allowed(
         f"CREATE TEMPORARY TABLE {_TRIAL} (_pz_row INT NOT NULL DEFAULT 0 PRIMARY KEY) "
-        f"SELECT {name} FROM {session.relation(table)} LIMIT 0"
+        f"SELECT {name} FROM {dialect.relation(table)} LIMIT 0"
     )
     if created is None:
         raise ConnectorError(
@@ -97,23 +121,24 @@ def round_trip(
             f"in {table}",
             "round or cast it in SQL, or grant SELECT and CREATE TEMPORARY TABLES to have it tried",
         )
-    rows = ", ".join(f"({n}, {_constant(session, column, text)})" for n, text in enumerate(texts))
+    rows = ", ".join(f"({n}, {_constant(dialect, column, text)})" for n, text in enumerate(texts))
     # With IGNORE the server stores what it can, which shows the value that does not fit.
-    session.execute(f"INSERT IGNORE INTO {_TRIAL} (_pz_row, {name}) VALUES {rows}")
-    value = {"BLOB": f"HEX({name})", "FLOAT": f"{name} + 0e0"}.get(column.type or "", name)
-    kept = session.execute(f"SELECT CAST({value} AS CHAR) FROM {_TRIAL} ORDER BY _pz_row")
-    session.execute(f"DROP TEMPORARY TABLE {_TRIAL}")
-    for sent, (text,) in zip(texts, kept, strict=True):
-        if text is None:
-            raise inexact(column.name, sent, f"its {column.native} in {table}")
-    return zip(texts, (text for (text,) in kept), strict=True)
+    dialect.transport.execute(f"INSERT IGNORE INTO {_TRIAL} (_pz_row, {name}) VALUES {rows}")
+    value = name
+    if column.type == "BLOB":
+        value = f"HEX({name})"
+    elif column.type == "FLOAT":  # Its own text has only six digits.
+        value = f"{name} + 0e0"
+    kept = dialect.transport.execute(f"SELECT CAST({value} AS CHAR) FROM {_TRIAL} ORDER BY _pz_row")
+    dialect.transport.execute(f"DROP TEMPORARY TABLE {_TRIAL}")
+    return [text for (text,) in kept]
 
 
-def _constant(session: MySqlSession, column: TableColumn, text: str) -> str:
+def _constant(dialect: AnyDialect, column: TableColumn, text: str) -> str:
     if column.type == "BLOB":
         return f"X'{text}'"
     is_finite_number = is_number(column.type or "") and text[-1].isdigit()
-    return text if is_finite_number else session.constant(text)
+    return text if is_finite_number else dialect.constant(text)
 
 
 def is_same(column: TableColumn, sent: str, kept: str) -> bool:

@@ -1,20 +1,20 @@
 """MySQL types in DuckDB's terms, and how each one's text is spelt on the way over."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from pz_core import sql
-from pz_core.connectors.databases.session import TableColumn
-from pz_core.connectors.values.loading import RawColumn
+from pz_core.connectors.databases.mysql.driver import ResultColumn
+from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 
-ZERO_DATE = "0000-00-00"
 _BINARY_CHARSET = 63
 _QUOTE = sql.literal("'")
+
+# By the type code of a result's column. A pair is a native type and its DuckDB type.
 _INTEGERS = {
     FIELD_TYPE.TINY: "TINYINT",
     FIELD_TYPE.SHORT: "SMALLINT",
@@ -35,7 +35,9 @@ _OTHERS = {
     FIELD_TYPE.BIT: ("BIT", "UBIGINT"),
     FIELD_TYPE.JSON: ("JSON", "JSON"),
 }
-_NEW = {
+
+# For a new column, by its DuckDB type.
+_NATIVE_TYPES = {
     **{name: name for name in (*_INTEGERS.values(), "BOOLEAN", "FLOAT", "DOUBLE", "DATE", "JSON")},
     **{f"U{name}": f"{name} UNSIGNED" for name in _INTEGERS.values()},
     "HUGEINT": "DECIMAL(38,0)",
@@ -43,11 +45,27 @@ _NEW = {
     "TIME": "TIME(6)",
     "UUID": "CHAR(36)",
 }
-_DEFINED_INTEGERS = {"tinyint": "TINYINT", "smallint": "SMALLINT", "bigint": "BIGINT"}
-_DEFINED_INTEGERS |= {"mediumint": "INTEGER", "int": "INTEGER"}
+
+# By the name of a type in a table's definition.
 BINARIES = ("varbinary", "tinyblob", "blob", "mediumblob", "longblob", "vector")
-SHAPES = {"geometry", "point", "linestring", "polygon", "multipoint", "multilinestring"}
-SHAPES |= {"multipolygon", "geomcollection", "geometrycollection"}
+SHAPES = (
+    "geometry",
+    "point",
+    "linestring",
+    "polygon",
+    "multipoint",
+    "multilinestring",
+    "multipolygon",
+    "geomcollection",
+    "geometrycollection",
+)
+_DEFINED_INTEGERS = {
+    "tinyint": "TINYINT",
+    "smallint": "SMALLINT",
+    "mediumint": "INTEGER",
+    "int": "INTEGER",
+    "bigint": "BIGINT",
+}
 _DEFINED = {
     **{name: name.upper() for name in ("float", "double", "date", "json")},
     **dict.fromkeys(("binary", *BINARIES, *SHAPES), "BLOB"),
@@ -59,24 +77,38 @@ _DEFINED = {
 }
 
 
-def defined_column(row: Sequence[Any]) -> TableColumn:
-    """From a row of SHOW FULL COLUMNS."""
-    name, native, _, nullable, _, default, extra, rights, _ = row
-    if isinstance(native, bytes):  # As some releases of MySQL 8 send it.
-        native = native.decode()
+class ShownColumn(NamedTuple):
+    """A row of SHOW FULL COLUMNS."""
+
+    name: str
+    native: str | bytes
+    """Some releases of MySQL 8 send it as bytes."""
+    collation: str | None
+    nullable: str
+    key: str
+    default: object
+    extra: str
+    rights: str
+    comment: str
+
+
+def column_of_table(shown: ShownColumn) -> TableColumn:
+    """A column as a write finds it."""
+    native = shown.native.decode() if isinstance(shown.native, bytes) else shown.native
     kind, sizes = split_native(native)
     type_ = _DEFINED.get(kind, "VARCHAR")
     if kind in _DEFINED_INTEGERS:
         type_ = f"U{_DEFINED_INTEGERS[kind]}" if "unsigned" in native else _DEFINED_INTEGERS[kind]
     elif kind == "decimal":
         type_ = f"DECIMAL({sizes[0]},{sizes[1]})" if sizes[0] <= 38 else None
+    is_generated = "auto_increment" in shown.extra or "GENERATED" in shown.extra
     return TableColumn(
-        name,
+        shown.name,
         native,
         type_,
-        has_default=default is not None or "auto_increment" in extra or "GENERATED" in extra,
-        is_readable="select" in rights,
-        is_nullable=nullable == "YES",
+        has_default=shown.default is not None or is_generated,
+        is_readable="select" in shown.rights,
+        is_nullable=shown.nullable == "YES",
     )
 
 
@@ -84,35 +116,49 @@ def split_native(native: str) -> tuple[str, list[int]]:
     """From `double(10,2) unsigned` to `double` and the sizes 10 and 2."""
     found = re.match(r"(\w*)(?:\(([\d,]+)\))?", native)
     assert found is not None
-    return found[1], list(map(int, found[2].split(","))) if found[2] else []
+    kind, sizes = found.groups()
+    if not sizes:
+        return kind, []
+    return kind, [int(size) for size in sizes.split(",")]
 
 
-def table_column(field: Any) -> TableColumn:
-    """From what the server says of a result's column, which serves tables and queries alike."""
-    code, unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
+def column_of_result(column: ResultColumn) -> TableColumn:
+    """A column as a read finds it, in a table and in a query alike."""
+    native, type_ = _types_of(column)
+    return TableColumn(column.name, native, type_)
+
+
+def _types_of(column: ResultColumn) -> tuple[str, str | None]:
+    """Its native type and its DuckDB type."""
+    code = column.type_code
+    is_unsigned = bool(column.flags & FLAG.UNSIGNED)
     if code in _INTEGERS:
         native = _INTEGERS[code]
-        return TableColumn(field.name, native, f"U{native}" if unsigned else native)
+        return native, f"U{native}" if is_unsigned else native
     if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
-        digits = field.length - bool(field.scale) - (not unsigned)
-        native = f"DECIMAL({digits},{field.scale})"
-        return TableColumn(field.name, native, native if field.scale <= digits <= 38 else None)
+        digits = column.length  # It counts the point and the sign too.
+        if column.scale:
+            digits -= 1
+        if not is_unsigned:
+            digits -= 1
+        native = f"DECIMAL({digits},{column.scale})"
+        return native, native if column.scale <= digits <= 38 else None
     if code in _CLOCKS:
-        return TableColumn(
-            field.name, f"{_CLOCKS[code][0]}({min(field.scale, 6)})", _CLOCKS[code][1]
-        )
-    is_binary = field.charsetnr == _BINARY_CHARSET and code != FIELD_TYPE.NULL
-    return TableColumn(
-        field.name, *_OTHERS.get(code, ("BLOB", "BLOB") if is_binary else ("TEXT", "VARCHAR"))
-    )
+        kind, type_ = _CLOCKS[code]
+        return f"{kind}({min(column.scale, 6)})", type_
+    if code in _OTHERS:
+        return _OTHERS[code]
+    if column.charset == _BINARY_CHARSET and code != FIELD_TYPE.NULL:
+        return "BLOB", "BLOB"
+    return "TEXT", "VARCHAR"
 
 
 def native_type(type_: str, key_collation: str | None) -> str:
     """`key_collation` is given for a column that is part of the key."""
     if type_.endswith("]") or type_.startswith(("STRUCT", "MAP")):
         return "JSON"
-    if type_ in _NEW or type_.startswith("DECIMAL"):
-        return _NEW.get(type_, type_)
+    if type_ in _NATIVE_TYPES or type_.startswith("DECIMAL"):
+        return _NATIVE_TYPES.get(type_, type_)
     if is_moment(type_):
         return "DATETIME(6)"  # TIMESTAMP ends in 2038.
     if type_ == "BLOB":
@@ -122,27 +168,19 @@ def native_type(type_: str, key_collation: str | None) -> str:
     return "LONGTEXT CHARACTER SET utf8mb4"
 
 
-def outgoing(column: TableColumn, name: str) -> str:
-    """MySQL SQL for the column as text. A FLOAT's own text has only six digits."""
-    value = {"BLOB": f"HEX({name})", "BIT": f"{name} + 0", "FLOAT": f"{name} + 0e0"}
-    return f"CAST({value.get(column.native, name)} AS CHAR)"
+def readable(column: TableColumn, name: str) -> str:
+    """MySQL SQL for a result's column as a text that DuckDB reads exactly."""
+    value = name
+    if column.native == "BLOB":
+        value = f"HEX({name})"
+    elif column.native == "BIT":
+        value = f"{name} + 0"
+    elif column.native == "FLOAT":  # Its own text has only six digits.
+        value = f"{name} + 0e0"
+    return f"CAST({value} AS CHAR)"
 
 
-def raw_column(column: TableColumn, cell: str) -> tuple[RawColumn, str]:
-    """How it is staged, with the DuckDB SQL for its cell."""
-    name, type_ = column.name, column.type
-    if type_ is None:
-        return RawColumn(
-            name, holds="strings" if column.native.startswith("TIME") else "decimals"
-        ), cell
-    if is_moment(type_):
-        return RawColumn(
-            name, wanted=type_
-        ), f"if(starts_with({cell}, '{ZERO_DATE}'), NULL, {cell})"
-    return RawColumn(name, type_), f"unhex({cell})" if type_ == "BLOB" else f"{cell}::{type_}"
-
-
-def incoming(value: str, type_: str) -> str:
+def sendable(value: str, type_: str) -> str:
     """DuckDB SQL for a value of this type as a MySQL constant."""
     if type_ == "BLOB":
         constant = f"'X' || {_QUOTE} || hex({value}) || {_QUOTE}"

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from pz_core import sql
-from pz_core.connectors.databases.destination import Reference
+from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.postgres.types import duckdb_type
-from pz_core.connectors.databases.session import Session, Table, TableColumn
+from pz_core.connectors.databases.server import SMALL_TABLE_BYTES
+from pz_core.connectors.databases.tables import ForeignKey, Table, TableColumn
 
 _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 
@@ -58,10 +59,10 @@ _TRAITS = """{family}
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = {oid}"""
 
 _KEY_COLUMNS = """ARRAY(
-    SELECT attname::text FROM unnest({0}) WITH ORDINALITY AS key(attnum, place)
-    JOIN pg_attribute USING (attnum) WHERE attrelid = {1} ORDER BY place)"""
+    SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY AS key(attnum, place)
+    JOIN pg_attribute USING (attnum) WHERE attrelid = {oid} ORDER BY place)"""
 
-_REFERENCES = """{family}
+_FOREIGN_KEYS = """{family}
     SELECT child_schema.nspname, child.relname, {child_columns},
            parent_schema.nspname, parent.relname, {parent_columns}, confdeltype, confupdtype,
            conrelid IN (SELECT oid FROM family WHERE NOT is_below_view),
@@ -77,16 +78,6 @@ _REFERENCES = """{family}
         WHERE above.oid = pg_constraint.conparentid
     ) ORDER BY 1, 2"""
 
-_UNIDENTIFIED = """{family}
-    SELECT c.oid::regclass::text FROM family JOIN pg_class c USING (oid)
-    WHERE NOT is_below_view AND relkind = 'r' AND relreplident = 'd'
-      AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
-      AND EXISTS (
-          SELECT FROM pg_publication p, pg_get_publication_tables(p.pubname::text) AS published
-          WHERE p.pub{event} AND (published.relid = c.oid
-              OR published.relid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))
-      )"""
-
 
 class Traits(NamedTuple):
     row_type: str
@@ -95,26 +86,27 @@ class Traits(NamedTuple):
     may_discard_rows: bool
 
 
-def oid_of(session: Session, table: Table) -> str:
-    return f"to_regclass({sql.literal(session.relation(table))})::oid"
+def _oid_of(dialect: AnyDialect, table: Table) -> str:
+    return f"to_regclass({sql.literal(dialect.relation(table))})::oid"
 
 
-def family_of(session: Session, table: Table, *, with_children: bool = True) -> str:
+def family_of(dialect: AnyDialect, table: Table, *, with_children: bool = True) -> str:
     """A WITH clause for `family`: the table, its partitions and heirs, and what a view reads."""
     steps = f"{_READ_BY_VIEW} UNION ALL {_CHILDREN}" if with_children else _READ_BY_VIEW
     return (
-        f"WITH RECURSIVE family(oid, is_below_view) AS (SELECT {oid_of(session, table)}, false "
+        f"WITH RECURSIVE family(oid, is_below_view) AS (SELECT {_oid_of(dialect, table)}, false "
         f"UNION SELECT below.* FROM family, LATERAL ({steps}) AS below)"
     )
 
 
-def columns(session: Session, table: Table) -> list[TableColumn] | None:
-    """Each has the type that lies under its domains, since that is what rounds or cuts a value."""
-    oid, family = oid_of(session, table), family_of(session, table, with_children=False)
-    if session.execute(f"SELECT {oid}") == [(None,)]:
+def columns(dialect: AnyDialect, table: Table) -> list[TableColumn] | None:
+    """The columns, each with the type under its domains, since that is what may change a value."""
+    oid = _oid_of(dialect, table)
+    family = family_of(dialect, table, with_children=False)
+    if dialect.transport.execute(f"SELECT {oid}") == [(None,)]:
         return None
     found = []
-    for row in session.execute(_COLUMNS.format(family=family, oid=oid)):
+    for row in dialect.transport.execute(_COLUMNS.format(family=family, oid=oid)):
         name, item, is_array, category, has_default, is_always, is_readable = row
         native = f"{item}[]" if is_array else item
         found.append(
@@ -131,35 +123,57 @@ def columns(session: Session, table: Table) -> list[TableColumn] | None:
     return found
 
 
-def traits(session: Session, table: Table) -> Traits:
-    family, oid = family_of(session, table), oid_of(session, table)
-    [row] = session.execute(_TRAITS.format(family=family, oid=oid, instead=_INSTEAD_OF_INSERT))
+def traits(dialect: AnyDialect, table: Table) -> Traits:
+    query = _TRAITS.format(
+        family=family_of(dialect, table), oid=_oid_of(dialect, table), instead=_INSTEAD_OF_INSERT
+    )
+    [row] = dialect.transport.execute(query)
     return Traits(*row)
 
 
-def references(session: Session, table: Table) -> list[Reference]:
-    query = _REFERENCES.format(
-        family=family_of(session, table),
-        child_columns=_KEY_COLUMNS.format("conkey", "conrelid"),
-        parent_columns=_KEY_COLUMNS.format("confkey", "confrelid"),
+def foreign_keys_to(dialect: AnyDialect, table: Table) -> list[ForeignKey]:
+    query = _FOREIGN_KEYS.format(
+        family=family_of(dialect, table),
+        child_columns=_KEY_COLUMNS.format(numbers="conkey", oid="conrelid"),
+        parent_columns=_KEY_COLUMNS.format(numbers="confkey", oid="confrelid"),
     )
-    return [
-        Reference(
-            child=Table(row[0], row[1]),
-            child_columns=row[2],
-            parent=Table(row[3], row[4]),
-            parent_columns=row[5],
-            on_delete=_ACTIONS[row[6]],
-            on_update=_ACTIONS[row[7]],
-            is_own=row[8],
-            is_below_view=row[9],
-            hides_rows=row[10],
-        )
-        for row in session.execute(query)
-    ]
+    return [_foreign_key(*row) for row in dialect.transport.execute(query)]
 
 
-def lacking_replica_identity(session: Session, table: Table, event: str) -> list[str]:
-    """The parts of the table that publish each `event`, delete or update, and have no key."""
-    query = _UNIDENTIFIED.format(family=family_of(session, table), event=event)
-    return [name for (name,) in session.execute(query)]
+def _foreign_key(
+    child_schema: str,
+    child: str,
+    child_columns: list[str],
+    parent_schema: str,
+    parent: str,
+    parent_columns: list[str],
+    on_delete: str,
+    on_update: str,
+    is_own: bool,
+    is_below_view: bool,
+    hides_rows: bool,
+) -> ForeignKey:
+    """From a row of `_FOREIGN_KEYS`."""
+    return ForeignKey(
+        child=Table(child_schema, child),
+        child_columns=child_columns,
+        parent=Table(parent_schema, parent),
+        parent_columns=parent_columns,
+        on_delete=_ACTIONS[on_delete],
+        on_update=_ACTIONS[on_update],
+        is_own=is_own,
+        is_below_view=is_below_view,
+        hides_rows=hides_rows,
+    )
+
+
+def change_counters(dialect: AnyDialect, table: Table) -> list[list[int]] | None:
+    """Those of the table or of each partition. None for a small table, and on a standby."""
+    oid = _oid_of(dialect, table)
+    parts = dialect.transport.execute(
+        "SELECT pg_relation_size(relid), pg_relation_filenode(relid), n_tup_ins, n_tup_upd, "
+        "n_tup_del FROM pg_stat_all_tables WHERE NOT pg_is_in_recovery() AND "
+        f"(relid = {oid} OR relid IN (SELECT relid FROM pg_partition_tree({oid}))) ORDER BY relid"
+    )
+    is_large = sum(size for size, *_ in parts) > SMALL_TABLE_BYTES
+    return [counters for _, *counters in parts] if is_large else None

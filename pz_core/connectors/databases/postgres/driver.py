@@ -7,16 +7,19 @@ from typing import Any
 
 import psycopg
 
-from pz_core.connectors.databases import tls
-from pz_core.connectors.databases.postgres.connector import PostgresOptions
-from pz_core.connectors.databases.server import refusal
+from pz_core.connectors.databases import failures, tls
+from pz_core.connectors.databases.postgres.options import PostgresOptions
 from pz_core.errors import Code, ConnectorError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 # By SQLSTATE: a broken connection, too many of them, or a server that is starting or stopping.
 _GONE = ("08", "53300", "57P")
+# A serialization failure, a deadlock, or a lock time-out.
 _WORTH_REPEATING = ("40001", "40P01", "55P03")
+# A failed sign-in, or a missing right.
+_DENIED = ("28", "42501")
+_NO_SUCH_TABLE = "42P01"
 _VERIFYING = ("verify-ca", "verify-full")
 
 
@@ -49,33 +52,38 @@ def _tls_settings(options: PostgresOptions, project_dir: Path) -> tuple[str | No
     mode = options.ssl_mode or "verify-full"  # As in libpq.
     if mode not in _VERIFYING:
         return mode, None
-    # psycopg's wheel has an OpenSSL of its own, which does not know where this machine's are.
+    # psycopg's wheel has an OpenSSL of its own, which cannot find this machine's authorities.
     return mode, ssl.get_default_verify_paths().cafile or "system"
 
 
 def explain(error: psycopg.Error, options: PostgresOptions) -> ConnectorError:
-    state = error.sqlstate or ""
-    if not state:  # libpq gives no SQLSTATE while it connects, but only text.
-        reason = " ".join(str(error).split("\n")[0].rpartition("failed: ")[2].split())
-        if re.search(
-            "authentication failed|no password|pg_hba|role .* (not|does)|denied for", reason
-        ):
-            return options.denied(reason.removeprefix("FATAL: "))
-        if re.search("certificate verify failed|does not match host name", reason):
-            return tls.untrusted(options, reason)
-        if unread := re.search('could not read root certificate file "(.*)": (.*)', reason):
-            return tls.unusable_authority(Path(unread[1]), unread[2])
-        if re.search("database .* does not exist", reason):
-            return options.no_database()
-        return options.unreachable(reason)
+    state = error.sqlstate
+    if not state:
+        return _explain_by_text(error, options)
     # Not the detail, which may quote a whole row.
     reason = error.diag.message_primary or state
     if column := re.search(r", column (.*?): ", error.diag.context or ""):
         reason += f", in the column '{column[1]}'"
     if state.startswith(_GONE):
-        return options.unreachable(reason)
-    if state.startswith("28") or state == "42501":
-        return options.denied(reason)
-    if state == "42P01":
+        return failures.unreachable(options, reason)
+    if state.startswith(_DENIED):
+        return failures.denied(reason)
+    if state == _NO_SUCH_TABLE:
         return ConnectorError(Code.NOT_FOUND, reason, "check the table's name, schema and case")
-    return refusal(reason, transient=state in _WORTH_REPEATING)
+    return failures.refusal(reason, transient=state in _WORTH_REPEATING)
+
+
+def _explain_by_text(error: psycopg.Error, options: PostgresOptions) -> ConnectorError:
+    """For an error with no SQLSTATE, as is each that libpq gives while it connects."""
+    first_line, _, _ = str(error).partition("\n")
+    _, _, cause = first_line.rpartition("failed: ")
+    reason = " ".join(cause.split())
+    if re.search("authentication failed|no password|pg_hba|role .* (not|does)|denied for", reason):
+        return failures.denied(reason.removeprefix("FATAL: "))
+    if re.search("certificate verify failed|does not match host name", reason):
+        return tls.untrusted(options, reason)
+    if unread := re.search('could not read root certificate file "(.*)": (.*)', reason):
+        return tls.unusable_authority(Path(unread[1]), unread[2])
+    if re.search("database .* does not exist", reason):
+        return failures.no_database(options)
+    return failures.unreachable(options, reason)

@@ -1,63 +1,68 @@
 """Reads ranges of one column over several connections, which all see one snapshot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import pairwise
 
 from pz_core import sql
-from pz_core.connectors.databases.postgres.read import Part, select_list, spellings, stage_parts
-from pz_core.connectors.databases.postgres.session import PostgresSession
-from pz_core.connectors.databases.session import Selection, TableColumn
+from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.postgres.dialect import PostgresDialect
+from pz_core.connectors.databases.postgres.read import csv_columns, select_list, stage_files
+from pz_core.connectors.databases.postgres.transport import CsvFile
+from pz_core.connectors.databases.tables import SourceQuery, TableColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError
 
 
-def fetch_in_parts(
-    session: PostgresSession,
-    opening: Callable[[], AbstractContextManager[PostgresSession]],
-    selection: Selection,
-    declared: dict[str, str] | None,
-    by: TableColumn,
-    count: int,
-) -> None:
-    columns = spellings(selection.columns, declared)
-    first, *others = (
-        selection.query(select_list(columns), each)
-        for each in _ranges(session, selection, by, count)
-    )
-    [(snapshot,)] = session.execute("SELECT pg_export_snapshot()")
-
-    def copy(query: str) -> Part:
-        with opening() as own:
-            own.execute(f"SET TRANSACTION SNAPSHOT {sql.literal(snapshot)}")
-            return own.copy_out(query)
-
-    with ThreadPoolExecutor(count) as pool:
-        rest = pool.map(copy, others)
-        parts = [session.copy_out(first), *rest]
-    stage_parts(parts, columns, declared, session.stage)
-
-
-def _ranges(
-    session: PostgresSession, selection: Selection, by: TableColumn, count: int
+def split(
+    dialect: PostgresDialect, query: SourceQuery, by: TableColumn, parts: int
 ) -> list[str | None]:
-    """Conditions that hold each row exactly once, NULL and infinity included."""
-    name, type_ = session.quote(by.name), by.type or "DECIMAL"
-    if not (is_number(type_) or is_moment(type_)):
+    """Conditions on `by`, of which each row meets exactly one, NULL and infinity included."""
+    name = dialect.quote(by.name)
+    if is_moment(by.type or ""):
+        ends = query.select([f"min({name}) AS low", f"max({name}) AS high"], f"isfinite({name})")
+    elif by.type is None or is_number(by.type):
+        # As numeric, since the distance between them may overflow the column's own type.
+        ends = query.select([f"min({name})::numeric AS low", f"max({name})::numeric AS high"])
+    else:
         message = f"the partition_column '{by.name}' is {by.native}"
         raise ConnectorError(Code.BAD_OPTION, message, "name a number, a date or a timestamp")
-    wide, finite = ("", f"isfinite({name})") if is_moment(type_) else ("::numeric", None)
-    ends = selection.query([f"min({name}){wide} AS low", f"max({name}){wide} AS high"], finite)
-    edge = f"(low + (high - low) * i / {count})::{by.native}"
-    steps = f"({ends}) AS ends, generate_series(1, {count - 1}) AS i"
-    edges = session.execute(f"SELECT {edge}::text FROM {steps} WHERE low < high ORDER BY i")
-    constants = [f"{sql.literal(edge)}::{by.native}" for (edge,) in edges]
-    if not constants:
+    edge = f"(low + (high - low) * i / {parts})::{by.native}"
+    steps = f"({ends}) AS ends, generate_series(1, {parts - 1}) AS i"
+    found = dialect.transport.execute(
+        f"SELECT {edge}::text FROM {steps} WHERE low < high ORDER BY i"
+    )
+    edges = [f"{sql.literal(text)}::{by.native}" for (text,) in found]
+    if not edges:
         return [None]
     return [
-        f"({name} < {constants[0]} OR {name} IS NULL)",
-        *(f"{name} >= {low} AND {name} < {high}" for low, high in pairwise(constants)),
-        f"{name} >= {constants[-1]}",
+        f"({name} < {edges[0]} OR {name} IS NULL)",
+        *(f"{name} >= {low} AND {name} < {high}" for low, high in pairwise(edges)),
+        f"{name} >= {edges[-1]}",
     ]
+
+
+def fetch_in_parts(
+    dialect: PostgresDialect,
+    connect: Callable[[], AbstractContextManager[PostgresDialect]],
+    query: SourceQuery,
+    conditions: Sequence[str | None],
+    declared: dict[str, str] | None,
+    stage: Stage,
+) -> None:
+    """As `dialect.fetch`, with a new connection for each condition but the first."""
+    columns = csv_columns(query.columns, declared)
+    first, *others = [query.select(select_list(columns), each) for each in conditions]
+    [(snapshot,)] = dialect.transport.execute("SELECT pg_export_snapshot()")
+
+    def copy_on_new_connection(select: str) -> CsvFile:
+        with connect() as other:
+            other.transport.execute(f"SET TRANSACTION SNAPSHOT {sql.literal(snapshot)}")
+            return other.transport.copy_out(select, stage)
+
+    with ThreadPoolExecutor(len(conditions)) as pool:
+        other_files = pool.map(copy_on_new_connection, others)
+        files = [dialect.transport.copy_out(first, stage), *other_files]
+    stage_files(files, columns, declared, stage)

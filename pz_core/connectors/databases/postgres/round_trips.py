@@ -6,9 +6,8 @@ import struct
 from collections.abc import Sequence
 from decimal import Decimal
 
-import psycopg
-
 from pz_core import sql
+from pz_core.connectors.databases.postgres.transport import PostgresTransport
 from pz_core.connectors.databases.round_trips import (
     has_places,
     is_plain_decimal,
@@ -16,26 +15,43 @@ from pz_core.connectors.databases.round_trips import (
     same_number,
     values_unless,
 )
-from pz_core.connectors.databases.server import misfit
-from pz_core.connectors.databases.session import Rows, Session, TableColumn
+from pz_core.connectors.databases.tables import TableColumn
+from pz_core.connectors.databases.transport import Rows
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.reading import matches
 from pz_core.connectors.values.survival import PLAIN_NUMBER, has_distinct_json_keys
 
-_ENUM, _TEXTS = "E", ("S", "Z")
+_ENUM_CATEGORY = "E"
+_TEXT_CATEGORIES = ("S", "Z")
 _TIMES = ("time", "interval")
 # These hold every value of their DuckDB type.
-_WHOLE = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "uuid", "bytea"}
-_WHOLE |= {"text", "character varying", "bpchar", "json", "date", "interval"}
-_WHOLE |= {
-    f"{time} {zone} time zone" for time in ("time", "timestamp") for zone in ("with", "without")
+_LOSSLESS = {
+    "boolean",
+    "smallint",
+    "integer",
+    "bigint",
+    "real",
+    "double precision",
+    "uuid",
+    "bytea",
+    "text",
+    "character varying",
+    "bpchar",
+    "json",
+    "date",
+    "interval",
+    "time with time zone",
+    "time without time zone",
+    "timestamp with time zone",
+    "timestamp without time zone",
 }
 # These parse a text whole or refuse it, but print it in a form of their own.
 _PARSED = re.compile(
     "inet|cidr|macaddr8?|xml|tsvector|tsquery|jsonpath|(int4|int8|num)(multi)?range"
     r"|(.*\.)?(geometry|geography)(\(.*\))?"
 )
-_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
+_DAY = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
 _RANGE_BOUNDS = {
     "date": _DAY,
     "ts": f"{_DAY}(?:{_CLOCK})?",
@@ -47,15 +63,15 @@ _TOKEN = re.compile(r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?|[^\W\d]+")
 
 
 def doubtful_texts(staged: sql.Column, column: TableColumn, rows: str) -> str | None:
-    """An array is judged by its items."""
-    native, type_ = column.native.removesuffix("[]"), column.type
-    if native != column.native:
+    native = column.native.removesuffix("[]")
+    type_ = column.type
+    if column.native.endswith("[]"):  # An array is judged by its items.
         name = sql.identifier(column.name)
         rows = f"(SELECT unnest({name}) AS {name} FROM {rows})"
         type_ = staged.type.removesuffix("[]")
-    if column.category == _ENUM or _PARSED.fullmatch(native):
+    if column.category == _ENUM_CATEGORY or _PARSED.fullmatch(native):
         return None
-    if native in _WHOLE and not (native in ("bytea", "interval") and type_ == "VARCHAR"):
+    if native in _LOSSLESS and not (native in ("bytea", "interval") and type_ == "VARCHAR"):
         return None
     if native.startswith("numeric") and (type_ or "").startswith("DECIMAL"):
         return None
@@ -65,7 +81,7 @@ def doubtful_texts(staged: sql.Column, column: TableColumn, rows: str) -> str | 
 
 
 def _is_safe(native: str, type_: str | None) -> str:
-    """DuckDB SQL that spares the server the ordinary values `v` of a type that can change some."""
+    """DuckDB SQL that says whether the type is known to keep `v`, so that it needs no trial."""
     if native == "jsonb":
         return has_distinct_json_keys("v")
     if native == "numeric":
@@ -82,40 +98,45 @@ def _is_safe(native: str, type_: str | None) -> str:
     return "false"
 
 
-def round_trip(session: Session, column: TableColumn, texts: Sequence[str]) -> Rows:
-    """Leaves out the texts that come back letter for letter, or that Postgres knows to be equal."""
+def round_trip(transport: PostgresTransport, column: TableColumn, texts: Sequence[str]) -> Rows:
+    """Each text with what it becomes, unless that is the same text or known to be equal."""
     native = column.native.removesuffix("[]")
     value = f"sent::{native}"
-    kept, is_equal = f"format('%s', {value})", "false"
+    kept = f"format('%s', {value})"
+    is_equal = "false"
     if native.startswith(_TIMES):
         unsized = "interval" if native.startswith("interval") else re.sub(r"\(\d\)", "", native)
         is_equal = f"{value} = sent::{unsized} AND sent !~ {_VAGUE_TIME}"
     elif native == "bytea":
         is_equal = f"{value} = convert_to(sent, 'UTF8') OR {kept} = lower(sent)"
     elif native == "money":
-        kept, is_equal = f"{value}::numeric::text", f"{kept} = sent"
+        is_equal = f"{kept} = sent"
+        kept = f"{value}::numeric::text"
     listed = sql.literal(json.dumps(texts, ensure_ascii=False))
-    try:
-        return session.execute(
-            f"SELECT sent, {kept} FROM json_array_elements_text({listed}) AS sent "
-            f"WHERE {kept} <> sent AND NOT ({is_equal})"
-        )
-    except (psycopg.DataError, psycopg.errors.SyntaxError, psycopg.errors.InternalError_) as error:
-        # hstore reports a text that it cannot parse in the last two ways.
-        raise misfit(f"{error.diag.message_primary}, in the column '{column.name}'") from None
+    query = (
+        f"SELECT sent, {kept} FROM json_array_elements_text({listed}) AS sent "
+        f"WHERE {kept} <> sent AND NOT ({is_equal})"
+    )
+    return transport.execute_casts(query, column.name)
 
 
 def is_same(column: TableColumn, sent: str, kept: str) -> bool:
     native = column.native.removesuffix("[]")
     if native.startswith(("numeric", "money")):
         return same_number(sent, kept)
-    if column.category in _TEXTS or native.startswith(_TIMES) or native in ("jsonb", "bytea"):
+    if (
+        column.category in _TEXT_CATEGORIES
+        or native.startswith(_TIMES)
+        or native in ("jsonb", "bytea")
+    ):
         return sent == kept
     # Any other type may lay its text out anew, but has to keep each word and each number.
-    before, after = (_TOKEN.findall(text.lower()) for text in (sent, kept))
+    before = _TOKEN.findall(sent.lower())
+    after = _TOKEN.findall(kept.lower())
     if native == "box":  # It puts its corners in order.
         return set(map(Decimal, before)) == set(map(Decimal, after))
-    if native.rpartition(".")[2] == "hstore":  # It sorts its pairs, and drops a repeated key.
+    if native == "hstore" or native.endswith(".hstore"):
+        # It sorts its pairs, and drops a repeated key.
         return sent.count("=>") == kept.count("=>") and sorted(before) == sorted(after)
     return len(before) == len(after) and all(map(_same_token, before, after))
 
@@ -127,7 +148,7 @@ def _same_token(sent: str, kept: str) -> bool:
 
 
 def _is_widened_float(text: str) -> bool:
-    """A list of FLOAT is sent as JSON, with each number as the DOUBLE that equals it."""
+    """Whether this is a FLOAT that is printed as a DOUBLE, as those in a list are when sent."""
     try:
         number = float(text)
         return len(text) > 15 and struct.unpack("<f", struct.pack("<f", number)) == (number,)

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from pz_core import sql
+from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.postgres.catalog import family_of
 from pz_core.connectors.databases.sequences import IdSequence, furthest_id
-from pz_core.connectors.databases.session import Session, Table, TableColumn
+from pz_core.connectors.databases.tables import Table, TableColumn
+from pz_core.connectors.databases.transport import Transport
 from pz_core.errors import Code
 
 _SEQUENCES = """{family},
@@ -22,39 +25,41 @@ _SEQUENCES = """{family},
 
 
 def advance_sequences(
-    session: Session, table: Table, columns: Sequence[TableColumn], rows: str
+    dialect: AnyDialect, table: Table, columns: Sequence[TableColumn], rows: str, stage: Stage
 ) -> None:
-    family = family_of(session, table, with_children=False)
-    for found in session.execute(_SEQUENCES.format(family=family)):
+    family = family_of(dialect, table, with_children=False)
+    for found in dialect.transport.execute(_SEQUENCES.format(family=family)):
         sequence = IdSequence(*found)
-        if (taken := furthest_id(session.stage, sequence, columns, rows)) is not None:
-            _advance(session, sequence, taken)
+        taken = furthest_id(stage, sequence, columns, rows)
+        if taken is not None:
+            _advance(dialect.transport, sequence, taken)
 
 
-def _advance(session: Session, sequence: IdSequence, taken: int) -> None:
-    name, step = sql.literal(sequence.name), sequence.step
+def _advance(transport: Transport, sequence: IdSequence, taken: int) -> None:
+    name = sql.literal(sequence.name)
+    step = sequence.step
     if sequence.is_too_far(taken):
-        if not _is_past(session, sequence, taken):
+        if not _is_past(transport, sequence, taken):
             hint = f"if it is an ordinary id, run SELECT setval({name}, {taken})"
-            session.stage.warn(Code.REFUSED, sequence.left_behind(taken), hint)
+            transport.context.warn(Code.REFUSED, sequence.left_behind_message(taken), hint)
         return
     # In one statement, so that ids which others draw meanwhile are not given out again.
-    moved = session.execute_if_allowed(
+    moved = transport.execute_if_allowed(
         f"SELECT setval({name}, {taken} - ({taken} - last_value) % {step}) FROM {sequence.name} "
         f"WHERE ({taken}::numeric - last_value) / {step} >= is_called::int"
     )
     if moved:
-        session.stage.notify(sequence.moved(taken))
-    if moved is None and not _is_past(session, sequence, taken):
-        session.stage.warn(
+        transport.context.notify(sequence.moved_message(taken))
+    if moved is None and not _is_past(transport, sequence, taken):
+        transport.context.warn(
             Code.ACCESS_DENIED,
-            sequence.left_behind(taken),
+            sequence.left_behind_message(taken),
             f"grant SELECT and UPDATE on that sequence, or run SELECT setval({name}, {taken})",
         )
 
 
-def _is_past(session: Session, sequence: IdSequence, taken: int) -> bool:
-    """For a user who may use the sequence and not set it."""
+def _is_past(transport: Transport, sequence: IdSequence, taken: int) -> bool:
+    """Whether the sequence is known to be past the id. This needs only the right to use it."""
     last = f"pg_sequence_last_value({sql.literal(sequence.name)})"
     query = f"SELECT ({taken}::numeric - {last}) / {sequence.step} < 1"
-    return session.execute_if_allowed(query) == [(True,)]
+    return transport.execute_if_allowed(query) == [(True,)]

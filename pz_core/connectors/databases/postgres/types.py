@@ -3,9 +3,10 @@
 import re
 
 from pz_core import sql
-from pz_core.connectors.databases.session import TableColumn
+from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.values.times import TIMESTAMPTZ
 
+# Types whose text both databases read alike.
 _SAME = {
     "boolean": "BOOLEAN",
     "smallint": "SMALLINT",
@@ -22,8 +23,14 @@ _SAME = {
     "time with time zone": "TIME WITH TIME ZONE",
     "jsonb": "JSON",
 }
+# Types whose text has to be changed on its way to DuckDB.
 _RESPELT = {"bytea": "BLOB", "interval": "INTERVAL", "money": "DECIMAL(19,2)"}
-_NEW = {type_: native for native, type_ in (_SAME | _RESPELT).items() if native != "money"} | {
+_DUCKDB_TYPES = {**_SAME, **_RESPELT, "json": "JSON"}
+# For a new column, by its DuckDB type.
+_NATIVE_TYPES = {
+    **{type_: native for native, type_ in _SAME.items()},
+    "BLOB": "bytea",
+    "INTERVAL": "interval",
     "TINYINT": "smallint",
     "UTINYINT": "smallint",
     "USMALLINT": "integer",
@@ -42,31 +49,31 @@ def duckdb_type(native: str) -> str | None:
     """None for a numeric that no DECIMAL covers. What DuckDB has no type for is text."""
     if native.endswith("[]"):
         item = native.removesuffix("[]")
-        return f"{'VARCHAR' if item in _RESPELT else duckdb_type(item) or 'VARCHAR'}[]"
-    bare = re.sub(r"\(.*\)", "", native)
-    if bare == "numeric":
-        sized = re.fullmatch(r"numeric\((\d+),(\d+)\)", native)
-        return (
-            f"DECIMAL({sized[1]},{sized[2]})"
-            if sized and int(sized[2]) <= int(sized[1]) <= 38
-            else None
-        )
-    return (_SAME | _RESPELT | {"json": "JSON"}).get(bare, "VARCHAR")
+        item_type = None if item in _RESPELT else duckdb_type(item)
+        return f"{item_type or 'VARCHAR'}[]"
+    unsized = re.sub(r"\(.*\)", "", native)
+    if unsized != "numeric":
+        return _DUCKDB_TYPES.get(unsized, "VARCHAR")
+    sized = re.fullmatch(r"numeric\((\d+),(\d+)\)", native)
+    if sized and int(sized[2]) <= int(sized[1]) <= 38:
+        return f"DECIMAL({sized[1]},{sized[2]})"
+    return None
 
 
 def native_type(type_: str) -> str:
     item = type_.removesuffix("[]")
     if item.endswith("]") or item.startswith(("STRUCT", "MAP", "UNION")):
         return "jsonb"
-    native = (
-        item.replace("DECIMAL", "numeric") if item.startswith("DECIMAL") else _NEW.get(item, "text")
-    )
-    if item != type_ and native in _RESPELT:
-        return "jsonb"
-    return native if item == type_ else f"{native}[]"
+    if item.startswith("DECIMAL"):
+        native = item.replace("DECIMAL", "numeric")
+    else:
+        native = _NATIVE_TYPES.get(item, "text")
+    if not type_.endswith("[]"):
+        return native
+    return "jsonb" if native in _RESPELT else f"{native}[]"
 
 
-def outgoing(column: TableColumn, as_text: bool) -> str:
+def readable(column: TableColumn, *, as_text: bool) -> str:
     """Postgres SQL for a column, in a spelling that DuckDB reads exactly."""
     name = sql.identifier(column.name)
     if as_text:
@@ -82,18 +89,21 @@ def outgoing(column: TableColumn, as_text: bool) -> str:
         )
         clock = f"({hour} * 60 + {minute}) * 60000000 + {micros}"
         return f"({year} * 12 + {month}) || ' months ' || {day} || ' days ' || ({clock}) || ' us'"
-    return {"bytea": f"encode({name}, 'hex')", "money": f"{name}::numeric"}.get(column.native, name)
+    if column.native == "bytea":
+        return f"encode({name}, 'hex')"
+    if column.native == "money":
+        return f"{name}::numeric"
+    return name
 
 
-def incoming(staged: sql.Column, target: TableColumn) -> str:
+def sendable(staged: sql.Column, target: TableColumn) -> str:
     """DuckDB SQL for a column as Postgres reads it."""
     name = sql.identifier(staged.name)
     if staged.type == "BLOB":
         return rf"'\x' || hex({name})"
     if target.native.endswith("[]"):
         escaped = r"""replace(replace(item::VARCHAR, '\', '\\'), '"', '\"')"""
-        items = (
-            f"""list_transform({name}, lambda item: coalesce('"' || {escaped} || '"', 'NULL'))"""
-        )
+        quoted = f"""coalesce('"' || {escaped} || '"', 'NULL')"""
+        items = f"list_transform({name}, lambda item: {quoted})"
         return f"'{{' || array_to_string({items}, ',') || '}}'"
     return name

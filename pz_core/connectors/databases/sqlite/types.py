@@ -1,18 +1,17 @@
 """SQLite's types, which belong to values and not to columns, in DuckDB's terms."""
 
 import re
-from datetime import UTC, datetime
-from fractions import Fraction
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.databases.session import TableColumn
+from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.values.loading import RawColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 from pz_core.errors import Code, ConnectorError
 
-# In SQLite's own order, after the names that say more than its rules do.
+# The first pattern that a declared type contains decides. INT to DOUB are SQLite's own rules, in
+# its own order.
 _DECLARATIONS = {
     "JSON_TEXT": "JSON",
     "BOOL": "BOOLEAN",
@@ -38,7 +37,10 @@ def duckdb_type(native: str) -> str | None:
     sized = re.fullmatch(r"(?:DECIMAL|NUMERIC)(?:_TEXT)? ?\((\d+), ?(\d+)\)", native, re.I)
     if sized and int(sized[2]) <= int(sized[1]) <= 38:
         return f"DECIMAL({sized[1]},{sized[2]})"
-    return next((to for sign, to in _DECLARATIONS.items() if re.search(sign, native, re.I)), None)
+    for pattern, type_ in _DECLARATIONS.items():
+        if re.search(pattern, native, re.I):
+            return type_
+    return None
 
 
 def stores_numbers(native: str) -> bool:
@@ -47,30 +49,43 @@ def stores_numbers(native: str) -> bool:
 
 
 def is_untyped(native: str) -> bool:
-    """Such a column keeps a text as text and a number as a number, and tells 7 from '7'."""
+    """Whether the column keeps a text as text and a number as a number, and tells 7 from '7'."""
     return native.upper() in ("", "ANY")
 
 
 def native_type(column: sql.Column, stage: Stage) -> str:
-    name, type_ = column
+    type_ = column.type
     if type_.endswith("]") or type_.startswith(("STRUCT", "MAP", "JSON")):
         return "JSON_TEXT"
     if type_ in ("DOUBLE", "FLOAT"):
         return "REAL"
     if is_number(type_):
-        values = f"(SELECT {sql.identifier(name)} AS v FROM {stage.relation})"
-        size = type_.removeprefix("DECIMAL") if "(" in type_ else "(38,0)"
-        unfit = _LOSES_DIGITS if "(" in type_ else f"NOT ({_WHOLE})"
-        if sql.fetch_value(stage.db, f"SELECT EXISTS (FROM {values} WHERE {unfit})"):
-            return f"DECIMAL_TEXT{size}"
-        return type_ if "(" in type_ else "INTEGER"
+        return _number_type(column, stage)
+    if type_ == TIMESTAMPTZ:
+        return "TIMESTAMPTZ"
+    if type_ in ("BOOLEAN", "BLOB", "DATE", "TIME", "TIMESTAMP_NS"):
+        return type_
     if type_.startswith("TIMESTAMP") and is_moment(type_):
-        return {TIMESTAMPTZ: "TIMESTAMPTZ", "TIMESTAMP_NS": type_}.get(type_, "TIMESTAMP")
-    return type_ if type_ in ("BOOLEAN", "BLOB", "DATE", "TIME") else "TEXT"
+        return "TIMESTAMP"
+    return "TEXT"
 
 
-def storable(value: str, type_: str, target: TableColumn) -> str:
-    """SQL for a value of this type as the driver is to be given it."""
+def _number_type(column: sql.Column, stage: Stage) -> str:
+    """DECIMAL_TEXT, which SQLite keeps as text, if it would round any of the staged values."""
+
+    def any_value(condition: str) -> bool:
+        values = f"(SELECT {sql.identifier(column.name)} AS v FROM {stage.relation})"
+        return bool(sql.fetch_value(stage.db, f"SELECT EXISTS (FROM {values} WHERE {condition})"))
+
+    if not column.type.startswith("DECIMAL("):
+        return "DECIMAL_TEXT(38,0)" if any_value(f"NOT ({_WHOLE})") else "INTEGER"
+    if any_value(_LOSES_DIGITS):
+        return column.type.replace("DECIMAL", "DECIMAL_TEXT")
+    return column.type
+
+
+def sendable(value: str, type_: str, target: TableColumn) -> str:
+    """DuckDB SQL for a value of this type as the driver is to be given it."""
     if type_ == "FLOAT":
         return f"{value}::VARCHAR::DOUBLE"
     if type_ in _NOT_TEXT:
@@ -88,7 +103,7 @@ def storable(value: str, type_: str, target: TableColumn) -> str:
 
 
 def _as_number(value: str) -> str:
-    """An integer or a float, and text only for a number that neither holds."""
+    """DuckDB SQL for an integer or a float, and for text only for a number that neither holds."""
     either = "UNION(whole BIGINT, fraction DOUBLE, long VARCHAR)"
     chosen = (
         f"CASE WHEN {_WHOLE} THEN v::BIGINT::{either} WHEN {_TOO_LONG} THEN v::VARCHAR::{either} "
@@ -107,7 +122,7 @@ def is_safe(type_: str, target: TableColumn) -> str | None:
 
 
 def storage_class(column: str) -> str:
-    """SQLite's own classes, with the empty text and the two truth values set apart."""
+    """SQL for a value's `typeof`, except that '' is 'empty', and 0 and 1 are 'bit'."""
     return (
         f"CASE WHEN {column} = '' THEN 'empty' WHEN typeof({column}) = 'integer' "
         f"AND {column} IN (0, 1) THEN 'bit' ELSE typeof({column}) END"
@@ -115,41 +130,29 @@ def storage_class(column: str) -> str:
 
 
 def raw_column(column: TableColumn, stored: set[str]) -> RawColumn:
-    name, type_, kinds = column.name, column.type, stored - {"empty"}
+    """How a column is staged, given the storage classes of its values."""
+    name, type_ = column.name, column.type
+    kinds = stored - {"empty"}
     if "blob" in kinds and stored != {"blob"}:
         message = f"the column '{name}' holds both blobs and other values"
-        raise ConnectorError(
-            Code.INEXACT, message, "read a view that casts it, or leave it out of `columns`"
-        )
+        hint = "read a view that casts it, or leave it out of `columns`"
+        raise ConnectorError(Code.INEXACT, message, hint)
     if "blob" in kinds or (type_ == "BLOB" and not stored):
         return RawColumn(name, "BLOB")
-    numeric = bool(kinds) and kinds <= {"bit", "integer", "real"}
-    if type_ in (None, "BLOB"):
-        expected = not kinds and stores_numbers(column.native)
-        return RawColumn(name, holds="numbers" if numeric or expected else None)
-    # What was declared is only a wish, so numbers that do not keep to it are read as they are.
-    strays = {"BOOLEAN": {"integer", "real"}, "BIGINT": {"real"}}.get(type_ or "", set())
-    if numeric and (kinds & strays or is_moment(type_ or "")):
+    has_only_numbers = bool(kinds) and kinds <= {"bit", "integer", "real"}
+    if type_ is None or type_ == "BLOB":
+        expects_numbers = not kinds and stores_numbers(column.native)
+        return RawColumn(name, holds="numbers" if has_only_numbers or expects_numbers else None)
+    # SQLite does not enforce a declared type, so numbers that break it are read as they are.
+    if has_only_numbers and not _admits_numbers(type_, kinds):
         return RawColumn(name, holds="numbers")
     return RawColumn(name, wanted=type_)
 
 
-def utc_text(value: object) -> str | None:
-    """One spelling that sorts as time does, or None for what is no time."""
-    try:
-        moment = datetime.fromisoformat(value)  # type: ignore[arg-type]
-        moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    except (ValueError, TypeError, OverflowError):
-        return None
-    return moment.isoformat(" ", "microseconds")
-
-
-def number_text(value: object) -> str | None:
-    """One spelling for 7.5 and '7.50', or None for what is no number, such as '007'."""
-    if not re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]{1,3})?", str(value)):
-        return None
-    return str(Fraction(str(value)))
-
-
-def as_text(value: float | str | bytes | None) -> str | bytes | None:
-    return str(value) if isinstance(value, int | float) else value
+def _admits_numbers(type_: str, kinds: set[str]) -> bool:
+    """Whether numbers of these storage classes can be read as the declared type."""
+    if type_ == "BOOLEAN":
+        return kinds == {"bit"}
+    if type_ == "BIGINT":
+        return "real" not in kinds
+    return not is_moment(type_)

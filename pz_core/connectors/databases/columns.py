@@ -1,0 +1,67 @@
+"""Gives the destination a column for each staged one, and fits the staged values to them."""
+
+from collections.abc import Sequence
+
+from pz_core import sql
+from pz_core.connectors.api import WriteOptions
+from pz_core.connectors.databases.destination import Destination, FittedRows
+from pz_core.connectors.databases.round_trips import require_survival
+from pz_core.connectors.databases.tables import TableColumn, column_named
+from pz_core.connectors.values.binding import find_column
+from pz_core.connectors.values.fitting import fitted, plan_growth
+
+
+def prepare_table(
+    destination: Destination, existing: Sequence[TableColumn] | None, options: WriteOptions
+) -> FittedRows:
+    """Create the table, or add what it lacks. Raises if a staged value would not survive in it.
+
+    `existing` has the table's columns, or is None if there is no table yet.
+    """
+    dialect, table, stage = destination.dialect, destination.table, destination.stage
+    staged = sql.columns_of(stage.db, stage.relation)
+    keys = [find_column(key, [column.name for column in staged]) for key in options.keys]
+
+    def native_type(column: sql.Column) -> str:
+        return dialect.native_type(column, stage, is_key=column.name in keys)
+
+    if existing is None:
+        dialect.create(table, {column.name: native_type(column) for column in staged}, keys)
+        return _fit(destination, staged, dialect.describe(table) or [])
+
+    types = {column.name: column.type for column in existing}
+    defaulted = {column.name for column in existing if column.has_default}
+    growth = plan_growth(stage, types, defaulted, options.schema_policy, str(table))
+    if not (growth.columns or growth.widened):
+        return _fit(destination, staged, existing)
+
+    # MySQL cannot undo a definition, so the columns that are there already are checked first.
+    _fit(destination, staged, existing, skipped=growth.columns)
+    alter = f"ALTER TABLE {destination.relation}"
+    for column in growth.columns:
+        definition = f"{dialect.quote(column.name)} {native_type(column)}"
+        destination.transport.execute(f"{alter} ADD COLUMN {definition}")
+    for name, type_ in growth.widened.items():
+        destination.transport.execute(f"{alter} ALTER COLUMN {dialect.quote(name)} TYPE {type_}")
+    return _fit(destination, staged, dialect.describe(table) or [])
+
+
+def _fit(
+    destination: Destination,
+    staged: Sequence[sql.Column],
+    existing: Sequence[TableColumn],
+    skipped: Sequence[sql.Column] = (),
+) -> FittedRows:
+    """Match the staged columns with the table's, and check the values of all but the `skipped`."""
+    matched: list[TableColumn] = []
+    names_and_types: list[tuple[str, str | None]] = []
+    for staged_column in staged:
+        if staged_column in skipped:
+            names_and_types.append((staged_column.name, None))
+        else:
+            column = column_named(staged_column.name, existing)
+            matched.append(column)
+            names_and_types.append((column.name, column.type))
+    subquery = fitted(destination.stage, names_and_types, str(destination.table))
+    require_survival(destination, matched, subquery)
+    return FittedRows(subquery, matched)

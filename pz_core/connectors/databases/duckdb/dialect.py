@@ -1,0 +1,99 @@
+"""DuckDB's SQL. Its types are those of staging, so no value needs converting or trying."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pz_core import sql
+from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.dialect import Dialect
+from pz_core.connectors.databases.duckdb.transport import DuckDbTransport
+from pz_core.connectors.databases.sequences import IdSequence, furthest_id
+from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn
+from pz_core.connectors.values.nesting import UNTYPED
+from pz_core.errors import Code
+
+
+class DuckDbDialect(Dialect[DuckDbTransport]):
+    def describe(self, table: Table) -> list[TableColumn] | None:
+        # Views come second: listing them is slow, since it makes DuckDB define all of its own.
+        if not (self._is_listed(table, "table") or self._is_listed(table, "view")):
+            return None
+        defaults = self._defaults(table)
+        return [
+            TableColumn(name, type_, type_, has_default=defaults.get(name) is not None)
+            for name, type_ in self.transport.columns_of(self.relation(table))
+        ]
+
+    def _is_listed(self, table: Table, kind: str) -> bool:
+        wanted = [self.transport.catalog, _schema_of(table).lower(), table.name.lower()]
+        full_name = f"[database_name, lower(schema_name), lower({kind}_name)]"
+        query = f"SELECT 1 FROM duckdb_{kind}s() WHERE {full_name} = {sql.literal(wanted)}"
+        return bool(self.transport.execute(query))
+
+    def _defaults(self, table: Table) -> dict[str, str | None]:
+        """Each column, with the SQL of its default."""
+        described = self.transport.execute(f"DESCRIBE {self.relation(table)}")
+        return {name: default for name, _, _, _, default, _ in described}
+
+    def fetch(self, query: SourceQuery, declared: dict[str, str] | None, stage: Stage) -> None:
+        names = [self.quote(column.name) for column in query.columns]
+        self.transport.copy_out(query.select(names), stage)
+
+    def native_type(self, column: sql.Column, stage: Stage, *, is_key: bool) -> str:
+        return "VARCHAR" if column.type == UNTYPED else column.type
+
+    def sendable(self, staged: sql.Column, column: TableColumn) -> str:
+        return sql.identifier(staged.name)
+
+    def differs(self, one: str, other: str) -> str:
+        return f"encode({one}::VARCHAR) IS DISTINCT FROM encode({other}::VARCHAR)"
+
+    def take_turn(self, table: Table) -> None:
+        """Nothing to wait for: the transport has the whole file to itself."""
+
+    def relation(self, table: Table) -> str:
+        return f"{self.transport.catalog}.{self.quote(_schema_of(table))}.{self.quote(table.name)}"
+
+    def create(self, table: Table, natives: Mapping[str, str], keys: Sequence[str]) -> None:
+        if table.schema:
+            schema = f"{self.transport.catalog}.{self.quote(table.schema)}"
+            self.transport.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+        super().create(table, natives, keys)
+
+    def advance_sequences(
+        self, table: Table, columns: Sequence[TableColumn], rows: str, stage: Stage
+    ) -> None:
+        for sequence, next_id in self._sequences(table):
+            taken = furthest_id(stage, sequence, columns, rows)
+            if taken is None:
+                continue
+            steps = (taken - next_id) // sequence.step
+            if steps < 0:  # The sequence is past that id already.
+                continue
+            if sequence.is_too_far(taken):
+                hint = "if it is an ordinary id, move the sequence with setval()"
+                stage.warn(Code.REFUSED, sequence.left_behind_message(taken), hint)
+                continue
+            name = sql.literal(f"{self.transport.catalog}.{sequence.name}")
+            self.transport.execute(f"SELECT setval({name}, {next_id + steps * sequence.step})")
+            stage.notify(sequence.moved_message(taken))
+
+    def _sequences(self, table: Table) -> Iterator[tuple[IdSequence, int]]:
+        """Each that is a column's default, with the id that it would give next."""
+        defaults = self._defaults(table)
+        sequences = self.transport.execute(
+            "SELECT schema_name, sequence_name, increment_by, min_value, max_value, start_value, "
+            f"last_value FROM duckdb_sequences() WHERE database_name = '{self.transport.catalog}'"
+        )
+        for schema, name, step, least, greatest, start, last in sequences:
+            spellings = [f"nextval('{schema}.{name}')".lower()]
+            if schema.lower() in (_schema_of(table).lower(), "main"):
+                spellings.append(f"nextval('{name}')".lower())
+            full_name = f"{sql.identifier(schema)}.{sql.identifier(name)}"
+            next_id = start if last is None else last + step
+            for column, default in defaults.items():
+                if default and default.replace('"', "").lower() in spellings:
+                    yield IdSequence(column, full_name, step, least, greatest), next_id
+
+
+def _schema_of(table: Table) -> str:
+    return table.schema or "main"

@@ -1,0 +1,139 @@
+"""A DuckDB file that is attached to staging, so that rows move by plain SQL."""
+
+import errno
+import os
+import threading
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from pz_core import disk, sql
+from pz_core.connectors.api import Context, Stage
+from pz_core.connectors.databases import failures
+from pz_core.connectors.databases.options import EmbeddedOptions
+from pz_core.connectors.databases.tables import INCOMING
+from pz_core.connectors.databases.transport import Rows, Transport
+from pz_core.errors import ConnectorError
+
+# The operating system's lock on the file does not keep out threads of the same process.
+_FILE_LOCKS: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+_COMPRESSION_LOCK = threading.Lock()
+_POLL_SECONDS = 0.05
+_SIGNS_OF_A_LOCK = ("Could not set lock", "file handle conflict", "used by another process")
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
+
+
+class DuckDbTransport(Transport):
+    def __init__(self, context: Context, db: sql.Database) -> None:
+        super().__init__(context)
+        self._db = db
+        self.catalog = f"file_{uuid.uuid4().hex}"
+        """The name under which the file is attached."""
+
+    def execute(self, statement: str) -> Rows:
+        return self._db.execute(statement).fetchall()
+
+    def change(self, statement: str) -> int:
+        return int(sql.fetch_value(self._db, statement))
+
+    def begin(self) -> None:
+        self.execute("BEGIN")
+
+    def copy_out(self, query: str, stage: Stage) -> None:
+        """The rows go straight into `stage.relation`."""
+        self.execute(f"CREATE TABLE {stage.relation} AS {query}")
+
+    def copy_in(self, target: str, values: Sequence[str], rows: str, stage: Stage) -> int:
+        return self.change(f"INSERT INTO {target} SELECT {', '.join(values)} FROM {rows}")
+
+    def columns_of(self, relation: str) -> Sequence[sql.Column]:
+        return sql.columns_of(self._db, relation)
+
+    def attach(self, options: EmbeddedOptions, file: Path, *, writes: bool) -> None:
+        """Waits while another program has the file locked."""
+        how = "TYPE duckdb" if writes else "TYPE duckdb, READ_ONLY"
+        deadline = time.monotonic() + options.timeout.total_seconds()
+        while True:
+            try:
+                self._db.execute(f"ATTACH {sql.literal(file)} AS {self.catalog} ({how})")
+                return
+            except duckdb.Error as error:
+                if not any(sign in str(error) for sign in _SIGNS_OF_A_LOCK):
+                    raise
+            if time.monotonic() > deadline:
+                raise failures.still_locked(options)
+            self.context.sleep(_POLL_SECONDS)
+
+    def detach(self) -> None:
+        for statement in ("ROLLBACK", f"DROP TABLE IF EXISTS {INCOMING}", f"DETACH {self.catalog}"):
+            with suppress(duckdb.Error):  # What was committed stands, whatever happens here.
+                self._db.execute(statement)
+
+
+@contextmanager
+def open_transport(
+    options: EmbeddedOptions, file: Path, db: sql.Database, context: Context, *, writes: bool
+) -> Iterator[DuckDbTransport]:
+    """Attaches the file to `db`. The engine interrupts that connection when a run is cancelled."""
+    transport = DuckDbTransport(context, db)
+    with _holding(_FILE_LOCKS[file], context), ExitStack() as cleanup:
+        try:
+            if writes and not file.exists():
+                _create(file)
+            transport.attach(options, file, writes=writes)
+            try:
+                if writes:
+                    cleanup.enter_context(_compressing(db, context))
+            finally:
+                # Added last, so that it runs first: detaching is what stores the rows, compressed.
+                cleanup.callback(transport.detach)
+            yield transport
+        except duckdb.Error as error:
+            raise _explain(error, options) from None
+
+
+def _create(file: Path) -> None:
+    """Create an empty file in one step, since DuckDB cannot open one that was cut short."""
+    disk.remove_abandoned_drafts(file.parent)
+    with disk.draft_folder(file.parent, uuid.uuid4().hex) as folder:
+        duckdb.connect(folder / "new.duckdb").close()
+        with suppress(FileExistsError):  # Unlike a rename, this never replaces another's file.
+            os.link(folder / "new.duckdb", file)
+
+
+@contextmanager
+def _holding(lock: threading.Lock, context: Context) -> Iterator[None]:
+    """As `with lock`, but the wait ends if the run is cancelled."""
+    while not lock.acquire(timeout=_POLL_SECONDS):
+        context.raise_if_cancelled()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _compressing(db: sql.Database, context: Context) -> Iterator[None]:
+    """Turns compression on. Staging has it off, and the setting is one for all attached files."""
+    with _holding(_COMPRESSION_LOCK, context):
+        before = sql.fetch_value(db, "SELECT current_setting('force_compression')")
+        db.execute("RESET GLOBAL force_compression")
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):  # A cancelled run's interrupt can reach this.
+                db.execute(f"SET GLOBAL force_compression = {sql.literal(before)}")
+
+
+def _explain(error: duckdb.Error, options: EmbeddedOptions) -> ConnectorError:
+    # A failed commit wraps the system's words in its own, and keeps no error number.
+    if not isinstance(error, duckdb.ConstraintException):
+        for reason in map(os.strerror, _DISK_FAULTS):
+            if reason in str(error):
+                return failures.storage_failure(options, reason)
+    return failures.file_refusal(options, sql.explain_error(error).message)

@@ -1,0 +1,36 @@
+"""SQL functions that pz adds to each connection. Each gives one spelling for all of a value's."""
+
+import re
+import sqlite3
+from datetime import UTC, datetime
+from fractions import Fraction
+
+
+def add_functions(db: sqlite3.Connection) -> None:
+    db.create_function("pz_utc", 1, utc_text, deterministic=True)
+    db.create_function("pz_number", 1, _number_text, deterministic=True)
+    db.create_function("pz_text", 1, _as_text, deterministic=True)
+
+
+def utc_text(value: object) -> str | None:
+    """One spelling that sorts as time does, or None for what is no time."""
+    if not isinstance(value, str):
+        return None
+    try:
+        moment = datetime.fromisoformat(value)
+        if moment.tzinfo:
+            moment = moment.astimezone(UTC).replace(tzinfo=None)
+    except (ValueError, OverflowError):
+        return None
+    return moment.isoformat(" ", "microseconds")
+
+
+def _number_text(value: object) -> str | None:
+    """One spelling for 7.5 and '7.50', or None for what is no number, such as '007'."""
+    if not re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]{1,3})?", str(value)):
+        return None
+    return str(Fraction(str(value)))
+
+
+def _as_text(value: float | str | bytes | None) -> str | bytes | None:
+    return str(value) if isinstance(value, int | float) else value

@@ -1,0 +1,54 @@
+"""Stages a SQLite table, with the types that its declarations and its values agree on."""
+
+from dataclasses import replace
+
+from pz_core import sql
+from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.sqlite import types
+from pz_core.connectors.databases.sqlite.transport import SqliteTransport
+from pz_core.connectors.databases.tables import SourceQuery
+from pz_core.connectors.values.loading import Input, RawColumn, load
+from pz_core.errors import Code, counted
+
+_SAMPLE_ROWS = 1000
+
+
+def fetch(
+    transport: SqliteTransport, query: SourceQuery, declared: dict[str, str] | None, stage: Stage
+) -> None:
+    names = [sql.identifier(column.name) for column in query.columns]
+    stored = _storage_classes(transport, query, names)
+    rows = transport.copy_out(query.select(names), stage)
+    raw = [
+        types.raw_column(column, classes)
+        for column, classes in zip(query.columns, stored, strict=True)
+    ]
+    cells = ", ".join(_cell(column, number) for number, column in enumerate(raw, 1))
+    load(Input(query=f"SELECT {cells} FROM {rows}", columns=raw), declared, stage)
+
+    staged = {name.lower(): type_ for name, type_ in sql.columns_of(stage.db, stage.relation)}
+    for column, classes in zip(raw, stored, strict=True):
+        if "empty" in classes and staged.get(column.name.lower(), "VARCHAR") != "VARCHAR":
+            _warn_of_empty_texts(transport, query, column.name)
+
+
+def _storage_classes(
+    transport: SqliteTransport, query: SourceQuery, names: list[str]
+) -> list[set[str]]:
+    """For each column, the classes of its values other than NULL."""
+    if query.limit == 0:  # Values decide some types, so a few are needed even to stage none.
+        query = replace(query, limit=_SAMPLE_ROWS)
+    lists = ", ".join(f"group_concat(DISTINCT {types.storage_class(name)})" for name in names)
+    [found] = transport.execute(f"SELECT {lists} FROM ({query.select(names)})")
+    return [set((listed or "null").split(",")) - {"null"} for listed in found]
+
+
+def _cell(column: RawColumn, number: int) -> str:
+    value = f"unhex(cells[{number}])" if column.type == "BLOB" else f"cells[{number}]"
+    return f"{value} AS {sql.identifier(column.name)}"
+
+
+def _warn_of_empty_texts(transport: SqliteTransport, query: SourceQuery, name: str) -> None:
+    [(count,)] = transport.execute(query.select(["count(*)"], f"{sql.identifier(name)} = ''"))
+    message = f"read {counted(count, 'empty text')} in '{name}' as NULL"
+    transport.context.warn(Code.INEXACT, message, "declare the column varchar to keep them")

@@ -1,0 +1,90 @@
+"""What is known of a table, in the same terms for every database."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pz_core.connectors.values.binding import find_column
+
+INCOMING = "_pz_incoming"
+"""The temporary table that holds rows on their way into a destination, as for a merge."""
+
+
+class Table(NamedTuple):
+    schema: str | None
+    name: str
+
+    @classmethod
+    def named(cls, entity: str) -> "Table":
+        schema, dot, name = entity.partition(".")
+        return cls(schema, name) if dot else cls(None, entity)
+
+    @property
+    def parts(self) -> list[str]:
+        """The schema, if there is one, and the name."""
+        return [part for part in (self.schema, self.name) if part]
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
+
+
+class TableColumn(NamedTuple):
+    name: str
+    native: str
+    """Its type in the database's own words."""
+    type: str | None
+    """The DuckDB type that has the same values, if there is one."""
+    has_default: bool = False
+    """The database gives it a value in a row that has none."""
+    is_readable: bool = True
+    """The user may select it."""
+    is_updatable: bool = True
+    is_nullable: bool = True
+    category: str = ""
+    """The family of its type, where the name does not tell. In Postgres, its `typcategory`."""
+
+
+def column_named(name: str, columns: Sequence[TableColumn]) -> TableColumn:
+    """The column of this name, or else of this name in another case. Raises if there is none."""
+    by_name = {column.name: column for column in columns}
+    return by_name[find_column(name, list(by_name))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForeignKey:
+    """One that refers to the destination, or to a table that holds the destination's rows."""
+
+    child: Table
+    child_columns: Sequence[str]
+    parent: Table
+    parent_columns: Sequence[str]
+    on_delete: str | None
+    """Such as CASCADE or NO ACTION. None if the user may not know."""
+    on_update: str | None
+    is_own: bool = False
+    """The child is the destination too."""
+    is_below_view: bool = False
+    """The destination is a view, so the parent may have other rows and other names."""
+    hides_rows: bool = False
+    """The user may not see every row of the child."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceQuery:
+    """The columns and rows that a read asks of a database."""
+
+    relation: str
+    """What goes after FROM."""
+    columns: Sequence[TableColumn]
+    condition: str | None = None
+    limit: int | None = None
+
+    def select(self, values: Sequence[str], also_where: str | None = None) -> str:
+        """A SELECT of these SQL expressions from the wanted rows."""
+        conditions = " AND ".join(filter(None, [self.condition, also_where]))
+        query = f"SELECT {', '.join(values)} FROM {self.relation}{where(conditions)}"
+        return query if self.limit is None else f"{query} LIMIT {self.limit}"
+
+
+def where(condition: str | None) -> str:
+    return f" WHERE {condition}" if condition else ""
