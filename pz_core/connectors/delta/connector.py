@@ -3,10 +3,20 @@
 import os
 from typing import TYPE_CHECKING
 
-from pz_core.connectors.api import ABSENT, Abilities, Connector, Identity, Read, Stage, Write
+from pz_core.connectors.api import (
+    ABSENT,
+    Abilities,
+    Connector,
+    Identity,
+    Read,
+    Stage,
+    Write,
+    strategy_names,
+)
 from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaOptions, DeltaReadOptions, DeltaWriteOptions
+from pz_core.connectors.delta.strategies import WRITERS
 from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:
@@ -14,9 +24,7 @@ if TYPE_CHECKING:
 
 
 class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
-    abilities = Abilities(
-        strategies=frozenset({"append", "replace", "merge"}), remote=True, bounded_reads=True
-    )
+    abilities = Abilities(strategies=strategy_names(WRITERS), remote=True, bounded_reads=True)
     connection_options = DeltaOptions
     read_options = DeltaReadOptions
     write_options = DeltaWriteOptions
@@ -74,8 +82,11 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
         return Identity(os.path.realpath(location.uri))
 
     def _source(self, request: Read[DeltaReadOptions]) -> TableLocation:
-        written = request.written.path if isinstance(request.written, DeltaWriteOptions) else None
-        return self._location(request.options.path or written or request.entity)
+        """Where a read finds the table: by its own `path`, or else by that of the sink."""
+        path = request.options.path
+        if not path and isinstance(request.written, DeltaWriteOptions):
+            path = request.written.path
+        return self._location(path or request.entity)
 
     def _location(self, path: str) -> TableLocation:
         return TableLocation.below_root(self.options, self.project_dir, path)
@@ -83,7 +94,8 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
 def _open(location: TableLocation, version: int | None) -> "DeltaTable | None":
     if version is not None:
-        if (newest := location.open()) is None:
+        newest = location.open()
+        if newest is None:
             return None
         if version > newest.version():
             message = f"{location.uri} has no version {version}"

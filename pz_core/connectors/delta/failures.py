@@ -11,6 +11,7 @@ from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.s3.failures import no_credentials, refusal, unreachable
 from pz_core.errors import Code, ConnectorError, PzError
 
+_LONGEST_REASON = 600
 _NETWORK = (
     "error sending request|HTTP error|error decoding response body|request or response body error"
 )
@@ -18,47 +19,46 @@ _NETWORK = (
 
 @contextmanager
 def translating(location: TableLocation) -> Iterator[None]:
+    """Turns the driver's errors within the block into `ConnectorError`."""
     try:
         yield
     except (PzError, Cancelled, duckdb.Error):
         raise
     except Exception as error:
-        # The driver also raises OSError, ValueError and plain Exception. Any other is a bug.
-        ours = type(error).__module__.partition(".")[0] not in ("_internal", "deltalake", "pyarrow")
-        if ours and type(error) is not Exception and not isinstance(error, OSError | ValueError):
+        if not _is_from_driver(error):
             raise
         raise _translate(error, location) from None
 
 
-def conflict(location: TableLocation) -> ConnectorError:
+def _is_from_driver(error: Exception) -> bool:
+    from deltalake.exceptions import DeltaError
+    from pyarrow import ArrowException
+
+    # Besides its own classes, the driver raises OSError, ValueError and plain Exception.
+    is_plain = type(error) is Exception
+    return is_plain or isinstance(error, DeltaError | ArrowException | OSError | ValueError)
+
+
+def _conflict(location: TableLocation) -> ConnectorError:
     message = f"another commit to {location.uri} came first"
     hint = "run again, or raise `retry.max_attempts` if the table has many writers"
     return ConnectorError(Code.REFUSED, message, hint, transient=True)
 
 
 def _translate(error: Exception, location: TableLocation) -> ConnectorError:
-    uri, options = location.uri, location.options
-    text = " ".join(re.sub(r"\x1b\[\d+m|↳", "", str(error)).split())
+    uri = location.uri
+    undecorated = re.sub(r"\x1b\[\d+m|↳", "", str(error))  # Its colours and arrows.
+    text = " ".join(undecorated.split())
     # A preview of the rows may follow, which could hold any words and any private value.
     text = text.partition("Preview of invalid data")[0].strip()
     if location.in_s3:
-        if status := re.search(r"status(?: code)?:? (\d{3})\b", text):
-            code = re.search(r"<Code>(\w+)</Code>", text)
-            if status[1] in ("409", "412"):
-                return conflict(location)
-            if not code or code[1] != "NoSuchKey":
-                return refusal(options, int(status[1]), code[1] if code else "", uri)
-        if "redirect without LOCATION" in text:
-            return refusal(options, 301, "", uri)
-        if re.search("(?i)loading credentials|credential provider|provide credentials", text):
-            return no_credentials(options, "the AWS credential chain gave none")
-        if re.search(_NETWORK, text):
-            late = re.search("timed out", text)
-            return unreachable(options, "it did not answer in time" if late else text[-80:])
+        failure = _s3_failure(text, location)
+        if failure:
+            return failure
     if re.search(
         r"Failed to commit transaction: (\d+|.*[Cc]oncurrent|.*changed)|already exists", text
     ):
-        return conflict(location)
+        return _conflict(location)
     if isinstance(error, PermissionError) or "Permission denied" in text:
         hint = "check who may read and write the folder"
         return ConnectorError(Code.ACCESS_DENIED, f"access to {uri} is denied", hint)
@@ -70,4 +70,27 @@ def _translate(error: Exception, location: TableLocation) -> ConnectorError:
         hint = "VACUUM removes the files of old versions; read a newer one, or repair the table"
         return ConnectorError(Code.DAMAGED_FILE, message, hint)
     hint = "check the table's constraints and features against the rows and the Delta library"
-    return ConnectorError(Code.REFUSED, f"{uri}: {text.partition('<?xml')[0][:600]}", hint)
+    before_body, _, _ = text.partition("<?xml")
+    return ConnectorError(Code.REFUSED, f"{uri}: {before_body[:_LONGEST_REASON]}", hint)
+
+
+def _s3_failure(text: str, location: TableLocation) -> ConnectorError | None:
+    """None if the text tells of nothing that is particular to S3."""
+    uri, options = location.uri, location.options
+    if found_status := re.search(r"status(?: code)?:? (\d{3})\b", text):
+        status = int(found_status[1])
+        found_code = re.search(r"<Code>(\w+)</Code>", text)
+        code = found_code[1] if found_code else ""
+        if status in (409, 412):
+            return _conflict(location)
+        if code != "NoSuchKey":
+            return refusal(options, status, code, uri)
+    if "redirect without LOCATION" in text:
+        return refusal(options, 301, "", uri)
+    if re.search("(?i)loading credentials|credential provider|provide credentials", text):
+        return no_credentials(options, "the AWS credential chain gave none")
+    if re.search(_NETWORK, text):
+        if "timed out" in text:
+            return unreachable(options, "it did not answer in time")
+        return unreachable(options, text[-80:])  # The cause comes last.
+    return None

@@ -41,7 +41,8 @@ class TableLocation:
         from deltalake.exceptions import TableNotFoundError
 
         # The driver takes the path for a URL, and would look in another place than it writes.
-        if odd := re.search(r"[%#?\\]" if self.in_s3 else "%[0-9a-fA-F]{2}", self.uri):
+        special_in_url = r"[%#?\\]" if self.in_s3 else "%[0-9a-fA-F]{2}"
+        if odd := re.search(special_in_url, self.uri):
             message = f"the Delta library cannot use a path that holds '{odd[0]}': {self.uri}"
             raise ConnectorError(Code.BAD_OPTION, message, "choose another `root` or `path`")
         if not self.in_s3:
@@ -57,7 +58,8 @@ class TableLocation:
     def storage_options(self) -> dict[str, str] | None:
         if not self.in_s3:
             return None
-        options, bucket = self.options, self.uri.split("/")[2]
+        options = self.options
+        bucket, _, _ = self.uri.removeprefix("s3://").partition("/")
         by_host = options.puts_in_host_name(bucket)
         settings = {
             "aws_region": options.region,
@@ -74,7 +76,12 @@ class TableLocation:
             # The driver does not put the bucket before a host that it is given.
             host = f"{bucket}.{options.endpoint}" if by_host else options.endpoint
             settings["aws_endpoint"] = f"{options.scheme}://{host}"
-        for name in (*options.key_names, "session_token"):
-            if secret := getattr(options, name):
-                settings[f"aws_{name}"] = secret.get_secret_value()
+        credentials = {
+            "aws_access_key_id": options.access_key_id,
+            "aws_secret_access_key": options.secret_access_key,
+            "aws_session_token": options.session_token,
+        }
+        for name, secret in credentials.items():
+            if secret:
+                settings[name] = secret.get_secret_value()
         return settings

@@ -15,7 +15,13 @@ from pz_core.connectors.values.binding import find_column
 from pz_core.connectors.values.times import TIMESTAMPTZ
 
 _CHUNK_BYTES = 32 * 2**20
-_KINDS = dict.fromkeys(INTEGERS, int) | {"DATE": date, "TIMESTAMP": datetime, TIMESTAMPTZ: datetime}
+# The class that a bound must have, by the DuckDB type of its column.
+_BOUND_CLASSES = {
+    **dict.fromkeys(INTEGERS, int),
+    "DATE": date,
+    "TIMESTAMP": datetime,
+    TIMESTAMPTZ: datetime,
+}
 
 
 def read_table(table: DeltaTable, request: Read[DeltaReadOptions], stage: Stage) -> None:
@@ -24,10 +30,10 @@ def read_table(table: DeltaTable, request: Read[DeltaReadOptions], stage: Stage)
     stage.create_empty({name: types[name] for name in names})
     if request.columns_only:
         return
-    bounds = request.bounds and _pushable(request.bounds, types)
-    predicate = (
-        _widened(bounds).condition(sql.identifier(bounds.column), constant) if bounds else None
-    )
+    bounds = _pushable(request.bounds, types) if request.bounds else None
+    predicate = None
+    if bounds:
+        predicate = _widened(bounds).condition(sql.identifier(bounds.column), constant)
     # Unlike the Arrow dataset, a scan applies deletion vectors and column mapping.
     batches = pa.RecordBatchReader.from_stream(table.scan(names, predicate))
     # DuckDB gets finished chunks, so that none of its threads ever waits for the driver.
@@ -39,30 +45,40 @@ def read_table(table: DeltaTable, request: Read[DeltaReadOptions], stage: Stage)
 
 
 def _chunks(batches: pa.RecordBatchReader, size: int, stage: Stage) -> Iterator[pa.Table]:
-    held, held_bytes = [], 0
+    """The batches, gathered into tables of at least `size` bytes but for the last."""
+    held = []
+    held_bytes = 0
     for batch in batches:
         stage.raise_if_cancelled()
         held.append(batch)
         held_bytes += batch.get_total_buffer_size()
         if held_bytes >= size:
             yield pa.Table.from_batches(held)
-            held, held_bytes = [], 0
+            held = []
+            held_bytes = 0
     if held:
         yield pa.Table.from_batches(held)
 
 
 def _pushable(bounds: Bounds, types: Mapping[str, str]) -> Bounds | None:
-    """Not for a column that is declared as another kind, nor a decimal: the log rounds those."""
+    """The bounds, if the driver can be trusted to skip files by them.
+
+    It cannot if the column is declared as another kind, or is a decimal, which the log rounds.
+    """
     name = find_column(bounds.column, list(types))
     ends = [end for end in (bounds.lower, bounds.upper) if end is not None]
-    if not ends or any(type(end) is not _KINDS.get(types[name]) for end in ends):
+    if not ends or any(type(end) is not _BOUND_CLASSES.get(types[name]) for end in ends):
         return None
     return replace(bounds, column=name)
 
 
 def _widened(bounds: Bounds) -> Bounds:
-    """Writers cut a file's latest timestamp to the millisecond, which would hide its last rows."""
-    if not isinstance(lower := bounds.lower, datetime):
+    """The bounds, from a whole millisecond on.
+
+    Writers cut a file's latest timestamp to the millisecond, which would hide its last rows.
+    """
+    lower = bounds.lower
+    if not isinstance(lower, datetime):
         return bounds
     start = lower - timedelta(microseconds=lower.microsecond % 1000)
     return replace(bounds, lower=start, includes_lower=True)

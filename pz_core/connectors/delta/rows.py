@@ -9,7 +9,7 @@ from deltalake import DeltaTable
 from duckdb.sqltypes import DuckDBPyType
 
 from pz_core import sql
-from pz_core.connectors.api import Bounds, Stage, Write
+from pz_core.connectors.api import Bounds, Stage, Write, strategy_of
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.types import column_types, constant
 from pz_core.connectors.values.binding import find_column, folded
@@ -20,26 +20,30 @@ from pz_core.errors import Code, ConnectorError, suggest
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape:
-    """Every name is spelt as the table spells it."""
+class FittedRows:
+    """The staged rows in the table's types. Every name is spelt as the table spells it."""
 
-    rows: str
-    """A subquery."""
+    subquery: str
+    is_empty: bool
     names: list[str]
+    """Those of the staged columns. The subquery may have the table's other columns too."""
     keys: list[str]
     partition_by: list[str]
     adds_columns: bool
-    """Or fields, to the structs of a column."""
+    """The table gains a column, or a field in one of its structs."""
     window: str | None
     """A predicate in the driver's SQL."""
 
 
-def shape_rows(table: DeltaTable | None, request: Write[DeltaWriteOptions], stage: Stage) -> Shape:
+def fit_rows(
+    table: DeltaTable | None, request: Write[DeltaWriteOptions], stage: Stage
+) -> FittedRows:
     entity, options = request.entity, request.options
     staged = sql.columns_of(stage.db, stage.relation)
-    existing = column_types(stage.db, table) if table else {}
-    growth = Growth(list(staged), {})
+    existing: dict[str, str] = {}
+    growth = Growth(columns=list(staged), widened={})
     if table:
+        existing = column_types(stage.db, table)
         growth = plan_growth(stage, existing, _generated(table), options.schema_policy, entity)
         for name, type_ in growth.widened.items():
             _refuse_growth_in_maps(name, existing[name], type_, entity)
@@ -50,21 +54,26 @@ def shape_rows(table: DeltaTable | None, request: Write[DeltaWriteOptions], stag
     ]
     rows = fitted(stage, [(name, existing.get(name)) for name in names], entity)
     keys = [find_column(key, names) for key in options.keys]
-    if any(
-        name in keys and existing.get(name, column.type) != column.type
+    converted = {
+        name
         for name, column in zip(names, staged, strict=True)
-    ):
+        if name in existing and existing[name] != column.type
+    }
+    if converted.intersection(keys):
         _refuse_equal_keys(rows, keys, stage)
-    if table and options.strategy != "merge":
+    # A matched row keeps its other columns. Any other write has to give them all.
+    if table and not strategy_of(options).matches_keys:
         rows = _with_every_column(rows, names, existing, table)
     types = dict(sql.columns_of(stage.db, rows))
     if table:
         _refuse_nulls(rows, types, table, entity, stage)
     partition_by = _partition_columns(table, request, list(types))
-    for name in (name for name in partition_by if name in types):
-        _check_partition_values(rows, name, types[name], stage)
-    return Shape(
-        rows=rows,
+    for name in partition_by:
+        if name in types:
+            _check_partition_values(rows, name, types[name], stage)
+    return FittedRows(
+        subquery=rows,
+        is_empty=not sql.fetch_value(stage.db, f"SELECT EXISTS (FROM {stage.relation})"),
         names=names,
         keys=keys,
         partition_by=partition_by,
@@ -74,7 +83,7 @@ def shape_rows(table: DeltaTable | None, request: Write[DeltaWriteOptions], stag
 
 
 def _refuse_growth_in_maps(name: str, old: str, new: str, entity: str) -> None:
-    """The driver would commit that, and then fail to read the older files."""
+    """Raise for a new field within a map: the driver would add it, and then fail on older files."""
     if _a_map_differs(duckdb.sqltype(old), duckdb.sqltype(new)):
         message = f"'{name}' has new fields within a map, which cannot be added to {entity}"
         hint = "leave them out, or write it as a new column or a new table"
@@ -97,12 +106,14 @@ def _generated(table: DeltaTable) -> set[str]:
 def _with_every_column(
     rows: str, names: Sequence[str], existing: Mapping[str, str], table: DeltaTable
 ) -> str:
-    computed = _generated(table)
-    selected = [
-        ("" if name in names else f"NULL::{existing[name]} AS ") + sql.identifier(name)
-        for name in dict.fromkeys([*existing, *names])
-        if name in names or name not in computed
-    ]
+    """The rows, with NULL in each column of the table that they lack, unless it is generated."""
+    generated = _generated(table)
+    selected = []
+    for name in dict.fromkeys([*existing, *names]):
+        if name in names:
+            selected.append(sql.identifier(name))
+        elif name not in generated:
+            selected.append(f"NULL::{existing[name]} AS {sql.identifier(name)}")
     return f"(SELECT {', '.join(selected)} FROM {rows})"
 
 
@@ -116,8 +127,9 @@ def _refuse_equal_keys(rows: str, keys: Sequence[str], stage: Stage) -> None:
 def _refuse_nulls(
     rows: str, types: Mapping[str, str], table: DeltaTable, entity: str, stage: Stage
 ) -> None:
-    """The driver refuses them too, but does not name the column."""
-    for name in (field.name for field in table.schema().fields if not field.nullable):
+    """Raise for a NULL in a NOT NULL column. The driver would too, but not name the column."""
+    required = [field.name for field in table.schema().fields if not field.nullable]
+    for name in required:
         nulls = f"SELECT EXISTS (FROM {rows} WHERE {sql.identifier(name)} IS NULL)"
         if name in types and sql.fetch_value(stage.db, nulls):
             message = f"the column '{name}' of {entity} is NOT NULL, and a row has no value for it"
@@ -146,7 +158,7 @@ def _partition_columns(
 
 
 def _check_partition_values(rows: str, name: str, type_: str, stage: Stage) -> None:
-    """The log keeps them as text."""
+    """Raise for a value that would not survive as text, which is how the log keeps it."""
     if type_.endswith("]") or type_.startswith(("BLOB", "STRUCT", "MAP")):
         message = f"the column '{name}' has the type {type_}, which a Delta partition cannot hold"
         raise ConnectorError(Code.INEXACT, message, "partition by a text, a number or a date")

@@ -15,8 +15,11 @@ from pz_core.connectors.files.writing.exactness import Rule, unless
 from pz_core.connectors.files.writing.parquet import parquet_rule
 
 INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
-_AS_THEY_ARE = {"boolean", "float", "double", "decimal", "varchar", "blob"}
-_AS_THEY_ARE |= {"list", "array", "map", "struct", *map(str.lower, INTEGERS)}
+_AS_THEY_ARE = {
+    *map(str.lower, INTEGERS),
+    *("boolean", "float", "double", "decimal", "varchar", "blob"),
+    *("list", "array", "map", "struct"),
+}
 _AS_IN_PARQUET = {"hugeint", "uhugeint", "bignum", "enum", "bit"}
 
 _IN_RANGE = "isfinite({0}) AND year({0}) BETWEEN 1 AND 9999"
@@ -78,6 +81,7 @@ def column_types(db: sql.Database, table: DeltaTable) -> dict[str, str]:
 
 @contextmanager
 def as_view(db: sql.Database, rows: pa.Table) -> Iterator[str]:
+    """A name under which `db` can read the rows, for the length of the block."""
     name = f"arrow_{uuid.uuid4().hex}"
     db.register(name, rows)
     try:
@@ -87,7 +91,7 @@ def as_view(db: sql.Database, rows: pa.Table) -> Iterator[str]:
 
 
 def constant(value: Value) -> str:
-    """The driver reads a text as the type of the column that it is compared with."""
+    """The value in the driver's SQL. A time is a text, which takes the type of its column."""
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC).replace(tzinfo=None)
     return f"'{value.isoformat()}'" if isinstance(value, date) else str(value)
