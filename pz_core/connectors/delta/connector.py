@@ -3,10 +3,20 @@
 import os
 from typing import TYPE_CHECKING
 
-from pz_core.connectors.api import ABSENT, Abilities, Connector, Identity, Read, Stage, Write
+from pz_core.connectors.api import (
+    ABSENT,
+    Abilities,
+    Connector,
+    Identity,
+    Read,
+    Stage,
+    Write,
+    strategy_names,
+)
 from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaOptions, DeltaReadOptions, DeltaWriteOptions
+from pz_core.connectors.delta.strategies import WRITERS
 from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:
@@ -14,16 +24,14 @@ if TYPE_CHECKING:
 
 
 class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
-    abilities = Abilities(
-        strategies=frozenset({"append", "replace", "merge"}), remote=True, bounded_reads=True
-    )
+    abilities = Abilities(strategies=strategy_names(WRITERS), remote=True, bounded_reads=True)
     connection_options = DeltaOptions
     read_options = DeltaReadOptions
     write_options = DeltaWriteOptions
     probes_cheaply = True
 
     def read(self, request: Read[DeltaReadOptions], stage: Stage) -> str:
-        from pz_core.connectors.delta.reading import read_table
+        from pz_core.connectors.delta.read import read_table
 
         location = self._source(request)
         with translating(location):
@@ -36,14 +44,14 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
             return _fingerprint(table)
 
     def write(self, request: Write[DeltaWriteOptions], stage: Stage) -> str:
-        from pz_core.connectors.delta.writing import write_table
+        from pz_core.connectors.delta.write import write_table
 
         location = self._location(request.options.path or request.entity)
         write_table(location, request, stage)
         return location.uri
 
     def settle(self, request: Write[DeltaWriteOptions], receipt: str, stage: Stage) -> bool:
-        from pz_core.connectors.delta.writing import was_delivered
+        from pz_core.connectors.delta.write import was_delivered
 
         location = self._location(request.options.path or request.entity)
         return was_delivered(location, request.token, receipt)
@@ -74,8 +82,11 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
         return Identity(os.path.realpath(location.uri))
 
     def _source(self, request: Read[DeltaReadOptions]) -> TableLocation:
-        written = request.written.path if isinstance(request.written, DeltaWriteOptions) else None
-        return self._location(request.options.path or written or request.entity)
+        """Where a read finds the table: by its own `path`, or else by that of the sink."""
+        path = request.options.path
+        if not path and isinstance(request.written, DeltaWriteOptions):
+            path = request.written.path
+        return self._location(path or request.entity)
 
     def _location(self, path: str) -> TableLocation:
         return TableLocation.below_root(self.options, self.project_dir, path)
@@ -83,7 +94,8 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
 def _open(location: TableLocation, version: int | None) -> "DeltaTable | None":
     if version is not None:
-        if (newest := location.open()) is None:
+        newest = location.open()
+        if newest is None:
             return None
         if version > newest.version():
             message = f"{location.uri} has no version {version}"
