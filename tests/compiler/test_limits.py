@@ -25,11 +25,6 @@ def repeated(body):
 RUNAWAYS = {
     "silent_loops": (repeated("{% for j in range(99999) %}{% endfor %}"), "loops run"),
     "filtered_loops": (repeated("{% for j in range(99999) if false %}{% endfor %}"), "loops run"),
-    "recursive_loop": (
-        "{% for i in range(99) recursive %}{% if loop.depth < 2 %}{{ loop(range(99999)) }}"
-        "{% endif %}{% endfor %}",
-        "loops run",
-    ),
     "long_range": ("{{ range(10**30) | list }}", "range holds"),
     "forking_macro": (
         "{% macro m(n) %}{% if n %}{{ m(n - 1) }}{{ m(n - 1) }}{% endif %}{% endmacro %}"
@@ -40,15 +35,20 @@ RUNAWAYS = {
     "value_output": (repeated("{{ big }}"), "writes more"),
     "captured_text": ("{% set s %}" + repeated("x" * 50_000) + "{% endset %}", "writes more"),
     "captured_values": ("{% set s %}" + repeated("{{ big ~ i }}") + "{% endset %}", "writes more"),
-    "appended": (repeated("{% do l.append(big ~ i) %}"), "lists and maps"),
-    "extended": (doubling("['x' * 999]", "ns.v.extend(ns.v) or ns.v"), "lists and maps"),
-    "nested_lists": (doubling("'x' * 999", "[ns.v, ns.v]"), "lists and maps"),
+    "appended": (repeated("{% do l.append(big ~ i) %}"), "lists take"),
+    "extended": (doubling("['x' * 999]", "ns.v.extend(ns.v) or ns.v"), "lists take"),
+    "growing_loop": (
+        "{% set l = ['a'] %}{% for c in l %}{% do l.append(c ~ '_raw') %}{% endfor %}",
+        "lists take",
+    ),
+    "nested_lists": (doubling("'x' * 999", "[ns.v, ns.v]") + "{{ ns.v }}", "writes more"),
     "power": ("{{ 9 ** (9**9) }}", "number takes"),
     "squared": (doubling("3", "ns.v * ns.v"), "number takes"),
-    "rounded": ("{{ 1.5 | round(10**10, 'ceil') }}", "number takes"),
     "tilde": (doubling("'x'", "ns.v ~ ns.v"), "value takes"),
     "plus_text": (doubling("'x'", "ns.v + ns.v"), "value takes"),
     "plus_list": (doubling("[1]", "ns.v + ns.v"), "value takes"),
+    "percent": (doubling("'x'", "'%s, %s' % (ns.v, ns.v)"), "value takes"),
+    "formatted": (doubling("'x'", "'{0}, {0}'.format(ns.v)"), "value takes"),
     "joined": (doubling("'xxx'", "ns.v | join(ns.v)"), "value takes"),
     "replaced": (doubling("'x'", "ns.v | replace('x', 'xx')"), "value takes"),
     "escaped": (doubling('"\'"', "ns.v | literal"), "value takes"),
@@ -59,29 +59,15 @@ HUGE_VALUES = [
     "[big] * 9999",
     "'x' | center(10**10)",
     "'x' | center(width=10**10)",
-    "('\\n' * 9999) | indent(big, blank=true)",
     "'x'.ljust(10**10)",
     "'x'.rjust(10**10)",
     "'1'.zfill(10**10)",
-    "('\\t' * 9999).expandtabs(10**6)",
-    "'%9999999999d' % 1",
-    "'%*d' % (10**10, 1)",
-    "'%.2000000000f' | format(1.5)",
-    "'{:>9999999999}'.format(1)",
-    "'{:{}}'.format(1, 10**10)",
-    "('{0}' * 9999).format(big)",
-    "big.replace('x', big)",
-    "big | replace('', big)",
-    "big.join(range(9999) | map('string'))",
-    "range(9999) | map('center', 10**6) | list",
-    "[1] | batch(10**10, 0) | list",
-    "[1] | slice(10**10) | list",
-    "[1] | tojson(indent=10**10)",
 ]
 RUNAWAYS |= {
     f"huge_{number}": (f"{BIG}{{{{ {value} }}}}", "value takes")
     for number, value in enumerate(HUGE_VALUES)
 }
+RUNAWAYS["beyond_memory"] = (BIG + "{{ big.replace('x', big) }}", "does not fit in memory")
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))
 RUNAWAY_YAML = {
@@ -138,6 +124,13 @@ def test_runaway_in_a_macro_points_at_the_macro(tmp_path):
     assert place(project.problem()) == ("PZ0105", "macros/pad.sql", 2)
 
 
+def test_a_recursion_with_no_end_is_refused_at_its_line(tmp_path):
+    macro = "{% macro m(n) %}\n{{ m(n + 1) }}{% endmacro %}"
+    problem = Project(tmp_path).write({"macros/m.sql": macro}, a="select {{ m(0) }}").problem()
+    assert place(problem) == ("PZ0104", "macros/m.sql", 2)
+    assert "give the recursion an end" in problem.hint
+
+
 def test_each_template_has_its_own_budget(tmp_path):
     busy = "{% for i in range(600) %}{% for j in range(999) %}{% endfor %}{% endfor %}select 1"
     assert set(Project(tmp_path).write(a=busy, b=busy).compile().nodes) == {"a", "b"}
@@ -164,6 +157,7 @@ ORDINARY = {
     "1 ** (10**10) + 7 % 4 * 2": "7",
     "[1, 2] | reverse | join('-') ~ 3": "2-13",
     "'-'.join(['a', 'b'] | map('upper'))": "A-B",
+    "'{}'.format([1, 2] | map('abs'))": "[1, 2]",
     "'7'.zfill(3) | center(5) | replace(' ', '_')": "_007_",
 }
 

@@ -1,6 +1,6 @@
 """The functions that a template calls, and the record of what they were asked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,17 @@ from pz_core.project.environment import referenced_names, unset_variable
 from pz_core.project.loader import Project
 from pz_core.project.yaml_reader import LocatedMap
 
+CALLS = ("source", "ref", "sink", "watermark", "var", "env")
+"""The methods of `Calls` that a template knows by name."""
+
+_USAGES = {
+    "source": "source('connection', 'entity', option: 'value')",
+    "sink": "sink('connection', 'entity', option: 'value')",
+    "watermark": "watermark('connection', 'entity')",
+    "ref": "ref('pipeline')",
+    "var": "var('name')",
+    "env": "env('NAME')",
+}
 _Place = tuple[str, int] | None
 
 
@@ -61,15 +72,14 @@ class Calls:
 
     def watermark(self, *names: Any, _at: _Place = None, **options: Any) -> str:
         location = self._locate(_at)
-        source = source_name(
-            *_names("watermark('connection', 'entity')", 2, names, options, location)
-        )
+        connection, entity = _names("watermark", 2, names, options, location)
+        source = source_name(connection, entity)
         self.watermarks.setdefault(source, location)
         return Generated(variable(watermark_variable(source)))
 
     def ref(self, *names: Any, _at: _Place = None, **options: Any) -> str:
         location = self._locate(_at)
-        [name] = _names("ref('pipeline')", 1, names, options, location)
+        [name] = _names("ref", 1, names, options, location)
         pipeline = self.project.pipelines.get(name)
         if pipeline is None:
             hint = suggest(name, self.project.pipelines, f"create pipelines/{name}.sql.")
@@ -82,28 +92,32 @@ class Calls:
 
     def var(self, *arguments: Any, _at: _Place = None, **options: Any) -> Any:
         location = self._locate(_at)
-        defaults = [*arguments[1:2], *([options.pop("default")] if "default" in options else [])]
-        [name] = _names("var('name')", 1, arguments[:1] + arguments[2:], options, location)
+        names = list(arguments)
+        defaults = []
+        if len(names) > 1:
+            defaults.append(names.pop(1))
+        if "default" in options:
+            defaults.append(options.pop("default"))
+        [name] = _names("var", 1, names, options, location)
         self.read_vars.add(name)
         if self.vars is None:
             raise ProjectError
         if name in self.vars:
             return map_strings(self.vars[name], self._substituted)
         if defaults:
-            return map_strings(require_defined(defaults[0]), self._substituted)
+            require_defined(defaults[0])
+            return map_strings(defaults[0], self._substituted)
         otherwise = f"add it under `vars:` in project.yml, or write var('{name}', default)"
         hint = suggest(name, self.vars, otherwise)
         return self._guess(location.problem(Code.TEMPLATE, f"there is no var '{name}'", hint))
 
     def env(self, *names: Any, _at: _Place = None, **options: Any) -> str:
         location = self._locate(_at)
-        [name] = _names("env('NAME')", 1, names, options, location)
+        [name] = _names("env", 1, names, options, location)
         written = self.project.written_settings
         if written is None:
             raise ProjectError
-        listed = written.get("env")
-        declared = [*(listed if isinstance(listed, list) else [listed]), *referenced_names(written)]
-        if name not in declared:
+        if name not in _declared_variables(written):
             message = f"project.yml does not declare the environment variable {name}"
             hint = f"add `env: [{name}]` to project.yml"
             return self._guess(location.problem(Code.ENVIRONMENT, message, hint))
@@ -121,6 +135,7 @@ class Calls:
         return private
 
     def _guess(self, problem: Problem) -> str:
+        """Report an unknown value and give a stand-in, so that later mistakes are found too."""
         self.problems.append(problem)
         self.guessed = True
         return "unknown"
@@ -132,24 +147,33 @@ class Calls:
         self, function: str, names: tuple[Any, ...], options: dict[str, Any], at: _Place
     ) -> EntityCall:
         location = self._locate(at)
-        usage = f"{function}('connection', 'entity', option: 'value')"
-        connection, entity = _names(usage, 2, names, {}, location)
+        connection, entity = _names(function, 2, names, {}, location)
         if problem := entity_name_problem(entity, location):
             raise ProjectError(problem)
-        plain = map_strings(require_defined(options), str)
+        require_defined(options)
         return EntityCall(
             connection=connection,
             entity=entity,
-            options=LocatedMap(location, **plain),
+            options=LocatedMap(location, **map_strings(options, str)),
             location=location,
         )
 
 
+def _declared_variables(settings: LocatedMap) -> list[Any]:
+    """The environment variables that project.yml lists under `env`, or uses as `${NAME}`."""
+    listed = settings.get("env")
+    if not isinstance(listed, list):
+        listed = [listed]
+    return [*listed, *referenced_names(settings)]
+
+
 def _names(
-    usage: str, count: int, names: tuple[Any, ...], options: dict[str, Any], location: Location
+    function: str, count: int, names: Sequence[Any], options: dict[str, Any], location: Location
 ) -> list[str]:
+    """The arguments of a call that takes exactly `count` texts, and no options."""
     require_defined(names)
     if options or len(names) != count or not all(isinstance(name, str) for name in names):
-        message = f"{usage.partition('(')[0]}() was given the wrong arguments"
-        raise ProjectError(location.problem(Code.TEMPLATE, message, f"write {{{{ {usage} }}}}"))
+        message = f"{function}() was given the wrong arguments"
+        hint = "write {{ " + _USAGES[function] + " }}"
+        raise ProjectError(location.problem(Code.TEMPLATE, message, hint))
     return [str(name) for name in names]

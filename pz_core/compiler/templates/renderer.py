@@ -10,22 +10,21 @@ from typing import Any
 from jinja2 import Template, TemplateSyntaxError, UndefinedError
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Macro
-from jinja2.utils import missing
 
 from pz_core.compiler.partitioning import WINDOW_EDGES
-from pz_core.compiler.templates.calls import Calls
-from pz_core.compiler.templates.instrument import CALLS
-from pz_core.compiler.templates.limits import Budget, OverLimit, collect_output
-from pz_core.compiler.templates.plain import PlainTemplate
-from pz_core.compiler.templates.sandbox import Sandbox
-from pz_core.compiler.templates.values import (
+from pz_core.compiler.templates.calls import CALLS, Calls
+from pz_core.compiler.templates.errors import (
     RAW_HINT,
     EmptyInText,
-    Generated,
-    Private,
-    as_sql,
-    resolve_marks,
+    HintedSyntaxError,
+    OverLimit,
+    RenderError,
 )
+from pz_core.compiler.templates.fast_path import SimpleTemplate
+from pz_core.compiler.templates.limits import SIZE_HINT, Budget, join_output
+from pz_core.compiler.templates.marks import resolve_marks
+from pz_core.compiler.templates.sandbox import Sandbox
+from pz_core.compiler.templates.values import Generated, Private, as_sql
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
 from pz_core.graph import staged, variable
 from pz_core.parsing.query import MappedText
@@ -37,6 +36,7 @@ from pz_core.secrets import MASK, Scrubber
 class Rendered:
     text: MappedText
     masked: MappedText
+    """`text` with its secrets masked, or the very same object if it has none."""
     calls: Calls
 
 
@@ -64,7 +64,7 @@ class Renderer:
         self._vars = vars
         self._run_values = run_values
         self._problems = problems
-        self._sandbox = Sandbox(self._lookup, self._finalize)
+        self._sandbox = Sandbox(self._lookup, self._to_sql)
         self._macros: dict[str, Macro] = {}
         self._macro_files: dict[str, str] = {}
         self._names: dict[str, Any] = {}
@@ -72,11 +72,12 @@ class Renderer:
         self.secrets: set[str] = set()
         self.read_vars: set[str] = set()
         self.uses_run_values = False
-        known = len(problems)
+        self._macros_are_broken = False
+        problems_before = len(problems)
         for file, source in project.macros.items():
             with collecting(problems), self._explaining(Location(file)):
                 self._load_macros(file, source)
-        self._macros_are_broken = len(problems) > known
+        self._macros_are_broken = len(problems) > problems_before
 
     def render(self, source: str, start: Location, pipeline: str) -> Rendered:
         with self._explaining(start):
@@ -91,12 +92,12 @@ class Renderer:
                 finally:
                     self._masking = None
         if calls.guessed:
-            raise ProjectError
+            raise ProjectError  # The unknown value is already reported.
         return Rendered(text=text, masked=masked, calls=calls)
 
     def _render(
         self,
-        template: Template | PlainTemplate,
+        template: Template | SimpleTemplate,
         start: Location,
         pipeline: str,
         problems: list[Problem],
@@ -104,11 +105,12 @@ class Renderer:
         calls = self._begin(start, problems)
         self._names["this"] = Generated(staged(pipeline))
         try:
-            return resolve_marks(collect_output(template.generate()), start), calls
+            return resolve_marks(join_output(template.generate()), start), calls
         finally:
             self.secrets |= calls.secrets
 
     def _begin(self, start: Location, problems: list[Problem]) -> Calls:
+        """Start a render, with a new record of calls and a new budget."""
         calls = Calls(
             project=self._project,
             vars=self._vars,
@@ -122,20 +124,17 @@ class Renderer:
 
     def _load_macros(self, file: str, source: str) -> None:
         calls = self._begin(Location(file), self._problems)
-        module = self._sandbox.compiled(
-            self._sandbox.parse(source, filename=file), file
-        ).make_module()
+        macros = self._sandbox.load_macros(source, file)
         if calls.refs or calls.sources or calls.sinks or calls.secrets:
             message = "a macro file may use ref(), source(), sink() and env() only inside a macro"
             hint = "move the call between {% macro %} and {% endmacro %}"
             raise ProjectError(Location(file).problem(Code.TEMPLATE, message, hint))
-        for name, macro in vars(module).items():
-            if not isinstance(macro, Macro):
-                continue
+        for name, macro in macros.items():
             if name in self._macros or name in CALLS:
                 message = f"the macro name '{name}' is taken by {self._macro_files.get(name, 'pz')}"
                 raise ProjectError(Location(file).problem(Code.NAME_CLASH, message, "rename it"))
-            self._macros[name], self._macro_files[name] = macro, file
+            self._macros[name] = macro
+            self._macro_files[name] = file
 
     def _lookup(self, name: str) -> Any:
         if name in self._run_values:
@@ -143,9 +142,9 @@ class Renderer:
             return Generated(self._run_values[name])
         if name in WINDOW_EDGES:
             return _WindowEdge.named(name)
-        return self._names.get(name) or self._macros.get(name, missing)
+        return self._names.get(name) or self._macros.get(name)
 
-    def _finalize(self, value: Any) -> str:
+    def _to_sql(self, value: Any) -> str:
         if self._masking is None or isinstance(value, Generated):
             return as_sql(value)
         return MASK if isinstance(value, Private) else self._masking.text(as_sql(value))
@@ -157,17 +156,24 @@ class Renderer:
         except ProjectError:
             raise
         except TemplateSyntaxError as error:
-            hint = getattr(error, "hint", f"correct the template; {RAW_HINT}")
+            hint = f"correct the template; {RAW_HINT}"
+            if isinstance(error, HintedSyntaxError):
+                hint = error.hint
             place = Location(start.file, error.lineno)
             raise ProjectError(place.problem(Code.TEMPLATE, str(error.message), hint)) from None
         except Exception as error:  # A template's expressions can raise anything.
-            if isinstance(error, UndefinedError) and getattr(self, "_macros_are_broken", False):
-                raise ProjectError from None
-            message = str(error) or type(error).__name__
-            line = error.line if isinstance(error, EmptyInText) else None
-            place = self._innermost_line(error, Location(start.file, line or start.line))
-            code = Code.LIMIT if isinstance(error, OverLimit | MemoryError) else Code.TEMPLATE
-            raise ProjectError(place.problem(code, message, self._hint(error))) from None
+            if isinstance(error, UndefinedError) and self._macros_are_broken:
+                raise ProjectError from None  # The name may be that of a macro that did not load.
+            raise ProjectError(self._problem(error, start)) from None
+
+    def _problem(self, error: Exception, start: Location) -> Problem:
+        if isinstance(error, EmptyInText) and error.line:
+            start = Location(start.file, error.line)
+        place = self._innermost_line(error, start)
+        if isinstance(error, MemoryError):
+            return place.problem(Code.LIMIT, "this value does not fit in memory", SIZE_HINT)
+        code = Code.LIMIT if isinstance(error, OverLimit) else Code.TEMPLATE
+        return place.problem(code, str(error) or type(error).__name__, self._hint(error))
 
     def _innermost_line(self, error: Exception, start: Location) -> Location:
         """Jinja rewrites a traceback so that its frames name templates and their lines."""
@@ -178,14 +184,18 @@ class Renderer:
         return start
 
     def _hint(self, error: Exception) -> str:
+        if isinstance(error, RenderError):
+            return error.hint
         if isinstance(error, SecurityError):
             return "templates have no access to Python objects; use vars, filters and macros"
         if isinstance(error, RecursionError):
             return "give the recursion an end, or nest less deeply"
-        undefined = re.fullmatch("'(.+)' is undefined", str(error))
-        if undefined is None:
-            return getattr(error, "hint", "correct the expression on this line")
-        name = undefined[1]
+        # Jinja's error has the name only in its message.
+        if undefined := re.fullmatch("'(.+)' is undefined", str(error)):
+            return self._undefined_name_hint(undefined[1])
+        return "correct the expression on this line"
+
+    def _undefined_name_hint(self, name: str) -> str:
         if name == "config":
             return "settings go in a sidecar: pipelines/configs/<name>.yml"
         if name in (self._vars or {}):

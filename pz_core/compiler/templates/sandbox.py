@@ -1,48 +1,32 @@
 """The Jinja environment: no files, no Python objects, no undefined names and no runaways."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import wraps
-from types import GeneratorType
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, nodes, pass_context
-from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
-from jinja2.utils import missing
 
-from pz_core import sql
-from pz_core.compiler.templates import limits
-from pz_core.compiler.templates.instrument import (
-    CONCAT,
-    LOOP,
-    STORE,
-    locate_calls,
-    mark_lines,
-    meter,
-)
-from pz_core.compiler.templates.plain import PlainTemplate, plain_parts
-from pz_core.compiler.templates.syntax import HintedSyntaxError, OptionSyntax
-from pz_core.compiler.templates.values import (
-    Captured,
-    Private,
-    map_strings,
-    require_defined,
-    require_values,
-)
+from pz_core.compiler.templates import limits, tree_edits
+from pz_core.compiler.templates.errors import HintedSyntaxError
+from pz_core.compiler.templates.fast_path import SimpleTemplate, simple_parts
+from pz_core.compiler.templates.filters import concatenate, template_filters
+from pz_core.compiler.templates.option_syntax import OptionSyntax
+from pz_core.compiler.templates.values import Captured, keep_private, listed, refuse_empty
 
-_LOADING = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
-_STORING_METHODS = {"append", "extend", "insert", "update", "setdefault"}
-# These build nothing, and a loop may apply them to a long list on every pass.
-_PICKING_FILTERS = {"length", "count", "first", "last", "default", "d", "attr"}
-_TEXT_FILTERS = {"capitalize", "identifier", "lower", "replace", "string", "title", "trim", "upper"}
+_LOADS_A_FILE = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
+_ADDS_TO_A_LIST = {"append", "extend", "insert"}
 
 
 class Sandbox(SandboxedEnvironment):
-    """`lookup` supplies the names of the render under way, so that macros see them too."""
+    """`lookup` gives a name's value in the render under way, or None, so macros see it too.
+
+    `to_sql` gives the text of a `{{ ... }}`.
+    """
 
     intercepted_binops = frozenset(["+", "*", "**", "%"])
 
-    def __init__(self, lookup: Callable[[str], Any], finalize: Callable[[Any], str]) -> None:
+    def __init__(self, lookup: Callable[[str], Any], to_sql: Callable[[Any], str]) -> None:
         super().__init__(
             extensions=[OptionSyntax, "jinja2.ext.do", "jinja2.ext.loopcontrols"],
             undefined=StrictUndefined,
@@ -52,120 +36,90 @@ class Sandbox(SandboxedEnvironment):
             optimized=False,
         )
         self.lookup = lookup
-        self._finalize = finalize
+        self._to_sql = to_sql
         self.budget: limits.Budget = limits.Budget()
+        self.context_class = _ContextWithLookup
         self.globals["range"] = limits.limited_range
-        self.context_class = _LookingUp
         self.globals["null"] = None
-        del self.globals["lipsum"], self.filters["random"]  # A project compiles the same each time.
-        self.filters["literal"] = lambda value: sql.literal(require_defined(value))
-        self.filters["identifier"] = sql.identifier
-        self.filters = {
-            name: _keeping_private(_limited(name, apply)) for name, apply in self.filters.items()
-        }
-        self.filters[LOOP] = lambda items: self.budget.loop(items)
-        self.filters[STORE] = lambda value: self.budget.store(value)
-        self.filters[CONCAT] = limits.limited_concat
+        del self.globals["lipsum"]  # Its text is random.
+        self.filters = template_filters(self.filters)
+        self.filters[tree_edits.LOOP] = lambda items: self.budget.count_iterations(items)
+        self.filters[tree_edits.CONCATENATE] = concatenate
+
+    def load(self, source: str, file: str, first_line: int) -> Template | SimpleTemplate:
+        """`first_line` is the line of `file` on which `source` begins."""
+        if first_line > 1:  # A comment stands for the lines above, so that Jinja counts them.
+            source = "{#" + "\n" * (first_line - 1) + "#}" + source
+        tree = self.parse(source, filename=file)
+        parts = simple_parts(tree)
+        if parts is not None:
+            return SimpleTemplate(parts, file, self.lookup, self._write)
+        return self._compile_tree(tree, file)
+
+    def load_macros(self, source: str, file: str) -> dict[str, Macro]:
+        module = self._compile_tree(self.parse(source, filename=file), file).make_module()
+        return {name: value for name, value in vars(module).items() if isinstance(value, Macro)}
 
     def concat(self, pieces: Iterable[str]) -> str:
-        return Captured.of(limits.collect_output(pieces))
+        """Jinja's hook for joining the output of a macro or a block."""
+        return Captured.of(limits.join_output(pieces))
 
-    def load(self, source: str, file: str, first_line: int) -> Template | PlainTemplate:
-        above = "{#" + "\n" * (first_line - 1) + "#}" if first_line > 1 else ""
-        tree = self.parse(above + source, filename=file)
-        if (parts := plain_parts(tree)) is not None:
-            return PlainTemplate(parts, file, self.lookup, self._write)
-        return self.compiled(tree, file)
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Jinja's hook for each call of a function, a macro or a method."""
+        owner, name = _owner_and_name(function)
+        if isinstance(function, Macro):
+            self.budget.count_macro_call()
+        elif isinstance(owner, list) and name in _ADDS_TO_A_LIST:
+            self.budget.count_added(args)
+        elif isinstance(owner, str):
+            args = tuple(map(listed, args))
+            if name == "format":
+                refuse_empty([*args, *kwargs.values()])
+            limits.check_width(name, args)
+        result = super().call(context, function, *args, **kwargs)
+        limits.check_result(result)
+        return keep_private(result, [owner])
 
-    def _write(self, value: Any) -> str:
-        return self._finalize(self.budget.write(value))
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Jinja's hook for each of the `intercepted_binops`."""
+        if operator == "%" and isinstance(left, str):
+            refuse_empty(right if isinstance(right, tuple) else [right])
+        limits.check_operands(operator, left, right)
+        result = super().call_binop(context, operator, left, right)
+        limits.check_result(result)
+        return result
 
-    def compiled(self, tree: nodes.Template, file: str) -> Template:
-        for node in tree.find_all(_LOADING):
+    def _compile_tree(self, tree: nodes.Template, file: str) -> Template:
+        loading = next(tree.find_all(_LOADS_A_FILE), None)
+        if loading is not None:
             raise HintedSyntaxError(
                 "a template cannot load other files",
                 "put a {% macro %} in macros/*.sql, and call it by name",
-                node.lineno,
+                loading.lineno,
             )
-        locate_calls(tree, file)
-        meter(tree)
-        mark_lines(tree)
-        return self.template_class.from_code(self, self.compile(tree, filename=file), self.globals)
+        tree_edits.locate_calls(tree, file)
+        tree_edits.add_hooks(tree)
+        tree_edits.mark_lines(tree)
+        # from_string() takes no file name, which a traceback needs to tell a macro's file.
+        return Template.from_code(self, self.compile(tree, filename=file), self.globals)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        method = getattr(function, "__wrapped__", function)  # Jinja wraps str.format.
-        owner, name = getattr(method, "__self__", None), getattr(method, "__name__", "")
-        # Jinja adds the variables of the enclosing loop or block, for its own use.
-        named = [value for key, value in kwargs.items() if key not in ("_loop_vars", "_block_vars")]
-        if isinstance(function, Macro):
-            self.budget.call_macro()
-        elif isinstance(function, LoopContext):
-            self.budget.call_macro()
-            args = tuple(map(self.budget.loop, args))
-        elif isinstance(owner, str):
-            args = tuple(map(_listed, args))
-            if name == "format":
-                require_values([*args, *named])
-            limits.check_text_method(name, owner, [*args, *named])
-        elif name in _STORING_METHODS or function is dict:
-            self.budget.store([*args, *named])
-        result = _limited_result(super().call(context, function, *args, **kwargs))
-        return _private_like(result, owner)
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if operator == "%" and isinstance(left, str):
-            require_values(right if isinstance(right, tuple) else [right])
-        limits.check_operator(operator, left, right)
-        return super().call_binop(context, operator, left, right)
+    def _write(self, value: Any) -> str:
+        self.budget.count_written(value)
+        return self._to_sql(value)
 
 
-class _LookingUp(Context):
+class _ContextWithLookup(Context):
     environment: Sandbox
 
     def resolve_or_missing(self, key: str) -> Any:
-        value = super().resolve_or_missing(key)
-        return self.environment.lookup(key) if value is missing else value
+        if key not in self:
+            value = self.environment.lookup(key)
+            if value is not None:
+                return value
+        return super().resolve_or_missing(key)
 
 
-def _limited(name: str, apply: Callable[..., Any]) -> Callable[..., Any]:
-    if name in _PICKING_FILTERS:
-        return apply
-    # Some filters take Jinja's context or environment before their subject.
-    at = 1 if hasattr(apply, "jinja_pass_arg") else 0
-
-    @wraps(apply)
-    def filter_(*args: Any, **kwargs: Any) -> Any:
-        subject, rest = _listed(args[at]) if name == "join" else args[at], args[at + 1 :]
-        if name in _TEXT_FILTERS:
-            require_values([subject])
-        elif name in ("join", "format"):
-            require_values(subject if name == "join" else [*rest, *kwargs.values()])
-        limits.check_filter(name, subject, [*rest, *kwargs.values()])
-        return _limited_result(apply(*args[:at], subject, *rest, **kwargs))
-
-    return filter_
-
-
-def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, Iterator) else value
-
-
-def _limited_result(result: Any) -> Any:
-    if isinstance(result, GeneratorType):
-        return limits.limited_items(result)
-    if isinstance(result, str):
-        limits.require_size(len(result))
-    return result
-
-
-def _keeping_private(apply: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(apply)
-    def filter_(*args: Any, **kwargs: Any) -> Any:
-        return _private_like(apply(*args, **kwargs), *args)
-
-    return filter_
-
-
-def _private_like(result: Any, *inputs: Any) -> Any:
-    origin = next((value for value in inputs if isinstance(value, Private)), None)
-    return result if origin is None else map_strings(result, origin.derive)
+def _owner_and_name(function: Any) -> tuple[Any, str]:
+    """The value that a method belongs to, or None for a function; and its name."""
+    method = getattr(function, "__wrapped__", function)  # Jinja wraps str.format.
+    return getattr(method, "__self__", None), getattr(method, "__name__", "")

@@ -9,49 +9,49 @@ from typing import Any
 
 from jinja2 import nodes
 
-from pz_core.compiler.templates.instrument import CALLS, marked_text
-from pz_core.compiler.templates.values import line_mark
+from pz_core.compiler.templates.calls import CALLS
+from pz_core.compiler.templates.marks import line_mark, with_line_marks
 
 
 @dataclass(frozen=True)
-class PlainTemplate:
+class SimpleTemplate:
     parts: list[nodes.Expr]
     file: str
     lookup: Callable[[str], Any]
-    finalize: Callable[[Any], str]
+    write: Callable[[Any], str]
 
     def generate(self) -> Iterator[str]:
         for part in self.parts:
             if isinstance(part, nodes.TemplateData):
-                yield marked_text(part)
+                yield with_line_marks(part.data, part.lineno)
             elif isinstance(part, nodes.Call) and isinstance(part.node, nodes.Name):
                 names = (_value(argument) for argument in part.args)
                 options = {keyword.key: _value(keyword.value) for keyword in part.kwargs}
-                result = self.lookup(part.node.name)(
-                    *names, **options, _at=(self.file, part.lineno)
-                )
-                yield line_mark(part.lineno) + self.finalize(result)
+                function = self.lookup(part.node.name)
+                result = function(*names, **options, _at=(self.file, part.lineno))
+                yield line_mark(part.lineno) + self.write(result)
 
 
-def plain_parts(tree: nodes.Template) -> list[nodes.Expr] | None:
-    """None if the template holds anything else."""
+def simple_parts(tree: nodes.Template) -> list[nodes.Expr] | None:
+    """The template's texts and calls, or None if it holds anything else."""
     parts: list[nodes.Expr] = []
     for output in tree.body:
         if not isinstance(output, nodes.Output):
             return None
         parts += output.nodes
-    return parts if all(map(_is_plain, parts)) else None
+    return parts if all(map(_is_simple, parts)) else None
 
 
-def _is_plain(part: nodes.Expr) -> bool:
+def _is_simple(part: nodes.Expr) -> bool:
     if not isinstance(part, nodes.Call):
         return isinstance(part, nodes.TemplateData)
-    keys = [keyword.key for keyword in part.kwargs]
+    keys = ["_at", *(keyword.key for keyword in part.kwargs)]
+    repeats_a_key = len(set(keys)) < len(keys)
     return (
         isinstance(part.node, nodes.Name)
         and part.node.name in CALLS
         and not (part.dyn_args or part.dyn_kwargs)
-        and len({*keys, "_at"}) > len(keys)
+        and not repeats_a_key
         and all(map(_is_constant, [*part.args, *(keyword.value for keyword in part.kwargs)]))
     )
 
