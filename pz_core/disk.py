@@ -41,7 +41,7 @@ def write_text_atomically(target: Path, text: str) -> None:
 
 @contextmanager
 def draft_folder(parent: Path, token: str) -> Iterator[Path]:
-    """A hidden folder in `parent` for the block."""
+    """A hidden folder in `parent`, which is removed when the block ends."""
     make_folder(parent)
     folder = parent / f".pz-{token}.tmp"
     with _owning(folder):
@@ -51,8 +51,10 @@ def draft_folder(parent: Path, token: str) -> Iterator[Path]:
 
 def remove_abandoned_drafts(parent: Path) -> None:
     """Remove the draft folders of processes that were killed."""
-    for folder in parent.glob(f".pz-{'[0-9a-f]' * 32}.tmp"):
-        with suppress(OSError), _owning(folder):  # A live owner makes this time out.
+    any_token = "[0-9a-f]" * 32
+    for folder in parent.glob(f".pz-{any_token}.tmp"):
+        # Owning a folder ends in its removal. The lock of a live owner cannot be had.
+        with suppress(OSError), _owning(folder):
             pass
 
 

@@ -10,6 +10,7 @@ from pz_core.errors import Problem
 MASK = "***"
 # Masking every "1" or "prod" would make messages unreadable, and reveal the value by its gaps.
 SHORTEST_SCRUBBED = 6
+_MATCHES_NOTHING = "(?!)"
 
 
 class Scrubber:
@@ -23,7 +24,8 @@ class Scrubber:
             for spelling in _spellings(secret)
         }
         longest_first = sorted(spellings, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)", re.I)
+        alternatives = "|".join(map(re.escape, longest_first))
+        self._pattern = re.compile(alternatives or _MATCHES_NOTHING, re.I)
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text)
@@ -42,7 +44,7 @@ def _spellings(secret: str) -> set[str]:
         secret,
         secret.replace("'", "''"),
         secret.replace('"', '""'),
-        repr(secret)[1:-1],
+        repr(secret)[1:-1],  # As Python escapes it, less the quotes.
         quote(secret, safe="", errors="replace"),
         quote_plus(secret, errors="replace"),
     }

@@ -56,7 +56,7 @@ def literal(value: object) -> str:
 
 
 def glob_literal(paths: Iterable[Path]) -> str:
-    """For a reader of files, which takes every path for a glob."""
+    """The paths as a list with wildcards escaped, since DuckDB's readers take each for a glob."""
     return literal([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
 
 
@@ -89,6 +89,7 @@ def columns_of(db: Database, relation: str) -> tuple[Column, ...]:
 
 
 def explain_error(error: duckdb.Error) -> SqlError:
+    """The error's message, kind and position, whether DuckDB gave it as JSON or as text."""
     text = str(error)
     try:
         details, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
@@ -103,7 +104,7 @@ def explain_error(error: duckdb.Error) -> SqlError:
 
 
 def _unwrapped(message: str) -> str:
-    """An error that another has caused ends in that one's JSON."""
+    """The message, with the JSON of the error that caused it replaced by that error's words."""
     before, opening, rest = message.partition('{"exception_type":')
     if not opening:
         return message

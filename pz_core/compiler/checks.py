@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 from pz_core.compiler.queries import Queries
 from pz_core.errors import Code, Location, Problem, ProjectError
 from pz_core.graph import CheckNode, fold, staged
 from pz_core.parsing.query import Query
 from pz_core.project import checks
-from pz_core.project.loader import PipelineFile, collecting
+from pz_core.project.loader import PipelineFile
 from pz_core.project.settings import EngineSettings
 from pz_core.sql import identifier, literal
 
@@ -32,10 +31,10 @@ def check_nodes(
 ) -> Iterator[CheckNode]:
     short_names: set[str] = set()
     for check in pipeline.checks:
-        rule = None
-        with collecting(problems):
+        try:
             rule = _rule(check, pipeline.name, queries)
-        if rule is None:
+        except ProjectError as error:
+            problems += error.problems
             continue
         blocking = engine.blocking_checks if check.blocking is None else check.blocking
         samples = engine.check_samples if check.sample_values is None else check.sample_values
@@ -56,8 +55,12 @@ def check_nodes(
 
 
 def _claim(wanted: str, taken: set[str]) -> str:
-    candidates = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
-    name = next(candidate for candidate in candidates if candidate not in taken)
+    """Take the name, or else the first of name_2, name_3, ... that is free."""
+    name = wanted
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
     taken.add(name)
     return name
 
@@ -80,8 +83,11 @@ def _rule(check: checks.Check, pipeline: str, queries: Queries) -> _Rule:
             sql += f"GROUP BY {key} HAVING count(*) > 1"
         case checks.RowCount(min=least, max=most):
             name = "row_count"
-            limits = [f"at least {least}"] * (least is not None)
-            limits += [f"at most {most}"] * (most is not None)
+            limits = []
+            if least is not None:
+                limits.append(f"at least {least}")
+            if most is not None:
+                limits.append(f"at most {most}")
             description = f"The number of rows is {' and '.join(limits)}."
             sql = f"SELECT count(*) AS row_count FROM {table} "
             sql += f"HAVING count(*) < {literal(least)} OR count(*) > {literal(most)}"
@@ -103,7 +109,7 @@ def _rule(check: checks.Check, pipeline: str, queries: Queries) -> _Rule:
 
 
 def freshness_violations(check: checks.Freshness, pipeline: str, also: Sequence[str] = ()) -> str:
-    """`also` is SQL for times that count beside those of the rows."""
+    """A query that gives a row if the newest time is too old. `also` is SQL for more times."""
     column = identifier(check.column)
     times = [f"max(t.{column}::TIMESTAMPTZ)", *(f"{each}::TIMESTAMPTZ" for each in also)]
     newest = f"greatest({', '.join(times)})"
@@ -114,28 +120,29 @@ def freshness_violations(check: checks.Freshness, pipeline: str, also: Sequence[
 
 
 def _equals(value: str, text: str) -> str:
-    """`text` takes the column's type, and matches nothing if it would not fit or be rounded."""
+    """SQL that compares `value` with `text` in its type. No text matches by being rounded."""
     listed = literal(text)
-    same = [
-        f"coalesce(TRY_CAST({value}::VARCHAR AS {wide}) = TRY_CAST({listed} AS {wide}), true)"
-        for wide in ("DOUBLE", "TIMESTAMPTZ")
-        if re.match(r"[-+.0-9]", text)
-    ]
-    return " AND ".join([f"{value} = try(cast_to_type({listed}, {value}))", *same])
+    tests = [f"{value} = try(cast_to_type({listed}, {value}))"]
+    if re.match(r"[-+.0-9]", text):  # It may be a number or a time.
+        for wide in ("DOUBLE", "TIMESTAMPTZ"):
+            same = f"TRY_CAST({value}::VARCHAR AS {wide}) = TRY_CAST({listed} AS {wide})"
+            tests.append(f"coalesce({same}, true)")
+    return " AND ".join(tests)
 
 
 def _custom_rule(check: checks.CustomSql, pipeline: str, queries: Queries) -> _Rule:
     file, line = check.at("sql")
-    is_block = "\n" in check.sql.rstrip("\n") or check.sql.endswith("\n")
-    draft = queries.draft(check.sql, Location(file, line + is_block), pipeline)
-    for call in (*draft.calls.sources, *draft.calls.sinks):
+    if "\n" in check.sql:  # A YAML block begins on the line after its key.
+        line += 1
+    draft = queries.draft(check.sql, Location(file, line), pipeline)
+    if entity_calls := [*draft.calls.sources, *draft.calls.sinks]:
         message = "a check cannot call source() or sink()"
         hint = "read the source in a pipeline, and ref() that"
-        raise ProjectError(call.location.problem(Code.BAD_CHECK, message, hint))
-    for place in draft.calls.watermarks.values():
+        raise ProjectError(entity_calls[0].location.problem(Code.BAD_CHECK, message, hint))
+    if draft.calls.watermarks:
+        place = next(iter(draft.calls.watermarks.values()))
+        message = "a check cannot call watermark()"
         hint = "remove it: a check sees the rows that its pipeline loaded"
-        raise ProjectError(
-            place.problem(Code.BAD_WATERMARK, "a check cannot call watermark()", hint)
-        )
+        raise ProjectError(place.problem(Code.BAD_WATERMARK, message, hint))
     query, refs = queries.finish(draft)
     return _Rule(check.name, "The query returns no rows.", query, refs)

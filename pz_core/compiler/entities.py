@@ -1,7 +1,7 @@
 """Binds `source()` and `sink()` calls to connections, and makes their nodes."""
 
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable
+from typing import Literal, TypeVar
 
 from pz_core.compiler.templates.calls import EntityCall
 from pz_core.connectors.api import AnyConnector, ReadOptions, WriteOptions
@@ -30,30 +30,35 @@ class Entities:
                     self._classes[connection.name] = connector_class(connection)
                     problems.extend(connection_problems(connection))
 
-    def sources(self, calls: list[EntityCall]) -> Iterator[SourceNode]:
+    def sources(self, calls: list[EntityCall]) -> list[SourceNode]:
+        """One node for all the calls of each entity."""
         by_relation: dict[str, list[EntityCall]] = {}
         for call in calls:
             name = source_name(call.connection, call.entity)
             by_relation.setdefault(name.lower(), []).append(call)
+        sources = []
         for same_relation in by_relation.values():
             with collecting(self._problems):
-                yield self._source(same_relation)
+                sources.append(self._source(same_relation))
+        return sources
 
-    def sinks(self, calls: Iterable[tuple[PipelineNode, list[EntityCall]]]) -> Iterator[SinkNode]:
+    def sinks(self, calls: Iterable[tuple[PipelineNode, list[EntityCall]]]) -> list[SinkNode]:
+        """One node for each call. An entity may have only one."""
+        sinks = []
         writers: dict[str, tuple[PipelineNode, EntityCall]] = {}
         for pipeline, pipeline_calls in calls:
             for call in pipeline_calls:
                 name = sink_name(call.connection, call.entity)
                 writer, first = writers.setdefault(name, (pipeline, call))
-                with collecting(self._problems):
-                    if first is not call:
-                        code = Code.MISPLACED_SINK if writer is pipeline else Code.SHARED_SINK
-                        message = f"{name} is already written at {first.location}"
-                        hint = (
-                            "give each sink its own entity, or UNION ALL the rows in one pipeline"
-                        )
-                        raise ProjectError(call.location.problem(code, message, hint))
-                    yield self._sink(pipeline, call)
+                if first is call:
+                    with collecting(self._problems):
+                        sinks.append(self._sink(pipeline, call))
+                else:
+                    code = Code.MISPLACED_SINK if writer is pipeline else Code.SHARED_SINK
+                    message = f"{name} is already written at {first.location}"
+                    hint = "give each sink its own entity, or UNION ALL the rows in one pipeline"
+                    self._problems.append(call.location.problem(code, message, hint))
+        return sinks
 
     def _source(self, calls: list[EntityCall]) -> SourceNode:
         first = calls[0]
@@ -114,7 +119,8 @@ class Entities:
         )
 
     def _connection(self, call: EntityCall) -> tuple[Connection, type[AnyConnector]]:
-        name, known = call.connection, self._project.connections
+        name = call.connection
+        known = self._project.connections
         if known is not None and name not in known:
             hint = suggest(
                 name, known, f"add it to connections.yml:\n{name}:\n  connector: localfiles"
@@ -126,8 +132,11 @@ class Entities:
         return self._project.connection(name), self._classes[name]
 
 
-def _one_set_of_options(entity: Entity, direction: str, calls: list[EntityCall]) -> LocatedMap:
-    declared: LocatedMap | None = getattr(entity, direction)
+def _one_set_of_options(
+    entity: Entity, direction: Literal["read", "write"], calls: list[EntityCall]
+) -> LocatedMap:
+    """The options from connections.yml or from the calls, which may not give them twice."""
+    declared = entity.read if direction == "read" else entity.write
     giving = [call for call in calls if call.options]
     if declared and giving:
         raise _given_twice(
@@ -144,7 +153,10 @@ def _one_set_of_options(entity: Entity, direction: str, calls: list[EntityCall])
                 call,
                 "give the options in one call only, or under `read:` in connections.yml",
             )
-    return declared or (giving or calls)[0].options
+    if declared:
+        assert isinstance(declared, LocatedMap)
+        return declared
+    return giving[0].options if giving else calls[0].options
 
 
 def _given_twice(location: Location, what: str, call: EntityCall, hint: str) -> ProjectError:
@@ -153,7 +165,8 @@ def _given_twice(location: Location, what: str, call: EntityCall, hint: str) -> 
 
 
 def _validated(model: type[Options], given: LocatedMap, entity: str) -> Options:
-    for name in referenced_names(given.get("path")):
+    name = next(referenced_names(given.get("path")), None)
+    if name is not None:
         raise ProjectError(
             given.at("path").problem(
                 Code.ENVIRONMENT,

@@ -1,10 +1,11 @@
 """Takes each template from text to a finished query, with its edges."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pz_core.compiler.body import extract_body
-from pz_core.compiler.inline import inline
+from pz_core.compiler.ephemerals import inline
+from pz_core.compiler.statement import extract_query
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.watermarks import bind_watermarks
@@ -26,7 +27,10 @@ class Draft:
 
 
 class Queries:
-    """A template that is wrong adds to `problems`, and still gives what edges it can."""
+    """Renders every pipeline when it is made, and a check's SQL when it is asked to.
+
+    A template that is wrong adds to `problems`, and still gives what edges it can.
+    """
 
     def __init__(self, project: Project, renderer: Renderer, problems: list[Problem]) -> None:
         self._project = project
@@ -44,14 +48,14 @@ class Queries:
 
     def draft(self, template: str, start: Location, pipeline: str) -> Draft:
         rendered = self._renderer.render(template, start, pipeline)
-        query = Query.generated(start, "SELECT 1")
+        query = Query.generated(start, "SELECT 1")  # Stands in for one that is wrong.
         with collecting(self._problems):
-            body, first_word = extract_body(rendered.text, len(rendered.calls.sinks))
+            body, first_word = extract_query(rendered.text, len(rendered.calls.sinks))
             _refuse_quoted_values(body)
             self.parser.require_query(body, first_word)
             shown = body
             if rendered.masked is not rendered.text:
-                shown, _ = extract_body(rendered.masked, len(rendered.calls.sinks))
+                shown, _ = extract_query(rendered.masked, len(rendered.calls.sinks))
             query = Query(
                 sql=body.text, shown=shown.text, written=body, start=body.locate(first_word)
             )
@@ -59,32 +63,24 @@ class Queries:
 
     def finish(self, draft: Draft) -> tuple[Query, tuple[str, ...]]:
         """The query with its ephemerals inlined, and the nodes that it then reads."""
-        ephemerals = {
-            name: self.drafts[name]
-            for name in draft.calls.refs
-            if self._is_ephemeral(name) and name in self.drafts
-        }
+        ephemerals = {name: self.drafts[name] for name in self._inlined_in(draft)}
         upstream: list[str] = []
-        for calls in (part.calls for part in (*ephemerals.values(), draft)):
-            upstream += [source_name(call.connection, call.entity) for call in calls.sources]
-            upstream += [name for name in calls.refs if not self._is_ephemeral(name)]
+        for part in (*ephemerals.values(), draft):
+            upstream += [source_name(call.connection, call.entity) for call in part.calls.sources]
+            upstream += [name for name in part.calls.refs if not self._is_ephemeral(name)]
         queries = {name: ephemeral.query for name, ephemeral in ephemerals.items()}
         return inline(draft.query, queries, self.parser), tuple(dict.fromkeys(upstream))
 
-    def parts(self, pipeline: str) -> list[str]:
-        """A pipeline, and the ephemerals that are inlined into it."""
-        refs = self.drafts[pipeline].calls.refs
-        return [
-            pipeline,
-            *(name for name in refs if self._is_ephemeral(name) and name in self.drafts),
-        ]
+    def refs(self) -> dict[str, dict[str, Location]]:
+        """For each pipeline, those that it refs and where."""
+        return {name: draft.calls.refs for name, draft in self.drafts.items()}
 
     def bind_watermarks(
         self, pipeline: str, query: Query
     ) -> tuple[Query, tuple[CursorFilter, ...]]:
         calls = {
             source: place
-            for part in reversed(self.parts(pipeline))
+            for part in reversed(self._parts(pipeline))
             for source, place in self.drafts[part].calls.watermarks.items()
         }
         with collecting(self._problems):
@@ -92,13 +88,14 @@ class Queries:
         return query, ()
 
     def partitioning(self, pipeline: str) -> Partitioning | None:
+        """The pipeline's own, or else that of an ephemeral in it."""
         declared = (
-            self._project.pipelines[part].sidecar.partitions for part in self.parts(pipeline)
+            self._project.pipelines[part].sidecar.partitions for part in self._parts(pipeline)
         )
         return next(filter(None, declared), None)
 
     def inherited_redactions(self, pipeline: str) -> list[ColumnNote]:
-        """An ephemeral has no node, so its readers keep its columns masked."""
+        """The masked columns of the ephemerals in it, which have no node to keep them."""
         return [
             note
             for name in filter(self._is_ephemeral, self.drafts[pipeline].calls.refs)
@@ -106,32 +103,37 @@ class Queries:
             if note.redact
         ]
 
+    def _parts(self, pipeline: str) -> list[str]:
+        return [pipeline, *self._inlined_in(self.drafts[pipeline])]
+
+    def _inlined_in(self, draft: Draft) -> list[str]:
+        return [
+            name for name in draft.calls.refs if self._is_ephemeral(name) and name in self.drafts
+        ]
+
     def _is_ephemeral(self, name: str) -> bool:
         return self._project.pipelines[name].ephemeral
 
-    def _ephemeral_problems(self, pipeline: PipelineFile) -> list[Problem]:
+    def _ephemeral_problems(self, pipeline: PipelineFile) -> Iterator[Problem]:
         subject = f"the ephemeral pipeline '{pipeline.name}'"
         hint = f"write `materialization: view` in {pipeline.sidecar.at().file}"
-        problems = [
-            check.at().problem(Code.EPHEMERAL_CHECKS, f"{subject} cannot have checks", hint)
-            for check in pipeline.checks[:1]
-        ]
-        if draft := self.drafts.get(pipeline.name):
-            problems += [
-                call.location.problem(Code.MISPLACED_SINK, f"{subject} cannot have a sink", hint)
-                for call in draft.calls.sinks[:1]
-            ]
-            problems += [
-                place.problem(
-                    Code.NESTED_EPHEMERAL, f"{subject} refs '{name}', also ephemeral", hint
-                )
-                for name, place in draft.calls.refs.items()
-                if self._is_ephemeral(name)
-            ]
-        return problems
+        if pipeline.checks:
+            place = pipeline.checks[0].at()
+            yield place.problem(Code.EPHEMERAL_CHECKS, f"{subject} cannot have checks", hint)
+        if pipeline.name not in self.drafts:
+            return
+        calls = self.drafts[pipeline.name].calls
+        if calls.sinks:
+            place = calls.sinks[0].location
+            yield place.problem(Code.MISPLACED_SINK, f"{subject} cannot have a sink", hint)
+        for name, place in calls.refs.items():
+            if self._is_ephemeral(name):
+                message = f"{subject} refs '{name}', also ephemeral"
+                yield place.problem(Code.NESTED_EPHEMERAL, message, hint)
 
 
 def _refuse_quoted_values(body: MappedText) -> None:
+    """Refuse '{{ partition_start }}' and the like, whose quotes would break the SQL."""
     if found := re.search(r"(?<!')'getvariable\('(watermark |partition_)", body.text):
         code = Code.BAD_WATERMARK if found[1] == "watermark " else Code.TEMPLATE
         message = "a watermark or a window's edge is a typed value, and not text"

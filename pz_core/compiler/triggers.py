@@ -16,8 +16,7 @@ from pz_core.project.loader import collecting
 from pz_core.project.triggers import Sensor, Trigger
 
 
-def check_triggers(graph: Graph, problems: list[Problem]) -> Iterator[Problem]:
-    """Adds to `problems`, and yields warnings."""
+def check_triggers(graph: Graph, problems: list[Problem], warnings: list[Problem]) -> None:
     settings = graph.project.settings
     names: set[str] = set()
     for trigger in (*settings.schedules, *settings.sensors):
@@ -30,13 +29,13 @@ def check_triggers(graph: Graph, problems: list[Problem]) -> Iterator[Problem]:
                 nodes = downstream_of(graph, (s.name for s in watched_sources(graph, trigger)))
             else:
                 nodes = scheduled_nodes(graph, trigger)
-            partitioning_of(graph, trigger, nodes)
-            yield from _repeated_appends(graph, trigger, nodes)
+            partitioning_of(graph, trigger, nodes)  # Refuses more than one.
+            warnings += _repeated_appends(graph, trigger, nodes)
 
 
 def _repeated_appends(graph: Graph, trigger: Trigger, nodes: set[str]) -> Iterator[Problem]:
     for sink in graph.all(SinkNode, graph.ordered(nodes)):
-        if sink.options.strategy != "append" or sink.options.duplicates:
+        if not sink.strategy.duplicates_on_repeat or sink.options.duplicates:
             continue
         if any(graph.all(SourceNode, graph.ancestors([sink.name]))):
             yield sink.location.problem(

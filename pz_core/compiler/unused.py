@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pz_core.compiler.queries import Queries
 from pz_core.errors import Code, Location, Problem, suggest
-from pz_core.graph import Node
+from pz_core.graph import CheckNode, Node
 from pz_core.project.loader import Project
 
 _VAR_CALL = re.compile(r"""\bvar\(\s*['"](.*?)['"]""")
@@ -16,8 +16,10 @@ def unused_pipelines(
 ) -> Iterator[Problem]:
     used = {name for draft in queries.drafts.values() for name in draft.calls.refs}
     for node in nodes.values():
-        own = getattr(node, "pipeline", None) if node.kind == "Check" else None
-        used.update(parent for parent in node.upstream if parent != own)
+        parents = set(node.upstream)
+        if isinstance(node, CheckNode):  # Being checked is no use of a pipeline's rows.
+            parents.discard(node.pipeline)
+        used |= parents
     for pipeline in project.pipelines.values():
         if pipeline.name not in used:
             yield Location(pipeline.file).problem(

@@ -1,15 +1,22 @@
-"""Keeps a stack of views shallow."""
+"""Decides which of the pipelines that ask to be views are staged as tables instead."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from pz_core.graph import Node, PipelineNode
+from pz_core.parsing.parser import Parser
+from pz_core.parsing.query import Query
 
 MOST_NESTED_VIEWS = 32
 
 
+def can_be_view(query: Query, parser: Parser) -> bool:
+    """A view would store a secret, outlive its variables, or fail on a PIVOT without IN."""
+    return not query.has_secrets and not query.variables and parser.tree(query.sql) is not None
+
+
 def with_shallow_views(nodes: Mapping[str, Node]) -> dict[str, Node]:
-    """`nodes`, parents first, in which a view that would unfold into too many others is a table.
+    """Make a table of each view that would unfold into too many others.
 
     Each query plans every view below it anew, and DuckDB refuses a few hundred.
     """

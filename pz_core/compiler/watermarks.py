@@ -3,15 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import NamedTuple, NoReturn
 
 import duckdb
 
 from pz_core.errors import Code, Location, ProjectError
-from pz_core.graph import Comparison, CursorFilter, variable, watermark_variable
+from pz_core.graph import Comparison, CursorFilter, watermark_variable
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import Query
-from pz_core.parsing.trees import Tree, conjuncts, is_column_free, origins, variable_name, walk
+from pz_core.parsing.trees import (
+    Origin,
+    Tree,
+    conjuncts,
+    is_column,
+    is_column_free,
+    null_tested_variable,
+    origins,
+    variable_name,
+    walk,
+)
 
 _OPERATORS = {
     "COMPARE_GREATERTHAN": ">",
@@ -23,10 +33,26 @@ _FLIPPED = str.maketrans("<>", "><")
 _USAGE = "write WHERE updated_at > {{ watermark('connection', 'entity') }} on the source itself"
 
 
+class _Sides(NamedTuple):
+    """A comparison of a bare column with a bound, turned so that the column is on the left."""
+
+    column: Tree
+    operator: str
+    bound: Tree
+
+    @property
+    def column_name(self) -> str:
+        name: str = self.column["column_names"][-1]
+        return name.lower()
+
+
 def bind_watermarks(
     query: Query, pipeline: str, calls: Mapping[str, Location], parser: Parser
 ) -> tuple[Query, tuple[CursorFilter, ...]]:
-    """`calls` has where each source's watermark is first asked for."""
+    """The query with a variable for each bound, and the filters that those make.
+
+    `calls` has where each source's watermark is first asked for.
+    """
     if not calls:
         return query, ()
     try:
@@ -35,12 +61,18 @@ def bind_watermarks(
         message = "this query is nested too deeply to hold watermark()"
         hint = "filter the source in a pipeline of its own, and ref() that"
         raise ProjectError(min(calls.values()).problem(Code.LIMIT, message, hint)) from None
-    shown, masked = sql, filters
-    if query.shown != query.sql:
-        shown, masked = _Binder(pipeline, calls, parser).bind(query.shown)
-    notes = [f"{c.name}: {c.bound}" for each in masked for c in each.comparisons]
-    legend = "".join(f"\n-- {' '.join(note.split())}" for note in notes)
+    shown = sql
+    shown_filters = filters
+    if query.has_secrets:
+        shown, shown_filters = _Binder(pipeline, calls, parser).bind(query.shown)
+    legend = _legend(shown_filters)
     return replace(query, sql=sql + legend, shown=shown + legend), filters
+
+
+def _legend(filters: tuple[CursorFilter, ...]) -> str:
+    """SQL comments that say what each variable stands for."""
+    notes = [f"{c.name}: {c.bound}" for each in filters for c in each.comparisons]
+    return "".join(f"\n-- {' '.join(note.split())}" for note in notes)
 
 
 @dataclass
@@ -59,12 +91,13 @@ class _Binder:
             if node.get("type") == "CONJUNCTION_OR":
                 self._drop_null_tests(node)
         nodes = list(walk(tree))
-        for entry in (entry for node in nodes for entry in node.get("cte_map", {}).get("map", ())):
-            self._ctes[entry["key"].lower()] = entry["value"]["query_node"]
+        for node in nodes:
+            for entry in node.get("cte_map", {}).get("map", ()):
+                self._ctes[entry["key"].lower()] = entry["value"]["query_node"]
         selects = [node for node in nodes if node.get("type") == "SELECT_NODE"]
         filters = [each for select in selects for each in self._filters(select)]
-        for source in self._sources_in(tree):
-            self._refuse(source, "must stand in a >, >=, < or <= comparison")
+        if unbound := self._sources_in(tree):
+            self._refuse(unbound[0], "must stand in a >, >=, < or <= comparison")
         reads = Counter(
             node["table_name"].lower() for node in nodes if node.get("type") == "BASE_TABLE"
         )
@@ -77,10 +110,10 @@ class _Binder:
     def _drop_null_tests(self, either: Tree) -> None:
         """`id > wm OR wm IS NULL` means `id > wm`, which passes every row while wm is NULL."""
         passing = [name for term in either["children"] for name in self._passes_all_without(term)]
-        tests = {f"({variable(watermark_variable(name))} IS NULL)" for name in passing}
-        if not tests:
+        watermarks = set(map(watermark_variable, passing))
+        if not watermarks:
             return
-        kept = [t for t in either["children"] if self.parser.expression_text(t) not in tests]
+        kept = [term for term in either["children"] if null_tested_variable(term) not in watermarks]
         either["children"] = kept
         if len(kept) == 1:
             alias = either["alias"]
@@ -94,34 +127,24 @@ class _Binder:
             return []
         for each in conjuncts(term):
             sides = _sides(each)
-            if not sides or not self._sources_in(sides[2]) or _replaces_null(sides[2]):
+            if not sides or not self._sources_in(sides.bound) or _replaces_null(sides.bound):
                 return []
         return sources
 
     def _filters(self, select: Tree) -> Iterator[CursorFilter]:
         required = conjuncts(select["where_clause"])
         comparisons = [n for n in walk(select, into_queries=False) if _operator(n)]
-        found: dict[tuple[str, str, int], list[Tree]] = {}
-        direct: set[int] = set()
+        by_column: dict[tuple[str, str, int], list[Tree]] = {}
+        direct: set[int] = set()  # The ids of those that could as well filter the read itself.
         for node in comparisons:
-            for source in self._sources_in(node, into_queries=False)[:1]:
-                column, _, _ = _sides(node) or self._refuse(
-                    source, "needs a bare column on one side, and none on the other"
-                )
-                origin = next(
-                    (
-                        o
-                        for o in origins(column, select, self._ctes)
-                        if o.table.lower() == source.lower()
-                    ),
-                    None,
-                )
-                if origin is None or len(self._sources_in(node)) > 1:
-                    self._refuse(source, "must be compared with a column of its own source")
-                found.setdefault((source, origin.column, origin.reference), []).append(node)
-                if origin.direct and any(node is each for each in required):
-                    direct.add(id(node))
-        for (source, name, _), nodes in found.items():
+            sources = self._sources_in(node, into_queries=False)
+            if not sources:
+                continue
+            origin = self._compared_column(node, sources[0], select)
+            by_column.setdefault((sources[0], origin.column, origin.reference), []).append(node)
+            if origin.direct and any(node is each for each in required):
+                direct.add(id(node))
+        for (source, name, _), nodes in by_column.items():
             covers = all(id(node) in direct for node in nodes)
             # A fixed ceiling holds rows back too, so the position must not pass over them.
             fixed = [node for node in required if self._is_ceiling_beside(node, nodes[0])]
@@ -137,13 +160,27 @@ class _Binder:
                 covers_read=covers,
             )
 
+    def _compared_column(self, comparison: Tree, source: str, select: Tree) -> Origin:
+        """The column of `source` that its watermark is compared with."""
+        sides = _sides(comparison)
+        if sides is None:
+            self._refuse(source, "needs a bare column on one side, and none on the other")
+        candidates = origins(sides.column, select, self._ctes)
+        origin = next((each for each in candidates if each.table.lower() == source.lower()), None)
+        if origin is None or len(self._sources_in(comparison)) > 1:
+            self._refuse(source, "must be compared with a column of its own source")
+        return origin
+
     def _is_ceiling_beside(self, node: Tree, other: Tree) -> bool:
-        own, others = _sides(node), _sides(other)
-        if not own or not others or self._sources_in(node) or not own[1].startswith("<"):
+        """Whether `node` is an upper limit, with no watermark, on the column of `other`."""
+        own = _sides(node)
+        others = _sides(other)
+        if not own or not others or self._sources_in(node) or not own.operator.startswith("<"):
             return False
-        return len({side[0]["column_names"][-1].lower() for side in (own, others)}) == 1
+        return own.column_name == others.column_name
 
     def _rewrite(self, node: Tree) -> Comparison:
+        """Change the comparison in place, so that it reads its bound from a variable."""
         sides = _sides(node)
         assert sides is not None
         column, operator, bound = sides
@@ -163,6 +200,7 @@ class _Binder:
         return comparison
 
     def _sources_in(self, tree: Tree, *, into_queries: bool = True) -> list[str]:
+        """The sources whose watermarks stand in the tree."""
         variables = set(map(variable_name, walk(tree, into_queries)))
         return [name for name in self.calls if watermark_variable(name) in variables]
 
@@ -183,12 +221,13 @@ def _replaces_null(bound: Tree) -> bool:
     )
 
 
-def _sides(node: Tree) -> tuple[Any, str, Any] | None:
-    """The column, the operator as seen from it, and the bound."""
-    if (operator := _operator(node)) is None:
+def _sides(node: Tree) -> _Sides | None:
+    operator = _operator(node)
+    if operator is None:
         return None
-    left, right = node["left"], node["right"]
-    for column, sign, bound in (left, operator, right), (right, operator.translate(_FLIPPED), left):
-        if column["class"] == "COLUMN_REF" and not is_column_free(column) and is_column_free(bound):
-            return column, sign, bound
+    as_written = _Sides(node["left"], operator, node["right"])
+    turned = _Sides(node["right"], operator.translate(_FLIPPED), node["left"])
+    for sides in (as_written, turned):
+        if is_column(sides.column) and is_column_free(sides.bound):
+            return sides
     return None

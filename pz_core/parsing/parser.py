@@ -8,7 +8,7 @@ import duckdb
 from pz_core import sql
 from pz_core.errors import Code, ProjectError
 from pz_core.parsing.query import MappedText
-from pz_core.parsing.trees import Tree
+from pz_core.parsing.trees import Tree, root_of
 
 _AGGREGATE_MACROS = {"geomean", "geometric_mean", "wavg", "weighted_avg"}
 _AGGREGATE_MACROS |= {"json_group_array", "json_group_object", "json_group_structure"}
@@ -16,7 +16,7 @@ _AGGREGATE_MACROS |= {"json_group_array", "json_group_object", "json_group_struc
 
 @cache
 def _shared_database() -> sql.Database:
-    """Opening a database costs more than compiling a small project."""
+    """One for all parsers, since opening a database costs more than compiling a small project."""
     return sql.connect(threads=1)
 
 
@@ -30,6 +30,7 @@ def aggregate_functions() -> frozenset[str]:
 
 @cache
 def _bare_select() -> str:
+    """The tree of a SELECT as JSON, to hold an expression that is to become text."""
     with _shared_database().cursor() as db:
         return str(sql.fetch_value(db, "SELECT json_serialize_sql('SELECT 1')"))
 
@@ -85,10 +86,10 @@ class Parser:
     def expression(self, text: str) -> Tree:
         tree = self.tree(f"SELECT {text}")
         assert tree is not None
-        parsed: Tree = tree["statements"][0]["node"]["select_list"][0]
+        parsed: Tree = root_of(tree)["select_list"][0]
         return parsed
 
     def expression_text(self, expression: Tree) -> str:
         holder = json.loads(_bare_select())
-        holder["statements"][0]["node"]["select_list"] = [expression | {"alias": ""}]
+        root_of(holder)["select_list"] = [expression | {"alias": ""}]
         return self.text(holder).removeprefix("SELECT ")

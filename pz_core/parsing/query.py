@@ -4,11 +4,14 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import NamedTuple
 
 import duckdb
 
 from pz_core.errors import Location
+
+_GETVARIABLE = re.compile(r"getvariable\((?='([^']*)|)")
 
 
 class Token(NamedTuple):
@@ -77,18 +80,36 @@ class Query:
     def generated(cls, location: Location, sql: str) -> "Query":
         return cls(sql=sql, shown=sql, written=MappedText.at(location, sql), start=location)
 
+    @property
+    def has_secrets(self) -> bool:
+        return self.shown != self.sql
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """The DuckDB variables that it may read, with '' for one whose name it computes.
+
+        They are found in the text, since the parse tree misses those in a string that is given to
+        `query()`, and a PIVOT without IN has no tree.
+        """
+        return frozenset(_GETVARIABLE.findall(self.sql))
+
     def locate_error(self, byte_offset: int | None, starts_at: int, message: str) -> Location:
         """The user's line for an error in a statement that has `sql` at the byte `starts_at`."""
         if byte_offset is None:
-            # Some errors have no position, but quote the name that they are about.
-            quoted = [name.lower() for name in re.findall('"([^"]+)"', message)[:1]]
-            words = _words(self.written.text)
-            named = [word.start for word in words if word.text in quoted]
-            return self.written.locate(named[0]) if named else self.start
+            return self._locate_quoted_name(message)
         offset = len(self.sql.encode()[: max(byte_offset - starts_at, 0)].decode(errors="ignore"))
         if self.sql != self.written.text:
             offset = _align(self.sql, offset, self.written.text)
         return self.written.locate(offset)
+
+    def _locate_quoted_name(self, message: str) -> Location:
+        """Find the name that an error with no position quotes, or else the query's start."""
+        quoted = re.search('"([^"]+)"', message)
+        if quoted is None:
+            return self.start
+        name = quoted[1].lower()
+        word = next((word for word in _words(self.written.text) if word.text == name), None)
+        return self.start if word is None else self.written.locate(word.start)
 
     def __repr__(self) -> str:
         return f"Query({self.shown!r})"
@@ -96,15 +117,20 @@ class Query:
 
 def _align(rewritten: str, offset: int, written: str) -> int:
     """The place in `written` that matches `offset` in DuckDB's rendering of it."""
-    ours, theirs = _words(rewritten), _words(written)
+    ours = _words(rewritten)
+    theirs = _words(written)
     target = next((i for i, token in enumerate(ours) if token.start >= offset), len(ours) - 1)
     matcher = SequenceMatcher(
         None, [t.text for t in ours], [t.text for t in theirs], autojunk=len(ours) > 5000
     )
-    pairs = [(a + i, b + i) for a, b, size in matcher.get_matching_blocks() for i in range(size)]
-    # On a tie look ahead: a rendering puts words such as CAST before the user's own.
-    _, match = min(pairs, key=lambda pair: abs(pair[0] - target - 0.6), default=(0, 0))
-    return theirs[next((b for a, b in pairs if a == target), match)].start
+    matches = {a + i: b + i for a, b, size in matcher.get_matching_blocks() for i in range(size)}
+    if not matches:
+        return theirs[0].start
+    if target not in matches:
+        # Lean ahead, since a rendering puts words such as CAST before the user's own.
+        ahead = target + 0.6
+        target = min(matches, key=lambda index: abs(index - ahead))
+    return theirs[matches[target]].start
 
 
 def _words(sql: str) -> list[Token]:

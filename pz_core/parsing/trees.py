@@ -19,7 +19,14 @@ class Origin(NamedTuple):
     """A filter on the column could as well be applied to the table beforehand."""
 
 
+def root_of(parsed: Tree) -> Tree:
+    """The query in what `Parser.tree` gives."""
+    root: Tree = parsed["statements"][0]["node"]
+    return root
+
+
 def walk(tree: Tree, into_queries: bool = True) -> Iterator[Tree]:
+    """Each node, in the order of the text. `into_queries` includes those of nested queries."""
     pending: list[Any] = [tree]
     while pending:
         item = pending.pop()
@@ -31,6 +38,7 @@ def walk(tree: Tree, into_queries: bool = True) -> Iterator[Tree]:
 
 
 def conjuncts(condition: Tree | None) -> list[Tree]:
+    """The terms that AND joins."""
     if condition is None:
         return []
     if condition["type"] != "CONJUNCTION_AND":
@@ -51,6 +59,21 @@ def variable_name(expression: Tree) -> str | None:
     if expression.get("function_name") != "getvariable" or not arguments(expression):
         return None
     return constant_text(arguments(expression)[0])
+
+
+def null_tested_variable(term: Tree) -> str | None:
+    """The name in `getvariable(name) IS NULL`."""
+    return variable_name(term["children"][0]) if term["type"] == "OPERATOR_IS_NULL" else None
+
+
+def output_name(item: Tree) -> str:
+    """The name of an item of a select list, in lower case. An expression with no alias has ''."""
+    name: str = item["alias"] or item.get("column_names", [""])[-1]
+    return name.lower()
+
+
+def is_column(expression: Tree) -> bool:
+    return expression.get("class") == "COLUMN_REF" and not is_column_free(expression)
 
 
 def is_column_free(expression: Tree) -> bool:
@@ -83,26 +106,24 @@ def origins(
 
 
 def _tables(table: Tree, plain: bool) -> Iterator[tuple[Tree, bool]]:
+    """Each table of a FROM, and whether no sample or join on the way depends on its other rows."""
     plain = plain and not table.get("sample")
     if table["type"] == "JOIN":
-        for side in ("left", "right"):
-            yield from _tables(
-                table[side], plain and table["ref_type"] not in ("ASOF", "POSITIONAL")
-            )
+        plain = plain and table["ref_type"] not in ("ASOF", "POSITIONAL")
+        yield from _tables(table["left"], plain)
+        yield from _tables(table["right"], plain)
     else:
         yield table, plain
 
 
 def _passed_through(name: str, select_list: list[Tree]) -> list[Tree]:
     """The columns that a select list gives out unchanged under this name."""
-
-    def is_named(item: Tree) -> bool:
-        return bool((item["alias"] or item.get("column_names", [""])[-1]).lower() == name.lower())
-
-    if named := list(filter(is_named, select_list)):
+    named = [item for item in select_list if output_name(item) == name.lower()]
+    if named:
         return [item for item in named if item["class"] == "COLUMN_REF"]
-    return [
-        {"column_names": [*filter(None, [star["relation_name"]]), name]}
-        for star in select_list
-        if star["class"] == "STAR" and name.lower() not in str(star["replace_list"]).lower()
-    ]
+    columns = []
+    for item in select_list:
+        if item["class"] == "STAR" and name.lower() not in str(item["replace_list"]).lower():
+            parts = [item["relation_name"], name] if item["relation_name"] else [name]
+            columns.append({"column_names": parts})
+    return columns

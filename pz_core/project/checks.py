@@ -84,8 +84,10 @@ def parse_check(entry: object, location: Location) -> Check:
             raise refuse(f"unknown check '{kind}'", suggest(kind, KINDS))
     if len(kinds) != 1:
         raise refuse("an entry must hold exactly one check", "start each check with its own `- `")
-    model, body = KINDS[kinds[0]], entry[kinds[0]]
-    options = entry.without(kinds[0])
+    [kind] = kinds
+    model = KINDS[kind]
+    body = entry[kind]
+    options = entry.without(kind)
     if isinstance(body, LocatedMap):
         if twice := options.keys() & body.keys():
             raise refuse(f"'{min(twice)}' is given twice", "remove one")
@@ -97,5 +99,5 @@ def parse_check(entry: object, location: Location) -> Check:
         keys = ", ".join(
             f"{key}: ..." for key in model.model_fields if key not in Check.model_fields
         )
-        raise refuse(f"{kinds[0]} takes a map", f"write `{kinds[0]}: {{ {keys} }}`")
+        raise refuse(f"{kind} takes a map", f"write `{kind}: {{ {keys} }}`")
     return validate(model, options, Code.BAD_CHECK)

@@ -14,6 +14,7 @@ from pz_core.project.yaml_reader import LocatedMap
 
 
 def _keep_lines(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    """Check the value and keep it as it is, since pydantic's copy would not know its lines."""
     check(value)
     return value
 
@@ -55,7 +56,8 @@ class Connection:
 
 
 def parse_connection(name: str, document: LocatedMap) -> Connection:
-    body, location = document[name], document.at(name)
+    body = document[name]
+    location = document.at(name)
     if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) or "__" in name:
         rename = re.sub("^(?=[0-9])", "c", re.sub("[^A-Za-z0-9]+", "_", name))
         message = f"the connection name '{name}' must be an identifier without '__'"
@@ -67,11 +69,10 @@ def parse_connection(name: str, document: LocatedMap) -> Connection:
     settings = body.without("connector", "entities")
     settings.location = location
     header = validate(_Header, body.without(*settings))
-    problems = [
-        problem
-        for entity in header.entities
-        if (problem := entity_name_problem(entity, body["entities"].at(entity)))
-    ]
+    problems = []
+    for entity in header.entities:
+        if problem := entity_name_problem(entity, body["entities"].at(entity)):
+            problems.append(problem)
     if problems:
         raise ProjectError(*problems)
     return Connection(

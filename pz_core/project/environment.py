@@ -42,8 +42,11 @@ def referenced_names(value: Any) -> Iterator[str]:
     """The NAME of every `${NAME}` in a value, at any depth."""
     if isinstance(value, str):
         yield from (match[1] for match in _REFERENCE.finditer(value) if match[1])
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from referenced_names(item)
+    elif isinstance(value, list):
+        for item in value:
             yield from referenced_names(item)
 
 
@@ -67,7 +70,7 @@ def expand(
 
     def substitute(match: re.Match[str], location: Location) -> str:
         name, default = match.groups()
-        if name is None:
+        if name is None:  # $${ is how a literal ${ is written.
             return "${"
         value = environment.get(name)
         if default is not None:

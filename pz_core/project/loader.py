@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
@@ -20,6 +20,8 @@ from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedList, LocatedMap, parse_yaml
 
 M = TypeVar("M", bound=Model)
+_NO_SIDECAR = Sidecar.model_construct(pipeline="")
+_SIDECAR_FOLDER = "pipelines/configs"
 _SIDECAR_KEY = re.compile(r"^[{\s]*(pipeline|checks|models|sources)\s*:", re.M)
 
 
@@ -121,11 +123,7 @@ class _Loader:
         first_new = len(self.problems)
         with collecting(self.problems):
             return validate(model, data)
-        starts = sorted((line, key) for key, line in data.lines.items())
-        wrong = [
-            max((start for start in starts if start[0] <= (problem.line or 0)), default=(0, ""))[1]
-            for problem in self.problems[first_new:]
-        ]
+        wrong = [_key_above(data, problem.line or 0) for problem in self.problems[first_new:]]
         with suppress(ProjectError):
             return validate(model, data.without(*wrong))
         return None
@@ -146,7 +144,7 @@ class _Loader:
         return sorted(found)
 
     def _report_closed_folder(self, error: OSError) -> None:
-        """Passed over, it would take its pipelines and checks out of a green run."""
+        """Report a folder that cannot be opened, or a green run would lack its pipelines."""
         if isinstance(error, PermissionError):
             folder = Location(Path(error.filename).relative_to(self.root).as_posix())
             message = f"cannot read this folder: {error.strerror}"
@@ -154,10 +152,11 @@ class _Loader:
             self.problems.append(folder.problem(Code.UNREADABLE_FILE, message, hint))
 
     def _report_broken_links(self, folder: str, names: list[str]) -> None:
-        """One whose name has no extension most likely led to a folder."""
+        """Report each broken link that has no extension, since it most likely led to a folder."""
         for name in names:
             if "." not in name and not (self.root / folder / name).exists():
-                message, hint = "this link leads nowhere", "mend it, or remove it"
+                message = "this link leads nowhere"
+                hint = "mend it, or remove it"
                 link = Location(f"{folder}/{name}")
                 self.problems.append(link.problem(Code.UNREADABLE_FILE, message, hint))
 
@@ -177,9 +176,9 @@ class _Loader:
         pipelines: dict[str, PipelineFile] = {}
         files_by_folded_name: dict[str, str] = {}
         for file in self.find("pipelines", ".sql"):
-            if file.startswith("pipelines/configs/"):
+            if file.startswith(f"{_SIDECAR_FOLDER}/"):
                 continue
-            name = file.rpartition("/")[2][: -len(".sql")]
+            name = PurePosixPath(file).stem
             other = files_by_folded_name.setdefault(name.lower(), file)
             problem = _name_problem(name, file, other)
             if problem:
@@ -194,7 +193,7 @@ class _Loader:
         return pipelines
 
     def with_sidecars(self, pipelines: dict[str, PipelineFile]) -> dict[str, PipelineFile]:
-        for file in self.find("pipelines/configs", ".yml", ".yaml"):
+        for file in self.find(_SIDECAR_FOLDER, ".yml", ".yaml"):
             document = self.yaml(file)
             if not document:
                 continue
@@ -202,7 +201,8 @@ class _Loader:
             sidecar = self.salvage(Sidecar, document)
             if sidecar is None:
                 continue
-            name, location = sidecar.pipeline, sidecar.at("pipeline")
+            name = sidecar.pipeline
+            location = sidecar.at("pipeline")
             if name not in pipelines:
                 hint = suggest(name, pipelines, f"create pipelines/{name}.sql")
                 message = f"this sidecar is for '{name}', and there is no such pipeline"
@@ -217,7 +217,7 @@ class _Loader:
 
     def stray_sidecars(self) -> Iterator[Problem]:
         for file in self.find("pipelines", ".yml", ".yaml"):
-            if file.startswith("pipelines/configs/"):
+            if file.startswith(f"{_SIDECAR_FOLDER}/"):
                 continue
             with suppress(ProjectError):  # What cannot be read is no sidecar.
                 if key := _SIDECAR_KEY.search(read_text(self.root, file)):
@@ -236,7 +236,11 @@ class _Loader:
         return tuple(checks)
 
 
-_NO_SIDECAR = Sidecar.model_construct(pipeline="")
+def _key_above(data: LocatedMap, line: int) -> str:
+    """The top-level key that the line belongs to, or '' if it comes before them all."""
+    starts = [(start, key) for key, start in data.lines.items() if start <= line]
+    _, key = max(starts, default=(0, ""))
+    return key
 
 
 def _name_problem(name: str, file: str, first_of_that_name: str) -> Problem | None:
@@ -248,11 +252,17 @@ def _name_problem(name: str, file: str, first_of_that_name: str) -> Problem | No
         )
     if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
         return None
-    words = re.findall("[A-Za-z0-9]+", name)
-    first = next((index for index, word in enumerate(words) if word[0].isalpha()), None)
-    words = ["pipeline", *words] if first is None else words[first:] + words[:first]
     return Location(file).problem(
         Code.BAD_PIPELINE_NAME,
         f"'{name}' cannot name a pipeline: use letters, digits and _, and no digit first",
-        f"rename the file to {'_'.join(words)}.sql",
+        f"rename the file to {_usable_name(name)}.sql",
     )
+
+
+def _usable_name(name: str) -> str:
+    """The name's words, with leading numbers moved to the end: 01-load becomes load_01."""
+    words = re.findall("[A-Za-z0-9]+", name)
+    first = next((index for index, word in enumerate(words) if word[0].isalpha()), None)
+    if first is None:
+        return "_".join(["pipeline", *words])
+    return "_".join(words[first:] + words[:first])

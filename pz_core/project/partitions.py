@@ -49,11 +49,14 @@ class Partitioning(Model):
 
     def window(self, index: int) -> Window:
         start = self._start_of(index)
-        name = f"{start.astimezone(UTC):%Y-%m-%dT%H%MZ}" if self.every == "hour" else start.date()
-        return Window(str(name), start, self._start_of(index + 1))
+        if self.every == "hour":
+            name = f"{start.astimezone(UTC):%Y-%m-%dT%H%MZ}"
+        else:
+            name = str(start.date())
+        return Window(name, start, self._start_of(index + 1))
 
     def index_at(self, moment: datetime) -> int:
-        """Negative before the first window."""
+        """The index of the window that holds the moment; negative before the first."""
         day = moment.astimezone(self.zone).date()
         if self.every == "hour":
             return (moment.astimezone(UTC) - self._midnight(self.start)) // timedelta(hours=1)

@@ -59,11 +59,7 @@ def find_problems(
 def _problems(
     model: type[BaseModel], data: LocatedMap, details: list[ErrorDetails], code: str
 ) -> Iterator[Problem]:
-    meant = {
-        (*detail["loc"][:-1], nearest(str(detail["loc"][-1]), _keys(model, detail["loc"][:-1])))
-        for detail in details
-        if detail["type"] == "extra_forbidden"
-    }
+    meant = {_meant_path(model, d["loc"]) for d in details if d["type"] == "extra_forbidden"}
     for detail in details:
         if detail["type"] == "missing" and detail["loc"] in meant:
             continue  # One misspelt key is one mistake.
@@ -72,8 +68,15 @@ def _problems(
         yield _problem(model, data, detail, code)
 
 
+def _meant_path(model: type[BaseModel], path: KeyPath) -> tuple[str | int | None, ...]:
+    """The path of the key that an unknown one is most likely a misspelling of."""
+    *parents, unknown = path
+    return (*parents, nearest(str(unknown), _keys(model, parents)))
+
+
 def _problem(model: type[BaseModel], data: LocatedMap, detail: ErrorDetails, code: str) -> Problem:
-    path, kind = detail["loc"], detail["type"]
+    path = detail["loc"]
+    kind = detail["type"]
     key = next((part for part in reversed(path) if isinstance(part, str)), "")
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, OptionError):
@@ -81,20 +84,24 @@ def _problem(model: type[BaseModel], data: LocatedMap, detail: ErrorDetails, cod
         message = f"{key}: {cause}" if key and not cause.key else str(cause)
         return location.problem(cause.code or code, message, cause.hint)
     if kind == "extra_forbidden":
-        message, hint = f"unknown key '{key}'", suggest(key, _keys(model, path[:-1]))
+        message = f"unknown key '{key}'"
+        hint = suggest(key, _keys(model, path[:-1]))
     elif kind == "missing":
-        message, hint = f"the key '{key}' is missing", f"add `{key}: ...`"
+        message = f"the key '{key}' is missing"
+        hint = f"add `{key}: ...`"
     elif kind == "literal_error":
         message = f"'{key}' cannot be {detail['input']!r}"
         hint = f"write {detail['ctx']['expected']}"
     elif kind == "too_short":
-        message, hint = f"'{key}' is empty", "list at least one value"
+        message = f"'{key}' is empty"
+        hint = "list at least one value"
     elif kind in _EXPECTED:
         expected, example = _EXPECTED[kind]
-        message, hint = f"'{key}' must be {expected}", f"write `{example.format(key=key)}`"
+        message = f"'{key}' must be {expected}"
+        hint = f"write `{example.format(key=key)}`"
     else:
-        reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-        message, hint = f"'{key}' has a wrong value", reason
+        message = f"'{key}' has a wrong value"
+        hint = detail["msg"].removeprefix("Value error, ").replace("Input should", "it must")
     return _locate(data, path).problem(code, message, hint)
 
 
@@ -103,9 +110,11 @@ def _locate(data: LocatedMap, path: KeyPath) -> Location:
     value: Any = data
     for part in path:
         if isinstance(value, LocatedMap) and isinstance(part, str) and part in value:
-            location, value = value.at(part), value[part]
+            location = value.at(part)
+            value = value[part]
         elif isinstance(value, LocatedList) and isinstance(part, int):
-            location, value = value.locations[part], value[part]
+            location = value.locations[part]
+            value = value[part]
     return location
 
 

@@ -15,6 +15,7 @@ from pz_core.errors import Code, Location, ProjectError
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 
+# PyYAML has the faster parser only where it was built with libyaml.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # A leading zero or plus marks a code, such as a postcode or a phone number: those stay text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
@@ -43,6 +44,8 @@ class WrittenNumber(float):
 
 
 class LocatedMap(dict[str, Any]):
+    """A map that knows where it starts, and the line of each key."""
+
     def __init__(self, location: Location, /, **items: Any) -> None:
         super().__init__(items)
         self.location = location
@@ -58,6 +61,8 @@ class LocatedMap(dict[str, Any]):
 
 
 class LocatedList(list[Any]):
+    """A list that knows where each item was written."""
+
     def __init__(self) -> None:
         super().__init__()
         self.locations: list[Location] = []
@@ -70,11 +75,13 @@ def parse_yaml(text: str, file: str) -> LocatedMap:
     except yaml.MarkedYAMLError as error:
         unclosed = error.context_mark if "while scanning" in (error.context or "") else None
         mark = unclosed or error.problem_mark
-        line, reason = mark.line + 1 if mark else 1, error.problem
+        line = mark.line + 1 if mark else 1
+        reason = error.problem
     except yaml.reader.ReaderError as error:
         # The C parser counts its position in bytes, so look for the character itself.
         position = max(text.find(chr(error.character)), 0)
-        line, reason = text.count("\n", 0, position) + 1, error.reason
+        line = text.count("\n", 0, position) + 1
+        reason = error.reason
     if reason == "exceeded maximum nesting depth":  # The parser looks ahead, and may see it first.
         raise ProjectError(Location(file, line).problem(Code.LIMIT, _TOO_DEEP, "flatten it"))
     lines = text.split("\n")
@@ -182,7 +189,9 @@ class _Builder:
         return result
 
     def _merge(self, event: yaml.Event, value: Any, into: LocatedMap) -> None:
-        for defaults in value if isinstance(value, list) else [value]:
+        """Apply `<<`, whose value is a map of defaults or a list of them."""
+        maps = value if isinstance(value, list) else [value]
+        for defaults in maps:
             if not isinstance(defaults, dict):
                 self._refuse(event, "<< merges only maps", "write `<<: *anchor`")
             for key, default in defaults.items():

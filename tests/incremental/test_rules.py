@@ -2,6 +2,8 @@
 
 import pytest
 
+from pz_core.connectors.api import Strategy
+from pz_core.graph import SinkNode
 from support.increments import EVENTS, MARK, NEW_EVENTS, appending, merging, synced
 from support.projects import into, place, ref, settings, sidecar
 
@@ -92,6 +94,54 @@ def test_errors_keep_their_line_and_bounds_their_secret(feed, monkeypatch):
 def test_partitions_that_would_lose_or_repeat_rows_are_refused(feed, files, pipelines, word):
     problem = feed.write(sidecar("a", partitions=DAILY) | files, **pipelines).problem()
     assert (problem.code, word in problem.render()) == ("PZ0260", True)
+
+
+READS_OF_THE_WINDOW = [
+    "select {{ partition_start.date }}",
+    "select getvariable('partition_start')",
+    "from query($$select {{ partition_end }}$$)",
+    "pivot (select 'a' as k, {{ partition_end }} as v) on k using max(v)",
+]
+
+
+@pytest.mark.parametrize("query", READS_OF_THE_WINDOW)
+def test_a_read_of_the_window_is_seen_however_it_is_written(feed, query):
+    assert feed.write(a=query).problem().code == "PZ0260"
+    feed.write(sidecar("a", partitions=DAILY, materialization="view"))
+    assert feed.compile().nodes["a"].materialization == "table"
+
+
+@pytest.mark.parametrize(
+    ("value", "materialization"),
+    [("getvariable('mine')", "table"), ("getvariable(lower('A'))", "table"), ("1", "view")],
+)
+def test_a_view_may_read_no_variable(feed, value, materialization):
+    feed.write(sidecar("a", materialization="view"), a=f"select {value}")
+    assert feed.compile().nodes["a"].materialization == materialization
+
+
+def give_sinks_a_new_strategy(monkeypatch, **properties):
+    neither = {"matches_keys": False, "removes_other_rows": False, "duplicates_on_repeat": False}
+    strategy = Strategy(name="new", verb="Writes", **neither | properties)
+    monkeypatch.setattr(SinkNode, "strategy", strategy)
+
+
+@pytest.mark.parametrize(("matches_keys", "effect"), [(True, "overwrites"), (False, "adds")])
+def test_a_new_strategy_is_warned_of_by_its_properties(feed, monkeypatch, matches_keys, effect):
+    give_sinks_a_new_strategy(monkeypatch, matches_keys=matches_keys)
+    totals = f"select note, count(*) from {EVENTS} where id > {MARK} group by note"
+    [warning] = feed.write(a=into("t", totals)).compile().warnings
+    assert (warning.code, effect in warning.message) == ("PZ0226", True)
+
+
+@pytest.mark.parametrize(
+    ("quality", "code"), [("removes_other_rows", "PZ0335"), ("duplicates_on_repeat", "PZ0214")]
+)
+def test_a_new_strategy_is_refused_by_its_properties(feed, monkeypatch, quality, code):
+    give_sinks_a_new_strategy(monkeypatch, **{quality: True})
+    assert feed.write(a=merging("t", NEW_EVENTS)).problem().code == code
+    feed.write(sidecar("a", partitions=DAILY), a=merging("t", "select 1 as id"))
+    assert feed.problem().code == "PZ0260"
 
 
 def test_a_limit_on_an_incremental_read_is_warned_of(feed):

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from pz_core.compiler.incremental.conditions import Conditions, Floor
 from pz_core.compiler.incremental.faults import Faults
-from pz_core.compiler.incremental.filters import Filters, Floor
-from pz_core.compiler.incremental.queries import Follower
+from pz_core.compiler.incremental.follower import Follower
 from pz_core.compiler.incremental.rows import Fault, Rows
 from pz_core.compiler.incremental.scope import Columns
 from pz_core.compiler.incremental.terms import Column, Period, Stored, follows_from, stored_in
 from pz_core.errors import Code, Location, Problem
 from pz_core.graph import Node, PipelineNode, SinkNode, SourceNode, reachable
 from pz_core.parsing.parser import Parser
-from pz_core.parsing.trees import walk
+from pz_core.parsing.trees import root_of, walk
 
 
 @dataclass
@@ -36,16 +36,20 @@ class Analysis:
     def warnings(self) -> Iterator[Problem]:
         reported: set[Fault] = set()
         for sink in self.nodes.values():
-            if isinstance(sink, SinkNode) and (rows := self.new_rows.get(sink.pipeline)):
-                for fault in rows.faults:
-                    if fault not in reported and _harms(fault, sink, rows):
-                        reported.add(fault)
-                        effect = fault.effects[sink.options.strategy]
-                        message = f"{fault.cause}, so {effect} {sink.name}"
-                        yield _locate(fault).problem(Code.INCREMENTAL_GAP, message, fault.mend)
+            if not isinstance(sink, SinkNode) or sink.pipeline not in self.new_rows:
+                continue
+            rows = self.new_rows[sink.pipeline]
+            for fault in rows.faults:
+                effect = fault.effects.under(sink.strategy)
+                if effect is None or fault in reported or _keys_excuse(fault, sink, rows):
+                    continue
+                reported.add(fault)
+                message = f"{fault.cause}, so {effect} {sink.name}"
+                yield _locate(fault).problem(Code.INCREMENTAL_GAP, message, fault.mend)
 
     def _follow(self, node: PipelineNode) -> Rows:
-        faults, tree = Faults(node.query, self.nodes), self.parser.tree(node.query.sql)
+        faults = Faults(node.query, self.nodes)
+        tree = self.parser.tree(node.query.sql)
         parents = {name.lower(): name for name in node.upstream}
         if tree is None:
             return self._without_tree(node, faults)
@@ -61,21 +65,21 @@ class Analysis:
             for each in own.comparisons
             if each.is_floor
         }
-        root = tree["statements"][0]["node"]
+        root = root_of(tree)
         try:
-            rows = Follower(staged, Filters(floors, faults)).query(root)
+            rows = Follower(staged, Conditions(floors, faults)).query(root)
         except RecursionError:
             return self._without_tree(node, faults)
         if node.filters and not rows.new_in and not rows.faults:
             calls = (each for each in walk(root) if each.get("function_name") == "getvariable")
             rows = rows.with_faults(faults.loose_watermark(next(calls)))
         for column, term in rows.ceilings:
-            if not stored_in(column).isdisjoint(rows.cursors) and _is_plain(column):
+            if not stored_in(column).isdisjoint(rows.cursors) and _grows_with_stored(column):
                 rows = rows.with_faults(faults.ceiling(term))
         return replace(rows, whole_joins=(), whole_windows=(), ceilings=())
 
     def _without_tree(self, node: PipelineNode, faults: Faults) -> Rows:
-        """A query that is nested very deeply has none, nor has a PIVOT without IN."""
+        """Guess the rows of a query that has no tree: a very deep one, or a PIVOT without IN."""
         rows = Rows()
         for parent in node.upstream:
             rows = rows.beside(self.new_rows.get(parent, Rows()))
@@ -84,6 +88,8 @@ class Analysis:
         return replace(rows, columns=Columns(rest=tuple(rows.tables)), whole_by=())
 
     def _sources(self, name: str) -> set[str]:
+        """The sources whose rows reach the node."""
+
         def parents(child: str) -> tuple[str, ...]:
             return self.nodes[child].upstream if child in self.nodes else ()
 
@@ -103,21 +109,20 @@ def _synced(source: str, cursor_name: str) -> Rows:
     )
 
 
-def _is_plain(column: Column) -> bool:
-    """A stored column, or its day, month or year. Its hour alone does not grow with it."""
+def _grows_with_stored(column: Column) -> bool:
+    """Whether it is a stored column, or its day, month or year. Its hour alone starts over."""
     return any(
         isinstance(term, Stored) or (isinstance(term, Period) and "year" in term.fields)
         for term in column
     )
 
 
-def _harms(fault: Fault, sink: SinkNode, rows: Rows) -> bool:
-    if sink.options.strategy not in fault.effects:
-        return False
+def _keys_excuse(fault: Fault, sink: SinkNode, rows: Rows) -> bool:
+    """Whether the fault picks the latest row for just the keys that the sink merges by."""
     if fault.unless_merged_by is None:
-        return True
+        return False
     keys = map(rows.columns.get, sink.options.keys)
-    return not follows_from(keys, fault.unless_merged_by, rows.equal)
+    return follows_from(keys, fault.unless_merged_by, rows.equal)
 
 
 def _locate(fault: Fault) -> Location:

@@ -1,9 +1,9 @@
 """What users are told of each kind of fault, and how they can mend it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from pz_core.compiler.incremental.rows import Fault, Rows, Window
+from pz_core.compiler.incremental.rows import Effects, Fault, Rows, WindowCall
 from pz_core.compiler.incremental.terms import Column, Period, Stored
 from pz_core.graph import Node, SourceNode
 from pz_core.parsing.query import Query
@@ -14,27 +14,27 @@ READ_BACK = "merge the plain rows into a table, and {} in a pipeline that reads 
 
 @dataclass(frozen=True)
 class Faults:
-    """Makes those of one query."""
+    """Makes the faults of one query."""
 
     query: Query
     nodes: Mapping[str, Node]
 
     def partial_groups(self, at: Tree, what: str, rows: Rows, keys: tuple[Column, ...]) -> Fault:
-        effects = {
-            "merge": "a partial result overwrites the whole one in",
-            "append": "each run adds a partial result to",
-        }
+        effects = Effects(
+            when_merged="a partial result overwrites the whole one in",
+            when_added="each run adds a partial result to",
+        )
         is_summary = not keys and at.get("class") != "WINDOW"
         return Fault(
             query=self.query,
             at=at,
             cause=f"{what} sees only the new rows of {self._names(rows.new_in)}",
-            effects={"merge": effects["merge"]} if is_summary else effects,
+            effects=replace(effects, when_added=None) if is_summary else effects,
             effects_once_joined=effects if is_summary else None,
             mend=self._whole_groups_mend(rows, keys),
         )
 
-    def stale_window(self, window: Window, rows: Rows) -> Fault:
+    def stale_window(self, window: WindowCall, rows: Rows) -> Fault:
         cause = "a new row changes this window's value in old rows, which the watermark leaves out"
         mend = self._whole_groups_mend(rows, window.keys)
         return self._fault(window.at, cause, _always("they stay as they were in"), mend)
@@ -43,7 +43,7 @@ class Faults:
         return self._fault(
             at,
             "this reads old rows again, beside the new ones of their group",
-            {"append": "they are repeated in"},
+            Effects(when_added="they are repeated in"),
             "write strategy: 'merge' with keys",
         )
 
@@ -51,10 +51,10 @@ class Faults:
         return self._fault(
             at,
             "this value depends on the watermark, which filters no row here",
-            {
-                "append": "each run adds old rows again to",
-                "merge": "each run overwrites what the last one gave in",
-            },
+            Effects(
+                when_added="each run adds old rows again to",
+                when_merged="each run overwrites what the last one gave in",
+            ),
             "compare watermark() in the WHERE",
         )
 
@@ -64,7 +64,7 @@ class Faults:
             at=at,
             cause=f"this picks the latest of the new rows of {self._names(rows.new_in)}, "
             "by other columns than the merge's keys",
-            effects={"merge": "the row that an earlier run picked stays in"},
+            effects=Effects(when_merged="the row that an earlier run picked stays in"),
             mend="merge by the columns that the latest row is picked for",
             unless_merged_by=keys,
         )
@@ -108,10 +108,10 @@ class Faults:
         return self._fault(
             at,
             f"every old row is kept here, and meets only the new rows of {self._names(new.new_in)}",
-            {
-                "append": "each run adds it again to",
-                "merge": "it overwrites the row that had its partner in",
-            },
+            Effects(
+                when_added="each run adds it again to",
+                when_merged="it overwrites the row that had its partner in",
+            ),
             "compare watermark() in the WHERE, on the table whose rows are kept, "
             "and read the other in full",
         )
@@ -120,7 +120,7 @@ class Faults:
         return self._fault(
             at,
             "no watermark filters this branch of the UNION",
-            {"append": "each run adds its rows again to"},
+            Effects(when_added="each run adds its rows again to"),
             "filter it by a watermark too, or write strategy: 'merge' with keys",
         )
 
@@ -128,12 +128,13 @@ class Faults:
         return self._fault(
             at,
             "rows pass here whether or not they are above the watermark",
-            {"append": "each run adds old rows again to"},
+            Effects(when_added="each run adds old rows again to"),
             "make the comparison a term of the WHERE that AND joins to the rest, "
             "or write strategy: 'merge' with keys",
         )
 
     def _whole_groups_mend(self, rows: Rows, keys: tuple[Column, ...]) -> str:
+        """A WHERE that would read these groups whole, if there is one."""
         otherwise = READ_BACK.format("do this")
         terms = [term for key in keys for term in key]
         for cursor, name in rows.cursors.items():
@@ -160,12 +161,12 @@ class Faults:
         nodes = (self.nodes[name] for name in sorted(sources))
         return " and ".join(node.full_name for node in nodes if isinstance(node, SourceNode))
 
-    def _fault(self, at: Tree, cause: str, effects: Mapping[str, str], mend: str) -> Fault:
+    def _fault(self, at: Tree, cause: str, effects: Effects, mend: str) -> Fault:
         return Fault(query=self.query, at=at, cause=cause, effects=effects, mend=mend)
 
 
-def _always(effect: str) -> dict[str, str]:
-    return {"append": effect, "merge": effect}
+def _always(effect: str) -> Effects:
+    return Effects(when_added=effect, when_merged=effect)
 
 
 def _finest_unit(periods: Iterable[Period]) -> str | None:

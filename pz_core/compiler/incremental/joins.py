@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pz_core.compiler.incremental.faults import Faults
-from pz_core.compiler.incremental.grouping import with_stale_windows
+from pz_core.compiler.incremental.groups import with_stale_windows
 from pz_core.compiler.incremental.rows import Fault, Join, Rows
 from pz_core.compiler.incremental.terms import Column, Stored
 
@@ -38,7 +38,7 @@ def join_fault(join: Join, faults: Faults) -> Fault | None:
 
 
 def fault_once_filtered(join: Join, left: Rows, right: Rows, faults: Faults) -> Fault | None:
-    """A filter after a join drops what it would before it, where it gives `left` and `right`."""
+    """The fault of a join of whole tables, once a later filter cuts them to `left` and `right`."""
     if not left.new_in and not right.new_in:
         return None
     kind = join.kind
@@ -58,12 +58,13 @@ def _once_joined(fault: Fault) -> Fault:
 
 
 def _is_by_cursor(keys: Iterable[Column], rows: Rows) -> bool:
-    """By name, since the rows are chosen in another use of the source."""
+    """Whether a key is the cursor. Names decide, since it is from another use of the source."""
     names = {cursor.name for cursor in rows.cursors}
     return any(isinstance(term, Stored) and term.name in names for key in keys for term in key)
 
 
 def _faults_once_chosen(rows: Rows, faults: Faults) -> Iterator[Fault]:
+    """The faults of earlier joins of whole tables, now that new rows choose among theirs."""
     for join in rows.whole_joins:
         left, right = join.left, join.right
         if rows.new_in <= left.sources - right.sources:
@@ -86,6 +87,7 @@ def _chooses_whole_groups(join: Join) -> bool:
 
 
 def _always_meet(join: Join) -> bool:
+    """Whether partners among two sets of new rows are sure to come in the same run."""
     left, right = join.left, join.right
     if left.new_in != right.new_in:
         return False

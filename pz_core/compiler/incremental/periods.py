@@ -1,6 +1,7 @@
 """Recognises SQL that takes a time's calendar period, or the start of one."""
 
 import re
+from typing import NamedTuple
 
 from pz_core.parsing.trees import Tree, arguments, constant_text, walk
 
@@ -23,31 +24,38 @@ _DIRECTIVES = {"Y": "year", "m": "month", "d": "day", "H": "hour", "M": "minute"
 _TRUNCATING = ("date_trunc", "datetrunc", "time_bucket")
 
 
-def period_taken(expression: Tree) -> tuple[Tree, frozenset[str]] | None:
+class PeriodTaken(NamedTuple):
+    time: Tree
+    fields: frozenset[str]
+
+
+def period_taken(expression: Tree) -> PeriodTaken | None:
     """The time that the expression takes a period of, and the fields that it keeps."""
     if _cast_type(expression) == "date":
-        return expression["child"], _DAY
-    name, given = expression.get("function_name"), arguments(expression)
+        return PeriodTaken(expression["child"], _DAY)
+    name = expression.get("function_name")
+    given = arguments(expression)
     if name == "date" and given:
-        return given[0], _DAY
+        return PeriodTaken(given[0], _DAY)
     if name in _EXTRACTED and given:
-        return given[0], _EXTRACTED[name]
+        return PeriodTaken(given[0], _EXTRACTED[name])
     if len(given) != 2:
         return None
     if name in _TRUNCATING and (unit := _unit(given[0])):
-        return given[1], _bucket(unit, _words(given[0]))
+        return PeriodTaken(given[1], _bucket(unit, _words(given[0])))
     if name in ("date_part", "datepart") and (unit := _unit(given[0])) in _EXTRACTED:
-        return given[1], _EXTRACTED[unit]
+        return PeriodTaken(given[1], _EXTRACTED[unit])
     if name == "strftime":
         letters = re.findall("%([YmdHM])", constant_text(given[1]) or "")
         fields = [field for letter in letters for field in _EXTRACTED[_DIRECTIVES[letter]]]
-        return given[0], frozenset(fields)
+        return PeriodTaken(given[0], frozenset(fields))
     return None
 
 
 def period_begun(bound: Tree) -> frozenset[str] | None:
     """The fields of the period at whose start the bound always lies."""
-    name, given = bound.get("function_name"), arguments(bound)
+    name = bound.get("function_name")
+    given = arguments(bound)
     if bound["type"] == "OPERATOR_COALESCE":
         return period_begun(bound["children"][0])
     if name == "-" and len(given) == 2 and (fields := period_begun(given[0])):
@@ -57,12 +65,12 @@ def period_begun(bound: Tree) -> frozenset[str] | None:
         return _after_step(fields, step)
     if name in (*_TRUNCATING, "date") or _cast_type(bound) == "date":
         taken = period_taken(bound)
-        return taken and _coarser(period_begun(taken[0]), taken[1])
+        return _coarser(period_begun(taken.time), taken.fields) if taken else None
     return period_begun(bound["child"]) if _cast_type(bound) else None
 
 
 def _after_step(fields: frozenset[str], unit: str) -> frozenset[str]:
-    """A month's start less one day is the start of a day, and no longer that of a month."""
+    """The period that is still begun after a step back: a month's start less a day is a day's."""
     step = _TRUNCATED[unit]
     if step <= fields:
         return fields
@@ -74,8 +82,9 @@ def _coarser(inner: frozenset[str] | None, outer: frozenset[str]) -> frozenset[s
 
 
 def _bucket(unit: str, words: str) -> frozenset[str]:
-    """One of several units, such as 15 minutes, is a field of its own."""
-    count = int(next(iter(re.findall(r"\d+", words)), 1))
+    """The fields that a bucket keeps. One of several units, such as 15 minutes, is its own."""
+    digits = re.search(r"\d+", words)
+    count = int(digits[0]) if digits else 1
     if count <= 1:
         return _TRUNCATED[unit]
     own = frozenset([f"{count} {unit}"])
@@ -84,7 +93,7 @@ def _bucket(unit: str, words: str) -> frozenset[str]:
 
 
 def _unit(expression: Tree) -> str | None:
-    """The finest that a text such as 'day', or an interval, names."""
+    """The finest unit that a text such as 'day', or an interval, names."""
     words = _words(expression)
     return next((unit for unit in reversed(_TRUNCATED) if unit in words), None)
 

@@ -6,25 +6,38 @@ from typing import Literal
 
 from pz_core.compiler.incremental.scope import Columns
 from pz_core.compiler.incremental.terms import Column, Stored, Table, follows_from
+from pz_core.connectors.api import Strategy
 from pz_core.parsing.query import Query
 from pz_core.parsing.trees import Tree
 
 
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """What a fault does to a sink, in words that its name follows. None where it does no harm."""
+
+    when_added: str | None = None
+    when_merged: str | None = None
+
+    def under(self, strategy: Strategy) -> str | None:
+        if strategy.removes_other_rows:  # Such a sink is refused new rows altogether.
+            return None
+        return self.when_merged if strategy.matches_keys else self.when_added
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fault:
-    """Something that makes the result wrong, if it reaches a sink of one of these strategies."""
+    """Something in a query that can make its result differ from a full rebuild's."""
 
     query: Query
     at: Tree
     cause: str
-    effects: Mapping[str, str]
-    """By strategy. The sink's name follows."""
+    effects: Effects
     mend: str
     unless_merged_by: tuple[Column, ...] | None = None
     """It keeps the latest row for these columns, which is right if they are the merge's keys."""
     unless_first_of: Column = frozenset()
     """It numbers rows from the latest down, which is right if only number 1 is kept."""
-    effects_once_joined: Mapping[str, str] | None = None
+    effects_once_joined: Effects | None = None
     """A summary of one load is harmless in `append`, until other rows depend on it."""
 
 
@@ -44,7 +57,9 @@ class Join:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Window:
+class WindowCall:
+    """A call of a function with OVER."""
+
     at: Tree
     keys: tuple[Column, ...]
     settled_by: Column
@@ -63,13 +78,14 @@ class Rows:
     cursors: Mapping[Stored, str] = field(default_factory=dict)
     """The source of each."""
     whole_by: tuple[Column, ...] | None = ()
-    """Rows that agree in these columns are here all together, or not at all."""
+    """Rows that agree in these columns are here all together, or not at all. None if unknown."""
     equal: tuple[Column, ...] = ()
+    """Each holds columns that a join or a condition has made equal."""
     is_grouped: bool = False
     faults: tuple[Fault, ...] = ()
     whole_joins: tuple[Join, ...] = ()
     """Joins of whole tables, of which a later watermark may yet cut one side."""
-    whole_windows: tuple[Window, ...] = ()
+    whole_windows: tuple[WindowCall, ...] = ()
     """Windows over whole tables, whose old rows a later watermark may yet leave out."""
     ceilings: tuple[tuple[Column, Tree], ...] = ()
     """Upper limits that the position knows nothing of."""
@@ -99,7 +115,7 @@ class Rows:
             tables=self.tables | other.tables,
             new_in=self.new_in | other.new_in,
             cursors={**self.cursors, **other.cursors},
-            whole_by=both(self.whole_by, other.whole_by),
+            whole_by=whole_by_both(self.whole_by, other.whole_by),
             equal=tuple(dict.fromkeys(self.equal + other.equal)),
             faults=self.faults,
             whole_joins=self.whole_joins + other.whole_joins,
@@ -108,7 +124,7 @@ class Rows:
         ).with_faults(*other.faults)
 
 
-def both(
+def whole_by_both(
     one: tuple[Column, ...] | None, other: tuple[Column, ...] | None
 ) -> tuple[Column, ...] | None:
     """The `whole_by` of rows that have passed two filters."""

@@ -13,12 +13,12 @@ from pz_core.compiler.incremental.terms import (
     inputs_of,
     periods_of,
 )
-from pz_core.parsing.trees import Tree, constant_text, is_column_free, walk
+from pz_core.parsing.trees import Tree, constant_text, is_column, walk
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Those of a relation."""
+    """The columns of a relation."""
 
     named: tuple[tuple[str, Column], ...] = ()
     """In order, with lower-case names."""
@@ -52,19 +52,20 @@ class Scope:
     aliases: Mapping[str, Column] = field(default_factory=dict)
 
     def column(self, expression: Tree) -> Column:
-        if _is_name(expression):
+        if is_column(expression):
             return self._named([part.lower() for part in expression["column_names"]])
-        if (taken := period_taken(expression)) and (
-            periods := periods_of(self.column(taken[0]), taken[1])
-        ):
-            return periods
+        if taken := period_taken(expression):
+            periods = periods_of(self.column(taken.time), taken.fields)
+            if periods:
+                return periods
         return self.computed(expression)
 
     def computed(self, expression: Tree) -> Column:
+        """The expression as a column of its own, made from those that it names."""
         parts: list[object] = []
         inputs: set[Column] = set()
         for node in walk(expression, into_queries=False):
-            if _is_name(node):
+            if is_column(node):
                 column = self.column(node)
                 parts.append(hash(column))
                 inputs |= inputs_of(column)
@@ -82,7 +83,7 @@ class Scope:
         for each in star["rename_list"]:
             changed[each["value"].lower()] = every.get(each["key"]["column"])
         gone = {*changed, *(name.lower() for name in star["exclude_list"])}
-        kept = tuple(pair for pair in every.named if pair[0] not in gone)
+        kept = tuple((name, column) for name, column in every.named if name not in gone)
         return Columns(kept + tuple(changed.items()), every.rest)
 
     def _named(self, parts: list[str]) -> Column:
@@ -100,7 +101,3 @@ class Scope:
         yield from self.relations
         if self.outer:
             yield from self.outer._visible()
-
-
-def _is_name(node: Tree) -> bool:
-    return node.get("class") == "COLUMN_REF" and not is_column_free(node)

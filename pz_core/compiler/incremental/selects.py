@@ -3,41 +3,42 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from pz_core.compiler.incremental.filters import Filters, links_columns
-from pz_core.compiler.incremental.grouping import Grouping
+from pz_core.compiler.incremental.conditions import Conditions, links_columns
+from pz_core.compiler.incremental.groups import Grouping
 from pz_core.compiler.incremental.joins import joined
 from pz_core.compiler.incremental.rows import Join, JoinKind, Rows
 from pz_core.compiler.incremental.scope import Columns, Scope
 from pz_core.compiler.incremental.terms import Column
 from pz_core.parsing.parser import aggregate_functions
-from pz_core.parsing.trees import Tree, arguments, conjuncts, constant_text, walk
+from pz_core.parsing.trees import Tree, arguments, conjuncts, constant_text, output_name, walk
 
 
 @dataclass(frozen=True)
 class Select:
     tree: Tree
     scope: Scope
-    filters: Filters
+    conditions: Conditions
     subquery: Callable[[Tree, Scope], Rows]
 
     def result(self, rows: Rows) -> Rows:
         columns = self._output(rows)
         scope = replace(self.scope, aliases=dict(columns.named))
-        grouping = Grouping(scope, self.filters.faults)
+        grouping = Grouping(scope, self.conditions.faults)
         rows = self._filtered(rows, self.tree["where_clause"], scope)
         if rows.new_in:
             rows = self._grouped(rows, columns, grouping)
         rows = self._filtered(rows, self.tree["having"], scope)
         for item in self.tree["select_list"]:
-            if self.filters.cut_of(item, scope):
-                rows = rows.with_faults(self.filters.faults.watermark_in_value(item))
+            if self.conditions.cut_of(item, scope):
+                rows = rows.with_faults(self.conditions.faults.watermark_in_value(item))
         for call in self._find("WINDOW", self.tree["select_list"], self.tree["qualify"]):
             rows = grouping.windowed(rows, call)
         for subquery in self._find("SUBQUERY", self.tree["select_list"]):
             rows = self._with_subquery(rows, subquery, "left", scope)
         rows = self._filtered(rows, self.tree["qualify"], scope)
         if distinct := self._modifier("DISTINCT_MODIFIER"):
-            orders = (self._modifier("ORDER_MODIFIER") or {}).get("orders", ())
+            order_by = self._modifier("ORDER_MODIFIER")
+            orders = order_by["orders"] if order_by else ()
             if targets := distinct["distinct_on_targets"]:
                 rows = grouping.distinct_on(rows, targets, orders)
             rows = replace(rows, is_grouped=True)
@@ -51,11 +52,12 @@ class Select:
             if item["class"] == "STAR":
                 columns += scope.star(item)
                 continue
-            name = (item["alias"] or item.get("column_names", [""])[-1]).lower()
+            name = output_name(item)
             column = scope.column(item)
             if item["class"] == "FUNCTION" and item["function_name"] == "max":
                 greatest_of = scope.column(arguments(item)[0])
-                column = greatest_of if rows.is_cursor(greatest_of) else column
+                if rows.is_cursor(greatest_of):
+                    column = greatest_of
             aliases[name] = column
             columns += Columns(((name, column),))
         return columns
@@ -63,7 +65,7 @@ class Select:
     def _grouped(self, rows: Rows, columns: Columns, grouping: Grouping) -> Rows:
         tree = self.tree
         calls = self._aggregate_calls(tree["select_list"], tree["having"], tree["qualify"])
-        if tree["aggregate_handling"] == "FORCE_AGGREGATES":
+        if tree["aggregate_handling"] == "FORCE_AGGREGATES":  # GROUP BY ALL
             plain = [item for item in tree["select_list"] if not self._aggregate_calls(item)]
             keys = [self.scope.column(item) for item in plain if item["class"] != "STAR"]
             if any(item["class"] == "STAR" for item in plain):
@@ -93,9 +95,9 @@ class Select:
                     rows = self._with_subquery(rows, subquery, "semi", scope, term)
                 else:
                     rows = self._with_subquery(rows, subquery, "left", scope)
-            if term not in plain and self.filters.cut_of(term, scope):
+            if term not in plain and self.conditions.cut_of(term, scope):
                 plain.append(term)
-        return self.filters.filtered(rows, plain, scope)
+        return self.conditions.filtered(rows, plain, scope)
 
     def _with_subquery(
         self, rows: Rows, subquery: Tree, kind: JoinKind, scope: Scope, term: Tree | None = None
@@ -106,8 +108,10 @@ class Select:
         if subquery["subquery_type"] == "ANY":
             keys = tuple(map(scope.column, _row_items(subquery["child"])))
         elif term and term is not subquery:  # As in `day >= (SELECT min(day) FROM new_rows)`.
-            keys = (scope.column(term["right" if term["left"] is subquery else "left"]),)
-            faults = faults if rows.new_in else []
+            compared = term["right"] if term["left"] is subquery else term["left"]
+            keys = (scope.column(compared),)
+            if not rows.new_in:
+                faults = []
         join = Join(
             left=rows,
             right=replace(inner, columns=Columns(), faults=tuple(faults)),
@@ -116,7 +120,7 @@ class Select:
             has_condition=subquery is term,
             at=subquery,
         )
-        return replace(joined(join, self.filters.faults), is_grouped=rows.is_grouped)
+        return replace(joined(join, self.conditions.faults), is_grouped=rows.is_grouped)
 
     def _modifier(self, type_: str) -> Tree | None:
         return next((each for each in self.tree["modifiers"] if each["type"] == type_), None)
@@ -128,11 +132,12 @@ class Select:
 
 
 def _without_null_group(term: Tree, scope: Scope) -> Tree:
-    """`k IN (...) OR k IS NULL` chooses groups as `k IN (...)` does, and that of NULL too."""
-    by_type = {child["type"]: child for child in term.get("children", ())}
+    """Reduce `k IN (...) OR k IS NULL` to `k IN (...)`, since both choose whole groups."""
     if term["type"] != "CONJUNCTION_OR" or len(term["children"]) != 2:
         return term
-    among, is_null = by_type.get("SUBQUERY"), by_type.get("OPERATOR_IS_NULL")
+    by_type: dict[str, Tree] = {child["type"]: child for child in term["children"]}
+    among = by_type.get("SUBQUERY")
+    is_null = by_type.get("OPERATOR_IS_NULL")
     if not among or not is_null or among["subquery_type"] != "ANY":
         return term
     is_same = scope.column(among["child"]) == scope.column(is_null["children"][0])
@@ -140,10 +145,11 @@ def _without_null_group(term: Tree, scope: Scope) -> Tree:
 
 
 def _key(expression: Tree, columns: Columns, scope: Scope) -> Column:
-    """A number in GROUP BY is a position in the select list."""
+    """The column that an item of GROUP BY means. A number counts in the select list."""
     position = constant_text(expression) or ""
     if position.isdecimal() and 0 < int(position) <= len(columns.named):
-        return columns.named[int(position) - 1][1]
+        _, column = columns.named[int(position) - 1]
+        return column
     return scope.column(expression)
 
 

@@ -66,13 +66,14 @@ def _is_derived(term: Term, known: set[Term]) -> bool:
 
 
 def periods_of(column: Column, fields: frozenset[str]) -> Column:
-    """Empty unless the column is a stored one, or a period that has these fields."""
+    """These fields of the column. Empty unless it is stored, or a period that has them."""
     times = {term for term in column if isinstance(term, Stored)}
     times |= {term.of for term in column if isinstance(term, Period) and term.fields >= fields}
     return frozenset(Period(time, fields) for time in times)
 
 
 def inputs_of(column: Column) -> frozenset[Column]:
+    """The column itself, or what it is made from if it can only be a computed one."""
     computed = [term for term in column if isinstance(term, Computed)]
     if len(computed) < len(column):
         return frozenset([column.difference(computed)])

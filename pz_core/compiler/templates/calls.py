@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pz_core.compiler.body import SINK_MARK
-from pz_core.compiler.inline import cte_name
+from pz_core.compiler.ephemerals import cte_name
+from pz_core.compiler.statement import SINK_MARK
 from pz_core.compiler.templates.values import (
     Generated,
     Private,

@@ -11,7 +11,7 @@ from jinja2 import Template, TemplateSyntaxError, UndefinedError
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Macro
 
-from pz_core.compiler.partitioning import WINDOW_EDGES
+from pz_core.compiler.partitions import WINDOW_EDGES
 from pz_core.compiler.templates.calls import CALLS, Calls
 from pz_core.compiler.templates.errors import (
     RAW_HINT,

@@ -15,17 +15,8 @@ from pz_core.graph import (
 )
 
 
-def order_nodes(
-    nodes: dict[str, Node], refs: Mapping[str, Mapping[str, Location]]
-) -> dict[str, Node]:
-    """`nodes` with gates and write-before-read edges, parents first."""
-    nodes = _with_gates(nodes)
-    parents_first(nodes, refs)  # A cycle of the user's own must not pass for a sink feeding itself.
-    nodes = _with_write_order(nodes)
-    return {name: nodes[name] for name in parents_first(nodes, refs)}
-
-
-def _with_gates(nodes: dict[str, Node]) -> dict[str, Node]:
+def with_gates(nodes: dict[str, Node]) -> dict[str, Node]:
+    """Make the readers of a pipeline wait for its blocking checks."""
     blocking: dict[str, list[str]] = {}
     for node in nodes.values():
         if isinstance(node, CheckNode) and node.blocking:
@@ -38,14 +29,20 @@ def _with_gates(nodes: dict[str, Node]) -> dict[str, Node]:
     return gated
 
 
-def _with_write_order(nodes: dict[str, Node]) -> dict[str, Node]:
-    """A read waits for the project's own write, unless that write needs the read."""
-    writers = {
-        node.name: sink
-        for node in nodes.values()
-        if isinstance(node, SourceNode)
-        and (sink := sink_name(node.connection, node.entity)) in nodes
-    }
+def with_write_order(
+    nodes: dict[str, Node], refs: Mapping[str, Mapping[str, Location]]
+) -> dict[str, Node]:
+    """Make a read wait for the project's own write, unless that write needs the read.
+
+    The result has parents first. A cycle is refused, at its place in `refs`.
+    """
+    parents_first(nodes, refs)  # A cycle of the user's own must not pass for a sink feeding itself.
+    writers = {}
+    for node in nodes.values():
+        if isinstance(node, SourceNode):
+            sink = sink_name(node.connection, node.entity)
+            if sink in nodes:
+                writers[node.name] = sink
 
     def parents(name: str) -> tuple[str, ...]:
         return (writers[name],) if name in writers else present_parents(nodes, name)
@@ -59,4 +56,4 @@ def _with_write_order(nodes: dict[str, Node]) -> dict[str, Node]:
             ordered[sink] = replace(nodes[sink], after=(name,))
         else:
             ordered[name] = replace(source, written_by=sink, after=(sink,))
-    return ordered
+    return {name: ordered[name] for name in parents_first(ordered, refs)}

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pz_core.compiler.incremental.faults import Faults
-from pz_core.compiler.incremental.grouping import with_stale_windows
+from pz_core.compiler.incremental.groups import with_stale_windows
 from pz_core.compiler.incremental.joins import fault_once_filtered
 from pz_core.compiler.incremental.periods import period_begun
-from pz_core.compiler.incremental.rows import Fault, Join, Rows, both
+from pz_core.compiler.incremental.rows import Fault, Join, Rows, whole_by_both
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column, Stored, periods_of, tables_of
 from pz_core.parsing.trees import (
     Tree,
     constant_text,
     is_column_free,
+    null_tested_variable,
     variable_name,
     walk,
 )
@@ -44,7 +45,7 @@ class Cut:
             rows,
             new_in=rows.new_in.union(self.cursors.values()),
             cursors={**rows.cursors, **self.cursors},
-            whole_by=both(rows.whole_by, self.whole_by),
+            whole_by=whole_by_both(rows.whole_by, self.whole_by),
         )
 
     def is_within(self, rows: Rows) -> bool:
@@ -52,7 +53,7 @@ class Cut:
 
 
 @dataclass(frozen=True)
-class Filters:
+class Conditions:
     floors: Mapping[str, Floor]
     """By the variable that the bound has become."""
     faults: Faults
@@ -78,6 +79,7 @@ class Filters:
         return with_stale_windows(replace(rows, whole_joins=()), self.faults)
 
     def cut_of(self, term: Tree, scope: Scope) -> Cut | None:
+        """The cut that the term makes, if it compares a cursor with a watermark."""
         found = list(self._floors_in(term))
         cursors = {
             each: floor.source
@@ -89,9 +91,11 @@ class Filters:
             return None
         if len(found) > 1 or not self._keeps_only_new_rows(term):
             return Cut(cursors, None)
-        floor, cursor = found[0][1], frozenset(cursors)
+        [(_, floor)] = found
+        cursor = frozenset(cursors)
         fields = period_begun(floor.bound) if floor.is_inclusive else None
-        return Cut(cursors, (periods_of(cursor, fields) if fields else cursor,))
+        whole_by = periods_of(cursor, fields) if fields else cursor
+        return Cut(cursors, (whole_by,))
 
     def _floors_in(self, term: Tree) -> Iterator[tuple[Tree, Floor]]:
         for node in walk(term, into_queries=False):
@@ -141,10 +145,12 @@ def links_columns(term: Tree) -> bool:
 
 
 def _after_plain_term(rows: Rows, term: Tree, scope: Scope) -> Rows:
+    """The rows after a term that has no watermark."""
     rows = replace(rows, equal=rows.equal + equal_columns([term], scope))
     for limited, limit, operator in _limits(term):
         column = scope.column(limited)
-        if (operator, constant_text(limit)) in (("=", "1"), ("<=", "1"), ("<", "2")):
+        keeps_only_first = (operator, constant_text(limit)) in (("=", "1"), ("<=", "1"), ("<", "2"))
+        if keeps_only_first:
             kept = (fault for fault in rows.faults if fault.unless_first_of.isdisjoint(column))
             windows = (
                 replace(each, keeps_only_first=True) if each.countdown & column else each
@@ -170,8 +176,8 @@ def _limits(term: Tree) -> Iterator[tuple[Tree, Tree, str]]:
             "COMPARE_GREATERTHAN": [(right, left, "<")],
             "COMPARE_GREATERTHANOREQUALTO": [(right, left, "<=")],
         }.get(term["type"], [])
-    return (each for each in found if is_column_free(each[1]))
+    return ((value, limit, operator) for value, limit, operator in found if is_column_free(limit))
 
 
 def _asks_for_first_load(term: Tree) -> bool:
-    return term["type"] == "OPERATOR_IS_NULL" and bool(variable_name(term["children"][0]))
+    return bool(null_tested_variable(term))

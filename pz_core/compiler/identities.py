@@ -1,14 +1,10 @@
 """Finds the sources and sinks that are one entity under several names."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from pz_core.connectors.api import (
-    AnyConnector,
-    Connector,
-    Identity,
-)
+from pz_core.connectors.api import AnyConnector, Connector, Identity
 from pz_core.connectors.registry import build_connector, connector_named
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.graph import EntityNode, Node, SinkNode, SourceNode, read_request
@@ -25,10 +21,11 @@ def with_identities(
     identities = _identities(nodes, project)
     known = [nodes[name] for name in identities]
     sinks = [node for node in known if isinstance(node, SinkNode)]
+    sources = [node for node in known if isinstance(node, SourceNode)]
     result = dict(nodes)
     for sink in sinks:
         result[sink.name] = replace(sink, identity=f"{sink.connector} {identities[sink.name].name}")
-    for source in (node for node in known if isinstance(node, SourceNode)):
+    for source in sources:
         writers = tuple(
             sink.name
             for sink in sinks
@@ -38,8 +35,7 @@ def with_identities(
         )
         if writers:
             result[source.name] = replace(source, also_written_by=writers)
-    for problem, is_sure in _clashes(sinks, identities):
-        (problems if is_sure else warnings).append(problem)
+    _check_shared_sinks(sinks, identities, problems, warnings)
     return result
 
 
@@ -66,23 +62,30 @@ def _identity(connector: AnyConnector, node: EntityNode, nodes: dict[str, Node])
     return connector.read_identity(read_request(nodes, node))
 
 
-def _clashes(
-    sinks: Iterable[SinkNode], identities: dict[str, Identity]
-) -> Iterator[tuple[Problem, bool]]:
-    """Each with whether it is certain. Two sinks may add to one entity: neither loses rows."""
+def _check_shared_sinks(
+    sinks: Iterable[SinkNode],
+    identities: dict[str, Identity],
+    problems: list[Problem],
+    warnings: list[Problem],
+) -> None:
+    """Refuse two sinks of one entity that clash. Only warn if the server's settings decide."""
     earlier: dict[tuple[str, str], list[SinkNode]] = {}
     for sink in sorted(sinks, key=lambda sink: sink.location):
         identity = identities[sink.name]
         same_name = earlier.setdefault((sink.connector, identity.name), [])
         for other in same_name:
-            is_sure = identity.is_surely(identities[other.name])
-            both = f"{sink.name} and {other.name} ({other.location}) "
-            both += "are" if is_sure else "may be"
             if identity.cut_off != identities[other.name].cut_off:
-                message = f"{both} one table, since the database cuts long names"
-                yield sink.location.problem(Code.SHARED_SINK, message, "shorten the names"), is_sure
-            elif "replace" in (sink.options.strategy, other.options.strategy):
-                message = f"{both} one entity, so a replace would remove the other's rows"
+                what = "one table, since the database cuts long names"
+                hint = "shorten the names"
+            elif sink.strategy.removes_other_rows or other.strategy.removes_other_rows:
+                what = "one entity, so a replace would remove the other's rows"
                 hint = "give each sink its own entity, or UNION ALL the rows in one pipeline"
-                yield sink.location.problem(Code.SHARED_SINK, message, hint), is_sure
+            else:
+                continue  # Both add to it, and neither loses rows.
+            both = f"{sink.name} and {other.name} ({other.location})"
+            if identity.is_surely(identities[other.name]):
+                problems.append(sink.location.problem(Code.SHARED_SINK, f"{both} are {what}", hint))
+            else:
+                message = f"{both} may be {what}"
+                warnings.append(sink.location.problem(Code.SHARED_SINK, message, hint))
         same_name.append(sink)

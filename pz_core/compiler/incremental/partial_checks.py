@@ -17,14 +17,19 @@ _ONE_LOAD = "sees only the rows of one load"
 def with_partial_checks(
     nodes: Mapping[str, Node], new_rows: Mapping[str, Rows], warnings: list[Problem]
 ) -> dict[str, Node]:
+    """Give each such check its caveat, and warn of it."""
     result = dict(nodes)
     for node in nodes.values():
         if not isinstance(node, CheckNode) or node.pipeline not in new_rows:
             continue
         rows = new_rows[node.pipeline]
-        if rows.new_in and isinstance(node.declared, CustomSql):  # Its author may well know.
+        if not rows.new_in:
+            continue
+        if isinstance(node.declared, CustomSql):  # No warning, since its author may well know.
             result[node.name] = replace(node, caveat=_ONE_LOAD)
-        elif rows.new_in and (check := _on_new_rows(node, rows)).caveat:
+            continue
+        check = _on_new_rows(node, rows)
+        if check.caveat:
             result[node.name] = check
             hint = f"to check all the rows, {READ_BACK.format('put the check')}"
             message = f"{node.short_name} on {node.pipeline} {check.caveat}"
@@ -33,22 +38,22 @@ def with_partial_checks(
 
 
 def _on_new_rows(node: CheckNode, rows: Rows) -> CheckNode:
-    check, caveat = node.declared, _ONE_LOAD
+    check = node.declared
     if isinstance(check, Unique):
-        return replace(node, caveat=f"{caveat}, so it passes a key that an earlier load had")
+        return replace(node, caveat=f"{_ONE_LOAD}, so it passes a key that an earlier load had")
     if isinstance(check, RowCount):
-        return replace(node, caveat=f"{caveat}, so it does not count those of earlier loads")
+        return replace(node, caveat=f"{_ONE_LOAD}, so it does not count those of earlier loads")
     if not isinstance(check, Freshness):
         return node
     column = rows.columns.get(check.column)
     sources = sorted(source for cursor, source in rows.cursors.items() if cursor in column)
     if not sources:
-        return replace(node, caveat=f"{caveat}, so it fails whenever nothing is new")
+        return replace(node, caveat=f"{_ONE_LOAD}, so it fails whenever nothing is new")
     positions = [variable(watermark_variable(source)) for source in sources]
     return replace(
         node,
         violations=Query.generated(
             node.location, freshness_violations(check, node.pipeline, positions)
         ),
-        caveat=f"{caveat}, and judges by the position where none of them is newer",
+        caveat=f"{_ONE_LOAD}, and judges by the position where none of them is newer",
     )

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from pz_core.compiler.incremental.filters import Filters, equal_columns, links_columns
-from pz_core.compiler.incremental.grouping import Grouping
+from pz_core.compiler.incremental.conditions import Conditions, equal_columns, links_columns
+from pz_core.compiler.incremental.groups import Grouping
 from pz_core.compiler.incremental.joins import joined
 from pz_core.compiler.incremental.rows import Join, JoinKind, Rows
 from pz_core.compiler.incremental.scope import Columns, Scope
@@ -21,7 +21,7 @@ Relations = tuple[tuple[str, Columns], ...]
 class Follower:
     staged: Callable[[str], Rows]
     """The rows of a source or pipeline, by its name in lower case."""
-    filters: Filters
+    conditions: Conditions
     ctes: Mapping[str, Rows] = field(default_factory=dict)
 
     def query(self, tree: Tree, outer: Scope | None = None) -> Rows:
@@ -39,7 +39,7 @@ class Follower:
             rows = Rows.of_table()
         for modifier in tree["modifiers"]:
             if "LIMIT" in modifier["type"] and rows.new_in:
-                rows = rows.with_faults(self.filters.faults.limit(modifier, "LIMIT"))
+                rows = rows.with_faults(self.conditions.faults.limit(modifier, "LIMIT"))
         return rows
 
     def _with_cte(self, name: str, rows: Rows, aliases: Sequence[str]) -> "Follower":
@@ -49,9 +49,9 @@ class Follower:
     def _select(self, tree: Tree, outer: Scope | None) -> Rows:
         rows, relations = self._from(tree["from_table"], conjuncts(tree["where_clause"]), outer)
         scope = Scope(relations, outer)
-        rows = Select(tree, scope, self.filters, self.query).result(rows)
+        rows = Select(tree, scope, self.conditions, self.query).result(rows)
         if rows.new_in and any(node.get("sample") for node in (tree, tree["from_table"])):
-            rows = rows.with_faults(self.filters.faults.limit(tree["from_table"], "SAMPLE"))
+            rows = rows.with_faults(self.conditions.faults.limit(tree["from_table"], "SAMPLE"))
         return rows
 
     def _from(
@@ -70,14 +70,15 @@ class Follower:
         else:
             rows = Rows.of_table()
         columns = rows.columns.renamed(tree.get("column_name_alias", ()))
-        return replace(rows, columns=columns), ((tree["alias"].lower() or name, columns),)
+        label = tree["alias"].lower() or name
+        return replace(rows, columns=columns), ((label, columns),)
 
     def _pivot(self, tree: Tree, outer: Scope | None) -> Rows:
         rows, relations = self._from(tree["source"], (), outer)
         if not tree["aggregates"]:  # An UNPIVOT takes each row alone.
             return rows
         keys = tuple(map(rows.columns.get, tree["groups"]))
-        grouping = Grouping(Scope(relations), self.filters.faults)
+        grouping = Grouping(Scope(relations), self.conditions.faults)
         calls = [node for node in walk(tree["aggregates"][0]) if node.get("class") == "FUNCTION"]
         return grouping.aggregated(rows, keys, calls[:1])
 
@@ -99,37 +100,39 @@ class Follower:
         if is_outer and any(_needs_partner(term, left, right, scope) for term in where):
             kind = "inner"
         if kind != "inner":  # Its ON decides only which rows of the other side count as partners.
-            for cut in filter(None, (self.filters.cut_of(term, scope) for term in terms)):
-                right = cut.applied(right)
+            for term in terms:
+                if cut := self.conditions.cut_of(term, scope):
+                    right = cut.applied(right)
         has_condition = (
             bool(keys) or tree["ref_type"] == "NATURAL" or any(map(links_columns, terms))
         )
         join = Join(
             left=left, right=right, kind=kind, keys=keys, has_condition=has_condition, at=tree
         )
-        rows = joined(join, self.filters.faults)
+        rows = joined(join, self.conditions.faults)
         if kind == "inner":
-            rows = self.filters.filtered(rows, conjuncts(tree["condition"]), scope)
+            rows = self.conditions.filtered(rows, conjuncts(tree["condition"]), scope)
         return rows, scope.relations
 
     def _set_operation(self, tree: Tree, outer: Scope | None) -> Rows:
         branches = [self.query(child, outer) for child in tree["children"]]
-        if not tree["setop_type"].startswith("UNION"):
-            kind: JoinKind = "left" if tree["setop_type"] == "EXCEPT" else "semi"
-            rows = branches[0]
-            for branch, child in zip(branches[1:], tree["children"][1:], strict=True):
-                join = Join(
-                    left=rows, right=branch, kind=kind, keys=(), has_condition=True, at=child
-                )
-                rows = joined(join, self.filters.faults)
-            return replace(rows, columns=branches[0].columns)
+        if tree["setop_type"].startswith("UNION"):
+            return self._union(tree, branches)
+        # EXCEPT and INTERSECT keep rows of the first branch by their partners, as joins do.
+        kind: JoinKind = "left" if tree["setop_type"] == "EXCEPT" else "semi"
+        rows = branches[0]
+        for branch, child in zip(branches[1:], tree["children"][1:], strict=True):
+            join = Join(left=rows, right=branch, kind=kind, keys=(), has_condition=True, at=child)
+            rows = joined(join, self.conditions.faults)
+        return replace(rows, columns=branches[0].columns)
+
+    def _union(self, tree: Tree, branches: list[Rows]) -> Rows:
         rows = reduce(Rows.beside, branches)
         for branch, child in zip(branches, tree["children"], strict=True):
             if rows.new_in and not branch.new_in:
-                rows = rows.with_faults(self.filters.faults.unfiltered_branch(child))
-            if (
-                branch.new_in != rows.new_in
-            ):  # A group can have rows here that are not read with it.
+                rows = rows.with_faults(self.conditions.faults.unfiltered_branch(child))
+            if branch.new_in != rows.new_in:
+                # A group can have rows in this branch that are not read with it.
                 rows = replace(rows, whole_by=None)
         by_name = tree["setop_type"] == "UNION_BY_NAME"
         return replace(rows, columns=_united([each.columns for each in branches], by_name))
@@ -157,6 +160,7 @@ def _needs_partner(term: Tree, kept: Rows, optional: Rows, scope: Scope) -> bool
 
 
 def _united(branches: Sequence[Columns], by_name: bool) -> Columns:
+    """The columns of a UNION. They match by name too where a star hides their order."""
     by_name = by_name or any(each.rest for each in branches)
     named: list[tuple[str, Column]] = []
     if by_name:
@@ -164,5 +168,7 @@ def _united(branches: Sequence[Columns], by_name: bool) -> Columns:
             named.append((name, frozenset().union(*(each.get(name) for each in branches))))
     else:
         for pairs in zip(*(each.named for each in branches), strict=False):
-            named.append((pairs[0][0], frozenset().union(*(column for _, column in pairs))))
-    return Columns(tuple(named), tuple(dict.fromkeys(t for each in branches for t in each.rest)))
+            first_name, _ = pairs[0]
+            named.append((first_name, frozenset().union(*(column for _, column in pairs))))
+    rest = dict.fromkeys(table for each in branches for table in each.rest)
+    return Columns(tuple(named), tuple(rest))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pz_core.compiler.incremental.faults import Faults
-from pz_core.compiler.incremental.rows import Rows, Window
+from pz_core.compiler.incremental.rows import Rows, WindowCall
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column
 from pz_core.parsing.trees import Tree, arguments
@@ -31,12 +31,14 @@ class Grouping:
             if not self._picks_latest(rows, call):
                 fault = self.faults.partial_groups(call, _name(call), rows, keys)
                 return replace(rows, whole_by=()).with_faults(fault)
-        return rows.with_faults(self.faults.latest_rows(calls[0], rows, keys)) if calls else rows
+        if not calls:
+            return rows
+        return rows.with_faults(self.faults.latest_rows(calls[0], rows, keys))
 
     def windowed(self, rows: Rows, call: Tree) -> Rows:
         keys = tuple(map(self.scope.column, call["partitions"]))
         if not rows.new_in:
-            window = Window(at=call, keys=keys, settled_by=self._settled_by(call))
+            window = WindowCall(at=call, keys=keys, settled_by=self._settled_by(call))
             orders = call["orders"]
             if call["function_name"] in _NUMBERING and orders and orders[0]["type"] == "DESCENDING":
                 window = replace(window, countdown=self.scope.column(call))
@@ -73,7 +75,8 @@ class Grouping:
         return self.scope.column(first["expression"])
 
     def _picks_latest(self, rows: Rows, call: Tree) -> bool:
-        name, given = call["function_name"], arguments(call)
+        name = call["function_name"]
+        given = arguments(call)
         orders = call["orders"] if call["class"] == "WINDOW" else call["order_bys"]["orders"]
         if call.get("filter") or call.get("filter_expr"):  # One load may have no row that passes.
             return False
@@ -86,7 +89,7 @@ class Grouping:
         return False
 
     def _puts_latest_first(self, rows: Rows, orders: Sequence[Tree]) -> bool:
-        """With no order any row will do, and so does the latest."""
+        """Whether the latest row may come first. With no order, any row may."""
         if not orders:
             return True
         return orders[0]["type"] == "DESCENDING" and self._is_by_cursor(rows, orders)
@@ -96,7 +99,7 @@ class Grouping:
 
 
 def with_stale_windows(rows: Rows, faults: Faults) -> Rows:
-    """For rows that have just been cut down to the new ones."""
+    """Add the faults of earlier window calls, now that the rows are cut down to the new ones."""
     found = []
     for window in rows.whole_windows:
         if rows.has_whole_groups(window.keys):

@@ -1,15 +1,15 @@
 """Cuts a rendered file down to its one query."""
 
-import re
 from itertools import pairwise
 
 from pz_core.errors import Code, ProjectError
 from pz_core.parsing.query import MappedText, Token, tokenize
 
 SINK_MARK = "__pz_sink__"
+"""What `sink()` renders as."""
 
 
-def extract_body(rendered: MappedText, sinks: int) -> tuple[MappedText, int]:
+def extract_query(rendered: MappedText, sinks: int) -> tuple[MappedText, int]:
     """The query without `INSERT INTO ...` and a final `;`, and where its first word is."""
     # A no-break space is a token, with no text once it is stripped.
     tokens = [token for token in tokenize(rendered.text) if token.text and not token.is_comment]
@@ -31,10 +31,15 @@ def extract_body(rendered: MappedText, sinks: int) -> tuple[MappedText, int]:
                     "keep one query a file: move the other to its own pipeline, and ref() it",
                 )
             )
-    comments = rendered.slice(0, (tokens if prefix else words)[0].start)
-    comments = comments.slice(len(comments.text) - len(comments.text.lstrip()), len(comments.text))
+    comments = _leading_comments(rendered, tokens[0])
     end = len(rendered.text[:end].rstrip())
     return comments + rendered.slice(words[0].start, end), len(comments.text)
+
+
+def _leading_comments(rendered: MappedText, first_token: Token) -> MappedText:
+    before = rendered.text[: first_token.start]
+    indent = len(before) - len(before.lstrip())
+    return rendered.slice(0, len(before)).slice(indent, len(before))
 
 
 def _prefix_length(tokens: list[Token]) -> int:
@@ -47,8 +52,11 @@ def _prefix_length(tokens: list[Token]) -> int:
     end = 4
     while words[end : end + 2] == [",", SINK_MARK]:
         end += 2
-    end += words[end : end + 1] == [","]
-    return end + 1 if words[end : end + 1] == ["]"] else 0
+    if words[end : end + 1] == ["]"]:
+        return end + 1
+    if words[end : end + 2] == [",", "]"]:
+        return end + 2
+    return 0
 
 
 def _require_sinks_in_prefix(rendered: MappedText, prefix: list[Token], sinks: int) -> None:
@@ -66,14 +74,3 @@ def _require_sinks_in_prefix(rendered: MappedText, prefix: list[Token], sinks: i
             "{{ sink(...) }} ] for several; to comment one out, use {# ... #}",
         )
     )
-
-
-def split_leading_comment(template: str) -> tuple[str | None, str]:
-    """The text of the SQL comment that opens a file, and the rest of the file."""
-    if block := re.match(r"\s*/\*(.*?)\*/", template, re.S):
-        lines, end = [line.strip().lstrip("*") for line in block[1].splitlines()], block.end()
-    elif dashed := re.match(r"\s*([ \t]*--.*\n?)+", template):
-        lines, end = [line.strip().lstrip("-") for line in dashed[0].splitlines()], dashed.end()
-    else:
-        return None, template
-    return "\n".join(line.strip() for line in lines).strip() or None, template[end:]

@@ -1,0 +1,103 @@
+"""Spreads partitionings through the graph, and refuses what would lose or repeat rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pz_core.errors import Code, Problem
+from pz_core.graph import CheckNode, Node, PipelineNode, SinkNode, SourceNode, find_flows
+from pz_core.parsing.query import Query
+
+WINDOW_EDGES = ("partition_start", "partition_end")
+
+_ADD = "add `partitions: { every: day, start: 2026-01-01 }` to its sidecar"
+
+
+def with_partitions(nodes: dict[str, Node], problems: list[Problem]) -> dict[str, Node]:
+    """A node takes the partitioning of its parents, and a windowed source that of its reader."""
+    result: dict[str, Node] = {}
+    incremental: dict[str, str] = {}  # For a node with only new rows, the source that they are of.
+    for name, node in nodes.items():
+        parents = [result[parent] for parent in node.upstream if parent in result]
+        node = _with_inherited(node, parents)
+        result[name] = node
+        if isinstance(node, SourceNode) and node.cursor:
+            incremental[name] = node.full_name
+        for parent in parents:
+            if parent.name in incremental:
+                incremental[name] = incremental[parent.name]
+        if len(parents) == len(node.upstream):  # A missing parent is already reported.
+            problems += _problems(node, parents, incremental)
+    for reader in list(result.values()):
+        for source in map(result.get, reader.upstream):
+            if isinstance(source, SourceNode) and source.options.window_column:
+                result[source.name] = replace(source, partitioning=reader.partitioning)
+    if any(node.partitioning for node in nodes.values()):
+        problems += _mixed_flows(nodes)
+    return result
+
+
+def _with_inherited(node: Node, parents: list[Node]) -> Node:
+    if node.partitioning:
+        return node
+    if isinstance(node, CheckNode):  # It follows its own pipeline, and none that it refs.
+        parents = parents[:1]
+    inherited = next((parent.partitioning for parent in parents if parent.partitioning), None)
+    return replace(node, partitioning=inherited) if inherited else node
+
+
+def _problems(node: Node, parents: list[Node], incremental: dict[str, str]) -> Iterator[Problem]:
+    if isinstance(node, SinkNode):
+        yield from _sink_problems(node)
+    elif node.partitioning:
+        is_reported_above = any(p.partitioning and p.name in incremental for p in parents)
+        if node.name in incremental and not is_reported_above:
+            message = f"{node.name} is partitioned, and {incremental[node.name]} is incremental"
+            hint = "give the source a window_column in the place of its sync or watermark()"
+            yield _problem(node, message, hint)
+    elif isinstance(node, PipelineNode):
+        yield from _unpartitioned_problems(node, node.query, parents)
+    elif isinstance(node, CheckNode):
+        yield from _unpartitioned_problems(node, node.violations, parents)
+
+
+def _unpartitioned_problems(node: Node, query: Query, parents: list[Node]) -> Iterator[Problem]:
+    # An edge has a second variable, as in partition_start.date.
+    if any(name.startswith(WINDOW_EDGES) for name in query.variables):
+        yield _problem(node, f"{node.name} uses a partition's window, and is not partitioned", _ADD)
+    for parent in parents:
+        is_windowed_read = isinstance(parent, SourceNode) and parent.options.window_column
+        if parent.partitioning or is_windowed_read:
+            message = f"{node.name} is not partitioned, and would see one window of {parent.name}"
+            yield _problem(node, message, f"{_ADD}, or read the whole under another entity name")
+
+
+def _sink_problems(sink: SinkNode) -> Iterator[Problem]:
+    options = sink.options
+    if sink.partitioning is None:
+        if options.window_column:
+            message = f"{sink.name} has a window_column, and {sink.pipeline} is not partitioned"
+            yield _problem(sink, message, _ADD)
+    elif sink.strategy.removes_other_rows and not options.window_column:
+        message = f"each window would replace all of {sink.name}"
+        yield _problem(sink, message, "add window_column: '<time column>'")
+    elif sink.strategy.duplicates_on_repeat and not options.duplicates:
+        message = f"running a window again would add its rows to {sink.name} twice"
+        hint = "write strategy: 'replace' with a window_column, or add duplicates: 'accept'"
+        yield _problem(sink, message, hint)
+
+
+def _mixed_flows(nodes: dict[str, Node]) -> Iterator[Problem]:
+    for flow in find_flows(nodes):
+        declared = [(name, own) for name in sorted(flow) if (own := nodes[name].partitioning)]
+        if not declared:
+            continue
+        first_name, first = declared[0]
+        for name, own in declared:
+            if str(own) != str(first):  # Models that were written on different lines are unequal.
+                message = f"{name} has partitions {own}, and {first_name} {first}"
+                hint = "give one flow one partitioning"
+                yield own.at().problem(Code.BAD_PARTITIONS, message, hint)
+
+
+def _problem(node: Node, message: str, hint: str) -> Problem:
+    return node.location.problem(Code.BAD_PARTITIONS, message, hint)
