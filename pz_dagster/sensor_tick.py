@@ -153,7 +153,7 @@ class Tick:
 
     def _event_that_left_rows(self, sink: SinkNode) -> int:
         """The number of the sink's latest materialization if that did, and else 0."""
-        if not any(each.has_window for each in sink.filters):
+        if not any(each.has_max_window for each in sink.filters):
             return 0
         key = self.mapping.keys[sink.name]
         records = self.context.instance.fetch_materializations(key, limit=1).records

@@ -18,11 +18,11 @@ from pz_core.engine.execution.coordinator import Coordinator
 from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.windows import plan_windows
 from pz_core.engine.request import RunRequest
-from pz_core.engine.staging.database import Staging
+from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.workspace.folders import RESULTS_FILE, live_run_folder, sweep
 from pz_core.engine.workspace.results import RunResults
 from pz_core.errors import Code, Problem, PzError
-from pz_core.state.opening import open_state
+from pz_core.state.location import open_state
 
 
 class Run:
@@ -39,7 +39,7 @@ class Run:
         self._connections = Connections(plan.graph)
         self._connections.require(plan.connections)
         self._state = open_state(self._project)
-        self._staging = Staging(self._project)
+        self._staging = StagingDatabase(self._project)
         self._cancelled = False
         self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="pz-run", daemon=True)

@@ -13,7 +13,7 @@ from pz_core.graph.nodes import (
     SourceNode,
     read_request,
 )
-from pz_core.graph.ordering import (
+from pz_core.graph.order import (
     parents_first,
     present_parents,
     with_alias_order,

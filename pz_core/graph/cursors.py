@@ -49,7 +49,7 @@ class CursorFilter:
     """The query sees no row of the source that its filters leave out."""
 
     @property
-    def has_window(self) -> bool:
+    def has_max_window(self) -> bool:
         return any(each.moves and not each.is_floor for each in self.comparisons)
 
     def condition(self, column: str) -> str:

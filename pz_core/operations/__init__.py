@@ -22,7 +22,7 @@ from pz_core.operations.runs import prepare_run, run, with_vars
 from pz_core.operations.schemas import editor_schemas
 from pz_core.operations.validate import validate_project
 from pz_core.sql import Column
-from pz_core.state.opening import local_state_warning
+from pz_core.state.location import local_state_warning
 from pz_core.state.records import Position
 
 __all__ = [

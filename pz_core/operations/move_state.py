@@ -7,7 +7,7 @@ from pz_core.engine.connections import Connections
 from pz_core.engine.staging.database import temporary_stage
 from pz_core.errors import bad_argument
 from pz_core.graph import Graph, SinkNode
-from pz_core.state.opening import local_state, open_state
+from pz_core.state.location import local_state, open_state
 
 
 def move_state_to_postgres(graph: Graph, on_wait: OnWait) -> int:

@@ -14,7 +14,7 @@ from pz_core.engine.staging.database import temporary_stage
 from pz_core.errors import ConnectorError, PzError, bad_argument, suggest
 from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.state.legacy import import_legacy, legacy_positions
-from pz_core.state.opening import open_state
+from pz_core.state.location import open_state
 from pz_core.state.records import Change, Intent, Position, Positions
 from pz_core.state.state import State
 

@@ -14,7 +14,7 @@ from pz_core.engine.execution.failures import describe_failure, placed
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.extract.cursor import Cursor
 from pz_core.engine.extract.rows import StagedRows, column_named
-from pz_core.engine.staging.database import Staging
+from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.queries import QueryFailed, execute_within, set_variables
 from pz_core.engine.staging.samples import redacted_columns
 from pz_core.engine.staging.windows import window_variables
@@ -38,7 +38,10 @@ def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
     used = _all_connections(graph) if connect else _local_source_connections(graph)
     connections = Connections(graph)
     connections.require(sorted(used))
-    with tempfile.TemporaryDirectory() as folder, closing(Staging(graph.project)) as staging:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(StagingDatabase(graph.project)) as staging,
+    ):
         staging.open(Path(folder), in_memory=True)
         # One cursor for all, since a pipeline binds against the variables that its source has set.
         with staging.stage(staged("__pz_check")) as stage:

@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from pz_core.connectors.files.reading.csv_reader import CsvError, csv_reader
+from pz_core.connectors.files.readers.csv_reader import CsvError, csv_reader
 from support.projects import BIN, into
 from support.reading import parquet, workbook
 

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 import yaml
 
-from pz_core.state.opening import open_state
+from pz_core.state.location import open_state
 from support.increments import ALL_CONNECTIONS, NEW_EVENTS, appending
 from support.killing import run_killed
 from support.processes import wait_until

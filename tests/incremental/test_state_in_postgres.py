@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from pz_core.state.opening import open_state
+from pz_core.state.location import open_state
 from support.increments import NEW_EVENTS, appending
 from support.places import Trial
 from support.processes import wait_until

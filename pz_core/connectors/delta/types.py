@@ -11,8 +11,8 @@ from duckdb.sqltypes import DuckDBPyType
 
 from pz_core import sql
 from pz_core.connectors.api import Value
-from pz_core.connectors.files.writing.exactness import Rule, unless
-from pz_core.connectors.files.writing.parquet import parquet_rule
+from pz_core.connectors.files.writers.exactness import Rule, unless
+from pz_core.connectors.files.writers.parquet import parquet_rule
 
 INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 _AS_THEY_ARE = {

@@ -24,7 +24,7 @@ from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.rows import FittedRows, fit_rows
 from pz_core.connectors.delta.strategies import WRITERS, Commit
 from pz_core.connectors.delta.types import arrow_schema, delta_rule, grown_field
-from pz_core.connectors.files.writing.exactness import exact_select
+from pz_core.connectors.files.writers.exactness import exact_select
 
 _BATCH_ROWS = 65_536
 _NO_CHANGE = "no change"

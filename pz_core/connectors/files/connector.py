@@ -29,15 +29,15 @@ from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.options import FormatOptions, usual_delimiter
 from pz_core.connectors.files.read_options import FileReadOptions
-from pz_core.connectors.files.reading.formats import read_files
-from pz_core.connectors.files.reading.job import Job
-from pz_core.connectors.files.reading.local_file import LocalFile
+from pz_core.connectors.files.readers.formats import read_files
+from pz_core.connectors.files.readers.job import Job
+from pz_core.connectors.files.readers.local_file import LocalFile
 from pz_core.connectors.files.selection import select_files
 from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writing.publish import PUBLISHERS, settle_files, write_files
-from pz_core.connectors.files.writing.replaced import ReplacedFiles
+from pz_core.connectors.files.writers.publish import PUBLISHERS, settle_files, write_files
+from pz_core.connectors.files.writers.replaced import ReplacedFiles
 
 FILE_STRATEGIES = strategy_names(PUBLISHERS)
 """For the `Abilities` of every file store."""

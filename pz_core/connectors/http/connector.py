@@ -45,7 +45,7 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
 
     def read(self, request: Read[HttpReadOptions], stage: Stage) -> str | None:
         from pz_core.connectors.http.pagination import pages
-        from pz_core.connectors.http.reading import known_columns, stage_pages
+        from pz_core.connectors.http.read import known_columns, stage_pages
 
         options = request.options
         if request.columns_only and (columns := known_columns(options)):
@@ -56,7 +56,7 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
             return stage_pages(pages(client, url, options, request.bounds), request, stage)
 
     def write(self, request: Write[HttpWriteOptions], stage: Stage) -> str:
-        from pz_core.connectors.http.writing import send_rows
+        from pz_core.connectors.http.write import send_rows
 
         options = request.options
         with self._client(stage, options.retry) as client:
@@ -86,7 +86,7 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
 
     def fingerprint(self, request: Read[HttpReadOptions]) -> str:
         from pz_core.connectors.http.pagination import pages
-        from pz_core.connectors.http.reading import fingerprint_of
+        from pz_core.connectors.http.read import fingerprint_of
 
         options = request.options
         url = self._url(request.entity, options)

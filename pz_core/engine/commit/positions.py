@@ -9,7 +9,7 @@ from pz_core.engine.planning.plan import Plan
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.state.legacy import import_legacy, legacy_positions
-from pz_core.state.opening import require_moved
+from pz_core.state.location import require_moved
 from pz_core.state.records import Advance, Moves, Positions
 from pz_core.state.state import State
 

@@ -19,7 +19,7 @@ from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.tasks import AnyTask, plan_tasks
 from pz_core.engine.planning.windows import Windows
 from pz_core.engine.request import RunRequest
-from pz_core.engine.staging.database import Staging
+from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import redacted_columns
 from pz_core.graph import SinkNode, staged
 from pz_core.state.state import State
@@ -33,7 +33,7 @@ class Coordinator:
     request: RunRequest
     connections: Connections
     state: State
-    staging: Staging
+    staging: StagingDatabase
     emit: Callable[[Event], None]
     _started_nodes: set[str] = field(default_factory=set, init=False)
 

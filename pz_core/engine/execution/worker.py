@@ -16,7 +16,7 @@ from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.planning.plan import Action
 from pz_core.engine.planning.tasks import AnyTask
-from pz_core.engine.staging.database import Staging
+from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.queries import set_variables
 from pz_core.engine.staging.windows import window_bounds, window_variables, within
 from pz_core.graph import Node, SourceNode, reads_rowid
@@ -49,7 +49,7 @@ def skipped(task: AnyTask, held_by: AnyTask | None = None) -> TaskResult:
 class Worker:
     """Several threads use it at once."""
 
-    staging: Staging
+    staging: StagingDatabase
     run: RunContext
 
     def run_task(self, task: AnyTask, inputs: Inputs) -> TaskResult:

@@ -102,7 +102,7 @@ class IncrementalLoad:
     def _is_all_below_position(self) -> bool:
         """Whether the source has rows, and none has a cursor as great as the position."""
         cursor, reader = self._cursor, self._reader
-        if cursor.is_time and any(each.has_window for each in self._source.filters):
+        if cursor.is_time and any(each.has_max_window for each in self._source.filters):
             return False  # A `max_window` of time can move a position past the last row.
         position, _ = cursor.value_of(cursor.watermark)
         if position is None:

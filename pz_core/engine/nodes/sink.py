@@ -13,7 +13,7 @@ from pz_core.engine.staging.samples import take_sample
 from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import SinkNode
-from pz_core.state.opening import local_state_warning
+from pz_core.state.location import local_state_warning
 
 
 def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> TaskOutput:

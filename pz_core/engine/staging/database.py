@@ -17,7 +17,7 @@ from pz_core.graph import MAIN_CATALOG
 from pz_core.project.loader import Project
 
 
-class Staging:
+class StagingDatabase:
     def __init__(self, project: Project) -> None:
         """Applies the project's settings, and writes nothing until `open`."""
         self._project = project
