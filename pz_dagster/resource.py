@@ -100,7 +100,7 @@ def _log_warnings(graph: Graph, selected: set[str], context: dg.AssetExecutionCo
     Few people read the log of a code location's load.
     """
     codes = [Code.TEMPLATE, Code.ORPHAN_SIDECAR, Code.SHARED_SINK]
-    if any(sink.filters for sink in graph.all(SinkNode, selected)):
+    if any(sink.is_incremental for sink in graph.all(SinkNode, selected)):
         codes.append(Code.INCREMENTAL_GAP)
     for warning in graph.warnings:
         if warning.code in codes:
@@ -136,5 +136,9 @@ def _warn_of_local_state(
         executor = context.job_def.executor_def.name
         spreads = re.search("celery|k8s|dask|docker|ecs", executor)
         warning = local_state_warning(graph.project, f"the {executor} executor")
-        if spreads and warning and any(sink.filters for sink in graph.all(SinkNode, selected)):
+        if (
+            spreads
+            and warning
+            and any(sink.is_incremental for sink in graph.all(SinkNode, selected))
+        ):
             context.log.warning(warning.render("warning"))

@@ -65,6 +65,8 @@ def connector_named(name: str) -> type[AnyConnector]:
         raise _unusable(message, "reinstall its package") from None
     if not (isinstance(found, type) and issubclass(found, Connector)):
         raise _unusable(f"{known[name]} is no connector", "derive it from pz_core.Connector")
+    if not hasattr(found, "abilities"):
+        raise _unusable(f"{known[name]} has no `abilities`", "give it `abilities = Abilities()`")
     return found
 
 

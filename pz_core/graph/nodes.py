@@ -122,6 +122,10 @@ class SinkNode(EntityNode):
         return strategy_of(self.options)
 
     @property
+    def is_incremental(self) -> bool:
+        return bool(self.filters)
+
+    @property
     def follows(self) -> list[str]:
         """The incremental sources in which it has a position."""
         return sorted({each.source for each in self.filters})

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from pz_core.engine.connections import Connections
 from pz_core.engine.extract.full import quickest_request
-from pz_core.engine.planning.plan import Action, Reason, make_plan
+from pz_core.engine.planning.plan import Action, PlannedNode, Reason, make_plan
 from pz_core.errors import ProjectError
-from pz_core.graph import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.graph import CheckNode, Graph, PipelineNode, SinkNode, SourceNode
 
 
 class PlanLine(NamedTuple):
@@ -25,7 +25,7 @@ def describe_plan(graph: Graph, selected: Iterable[str]) -> list[PlanLine]:
         PlanLine(
             action=action,
             node=name,
-            how=_how(graph, planned.node, connections),
+            how=_how(graph, planned, connections),
             reason=None if planned.reason is Reason.SELECTED else planned.reason,
         )
         for action in Action
@@ -34,17 +34,17 @@ def describe_plan(graph: Graph, selected: Iterable[str]) -> list[PlanLine]:
     ]
 
 
-def _how(graph: Graph, node: Node, connections: Connections) -> str:
-    match node:
-        case SourceNode():
+def _how(graph: Graph, planned: PlannedNode, connections: Connections) -> str:
+    match planned.action, planned.node:
+        case Action.READ, SourceNode() as node:
             return f"{node.connector}, {_extent(graph, node, connections)}"
-        case PipelineNode():
+        case Action.BUILD, PipelineNode() as node:
             return node.materialization
-        case CheckNode():
+        case Action.CHECK, CheckNode() as node:
             return "blocking" if node.blocking else node.severity
-        case SinkNode():
+        case Action.WRITE, SinkNode() as node:
             return f"{node.connector}, {node.strategy.name}"
-    raise TypeError(node)
+    raise NotImplementedError(planned.action)
 
 
 def _extent(graph: Graph, source: SourceNode, connections: Connections) -> str:

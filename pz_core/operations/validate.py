@@ -43,7 +43,7 @@ def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
         closing(StagingDatabase(graph.project)) as staging,
     ):
         staging.open(Path(folder), in_memory=True)
-        # One cursor for all, since a pipeline binds against the variables that its source has set.
+        # One stage for all, since a pipeline binds against the variables that its source has set.
         with staging.stage(staged("__pz_check")) as stage:
             validator = _Validator(graph, connections, used, stage)
             if connect:

@@ -24,6 +24,7 @@ def test_an_installed_connector_is_listed_runs_and_can_be_debugged(make, tmp_pat
     (site / "pz_counter.py").write_text(module)
     (site / "pz_counter-1.0.dist-info/METADATA").write_text("Name: pz-counter\nVersion: 1.0\n")
     points = "[pz.connectors]\ncounter = pz_counter:Counter\nbroken = pz_gone:Gone\n"
+    points += "bare = pz_core:Connector\n"
     (site / "pz_counter-1.0.dist-info/entry_points.txt").write_text(points)
     project = make(
         {"connections.yml": "n: {connector: counter, start: 5}"},
@@ -38,6 +39,7 @@ def test_an_installed_connector_is_listed_runs_and_can_be_debugged(make, tmp_pat
     listing = pz(project, "connectors", path=site).stdout
     assert re.search(r"counter +in full +no\n", listing)
     assert re.search("broken .*does not load", listing)
+    assert re.search("bare .*has no `abilities`", listing)
 
 
 def test_a_missing_extra_gives_the_install_command(make, monkeypatch):

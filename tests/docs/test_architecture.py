@@ -27,9 +27,10 @@ def recorded_calls():
     """Those of this thread and of any that it starts, in order."""
     calls = []
 
-    def record(frame, event, _):
+    def record(frame, event, _argument):
         if event == "call":
-            calls.append((frame.f_code.co_filename, frame.f_code.co_qualname))
+            outermost_function, _, _ = frame.f_code.co_qualname.partition(".<locals>")
+            calls.append((frame.f_code.co_filename, outermost_function))
 
     threading.setprofile(record)
     sys.setprofile(record)
@@ -53,6 +54,12 @@ def test_a_real_run_takes_the_steps_of_the_walk_in_order(make):
     for step in steps_of_the_walk():
         assert step in calls[position:]
         position = calls.index(step, position)
+
+
+def test_the_walks_check_holds_back_a_row_as_the_page_says(make):
+    project = make(dict(files_in(PAGE)))
+    project.write({"data/orders.csv": ORDERS + "4,cat,\n"})
+    assert project.attempt().having("skipped") == {"shop.order_log"}
 
 
 def test_the_walk_comes_to_no_file_twice():

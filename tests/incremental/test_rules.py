@@ -121,14 +121,20 @@ def test_a_view_may_read_no_variable(feed, value, materialization):
 
 
 def give_sinks_a_new_strategy(monkeypatch, **properties):
-    neither = {"matches_keys": False, "removes_other_rows": False, "duplicates_on_repeat": False}
+    neither = {
+        "overwrites_by_key": False,
+        "removes_other_rows": False,
+        "duplicates_on_repeat": False,
+    }
     strategy = Strategy(name="new", verb="Writes", **neither | properties)
     monkeypatch.setattr(SinkNode, "strategy", strategy)
 
 
-@pytest.mark.parametrize(("matches_keys", "effect"), [(True, "overwrites"), (False, "adds")])
-def test_a_new_strategy_is_warned_of_by_its_properties(feed, monkeypatch, matches_keys, effect):
-    give_sinks_a_new_strategy(monkeypatch, matches_keys=matches_keys)
+@pytest.mark.parametrize(("overwrites_by_key", "effect"), [(True, "overwrites"), (False, "adds")])
+def test_a_new_strategy_is_warned_of_by_its_properties(
+    feed, monkeypatch, overwrites_by_key, effect
+):
+    give_sinks_a_new_strategy(monkeypatch, overwrites_by_key=overwrites_by_key)
     totals = f"select note, count(*) from {EVENTS} where id > {MARK} group by note"
     [warning] = feed.write(a=into("t", totals)).compile().warnings
     assert (warning.code, effect in warning.message) == ("PZ0226", True)

@@ -21,7 +21,7 @@ class Effects:
     def under(self, strategy: Strategy) -> str | None:
         if strategy.removes_other_rows:  # Such a sink is refused new rows altogether.
             return None
-        return self.when_merged if strategy.matches_keys else self.when_added
+        return self.when_merged if strategy.overwrites_by_key else self.when_added
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

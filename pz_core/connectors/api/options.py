@@ -101,15 +101,15 @@ class WriteOptions(Model):
 
     @model_validator(mode="after")
     def _keys_suit_the_strategy(self) -> Self:
-        matches_keys = strategy_of(self).matches_keys
-        if matches_keys and not self.keys:
+        overwrites_by_key = strategy_of(self).overwrites_by_key
+        if overwrites_by_key and not self.keys:
             raise OptionError(
                 f"{self.strategy} needs keys",
                 "add `keys: ['id']`",
                 code=Code.MERGE_NEEDS_KEYS,
                 key="strategy",
             )
-        if self.keys and not matches_keys:
+        if self.keys and not overwrites_by_key:
             raise OptionError(
                 f"keys have no effect on {self.strategy}",
                 "remove `keys`, or write `strategy: 'merge'`",

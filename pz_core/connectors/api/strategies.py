@@ -18,8 +18,8 @@ class Strategy:
     name: StrategyName
     verb: str
     """Begins a sentence that ends in the entity's name."""
-    matches_keys: bool
-    """It needs `keys` and one row for each. The last write of a key is the one that counts."""
+    overwrites_by_key: bool
+    """It needs `keys`, and a row replaces any earlier one with the same: the last one counts."""
     removes_other_rows: bool
     """Afterwards the destination, or the window, holds only the rows of this write."""
     duplicates_on_repeat: bool
@@ -29,21 +29,21 @@ class Strategy:
 APPEND = Strategy(
     name="append",
     verb="Appends to",
-    matches_keys=False,
+    overwrites_by_key=False,
     removes_other_rows=False,
     duplicates_on_repeat=True,
 )
 REPLACE = Strategy(
     name="replace",
     verb="Replaces",
-    matches_keys=False,
+    overwrites_by_key=False,
     removes_other_rows=True,
     duplicates_on_repeat=False,
 )
 MERGE = Strategy(
     name="merge",
     verb="Merges into",
-    matches_keys=True,
+    overwrites_by_key=True,
     removes_other_rows=False,
     duplicates_on_repeat=False,
 )

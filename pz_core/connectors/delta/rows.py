@@ -62,7 +62,7 @@ def fit_rows(
     if converted.intersection(keys):
         _refuse_equal_keys(rows, keys, stage)
     # A matched row keeps its other columns. Any other write has to give them all.
-    if table and not strategy_of(options).matches_keys:
+    if table and not strategy_of(options).overwrites_by_key:
         rows = _with_every_column(rows, names, existing, table)
     types = dict(sql.columns_of(stage.db, rows))
     if table:

@@ -1,5 +1,6 @@
 """The connector behind every kind of file store."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
@@ -43,8 +44,8 @@ FILE_STRATEGIES = strategy_names(PUBLISHERS)
 """For the `Abilities` of every file store."""
 
 
-class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
-    """A subclass says where the files are, through `store` and `canonical`."""
+class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
+    """A subclass gives its `abilities`, and says where the files are."""
 
     read_options: ClassVar[type[FileReadOptions]] = FileReadOptions
     write_options: ClassVar[type[FileWriteOptions]] = FileWriteOptions
@@ -53,8 +54,13 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
         super().__init__(options, project_dir)
         self._replaced = ReplacedFiles()
 
+    @abstractmethod
     def store(self, options: FileReadOptions | FileWriteOptions) -> Store:
-        raise NotImplementedError
+        """The one that keeps the files of an entity with these options."""
+
+    @abstractmethod
+    def canonical(self, address: str) -> str:
+        """The one address of a file that several lead to, as through a symbolic link."""
 
     @classmethod
     def kind(cls, options: ReadOptions | WriteOptions) -> str | None:
@@ -76,10 +82,6 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions]):
 
     def write_identity(self, entity: str, options: FileWriteOptions) -> Identity:
         return written_identity(entity, options, self._locator(self.store(options)))
-
-    def canonical(self, address: str) -> str:
-        """The one address of a file that several lead to."""
-        raise NotImplementedError
 
     def _locator(self, store: Store) -> Callable[[str], str]:
         return lambda key: self.canonical(store.address(key))

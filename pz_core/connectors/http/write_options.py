@@ -28,7 +28,7 @@ class HttpWriteOptions(WriteOptions):
         strategy = strategy_of(self)
         if strategy.removes_other_rows:
             return self  # No API is written that way, and the compiler's error says so.
-        if strategy.matches_keys:
+        if strategy.overwrites_by_key:
             self._require_one_url_for_each_row()
         elif KEY in (self.path or ""):
             hint = "write `strategy: 'merge'` with `keys`, or take it out"

@@ -17,7 +17,7 @@ class FormerPositions:
     def __init__(self, plan: Plan, state: State) -> None:
         self._graph = plan.graph
         self._by_sink: dict[str, dict[str, Position]] = {}
-        full = {sink.name for sink in plan.all(SinkNode) if not sink.filters}
+        full = {sink.name for sink in plan.all(SinkNode) if not sink.is_incremental}
         if not full:
             return
         positions = state.positions()

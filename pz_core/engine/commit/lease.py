@@ -18,7 +18,7 @@ OnWait = Callable[[str], None]
 
 
 class Lease:
-    """For a sink, or for one window of it. Its holder knows what became of each earlier write."""
+    """For a sink, or for one window of it. Acquiring it settles any write that was cut short."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Lease:
     @property
     def is_tracked(self) -> bool:
         """Whether a write records its intent, since repeating it blindly would do harm."""
-        return bool(self.sink.filters) or self.sink.strategy.duplicates_on_repeat
+        return self.sink.is_incremental or self.sink.strategy.duplicates_on_repeat
 
     def acquire(self, stage: Stage, *, settles: bool = True) -> None:
         """Wait for the lock, and then settle the write of a holder that was cut short."""

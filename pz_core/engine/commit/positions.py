@@ -28,7 +28,7 @@ class StartingPositions:
             return cls(graph=graph, stored={}, full_refresh=full_refresh)
         if not state.positions():
             require_moved(graph.project, state)
-        if any(sink.filters for sink in plan.all(SinkNode)):
+        if any(sink.is_incremental for sink in plan.all(SinkNode)):
             import_legacy(graph, state)
         stored = (legacy_positions(graph, state) or {}) | state.positions()
         return cls(graph=graph, stored=stored, full_refresh=full_refresh)
@@ -75,7 +75,7 @@ class StartingPositions:
 
     def expectation(self, sink: SinkNode, *, makes_headway: bool) -> Expectation:
         """What the destination should hold already, if the positions say."""
-        if not sink.filters:
+        if not sink.is_incremental:
             return None
         followed = {source.full_name for source in self._sources_of(sink)}
         stored = {source for name, source in self.stored if name == sink.name}

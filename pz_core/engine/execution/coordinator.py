@@ -40,6 +40,8 @@ class Coordinator:
     def run_nodes(self) -> tuple[NodeFinished, ...]:
         """Emit the events of every node, and return their results."""
         leases = Leases(self.connections, self.state, self._report_waiting)
+        former_positions = FormerPositions(self.plan, self.state)
+        positions = self._hold_positions(leases)
         context = RunContext(
             run_id=self.run_id,
             plan=self.plan,
@@ -47,11 +49,11 @@ class Coordinator:
             connections=self.connections,
             state=self.state,
             leases=leases,
-            former_positions=FormerPositions(self.plan, self.state),
-            positions=self._hold_positions(leases),
+            former_positions=former_positions,
+            positions=positions,
             redacted=redacted_columns(self.plan.graph),
         )
-        tasks = plan_tasks(self.plan, context.positions.in_force, self.windows)
+        tasks = plan_tasks(self.plan, positions.in_force, self.windows)
         scheduler = Scheduler(tasks, Worker(self.staging, context), self._report_start)
 
         tally = Tally(tasks)
@@ -76,7 +78,7 @@ class Coordinator:
     def _hold_positions(self, leases: Leases) -> StartingPositions:
         """Lease each incremental sink now, since its position decides which rows are read."""
         full_refresh = self.request.full_refresh
-        sinks = [sink for sink in self.plan.all(SinkNode) if sink.filters]
+        sinks = [sink for sink in self.plan.all(SinkNode) if sink.is_incremental]
         with suppress(Cancelled):
             # In one order, so that no two runs wait for each other.
             for sink in sorted(sinks, key=lambda sink: sink.name):

@@ -10,7 +10,6 @@ from pz_core.engine.execution.threads import Threads
 from pz_core.engine.execution.worker import TaskResult, Worker, skipped
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.planning.tasks import AnyTask
-from pz_core.graph import EntityNode
 
 _INTERRUPT_EVERY_SECONDS = 0.05
 
@@ -79,13 +78,10 @@ class Scheduler:
 
     def _has_room(self, task: AnyTask) -> bool:
         """Whether the task's connection is below its `max_concurrency`."""
-        if not isinstance(task.node, EntityNode):
-            return True
-        limit = self._limits[task.node.connection]
+        limit = self._limits[task.connection] if task.connection else None
         if limit is None:
             return True
-        running = [each.node for each in self._running if isinstance(each.node, EntityNode)]
-        return [node.connection for node in running].count(task.node.connection) < limit
+        return [each.connection for each in self._running].count(task.connection) < limit
 
     def _next_finished(self) -> TaskResult:
         result = None

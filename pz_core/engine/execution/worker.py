@@ -70,6 +70,9 @@ class Worker:
             _set_variables(task, inputs, stage)
             self._borrow_parents(task, inputs)
             output = ACTIONS[task.action](task, inputs, context)
+            # Else its children would silently see rows outside their window or below the position.
+            if isinstance(node, SourceNode):
+                assert node.name in output.sources, "a source's action must end in source_output()"
         except Exception as error:
             if stage.stopping.is_set():
                 return skipped(task)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pz_core import sql
 from pz_core.connectors.api import AnyConnector, Bounds, Read, ReadOptions, Stage, with_retries
 from pz_core.connectors.values.loader import conform
+from pz_core.engine.connections import Connections
 from pz_core.engine.extract.rows import StagedRows
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import Graph, SourceNode, read_request
@@ -17,8 +18,12 @@ from pz_core.graph import Graph, SourceNode, read_request
 class SourceReader:
     graph: Graph
     source: SourceNode
-    connector: AnyConnector
+    connections: Connections
     stage: Stage
+
+    @property
+    def connector(self) -> AnyConnector:
+        return self.connections[self.source.connection]
 
     @property
     def rows(self) -> StagedRows:

@@ -9,10 +9,12 @@ from pz_core.engine.commit.former_positions import FormerPositions
 from pz_core.engine.commit.lease import Leases
 from pz_core.engine.commit.positions import StartingPositions
 from pz_core.engine.connections import Connections
+from pz_core.engine.extract.reader import SourceReader
 from pz_core.engine.nodes.output import TaskOutput
 from pz_core.engine.planning.plan import Plan
 from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.samples import take_sample
+from pz_core.graph import SourceNode
 from pz_core.state.state import State
 
 
@@ -36,8 +38,12 @@ class RunContext:
 class TaskContext:
     run: RunContext
     stage: Stage
-    """The task's own cursor, relation and scratch folder, and its notices and warnings."""
+    """The task's own DuckDB connection, relation and scratch folder, notices and warnings."""
     redacted: frozenset[str]
+
+    def reader_of(self, source: SourceNode) -> SourceReader:
+        graph, connections = self.run.plan.graph, self.run.connections
+        return SourceReader(graph=graph, source=source, connections=connections, stage=self.stage)
 
     def describe_rows(self, count: int | None = None) -> TaskOutput:
         """The size and columns of `stage.relation`, and a preview if the run asks for one."""

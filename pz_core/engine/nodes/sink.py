@@ -24,7 +24,7 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
         output = context.describe_rows()
         if not output.rows:  # A table made now would keep text columns for good.
             return replace(output, destination=lease.address)
-    if sink.strategy.matches_keys:
+    if sink.strategy.overwrites_by_key:
         relation = one_row_for_each_key(sink, context.stage, context.redacted)
         context = replace(context, stage=replace(context.stage, relation=relation))
     stage = context.stage
@@ -32,7 +32,7 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
     output = context.describe_rows()
 
     advances = {name: inputs.sources[name].extent.advances[sink.name] for name in sink.follows}
-    if sink.filters:
+    if sink.is_incremental:
         moves = run.positions.moves(sink, advances)
         if warning := local_state_warning(run.plan.graph.project):
             stage.warnings.append(warning)

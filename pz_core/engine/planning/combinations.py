@@ -43,9 +43,9 @@ class Combinations:
     def of(self, name: str) -> list[Combination]:
         return list(self._found[name])
 
-    def narrowed(self, combination: Combination, to: str) -> Combination:
-        """The combination of the node `to` that goes with one of a neighbour."""
-        return self._combination(to, dict(combination.positions), combination.window_name)
+    def as_seen_by(self, name: str, combination: Combination) -> Combination:
+        """The part of a neighbour's combination that the named node depends on."""
+        return self._combination(name, dict(combination.positions), combination.window_name)
 
     def _combination(self, name: str, given: BySource, window_name: str | None) -> Combination:
         node = self._plan.nodes[name].node
@@ -69,7 +69,7 @@ class Combinations:
             if combination not in self._found[name]:
                 self._found[name][combination] = None
                 related = [*self._plan.nodes[name].needs, *self._checks[name]]
-                pending += [(other, self.narrowed(combination, other)) for other in related]
+                pending += [(other, self.as_seen_by(other, combination)) for other in related]
 
     def _own_positions(self, name: str) -> BySource:
         """Only a sink has any."""
@@ -81,9 +81,9 @@ class Combinations:
         return {source.name: self._stored.get((name, source.full_name)) for source in sources}
 
     def _default_positions(self) -> BySource:
-        """For nodes that no sink decides for: where the sink that is furthest behind stands.
+        """For nodes with no planned sink below them: the position that is furthest behind.
 
-        That is one of the planned sinks if any follows the source, and else one of the project's.
+        It is a planned sink's if any follows the source, and else that of any of the project's.
         """
         sources = [source.name for source in self._plan.all(SourceNode) if source.cursor]
         if not sources:

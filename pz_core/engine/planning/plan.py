@@ -33,6 +33,8 @@ class PlannedNode:
     """The nodes whose rows the action reads."""
     gates: tuple[str, ...]
     """The checks that must pass before it."""
+    connection: str | None
+    """The one that the action uses. Only these need their credentials."""
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -50,10 +52,10 @@ class Plan:
 
     @property
     def connections(self) -> list[str]:
-        return sorted({node.connection for node in self.all(EntityNode)})
+        return sorted({each.connection for each in self.nodes.values() if each.connection})
 
 
-_ACTIONS: dict[Kind, Action] = {
+_ACTION_BY_KIND: dict[Kind, Action] = {
     "SourceLoad": Action.READ,
     "Pipeline": Action.BUILD,
     "Check": Action.CHECK,
@@ -76,5 +78,10 @@ def make_plan(graph: Graph, selected: Iterable[str]) -> Plan:
 def _decide(node: Node, reason: Reason) -> PlannedNode:
     """Choose the node's action. Only the parents that the action needs join the plan."""
     return PlannedNode(
-        node=node, action=_ACTIONS[node.kind], reason=reason, inputs=node.upstream, gates=node.gates
+        node=node,
+        action=_ACTION_BY_KIND[node.kind],
+        reason=reason,
+        inputs=node.upstream,
+        gates=node.gates,
+        connection=node.connection if isinstance(node, EntityNode) else None,
     )

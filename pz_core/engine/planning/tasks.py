@@ -18,8 +18,9 @@ class Task(Generic[N]):
 
     node: N
     action: Action
+    connection: str | None
     catalog: str
-    """Where its relation stands. The other tasks of its node use other catalogs, so that the
+    """The DuckDB catalog of its relation. The other tasks of its node use others, so that the
     user's SQL finds the right parent under the one name `staging.x`."""
     window: Window | None
     """The one that it is run for. A source has none, since it is read once for all of them."""
@@ -44,7 +45,7 @@ class Task(Generic[N]):
 
     @property
     def relation(self) -> str:
-        """What it creates, or for a sink what it writes out, as its own SQL names that."""
+        """The name of its relation, without the catalog. For a sink, that of its pipeline."""
         return staged(self.node.pipeline if isinstance(self.node, SinkNode) else self.node.name)
 
     @property
@@ -78,7 +79,7 @@ class _TaskPlanner:
         earlier_nodes = [name for name in node.after + node.after_aliases if name in self._tasks]
         after = tuple(task for name in earlier_nodes for task in self._tasks[name].values())
         # A key's latest window must be the last to commit.
-        keeps_order = isinstance(node, SinkNode) and node.strategy.matches_keys and all_windows
+        keeps_order = isinstance(node, SinkNode) and node.strategy.overwrites_by_key and all_windows
         # One task of a node may use the main catalog, but not one window among several.
         is_main_free = len(combinations) == 1 or not all_windows
 
@@ -95,6 +96,7 @@ class _TaskPlanner:
             task = Task(
                 node=node,
                 action=planned.action,
+                connection=planned.connection,
                 catalog=catalog,
                 window=windows.get(combination.window_name),
                 all_windows=all_windows,
@@ -108,8 +110,8 @@ class _TaskPlanner:
         return tasks
 
     def _parents(self, names: Sequence[str], combination: Combination) -> tuple[AnyTask, ...]:
-        narrowed = self._combinations.narrowed
-        return tuple(self._tasks[name][narrowed(combination, name)] for name in names)
+        as_seen_by = self._combinations.as_seen_by
+        return tuple(self._tasks[name][as_seen_by(name, combination)] for name in names)
 
     def _side_catalog(self, combination: Combination) -> str:
         number = len(self._side_catalogs) + 2

@@ -84,7 +84,7 @@ class StagingDatabase:
 
     @contextmanager
     def stage(self, relation: str, catalog: str = MAIN_CATALOG) -> Iterator[Stage]:
-        """A stage with a cursor and a scratch folder of its own, which last for the block."""
+        """A stage with a DuckDB connection and a scratch folder of its own, for the block."""
         scratch = self._scratch / uuid.uuid4().hex
         try:
             with self._cursor(catalog) as db:
@@ -124,7 +124,7 @@ class StagingDatabase:
                 self._db.execute(f"DETACH {catalog}")
 
     def interrupt(self) -> None:
-        """Stop every running query. An interrupt reaches only the cursor that it is called on."""
+        """Stop every running query. Each DuckDB connection has to be interrupted by itself."""
         with self._lock:
             for cursor in self._cursors:
                 cursor.interrupt()

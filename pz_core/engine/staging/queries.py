@@ -57,7 +57,7 @@ def sql_problem(location: Location, error: sql.SqlError) -> Problem:
 
 
 def set_variables(db: sql.Database, variables: Mapping[str, str]) -> None:
-    """Each value is a SQL expression. A variable belongs to the one cursor."""
+    """Each value is a SQL expression. A variable belongs to the one DuckDB connection."""
     statements = [
         f"SET VARIABLE {sql.identifier(name)} = {value}" for name, value in variables.items()
     ]

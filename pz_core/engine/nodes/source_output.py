@@ -1,0 +1,52 @@
+"""The part that is the same for any action on a source, wherever it gets the rows from."""
+
+from dataclasses import replace
+
+from pz_core.engine.extract.full import FullLoad
+from pz_core.engine.extract.incremental import IncrementalLoad
+from pz_core.engine.extract.load import Load
+from pz_core.engine.extract.windowed import WindowedLoad
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.output import LoadedSource, TaskOutput
+from pz_core.engine.planning.tasks import Task
+from pz_core.graph import SinkNode, SourceNode
+
+
+def choose_load(task: Task[SourceNode], context: TaskContext) -> Load:
+    """Which rows the task is to see: those above a position, those of its windows, or all."""
+    source, run = task.node, context.run
+    reader = context.reader_of(source)
+    if source.cursor:
+        sinks = [sink for sink in run.plan.all(SinkNode) if source.name in sink.follows]
+        return IncrementalLoad(reader, task.position, sinks)
+    if source.partitioning:
+        assert source.options.window_column is not None
+        return WindowedLoad(reader, source.options.window_column, task.all_windows)
+    is_shown = bool(run.request.preview_rows) or run.request.accepts_shapes
+    # A sink that was once incremental needs the cursor column, even if no SQL uses it now.
+    return FullLoad(reader, needs_every_column=is_shown or run.former_positions.has_source(source))
+
+
+def source_output(
+    task: Task[SourceNode],
+    load: Load,
+    context: TaskContext,
+    *,
+    version: str | None = None,
+    is_untyped: bool = False,
+) -> TaskOutput:
+    """Drop the staged rows that lie outside the load, and describe the rest for the children."""
+    extent = load.narrow()
+    loaded = LoadedSource(
+        relation=task.full_relation,
+        extent=extent,
+        guard=context.stage.confirm_unchanged,
+        is_untyped=is_untyped,
+    )
+    return replace(
+        context.describe_rows(),
+        relation=task.full_relation,
+        version=version,
+        sources={task.node.name: loaded},
+        ranges=(extent.description,) if extent.description else (),
+    )
