@@ -144,6 +144,13 @@ def test_a_large_table_is_watched_by_its_counters(trial):
     wait_until(lambda: fingerprint() != before)
 
 
+def test_a_source_with_no_columns_is_refused(trial):
+    trial.place.sql("create table t ()")
+    for source in (trial.source(), trial.source(query="select")):
+        error = trial.write(r=f"from {source}").attempt().error
+        assert (error.code, "has no columns" in error.message) == ("PZ0313", True)
+
+
 def test_an_error_in_the_middle_of_a_read_keeps_the_servers_words(trial):
     """This rests on psycopg's undocumented `error_from_result`."""
     query = "select 1 / (5000 - i) as n from generate_series(1, 9999) i"
@@ -151,12 +158,15 @@ def test_an_error_in_the_middle_of_a_read_keeps_the_servers_words(trial):
     assert (error.code, error.message.endswith("division by zero")) == ("PZ0313", True)
 
 
-def test_a_large_write_goes_on_while_the_server_sends_as_much_back(trial):
+@pytest.mark.parametrize(("rows", "size"), [(3000, 10000), (200_000, 40)])
+def test_a_large_write_goes_on_while_the_server_sends_as_much_back(trial, rows, size):
     trial.place.sql(
         "create table t (note text)",
         "create function echo() returns trigger language plpgsql as "
         "$$ begin raise warning '%', new.note; return new; end $$",
         "create trigger echo before insert on t for each row execute function echo()",
     )
-    trial.connect(timeout="60s").put("select repeat('x', 10000) as note from range(3000)")
-    assert trial.place.sql("select count(*) from t") == [(3000,)]
+    # Not through the proxy, which itself stops reading while it waits to send.
+    trial.connect(port=trial.place.port, timeout="60s")
+    trial.put(f"select repeat('x', {size}) as note from range({rows})")
+    assert trial.place.sql("select count(*) from t") == [(rows,)]

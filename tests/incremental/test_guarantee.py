@@ -75,7 +75,7 @@ TestLoads.settings = hypothesis_settings(max_examples=4, stateful_step_count=10)
 
 
 @pytest.mark.server
-@pytest.mark.parametrize(("sink", "kills"), [("lake.t", 44), ("duck.t", 46), ("lite.t", 41)])
+@pytest.mark.parametrize(("sink", "kills"), [("lake.t", 43), ("duck.t", 46), ("lite.t", 40)])
 def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, kills):
     options = {"partition_by": "note"} if sink == "lake.t" else {}
     pipeline = appending("t", NEW_EVENTS, sink.split(".")[0], **options)

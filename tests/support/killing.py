@@ -112,7 +112,6 @@ class _Killer:
         import psycopg
 
         self.kill_after(psycopg.Cursor, "execute", lambda _, text, *values: _changes(text))
-        self.kill_after(psycopg.Copy, "finish")
         self.kill_after(psycopg.Transaction, "__exit__")
 
     def watch_mysql(self):

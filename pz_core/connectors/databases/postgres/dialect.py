@@ -65,6 +65,9 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
 
     def describe_result(self, query: str) -> list[TableColumn]:
         columns = self.transport.result_columns(query)
+        if not columns:
+            hint = "give it one, or read something else"
+            raise ConnectorError(Code.REFUSED, "this table or query has no columns", hint)
         formats = [f"format_type({each.type_oid}, {each.type_modifier})" for each in columns]
         [natives] = self.transport.execute(f"SELECT {', '.join(formats)}")
         return [
@@ -113,11 +116,11 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
         self.transport.execute(f"ANALYZE {INCOMING}")
 
     def update(self, table: Table, columns: Sequence[TableColumn], matching: str) -> int:
-        ensure_replica_identity(self, table, "update")
+        ensure_replica_identity(self, table, self._traits(table), "update")
         return super().update(table, columns, matching)
 
     def delete(self, table: Table, condition: str | None) -> None:
-        ensure_replica_identity(self, table, "delete")
+        ensure_replica_identity(self, table, self._traits(table), "delete")
         super().delete(table, condition)
 
     # Values that the database could change.

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.postgres.copy import CsvFile
 from pz_core.connectors.databases.postgres.dialect import PostgresDialect
 from pz_core.connectors.databases.postgres.read import csv_columns, select_list, stage_files
-from pz_core.connectors.databases.postgres.transport import CsvFile
 from pz_core.connectors.databases.tables import SourceQuery, TableColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment

@@ -8,7 +8,7 @@ import duckdb
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.postgres import types
-from pz_core.connectors.databases.postgres.transport import CsvFile
+from pz_core.connectors.databases.postgres.copy import CsvFile
 from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.loader import Input, RawColumn, load

@@ -21,22 +21,25 @@ _UNIDENTIFIED = """{family}
 
 
 def ensure_replica_identity(
-    dialect: Dialect[PostgresTransport], table: Table, event: Literal["update", "delete"]
+    dialect: Dialect[PostgresTransport],
+    table: Table,
+    traits: catalog.Traits,
+    event: Literal["update", "delete"],
 ) -> None:
     """Have each part of the table that publishes `event` and has no key identify rows in full."""
     transport = dialect.transport
     query = _UNIDENTIFIED.format(family=catalog.family_of(dialect, table), event=event)
     for (part,) in transport.execute(query):
         alter = f"ALTER TABLE {part} REPLICA IDENTITY FULL"
-        if not _has_comparable_rows(dialect, table) or transport.execute_if_allowed(alter) is None:
+        is_comparable = _has_comparable_rows(transport, traits.row_type)
+        if not is_comparable or transport.execute_if_allowed(alter) is None:
             message = f"{part} is in a publication and has no key, so Postgres allows no {event}"
             hint = f"have its owner add a primary key, or run {alter}"
             raise ConnectorError(Code.REFUSED, message, hint)
         transport.context.notify(f"set REPLICA IDENTITY FULL on {part}, which is in a publication")
 
 
-def _has_comparable_rows(dialect: Dialect[PostgresTransport], table: Table) -> bool:
+def _has_comparable_rows(transport: PostgresTransport, row_type: str) -> bool:
     """Whether a subscriber could find a row by all its columns. It stops at one such as json."""
-    row_type = catalog.traits(dialect, table).row_type
     query = f"SELECT DISTINCT * FROM (SELECT (NULL::{row_type}).* LIMIT 0) AS t"
-    return dialect.transport.execute_unless(_UNDEFINED_FUNCTION, query) is not None
+    return transport.execute_unless(_UNDEFINED_FUNCTION, query) is not None

@@ -1,17 +1,16 @@
 """A connection to Postgres, which moves rows by COPY."""
 
-import selectors
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psycopg
-from psycopg import pq
 
 from pz_core import sql
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.databases import failures
+from pz_core.connectors.databases.postgres.copy import Copy, CsvFile
 from pz_core.connectors.databases.postgres.driver import Connection, explain, open_connection
 from pz_core.connectors.databases.postgres.options import PostgresOptions
 from pz_core.connectors.databases.transport import Rows, Transport
@@ -24,13 +23,6 @@ _SETTINGS = (
     "SET LOCAL array_nulls = on; SET LOCAL bytea_output = hex"
 )
 _INSUFFICIENT_PRIVILEGE = "42501"
-_CHUNK_BYTES = 2**20
-
-
-class CsvFile(NamedTuple):
-    path: Path
-    rows: int
-    longest_row: int
 
 
 class ResultColumn(NamedTuple):
@@ -111,74 +103,12 @@ class PostgresTransport(Transport):
             how += ", FORCE_QUOTE *"
         query = f"SELECT {', '.join(values)} FROM {rows}"
         stage.db.execute(f"COPY ({query}) TO {sql.literal(path)} ({how})")
-        cursor = self._db.cursor()
-        with (
-            self._watchdog.waiting(),
-            path.open("rb") as file,
-            cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)".encode()) as copy,
-        ):
-            while chunk := file.read(_CHUNK_BYTES):
-                copy.write(chunk)
-                self._flush()  # Or libpq would gather all that the server has yet to take.
-                self._watchdog.heard()
-        return cursor.rowcount
+        with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
+            return copy.from_file(f"COPY {target} FROM STDIN (FORMAT csv)", path)
 
     def copy_out(self, query: str, stage: Stage) -> CsvFile:
-        # Through libpq's own calls, since psycopg's COPY costs several times as much for each row.
-        libpq = self._db.pgconn
-        path = stage.scratch_file()
-        rows = 0
-        longest_row = 0
-        with (
-            self._watchdog.waiting(),
-            path.open("wb") as file,
-            selectors.DefaultSelector() as selector,
-        ):
-            selector.register(libpq.socket, selectors.EVENT_READ)
-            libpq.send_query(f"COPY ({query}) TO STDOUT (FORMAT csv)".encode())
-            self._flush()
-            self._require_result(pq.ExecStatus.COPY_OUT, selector)
-            # Looked up once, since the loop runs for each row.
-            take_row = libpq.get_copy_data
-            write = file.write
-            while True:
-                size, row = take_row(1)  # The 1 tells it not to wait.
-                if size > 0:
-                    write(row)
-                    rows += 1
-                    if size > longest_row:
-                        longest_row = size
-                elif size == 0:  # No whole row has arrived yet.
-                    self._receive(selector)
-                else:
-                    break
-            self._require_result(pq.ExecStatus.COMMAND_OK, selector)
-            self._require_result(pq.ExecStatus.COMMAND_OK, selector)  # The end of the results.
-        return CsvFile(path, rows, longest_row)
-
-    def _flush(self) -> None:
-        """Wait until libpq has sent all that it holds."""
-        libpq = self._db.pgconn
-        with selectors.DefaultSelector() as selector:
-            selector.register(libpq.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-            while libpq.flush():
-                # The server may stop reading until we have read what it sent, such as notices.
-                if any(events & selectors.EVENT_READ for _, events in selector.select()):
-                    libpq.consume_input()
-
-    def _receive(self, selector: selectors.BaseSelector) -> None:
-        selector.select()
-        self._db.pgconn.consume_input()
-        self._watchdog.heard()
-
-    def _require_result(self, status: pq.ExecStatus, selector: selectors.BaseSelector) -> None:
-        """Wait for the next result, if there is one, and raise unless it has this status."""
-        while self._db.pgconn.is_busy():
-            self._receive(selector)
-        result = self._db.pgconn.get_result()
-        if result is not None and result.status != status:
-            # Undocumented, but psycopg has no other way to make its error from a result.
-            raise psycopg.errors.error_from_result(result)
+        with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
+            return copy.to_file(f"COPY ({query}) TO STDOUT (FORMAT csv)", stage.scratch_file())
 
 
 @contextmanager

@@ -1,0 +1,108 @@
+"""Runs a COPY through libpq's own calls.
+
+psycopg's COPY costs several times as much for each row that it reads. When it writes, it does not
+listen, and so waits for good on a server that is itself waiting to send a trigger's notices.
+"""
+
+import selectors
+from pathlib import Path
+from typing import NamedTuple
+
+import psycopg
+from psycopg import pq
+from psycopg.pq.abc import PGconn, PGresult
+
+from pz_core.connectors.databases.watchdog import Watchdog
+
+_CHUNK_BYTES = 2**20
+
+
+class CsvFile(NamedTuple):
+    path: Path
+    rows: int
+    longest_row: int
+
+
+class Copy:
+    """After an error, the connection is good only for closing."""
+
+    def __init__(self, libpq: PGconn, watchdog: Watchdog) -> None:
+        self._libpq = libpq
+        self._watchdog = watchdog
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(libpq.socket, selectors.EVENT_READ)
+
+    def close(self) -> None:
+        self._selector.close()
+
+    def from_file(self, statement: str, path: Path) -> int:
+        """Send the file to a COPY FROM STDIN, and return how many rows the table took."""
+        with path.open("rb") as file:
+            self._start(statement, pq.ExecStatus.COPY_IN)
+            while chunk := file.read(_CHUNK_BYTES):
+                while not self._libpq.put_copy_data(chunk):
+                    self._flush()
+                self._flush()  # Or libpq would gather all that the server has yet to take.
+        while not self._libpq.put_copy_end():
+            self._flush()
+        self._flush()
+        return self._finish()
+
+    def to_file(self, statement: str, path: Path) -> CsvFile:
+        """Keep the rows of a COPY TO STDOUT in a file."""
+        rows = 0
+        longest_row = 0
+        with path.open("wb") as file:
+            self._start(statement, pq.ExecStatus.COPY_OUT)
+            # Looked up once, since the loop runs for each row.
+            take_row = self._libpq.get_copy_data
+            write = file.write
+            while True:
+                size, row = take_row(1)  # The 1 tells it not to wait.
+                if size > 0:
+                    write(row)
+                    rows += 1
+                    if size > longest_row:
+                        longest_row = size
+                elif size == 0:  # No whole row has arrived yet.
+                    self._receive()
+                else:
+                    break
+        self._finish()
+        return CsvFile(path, rows, longest_row)
+
+    def _start(self, statement: str, status: pq.ExecStatus) -> None:
+        self._libpq.send_query(statement.encode())
+        self._flush()
+        self._next_result(status)
+
+    def _finish(self) -> int:
+        """Wait for the end of the statement, and return its count of rows."""
+        result = self._next_result(pq.ExecStatus.COMMAND_OK)
+        assert result is not None
+        self._next_result(pq.ExecStatus.COMMAND_OK)  # The end of the results.
+        return result.command_tuples or 0
+
+    def _next_result(self, status: pq.ExecStatus) -> PGresult | None:
+        """Wait for the next result, if there is one, and raise unless it has this status."""
+        while self._libpq.is_busy():
+            self._receive()
+        result = self._libpq.get_result()
+        if result is not None and result.status != status:
+            # Undocumented, but psycopg has no other way to make its error from a result.
+            raise psycopg.errors.error_from_result(result)
+        return result
+
+    def _flush(self) -> None:
+        """Wait until libpq has sent all that it holds, and meanwhile take what the server sends."""
+        socket = self._libpq.socket
+        self._selector.modify(socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while self._libpq.flush():
+            self._receive()
+        self._selector.modify(socket, selectors.EVENT_READ)
+        self._watchdog.heard()
+
+    def _receive(self) -> None:
+        self._selector.select()
+        self._libpq.consume_input()
+        self._watchdog.heard()
