@@ -120,7 +120,7 @@ def freshness_violations(check: checks.Freshness, pipeline: str, also: Sequence[
 
 
 def _equals(value: str, text: str) -> str:
-    """SQL that compares `value` with `text` in its type. No text matches by being rounded."""
+    """SQL that casts `text` to the type of `value` and compares them. Rounding makes no match."""
     listed = literal(text)
     tests = [f"{value} = try(cast_to_type({listed}, {value}))"]
     if re.match(r"[-+.0-9]", text):  # It may be a number or a time.

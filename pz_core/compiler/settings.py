@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pz_core.compiler.templates.values import Private, map_strings
+from pz_core.compiler.templates.secrets import Private
+from pz_core.compiler.templates.values import map_strings
 from pz_core.errors import Code, Problem, ProjectError, suggest
 from pz_core.project.environment import expand
 from pz_core.project.loader import Project, collecting

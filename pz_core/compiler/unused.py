@@ -17,7 +17,7 @@ def unused_pipelines(
     used = {name for draft in queries.drafts.values() for name in draft.calls.refs}
     for node in nodes.values():
         parents = set(node.upstream)
-        if isinstance(node, CheckNode):  # Being checked is no use of a pipeline's rows.
+        if isinstance(node, CheckNode):  # A pipeline's own check does not count as a reader.
             parents.discard(node.pipeline)
         used |= parents
     for pipeline in project.pipelines.values():

@@ -109,7 +109,9 @@ class _Binder:
 
     def _drop_null_tests(self, either: Tree) -> None:
         """`id > wm OR wm IS NULL` means `id > wm`, which passes every row while wm is NULL."""
-        passing = [name for term in either["children"] for name in self._passes_all_without(term)]
+        passing = [
+            name for term in either["children"] for name in self._sources_whose_null_passes(term)
+        ]
         watermarks = set(map(watermark_variable, passing))
         if not watermarks:
             return
@@ -120,7 +122,7 @@ class _Binder:
             either.clear()
             either.update(kept[0], alias=alias)
 
-    def _passes_all_without(self, term: Tree) -> list[str]:
+    def _sources_whose_null_passes(self, term: Tree) -> list[str]:
         """The source whose NULL watermark makes every comparison of the term pass."""
         sources = self._sources_in(term)
         if len(sources) != 1:
@@ -135,7 +137,7 @@ class _Binder:
         required = conjuncts(select["where_clause"])
         comparisons = [n for n in walk(select, into_queries=False) if _operator(n)]
         by_column: dict[tuple[str, str, int], list[Tree]] = {}
-        direct: set[int] = set()  # The ids of those that could as well filter the read itself.
+        direct: set[int] = set()  # The id() of each that can be pushed into the read.
         for node in comparisons:
             sources = self._sources_in(node, into_queries=False)
             if not sources:

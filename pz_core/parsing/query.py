@@ -11,6 +11,7 @@ import duckdb
 
 from pz_core.errors import Location
 
+# Captures the variable's name, or nothing if the argument is no string literal.
 _GETVARIABLE = re.compile(r"getvariable\((?='([^']*)|)")
 
 

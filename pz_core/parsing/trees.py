@@ -106,7 +106,10 @@ def origins(
 
 
 def _tables(table: Tree, plain: bool) -> Iterator[tuple[Tree, bool]]:
-    """Each table of a FROM, and whether no sample or join on the way depends on its other rows."""
+    """Each table of a FROM, and whether a filter can be pushed down to it.
+
+    It cannot through a sample, an ASOF join or a POSITIONAL one, which depend on the other rows.
+    """
     plain = plain and not table.get("sample")
     if table["type"] == "JOIN":
         plain = plain and table["ref_type"] not in ("ASOF", "POSITIONAL")

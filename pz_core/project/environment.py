@@ -21,10 +21,13 @@ class Environment:
     compiling a project and running it.
     """
 
-    def __init__(self, from_file: Mapping[str, str]) -> None:
+    def __init__(self, from_file: Mapping[str, str] | None) -> None:
+        """None stands for a file that could not be read."""
         self._from_file = from_file
 
     def get(self, name: str) -> str | None:
+        if self._from_file is None:
+            raise ProjectError  # The file is already reported, and may well set this one.
         return os.environ.get(name, self._from_file.get(name))
 
 

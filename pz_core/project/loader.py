@@ -116,7 +116,7 @@ class _Loader:
     def environment(self) -> Environment:
         with collecting(self.problems):
             return read_environment(self.root)
-        return Environment({})
+        return Environment(None)
 
     def salvage(self, model: type[M], data: LocatedMap) -> M | None:
         """Validate; on failure keep the keys that are right, for the checks that follow."""

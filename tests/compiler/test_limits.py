@@ -41,6 +41,17 @@ RUNAWAYS = {
         "{% set l = ['a'] %}{% for c in l %}{% do l.append(c ~ '_raw') %}{% endfor %}",
         "lists take",
     ),
+    "updated": ("{% set d = {} %}" + repeated("{% do d.update({i: big ~ i}) %}"), "lists take"),
+    "recursive_loop": (
+        "{% for x in range(10) recursive %}"
+        "{% if loop.depth < 10 %}{{ loop(range(10)) }}{% endif %}{% endfor %}",
+        "macros are called",
+    ),
+    "endless_filter": ("{{ [1, 2] | slice(20260101) | list }}", "value takes"),
+    "nested_and_joined": (
+        doubling("'x' * 999", "[ns.v, ns.v]") + "{{ ns.v | join }}",
+        "value takes",
+    ),
     "nested_lists": (doubling("'x' * 999", "[ns.v, ns.v]") + "{{ ns.v }}", "writes more"),
     "power": ("{{ 9 ** (9**9) }}", "number takes"),
     "squared": (doubling("3", "ns.v * ns.v"), "number takes"),

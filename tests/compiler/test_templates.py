@@ -177,6 +177,38 @@ class TestEnvironment:
         assert b"***" in project.artifacts()
         assert not re.search(b"2secret|terces2", project.artifacts())
 
+    @pytest.mark.parametrize(
+        "use",
+        [
+            "('k=' ~ env('KEY')) | urlencode",
+            "('k=' + env('KEY')) | reverse",
+            "('k=%s' % env('KEY')).replace('/', '_')",
+            "'k={}'.format(env('KEY'))[:-1]",
+            "'k={key}'.format(key=env('KEY')).split('/') | join('|')",
+            "['k', env('KEY')] | join('=') | escape",
+            "'%.11s' % env('KEY')",
+            "[env('KEY')] | tojson",
+            "{'k': [env('KEY')]} | tojson",
+        ],
+    )
+    def test_it_stays_secret_when_it_is_combined_and_then_changed(self, make, monkeypatch, use):
+        monkeypatch.setenv("KEY", "hunter2/se&cret")
+        project = make(settings(env=["KEY"]), a=f"select '{{{{ {use} }}}}' as a")
+        query = project.compile().nodes["a"].query
+        assert re.search("hunter2|2retnuh", query.sql)
+        assert not re.search("hunter2|2retnuh", query.shown)
+
+    def test_the_text_around_it_is_shown_while_it_is_whole(self, make, monkeypatch):
+        monkeypatch.setenv("KEY", "hunter2secret")
+        sql = "select {{ (' k=' ~ env('KEY')) | trim | upper | literal }}"
+        sql += ", {{ ['1', env('KEY')] | first }}"
+        shown = make(settings(env=["KEY"]), a=sql).compile().nodes["a"].query.shown
+        assert shown == "select 'K=***', 1"
+
+    def test_an_unreadable_file_of_variables_is_the_only_problem(self, make):
+        files = settings(vars={"v": "${ONLY_IN_FILE}"}) | {".env": b"ONLY_IN_FILE=caf\xe9"}
+        assert make(files, a="select {{ var('v') }}").problem().file == ".env"
+
     def test_short_values_are_masked_in_sql_and_the_taken_branch_is_shown(self, make, monkeypatch):
         monkeypatch.setenv("N", "1")
         sql = "select 1 {% if env('N') == '1' %}limit {{ env('N') }}{% endif %}"
@@ -217,6 +249,36 @@ def test_pieces_of_an_environment_value_are_secret_too(make, monkeypatch, piece)
     project = make(settings(env=["URL"]), a=sql)
     assert "hunter2xy" not in project.compile().nodes["a"].query.shown
     assert "hunter2xy" not in project.attempt().error.render()
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "['a'] | map('upper') | literal",
+        "'x' ~ ['a'] | unique",
+        "'x' ~ ['a'] | reverse",
+        "'%s' % (['a'] | select)",
+        "[['a'] | map('upper')]",
+        "[['a'] | map('upper')] | join",
+        "['a'] | map('upper') | string",
+        "'x' ~ 'a'.upper",
+        "'x' ~ ref",
+        "{'a': 1}.keys() | literal",
+    ],
+)
+def test_pythons_own_text_for_an_object_never_reaches_sql(make, expression):
+    problem = make(a=f"select\n'{{{{ {expression} }}}}'").problem()
+    assert place(problem) == ("PZ0104", "pipelines/a.sql", 2)
+    assert "cannot be written into SQL" in problem.message
+
+
+def test_an_undefined_argument_of_a_text_method_is_named(make):
+    assert "var('nope')" in make(a="select {{ 'a'.replace('a', nope) }}").problem().hint
+
+
+def test_a_list_can_be_extended_with_a_filter_of_itself(make):
+    sql = "{% set l = ['a'] %}{% do l.extend(l | map('upper')) %}select {{ l }}"
+    assert make(a=sql).rows("a") == [(["a", "A"],)]
 
 
 def test_a_no_break_space_after_the_query_is_no_statement(make):

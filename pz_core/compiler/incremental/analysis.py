@@ -41,7 +41,11 @@ class Analysis:
             rows = self.new_rows[sink.pipeline]
             for fault in rows.faults:
                 effect = fault.effects.under(sink.strategy)
-                if effect is None or fault in reported or _keys_excuse(fault, sink, rows):
+                if (
+                    effect is None
+                    or fault in reported
+                    or _is_harmless_for_merge_keys(fault, sink, rows)
+                ):
                     continue
                 reported.add(fault)
                 message = f"{fault.cause}, so {effect} {sink.name}"
@@ -110,14 +114,14 @@ def _synced(source: str, cursor_name: str) -> Rows:
 
 
 def _grows_with_stored(column: Column) -> bool:
-    """Whether it is a stored column, or its day, month or year. Its hour alone starts over."""
+    """Whether it rises with a stored column. A day, month or year does; the hour wraps around."""
     return any(
         isinstance(term, Stored) or (isinstance(term, Period) and "year" in term.fields)
         for term in column
     )
 
 
-def _keys_excuse(fault: Fault, sink: SinkNode, rows: Rows) -> bool:
+def _is_harmless_for_merge_keys(fault: Fault, sink: SinkNode, rows: Rows) -> bool:
     """Whether the fault picks the latest row for just the keys that the sink merges by."""
     if fault.unless_merged_by is None:
         return False

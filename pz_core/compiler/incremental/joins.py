@@ -58,13 +58,13 @@ def _once_joined(fault: Fault) -> Fault:
 
 
 def _is_by_cursor(keys: Iterable[Column], rows: Rows) -> bool:
-    """Whether a key is the cursor. Names decide, since it is from another use of the source."""
+    """Whether a key is the cursor. It goes by name: the key is from a second read of the source."""
     names = {cursor.name for cursor in rows.cursors}
     return any(isinstance(term, Stored) and term.name in names for key in keys for term in key)
 
 
 def _faults_once_chosen(rows: Rows, faults: Faults) -> Iterator[Fault]:
-    """The faults of earlier joins of whole tables, now that new rows choose among theirs."""
+    """The faults of earlier joins of whole tables, once new rows filter their result."""
     for join in rows.whole_joins:
         left, right = join.left, join.right
         if rows.new_in <= left.sources - right.sources:

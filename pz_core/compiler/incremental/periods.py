@@ -70,7 +70,10 @@ def period_begun(bound: Tree) -> frozenset[str] | None:
 
 
 def _after_step(fields: frozenset[str], unit: str) -> frozenset[str]:
-    """The period that is still begun after a step back: a month's start less a day is a day's."""
+    """The period that a bound still starts once `unit` is subtracted from it.
+
+    A month's start minus a day is the start of a day.
+    """
     step = _TRUNCATED[unit]
     if step <= fields:
         return fields
@@ -82,7 +85,7 @@ def _coarser(inner: frozenset[str] | None, outer: frozenset[str]) -> frozenset[s
 
 
 def _bucket(unit: str, words: str) -> frozenset[str]:
-    """The fields that a bucket keeps. One of several units, such as 15 minutes, is its own."""
+    """The fields that a bucket keeps. A size such as 15 minutes is a field of its own."""
     digits = re.search(r"\d+", words)
     count = int(digits[0]) if digits else 1
     if count <= 1:

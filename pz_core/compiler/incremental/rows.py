@@ -13,7 +13,7 @@ from pz_core.parsing.trees import Tree
 
 @dataclass(frozen=True, kw_only=True)
 class Effects:
-    """What a fault does to a sink, in words that its name follows. None where it does no harm."""
+    """What a fault does to a sink: a warning's text, up to the sink's name. None for no harm."""
 
     when_added: str | None = None
     when_merged: str | None = None

@@ -6,10 +6,9 @@ from typing import Any
 
 from pz_core.compiler.ephemerals import cte_name
 from pz_core.compiler.statement import SINK_MARK
+from pz_core.compiler.templates.secrets import Private, PrivateSubstituted
 from pz_core.compiler.templates.values import (
     Generated,
-    Private,
-    PrivateSubstituted,
     Substituted,
     map_strings,
     require_defined,

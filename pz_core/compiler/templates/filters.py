@@ -1,6 +1,6 @@
 """The filters that a template may use: Jinja's own, with `literal` and `identifier`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from typing import Any
 
@@ -10,11 +10,20 @@ from jinja2.runtime import Context
 
 from pz_core import sql
 from pz_core.compiler.templates import limits
-from pz_core.compiler.templates.values import keep_private, listed, refuse_empty, require_defined
+from pz_core.compiler.templates.secrets import follow_private_parts, keep_private
+from pz_core.compiler.templates.values import (
+    LazyItems,
+    listed,
+    refuse_objects,
+    require_defined,
+    require_text_parts,
+)
 
 Filter = Callable[..., Any]
 
 _TEXT_FILTERS = {"capitalize", "identifier", "lower", "replace", "string", "title", "trim", "upper"}
+# These give one of their inputs as it is.
+_PICKING_FILTERS = {"attr", "d", "default", "first", "last", "max", "min"}
 
 
 def template_filters(built_in: Mapping[str, Filter]) -> dict[str, Filter]:
@@ -23,15 +32,17 @@ def template_filters(built_in: Mapping[str, Filter]) -> dict[str, Filter]:
     return {name: _checked(name, apply) for name, apply in filters.items()}
 
 
-def concatenate(parts: list[Any]) -> str:
+def concatenate(parts: list[Any]) -> Any:
     """What `a ~ b` does."""
-    refuse_empty(parts)
+    require_text_parts(parts)
     limits.require_size(limits.size_of(parts))
-    return "".join(map(str, parts))
+    return follow_private_parts("".join(map(str, parts)), parts)
 
 
 def _literal(value: Any) -> str:
+    limits.require_size(limits.size_of(value))
     require_defined(value)
+    refuse_objects([value])
     return sql.literal(value)
 
 
@@ -49,15 +60,21 @@ def _checked(name: str, apply: Filter) -> Filter:
             subject, *rest = args
         arguments = [*rest, *kwargs.values()]
         if name in _TEXT_FILTERS:
-            refuse_empty([subject])
+            require_text_parts([subject])
         elif name == "format":
-            refuse_empty(arguments)
+            require_text_parts(arguments)
         elif name == "join":
             subject = listed(subject)
-            refuse_empty(subject)
+            limits.require_size(limits.size_of(subject))
+            require_text_parts(subject)
         limits.check_width(name, arguments)
         result = apply(*from_jinja, subject, *rest, **kwargs)
         limits.check_result(result)
-        return keep_private(result, args)
+        if isinstance(result, Iterator):
+            return LazyItems(limits.limited_items(result))
+        result = keep_private(result, args)
+        if name not in _PICKING_FILTERS and (isinstance(result, str) or isinstance(subject, str)):
+            return follow_private_parts(result, [subject, *arguments])
+        return result
 
     return checked

@@ -52,7 +52,7 @@ class Budget:
             raise _too_much_output()
 
     def count_added(self, values: Iterable[Any]) -> None:
-        """Count what is added to a list, which is cheaper than measuring the list each time."""
+        """Count what is added to a list or a map, which is cheaper than measuring it each time."""
         self.added += size_of(values)
         if self.added > MAX_SIZE:
             message = f"lists take more than {MAX_SIZE:,} characters"
@@ -78,6 +78,12 @@ def limited_range(*bounds: int) -> range:
     if beyond_limit:
         raise OverLimit(f"this range holds more than {MAX_RANGE:,} numbers", _LOOP_HINT)
     return numbers
+
+
+def limited_items(items: Iterator[Any]) -> Iterator[Any]:
+    for count, item in enumerate(items, 1):
+        require_size(count * ITEM_SIZE)
+        yield item
 
 
 def check_operands(operator: str, left: Any, right: Any) -> None:

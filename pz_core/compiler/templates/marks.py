@@ -46,7 +46,7 @@ def resolve_marks(output: str, start: Location) -> MappedText:
             location = Location(start.file, int(mark["line"]))
             locations.append((sql.length, location))
         elif mark["value"] is not None:
-            sql.append(_spelt_after(sql.last_tokens(), mark["value"]))
+            sql.append(_escaped_to_follow(sql.last_tokens(), mark["value"]))
         elif _ends_within_quotes(sql.last_tokens()):
             raise EmptyInText(location.line)
         else:
@@ -90,7 +90,7 @@ def _ends_within_quotes(sql: str) -> bool:
     return is_string or token.startswith(b'"')
 
 
-def _spelt_after(sql: str, value: str) -> str:
+def _escaped_to_follow(sql: str, value: str) -> str:
     token, is_string = _open_token(sql)
     if is_string and not token.startswith(b"$"):
         if token.startswith((b"e'", b"E'")):

@@ -24,7 +24,8 @@ from pz_core.compiler.templates.fast_path import SimpleTemplate
 from pz_core.compiler.templates.limits import SIZE_HINT, Budget, join_output
 from pz_core.compiler.templates.marks import resolve_marks
 from pz_core.compiler.templates.sandbox import Sandbox
-from pz_core.compiler.templates.values import Generated, Private, as_sql
+from pz_core.compiler.templates.secrets import Private
+from pz_core.compiler.templates.values import Generated, as_sql
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
 from pz_core.graph import staged, variable
 from pz_core.parsing.query import MappedText

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, nodes, pass_context
-from jinja2.runtime import Context, Macro
+from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
 from pz_core.compiler.templates import limits, tree_edits
@@ -12,10 +12,11 @@ from pz_core.compiler.templates.errors import HintedSyntaxError
 from pz_core.compiler.templates.fast_path import SimpleTemplate, simple_parts
 from pz_core.compiler.templates.filters import concatenate, template_filters
 from pz_core.compiler.templates.option_syntax import OptionSyntax
-from pz_core.compiler.templates.values import Captured, keep_private, listed, refuse_empty
+from pz_core.compiler.templates.secrets import follow_private_parts, keep_private
+from pz_core.compiler.templates.values import Captured, listed, require_defined, require_text_parts
 
 _LOADS_A_FILE = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
-_ADDS_TO_A_LIST = {"append", "extend", "insert"}
+_ADDING_METHODS = {"append", "extend", "insert", "setdefault", "update"}
 
 
 class Sandbox(SandboxedEnvironment):
@@ -69,24 +70,42 @@ class Sandbox(SandboxedEnvironment):
         owner, name = _owner_and_name(function)
         if isinstance(function, Macro):
             self.budget.count_macro_call()
-        elif isinstance(owner, list) and name in _ADDS_TO_A_LIST:
+        elif isinstance(function, LoopContext):  # A recursive loop.
+            self.budget.count_macro_call()
+            args = tuple(map(self.budget.count_iterations, args))
+        elif isinstance(owner, (list, dict)) and name in _ADDING_METHODS:
+            args = tuple(map(listed, args))  # A lazy filter may be reading that very list.
             self.budget.count_added(args)
         elif isinstance(owner, str):
-            args = tuple(map(listed, args))
-            if name == "format":
-                refuse_empty([*args, *kwargs.values()])
-            limits.check_width(name, args)
+            return self._call_text_method(context, function, tuple(map(listed, args)), kwargs)
         result = super().call(context, function, *args, **kwargs)
         limits.check_result(result)
-        return keep_private(result, [owner])
+        return result
+
+    def _call_text_method(
+        self, context: Context, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        text, name = _owner_and_name(method)
+        # Jinja adds the variables of the enclosing loop or block, under names with an underscore.
+        arguments = [*args, *(value for key, value in kwargs.items() if not key.startswith("_"))]
+        if name == "format":
+            require_text_parts(arguments)
+        else:
+            require_defined(arguments)
+        limits.check_width(name, args)
+        result = super().call(context, method, *args, **kwargs)
+        limits.check_result(result)
+        return follow_private_parts(keep_private(result, [text]), [text, *arguments])
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         """Jinja's hook for each of the `intercepted_binops`."""
         if operator == "%" and isinstance(left, str):
-            refuse_empty(right if isinstance(right, tuple) else [right])
+            require_text_parts(right if isinstance(right, tuple) else [right])
         limits.check_operands(operator, left, right)
         result = super().call_binop(context, operator, left, right)
         limits.check_result(result)
+        if isinstance(result, str):
+            return follow_private_parts(result, [left, right])
         return result
 
     def _compile_tree(self, tree: nodes.Template, file: str) -> Template:

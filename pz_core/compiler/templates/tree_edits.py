@@ -1,6 +1,7 @@
 """Edits to a template's syntax tree, made before Jinja compiles it."""
 
 from jinja2 import nodes
+from jinja2.visitor import NodeTransformer
 
 from pz_core.compiler.templates.calls import CALLS
 from pz_core.compiler.templates.marks import line_mark, with_line_marks
@@ -22,11 +23,18 @@ def locate_calls(template: nodes.Template, file: str) -> None:
 
 def add_hooks(template: nodes.Template) -> None:
     """Pass loops and `~` through filters, since Jinja's sandbox has no hook for them."""
-    for node in list(template.find_all((nodes.For, nodes.Concat))):
-        if isinstance(node, nodes.For):
-            node.iter = _through(LOOP, node.iter)
-        elif isinstance(node, nodes.Concat):
-            node.nodes = [_through(CONCATENATE, nodes.List(node.nodes, lineno=node.lineno))]
+    _Hooks().visit(template)
+
+
+class _Hooks(NodeTransformer):
+    def visit_For(self, loop: nodes.For) -> nodes.Node:
+        self.generic_visit(loop)
+        loop.iter = _through(LOOP, loop.iter)
+        return loop
+
+    def visit_Concat(self, concat: nodes.Concat) -> nodes.Node:
+        self.generic_visit(concat)
+        return _through(CONCATENATE, nodes.List(concat.nodes, lineno=concat.lineno))
 
 
 def mark_lines(node: nodes.Node) -> None:

@@ -1,9 +1,11 @@
 """The kinds of text in a template, and how a value becomes SQL."""
 
-from collections.abc import Callable, Iterable, Iterator
+import inspect
+from collections.abc import Callable, Iterable, Iterator, MappingView
 from typing import Any
 
 from jinja2 import Undefined
+from jinja2.runtime import Macro
 
 from pz_core.compiler.templates.errors import RAW_HINT, EmptyInText, RenderError
 from pz_core.compiler.templates.marks import EMPTY_MARK, NEGATIVE_NUMBER, resolve_marks, value_mark
@@ -19,24 +21,17 @@ class Substituted(str):
     """A var's text: its quotes are doubled if it lands inside a string literal."""
 
 
-class Private(str):
-    """Text made from an environment variable: masked wherever SQL is shown."""
+class LazyItems(Iterator[Any]):
+    """What a filter such as `map` gives. As text, Python would show its address in memory."""
 
-    secrets: set[str]
-    """The render's secrets, which every text that is made from this one joins."""
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
 
-    def derive(self, text: str) -> "Private":
-        derived = Private(text)
-        derived.secrets = self.secrets
-        self.secrets.add(text)
-        return derived
+    def __next__(self) -> Any:
+        return next(self._items)
 
-    def __getitem__(self, key: Any) -> "Private":
-        return self.derive(super().__getitem__(key))
-
-
-class PrivateSubstituted(Private, Substituted):
-    """An environment variable's own text."""
+    def __repr__(self) -> str:
+        raise _unwritable(self)
 
 
 class Captured(str):
@@ -72,10 +67,7 @@ def _constant(value: Any) -> str:
     if isinstance(value, tuple):
         raise RenderError("{{ ... }} holds several values", RAW_HINT)
     if not isinstance(value, (int, float, list, dict)):
-        raise RenderError(
-            f"a {type(value).__name__} cannot be written into SQL",
-            "call it with (...), or pass it through `| list` or `| join(', ')`",
-        )
+        raise _unwritable(value)
     return literal(value)
 
 
@@ -91,19 +83,25 @@ def require_defined(value: Any) -> None:
             require_defined(item)
 
 
-def refuse_empty(values: Iterable[Any]) -> None:
-    """Refuse None among values that are about to become part of a text."""
+def require_text_parts(values: Iterable[Any]) -> None:
+    """Refuse None and objects among values that are about to become part of a text."""
     for value in values:
         if value is None:
             raise EmptyInText
+        refuse_objects([value])
 
 
-def keep_private(result: Any, inputs: Iterable[Any]) -> Any:
-    """`result`, with its texts made private if one of the values that it was made from is."""
-    for value in inputs:
-        if isinstance(value, Private):
-            return map_strings(result, value.derive)
-    return result
+def refuse_objects(values: Iterable[Any]) -> None:
+    """Refuse what has no text but Python's own, such as a method that was not called."""
+    for value in values:
+        if isinstance(value, (Macro, MappingView)) or inspect.isroutine(value):
+            raise _unwritable(value)
+
+
+def _unwritable(value: Any) -> RenderError:
+    kind = "generator" if isinstance(value, LazyItems) else type(value).__name__
+    hint = "call it with (...), or pass it through `| list` or `| join(', ')`"
+    return RenderError(f"a {kind} cannot be written into SQL", hint)
 
 
 def map_strings(value: Any, convert: Callable[[str], str]) -> Any:
