@@ -35,8 +35,8 @@ def _last_run(project_dir: Path) -> RunResults:
     """The newest that can be retried. A preview, or a step of an orchestrator, cannot."""
     for file in results_newest_first(load_project(project_dir.resolve(), problems=[])):
         is_going = is_live(file.parent)  # Asked first, so that results are never older than this.
-        results = RunResults.read(file)
-        if results.request is None:
+        results = RunResults.read_for_retry(file)
+        if results is None:
             continue
         if is_going:
             raise bad_argument(f"run {results.run_id} is still going", "wait for it to end")

@@ -64,4 +64,4 @@ def test_cancelling_ends_the_wait():
     context.stopping.set()
     with pytest.raises(Cancelled):
         with_retries(attempts.attempt, Retry.model_validate({"base_delay": "1h"}), context)
-    assert attempts.count == 1
+    assert (attempts.count, context.notices) == (1, [])

@@ -12,6 +12,13 @@ def read_table(feed, **options):
     return feed.write(a=f"from {{{{ source('lite', 't'{listed}) }}}}")
 
 
+def test_an_empty_text_in_a_sqlite_cursor_can_be_validated_and_loaded(feed):
+    feed.sql("lite", "create table t (n integer)", "insert into t values (''), (4)")
+    feed.write(a="from {{ source('lite', 't') }} where n > {{ watermark('lite', 't') }}")
+    assert feed.pz("validate").exit_code == 0
+    assert feed.rows("a") == [(None,), (4,)]
+
+
 def test_sqlite_values_are_read_as_they_are_stored(feed):
     feed.sql(
         "lite",

@@ -39,6 +39,11 @@ def test_its_run_is_retried_and_its_positions_and_intent_hold(project):
     assert project.pz("state", "show", "--history").output.count("lake.log") == 3
 
 
+def test_a_retry_passes_over_newer_results_that_have_no_request(project):
+    project.write({".pz/runs/other/run_results.json": '{"version": 1, "nodes": []}'})
+    assert project.pz("retry").exit_code == 0
+
+
 def test_its_accepted_shape_holds(project):
     assert project.write({"data/events.csv": "id\n3\n"}).attempt().error.code == "PZ0331"
 

@@ -35,8 +35,8 @@ def with_retries(attempt: Callable[[], T], policy: Retry, context: Context) -> T
         if asked > _LONGEST_WAIT_SECONDS:
             message = f"{reason}, and asks for a wait of {asked:,.0f} seconds"
             raise ConnectorError(Code.REFUSED, message, "run it again after that")
-        context.notify(f"tried again after: {reason}")
         context.sleep(max(asked, _delay(policy, failures)))
+        context.notify(f"tried again after: {reason}")
     return attempt()
 
 

@@ -84,14 +84,17 @@ class RunResults(_Record):
         write_text_atomically(file, json.dumps(self.model_dump(by_alias=True), indent=2) + "\n")
 
     @classmethod
-    def read(cls, file: Path) -> Self:
+    def read_for_retry(cls, file: Path) -> Self | None:
+        """None if the file has no request, whatever else it holds or lacks."""
         try:
             document = json.loads(file.read_bytes())
             if document["version"] > VERSION:
                 raise bad_argument(f"{file} is from a newer pz", "upgrade pz-dagster")
+            if not document.get("request"):
+                return None
             results = cls.model_validate(document)
-            if results.request:
-                results.request.variables()
+            assert results.request is not None
+            results.request.variables()
         except (ValueError, LookupError, TypeError):
             raise bad_argument(f"{file} is damaged", "select what to run with `pz run`") from None
         return results

@@ -26,6 +26,8 @@ def fetch(
     cells = ", ".join(_cell(column, number) for number, column in enumerate(raw, 1))
     load(Input(query=f"SELECT {cells} FROM {rows}", columns=raw), declared, stage)
 
+    if query.limit == 0:  # No value was read.
+        return
     staged = {name.lower(): type_ for name, type_ in sql.columns_of(stage.db, stage.relation)}
     for column, classes in zip(raw, stored, strict=True):
         if "empty" in classes and staged.get(column.name.lower(), "VARCHAR") != "VARCHAR":
