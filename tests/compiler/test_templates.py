@@ -276,6 +276,12 @@ def test_an_undefined_argument_of_a_text_method_is_named(make):
     assert "var('nope')" in make(a="select {{ 'a'.replace('a', nope) }}").problem().hint
 
 
+@pytest.mark.parametrize(("value", "kind"), [("var('who')", "str"), ("[1] | unique", "generator")])
+def test_a_message_names_no_class_of_pz(make, value, kind):
+    problem = make(VARS, a=f"select {{{{ ({value}).nope }}}}").problem()
+    assert problem.message == f"'{kind} object' has no attribute 'nope'"
+
+
 def test_a_list_can_be_extended_with_a_filter_of_itself(make):
     sql = "{% set l = ['a'] %}{% do l.extend(l | map('upper')) %}select {{ l }}"
     assert make(a=sql).rows("a") == [(["a", "A"],)]

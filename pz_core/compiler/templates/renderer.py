@@ -174,7 +174,8 @@ class Renderer:
         if isinstance(error, MemoryError):
             return place.problem(Code.LIMIT, "this value does not fit in memory", SIZE_HINT)
         code = Code.LIMIT if isinstance(error, OverLimit) else Code.TEMPLATE
-        return place.problem(code, str(error) or type(error).__name__, self._hint(error))
+        message = _in_users_terms(str(error)) or type(error).__name__
+        return place.problem(code, message, self._hint(error))
 
     def _innermost_line(self, error: Exception, start: Location) -> Location:
         """Jinja rewrites a traceback so that its frames name templates and their lines."""
@@ -205,3 +206,9 @@ class Renderer:
             return f"put the name in quotes: ref('{name}')"
         known = [*self._names, *self._macros, *self._run_values, *WINDOW_EDGES]
         return suggest(name, known, f"write '{name}' for text, or var('{name}') for a var")
+
+
+def _in_users_terms(message: str) -> str:
+    """Jinja names a value's class, and those of pz stand for a generator or for plain text."""
+    message = re.sub(r"pz_core\.[\w.]+\.LazyItems object", "generator object", message)
+    return re.sub(r"pz_core\.compiler\.templates\.[\w.]+ object", "str object", message)
