@@ -10,8 +10,6 @@ from pz_core.compiler.cursor_filters import with_cursor_filters
 from pz_core.compiler.edges import with_gates, with_write_order
 from pz_core.compiler.fixed_graph import require_same_shape, with_earlier_order
 from pz_core.compiler.identities import with_identities
-from pz_core.compiler.incremental.analysis import Analysis
-from pz_core.compiler.incremental.partial_checks import with_partial_checks
 from pz_core.compiler.nodes import build_nodes
 from pz_core.compiler.partitions import with_partitions
 from pz_core.compiler.queries import Queries
@@ -21,7 +19,7 @@ from pz_core.compiler.triggers import check_triggers
 from pz_core.compiler.unused import unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError
-from pz_core.graph import Graph, with_alias_order
+from pz_core.graph import Graph, Node, PipelineNode, SourceNode, with_alias_order
 from pz_core.project.loader import Project, collecting, load_project
 from pz_core.secrets import Scrubber
 
@@ -72,9 +70,7 @@ def _compile(
         nodes = with_write_order(nodes, queries.refs())  # From here on, parents come first.
         nodes = with_shallow_views(nodes)
         nodes = with_cursor_filters(nodes, problems)
-        analysis = Analysis(nodes, queries.parser)
-        warnings += analysis.warnings()
-        nodes = with_partial_checks(nodes, analysis.new_rows, warnings)
+        nodes = _with_incremental_warnings(nodes, queries, warnings)
         nodes = with_partitions(nodes, problems)
         nodes = with_identities(nodes, project, problems, warnings)
         nodes = with_alias_order(nodes)
@@ -94,6 +90,26 @@ def _compile(
         warnings += unused_vars(project, overrides, renderer.read_vars)
         check_triggers(graph, problems, warnings)
     return _finished(graph, problems, warnings)
+
+
+def _with_incremental_warnings(
+    nodes: dict[str, Node], queries: Queries, warnings: list[Problem]
+) -> dict[str, Node]:
+    if not any(map(_starts_an_increment, nodes.values())):
+        return nodes
+    # Imported here, so that other projects do not pay for the largest part of the compiler.
+    from pz_core.compiler.incremental.analysis import Analysis
+    from pz_core.compiler.incremental.partial_checks import with_partial_checks
+
+    analysis = Analysis(nodes, queries.parser)
+    warnings += analysis.warnings()
+    return with_partial_checks(nodes, analysis.new_rows, warnings)
+
+
+def _starts_an_increment(node: Node) -> bool:
+    if isinstance(node, SourceNode):
+        return node.options.sync is not None
+    return isinstance(node, PipelineNode) and bool(node.filters)
 
 
 def _finished(graph: Graph, problems: list[Problem], warnings: list[Problem]) -> Graph:
