@@ -63,14 +63,10 @@ def glob_literal(paths: Iterable[Path]) -> str:
 def connect(**settings: str | int | bool) -> Database:
     """An in-memory database that downloads nothing and ignores the host's time zone."""
     db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+    # Each is global, so that every cursor has it.
     db.execute("SET GLOBAL TimeZone = 'UTC'")
-    return prepare(db)
-
-
-def prepare(db: Database) -> Database:
-    """Apply the settings that a new cursor does not inherit."""
-    # JSON is the only form in which DuckDB gives an error's exact position.
-    db.execute("SET errors_as_json = true; SET python_enable_replacements = false")
+    db.execute("SET GLOBAL python_enable_replacements = false")
+    db.execute("SET GLOBAL errors_as_json = true")  # Only that form has an error's exact position.
     return db
 
 

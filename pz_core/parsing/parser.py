@@ -38,7 +38,7 @@ def _bare_select() -> str:
 class Parser:
     @cached_property
     def _db(self) -> sql.Database:
-        return sql.prepare(_shared_database().cursor())
+        return _shared_database().cursor()
 
     def require_query(self, body: MappedText, start: int) -> None:
         """Refuse a statement that does not parse or is no query. `start` is its first word."""

@@ -101,7 +101,7 @@ class StagingDatabase:
                 self._catalogs[catalog] = set()
             cursor = self._db.cursor()
         try:
-            sql.prepare(cursor).execute(f"USE {catalog}")
+            cursor.execute(f"USE {catalog}")
             with self._lock:
                 self._cursors.add(cursor)
             yield cursor
