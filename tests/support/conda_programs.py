@@ -25,3 +25,5 @@ async def install_programs():
 
 if __name__ == "__main__":
     asyncio.run(install_programs())
+    # A thread of rattler's may still be calling into Python, which crashes an orderly shutdown.
+    os._exit(0)
