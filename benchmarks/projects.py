@@ -61,8 +61,9 @@ def pz_project(bench: Bench, graph: Graph, variant: str = "") -> Contender:
     }
     files = pz_files(connections, duckdb=graph.settings)
     for model in graph.models:
+        query = model.render(relation)
         sink = "INSERT INTO {{ sink('lake', '" + model.name + "', strategy: 'replace') }}\n"
-        files[f"pipelines/{model.name}.sql"] = sink * model.written + model.render(relation)
+        files[f"pipelines/{model.name}.sql"] = sink + query if model.written else query
         if model.unique:
             sidecar = f"pipeline: {model.name}\nchecks:\n  - unique: [{model.unique}]\n"
             files[f"pipelines/configs/{model.name}.yml"] = sidecar
@@ -107,8 +108,9 @@ def dbt_project(bench: Bench, graph: Graph, variant: str = "") -> Contender:
     for name in graph.sources.keys() - in_place:
         files[f"models/{name}.sql"] = "SELECT * FROM {{ source('raw', '" + name + "') }}"
     for model in graph.models:
+        query = model.render(relation)
         external = "{{ config(materialized='external') }}\n"
-        files[f"models/{model.name}.sql"] = external * model.written + model.render(relation)
+        files[f"models/{model.name}.sql"] = external + query if model.written else query
     folder = _write(bench, "dbt", variant, files)
     parsing = "--partial-parse" if bench.keep_caches else "--no-partial-parse"
     return Contender(

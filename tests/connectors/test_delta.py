@@ -224,7 +224,7 @@ def test_a_write_that_is_cancelled_at_the_last_moment_commits_nothing(direct, fo
         raise Cancelled
 
     direct.write(THREE)
-    keys = ["id"] * (strategy == "merge")
+    keys = ["id"] if strategy == "merge" else []
     with pytest.raises(Cancelled):
         direct.write("select 9 as id", strategy, token="b", keys=keys, on_commit=cancel)
     assert DeltaTable(folder).version() == 0

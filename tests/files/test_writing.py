@@ -195,7 +195,12 @@ def test_xlsx_values(make, value, expected, notice):
     file, result = written(make, f"select {value} as x, 'end' as y", "xlsx", header=False)
     [[found, _]] = cells(file)
     assert (found, type(found)) == (expected, type(expected))
-    assert [notice in text and "'x'" in text for text in result.notices] == [True] * bool(notice)
+    if notice:
+        [text] = result.notices
+        assert notice in text
+        assert "'x'" in text
+    else:
+        assert not result.notices
 
 
 @pytest.mark.parametrize(

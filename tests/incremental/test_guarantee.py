@@ -56,7 +56,9 @@ class Loads(RuleBasedStateMachine):
     def run(self, chosen, broken):
         graph = self.feed.compile(broken=["none", *broken])
         list(pz_core.run(graph, [SINKS[name] for name in chosen]))
-        for name in chosen - broken if "gate" not in broken else ():
+        if "gate" in broken:
+            return
+        for name in chosen - broken:
             self.held[name] = list(self.rows)
 
     @invariant()

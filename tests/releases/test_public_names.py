@@ -28,7 +28,9 @@ def described():
             exported, label = getattr(package, name), f"{package.__name__}.{name}"
             is_ours = inspect.isclass(exported) and issubclass(exported, MADE_BY_PZ_ALONE)
             found[label] = None if is_ours else parameters(exported)
-            for member in members(exported) if inspect.isclass(exported) else ():
+            if not inspect.isclass(exported):
+                continue
+            for member in members(exported):
                 found[f"{label}.{member}"] = parameters(getattr(exported, member, None))
     return found
 

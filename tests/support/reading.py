@@ -44,7 +44,8 @@ class Reader:
 
     def prepare(self, content, path="t.csv", **options):
         """`content` is one file's, or a map of several."""
-        for name, text in content.items() if isinstance(content, dict) else [(path, content)]:
+        files = content if isinstance(content, dict) else {path: content}
+        for name, text in files.items():
             self.project.write({f"data/{name}": text if isinstance(text, bytes) else text.encode()})
         listed = "".join(f", {key}: {value!r}" for key, value in options.items())
         return self.project.write(a=f"from {{{{ source('raw', 't', path: {path!r}{listed}) }}}}")
