@@ -19,7 +19,7 @@ from pz_core.compiler.triggers import check_triggers
 from pz_core.compiler.unused import unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError
-from pz_core.graph import Graph, Node, PipelineNode, SourceNode, with_alias_order
+from pz_core.graph import Graph, Node, SourceNode, with_alias_order
 from pz_core.project.loader import Project, collecting, load_project
 from pz_core.secrets import Scrubber
 
@@ -95,7 +95,7 @@ def _compile(
 def _with_incremental_warnings(
     nodes: dict[str, Node], queries: Queries, warnings: list[Problem]
 ) -> dict[str, Node]:
-    if not any(map(_starts_an_increment, nodes.values())):
+    if not any(isinstance(node, SourceNode) and node.cursor for node in nodes.values()):
         return nodes
     # Imported here, so that other projects do not pay for the largest part of the compiler.
     from pz_core.compiler.incremental.analysis import Analysis
@@ -104,12 +104,6 @@ def _with_incremental_warnings(
     analysis = Analysis(nodes, queries.parser)
     warnings += analysis.warnings()
     return with_partial_checks(nodes, analysis.new_rows, warnings)
-
-
-def _starts_an_increment(node: Node) -> bool:
-    if isinstance(node, SourceNode):
-        return node.options.sync is not None
-    return isinstance(node, PipelineNode) and bool(node.filters)
 
 
 def _finished(graph: Graph, problems: list[Problem], warnings: list[Problem]) -> Graph:
