@@ -20,6 +20,7 @@ from pz_core.compiler.unused import unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError
 from pz_core.graph import Graph, Node, SourceNode, with_alias_order
+from pz_core.parsing.parser import parser_opening
 from pz_core.project.loader import Project, collecting, load_project
 from pz_core.secrets import Scrubber
 
@@ -33,7 +34,8 @@ def compile_project(path: str | os.PathLike[str], vars: Mapping[str, Any] | None
     `vars` override those of project.yml. Raises one `ProjectError` that holds every problem.
     """
     problems: list[Problem] = []
-    project = load_project(Path(path).resolve(), problems)
+    with parser_opening():
+        project = load_project(Path(path).resolve(), problems)
     return _compile(project, vars or {}, _NO_RUN, problems)
 
 

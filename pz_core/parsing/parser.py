@@ -1,6 +1,9 @@
 """DuckDB's parser, used with no data."""
 
 import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 
 import duckdb
@@ -18,6 +21,17 @@ _AGGREGATE_MACROS |= {"json_group_array", "json_group_object", "json_group_struc
 def _shared_database() -> sql.Database:
     """One for all parsers, since opening a database costs more than compiling a small project."""
     return sql.connect(threads=1)
+
+
+@contextmanager
+def parser_opening() -> Iterator[None]:
+    """Open the parser's database during a block that needs none. DuckDB frees the GIL for it."""
+    thread = threading.Thread(target=_shared_database, name="pz-parser")
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 @cache
