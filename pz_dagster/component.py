@@ -63,6 +63,7 @@ class PzProjectComponent(dg.Component, dg.Resolvable):
         Annotated[TranslationFn[Node], TranslationFnResolver[Node](lambda node: {"node": node})]
         | None
     ) = None
+    target: Annotated[str | None, _described("One of the project's targets.", "dev")] = None
 
     def get_asset_spec(self, node: Node) -> dg.AssetSpec:
         """As `PzTranslator.get_asset_spec`, for a subclass of this component."""
@@ -73,6 +74,7 @@ class PzProjectComponent(dg.Component, dg.Resolvable):
         return load_definitions(
             context.path / self.project_dir,
             vars=self.vars,
+            target=self.target,
             select=self.select,
             exclude=self.exclude,
             key_prefix=self.key_prefix or (),

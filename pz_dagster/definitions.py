@@ -21,6 +21,7 @@ def load_definitions(
     project_dir: str | os.PathLike[str],
     *,
     vars: Mapping[str, Any] | None = None,
+    target: str | None = None,
     select: str | None = None,
     exclude: str | None = None,
     key_prefix: str | Sequence[str] = (),
@@ -36,13 +37,14 @@ def load_definitions(
     `select` and `exclude` are pz selectors that load part of the project. `preview_rows=0` keeps
     data out of materializations. `steps="flow"` makes a step of each connected flow, and each of
     `step_options` gives a `pool`, `op_tags` or `windows_per_run` to the steps that its `select`
-    touches.
+    touches. `target` names one of project.yml's `targets`; by default, PZ_TARGET does.
 
     Raises `pz_core.ProjectError` if the project is broken.
     """
     project = PzProject(
         project_dir,
         vars=vars,
+        target=target,
         select=select,
         exclude=exclude,
         key_prefix=key_prefix,

@@ -24,13 +24,14 @@ class PzProject:
         project_dir: str | os.PathLike[str],
         *,
         vars: Mapping[str, Any] | None = None,
+        target: str | None = None,
         select: str | None = None,
         exclude: str | None = None,
         key_prefix: str | Sequence[str] = (),
         translator: PzTranslator | None = None,
         preview_rows: int = 5,
     ) -> None:
-        graph = compile_project(project_dir, vars)
+        graph = compile_project(project_dir, vars, target=target)
         for warning in graph.warnings:
             dg.get_dagster_logger("pz").warning(warning.render("warning"))
         if preview_rows < 0:

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from support.projects import Project
 from support.reading import Reader
+from support.tables import Tables
 
 pytest_plugins = [
     f"support.servers.{file.stem}"
@@ -41,6 +42,12 @@ def make(tmp_path):
 @pytest.fixture
 def read(make):
     return Reader(make())
+
+
+@pytest.fixture
+def tables(request, tmp_path):
+    """For a test that is marked with `support.tables.on`."""
+    return Tables(request.param, request, tmp_path)
 
 
 def pytest_collection_finish():

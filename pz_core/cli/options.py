@@ -24,6 +24,7 @@ project_dir = click.option(
     metavar="DIR",
     help="The folder that holds project.yml.",
 )
+target = click.option("--target", metavar="NAME", help="One of project.yml's; or set PZ_TARGET.")
 log_format = click.option(
     "--log-format",
     type=click.Choice(["text", "json"]),
@@ -38,10 +39,13 @@ def with_graph(command: Command) -> Command:
     """Compile the project, and pass it as `graph`."""
 
     @project_dir
+    @target
     @click.option("--vars", "vars_", metavar="JSON", help="Override project.yml's vars.")
     @wraps(command)
-    def compiling(project_dir: Path, vars_: str | None, **arguments: Any) -> None:
-        graph = compile_project(project_dir, _parse_vars(vars_))
+    def compiling(
+        project_dir: Path, target: str | None, vars_: str | None, **arguments: Any
+    ) -> None:
+        graph = compile_project(project_dir, _parse_vars(vars_), target=target)
         show_warnings(graph.warnings)
         command(graph=graph, **arguments)
 

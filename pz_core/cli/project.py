@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from pz_core import operations
-from pz_core.cli.options import project_dir, with_graph, with_selection
+from pz_core.cli.options import project_dir, target, with_graph, with_selection
 from pz_core.cli.output import show_table, show_warnings
 from pz_core.errors import counted
 from pz_core.graph import Graph, Kind, Node
@@ -58,9 +58,10 @@ def plan(graph: Graph, selected: set[str], bare: bool) -> None:
 
 @click.command()
 @project_dir
-def clean(project_dir: Path) -> None:
+@target
+def clean(project_dir: Path, target: str | None) -> None:
     """Remove compiled output and finished runs. Outputs and state stay."""
-    removed, live = operations.clean_work_folder(project_dir)
+    removed, live = operations.clean_work_folder(project_dir, target)
     summary = f"removed {counted(removed, 'run', grouped=False)}"
     click.echo(f"{summary}; {live} still running" if live else summary)
 

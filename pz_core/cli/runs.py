@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from pz_core import operations
-from pz_core.cli.options import log_format, project_dir, with_graph, with_selection
+from pz_core.cli.options import log_format, project_dir, target, with_graph, with_selection
 from pz_core.cli.output import (
     EXIT_INTERRUPTED,
     EXIT_NODE_FAILED,
@@ -78,11 +78,12 @@ def test(graph: Graph, selected: set[str], bare: bool, **options: Any) -> None:
 
 @click.command()
 @project_dir
+@target
 @fail_fast
 @log_format
-def retry(project_dir: Path, fail_fast: bool) -> None:
+def retry(project_dir: Path, target: str | None, fail_fast: bool) -> None:
     """Run what failed or was skipped in the last run."""
-    if started := operations.prepare_retry(project_dir, fail_fast=fail_fast):
+    if started := operations.prepare_retry(project_dir, target, fail_fast=fail_fast):
         follow(started)
     else:
         click.echo("nothing to retry: the last run left nothing undone", err=wants_json())

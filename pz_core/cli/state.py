@@ -6,7 +6,7 @@ import click
 
 from pz_core import operations
 from pz_core.cli.options import with_graph
-from pz_core.cli.output import show_table
+from pz_core.cli.output import printable, show_table
 from pz_core.cli.progress import waiting_line
 from pz_core.errors import counted
 from pz_core.graph import Graph
@@ -34,6 +34,8 @@ def show(graph: Graph, source: str | None, sink: str | None, history: bool) -> N
             _show_history(positions)
         else:
             _show(positions)
+            for pair, address, position in positions.elsewhere():
+                click.echo(printable(f"{pair.sink} keeps {_described(position)} for {address}"))
         for intent in positions.open_intents():
             click.echo(f"{intent.slot}: run {intent.run_id} is writing it, or was interrupted")
 

@@ -13,7 +13,7 @@ from pz_core.compiler.identities import with_identities
 from pz_core.compiler.nodes import build_nodes
 from pz_core.compiler.partitions import with_partitions
 from pz_core.compiler.queries import Queries
-from pz_core.compiler.settings import check_state_connection, resolve_vars
+from pz_core.compiler.settings import resolve_vars, settings_problems
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.triggers import check_triggers
 from pz_core.compiler.unused import unused_pipelines, unused_vars
@@ -21,21 +21,29 @@ from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError
 from pz_core.graph import Graph, Node, SourceNode, with_alias_order
 from pz_core.parsing.parser import parser_opening
+from pz_core.project.environment import referenced_names
 from pz_core.project.loader import Project, collecting, load_project
+from pz_core.project.targets import DEFAULT_TARGET
 from pz_core.secrets import Scrubber
 
 # Fixed stand-ins keep compiled SQL, and so code versions, the same from run to run.
 _NO_RUN = {"run_id": "<run_id>", "run_started_at": "1970-01-01T00:00:00Z"}
 
 
-def compile_project(path: str | os.PathLike[str], vars: Mapping[str, Any] | None = None) -> Graph:
+def compile_project(
+    path: str | os.PathLike[str],
+    vars: Mapping[str, Any] | None = None,
+    *,
+    target: str | None = None,
+) -> Graph:
     """Compile the project in the folder `path`, reading no data and writing nothing.
 
-    `vars` override those of project.yml. Raises one `ProjectError` that holds every problem.
+    `vars` override those of project.yml. `target` names one of its `targets`; by default, PZ_TARGET
+    does. Raises one `ProjectError` that holds every problem.
     """
     problems: list[Problem] = []
     with parser_opening():
-        project = load_project(Path(path).resolve(), problems)
+        project = load_project(Path(path).resolve(), problems, target)
     return _compile(project, vars or {}, _NO_RUN, problems)
 
 
@@ -47,7 +55,19 @@ def recompile(
     new = _compile(graph.project, overrides, run_values, problems=[])
     new = with_earlier_order(new, earlier=graph)
     require_same_shape(new, earlier=graph, cause="these vars" if vars else "the values of this run")
-    return new
+    return new if run_values is _NO_RUN else replace(new, before_run_values=graph)
+
+
+def compile_default_target(graph: Graph, overrides: Mapping[str, Any]) -> Graph:
+    """The same files under `default`, to be compared and never run.
+
+    Whoever works on another target may well lack the variables of this one.
+    """
+    problems: list[Problem] = []
+    project = graph.project.under_target(DEFAULT_TARGET, problems)
+    names = [*project.settings.env, *referenced_names(project.written_settings)]
+    project = replace(project, environment=project.environment.with_stand_ins(names))
+    return _compile(project, overrides, _NO_RUN, problems)
 
 
 def _compile(
@@ -64,7 +84,7 @@ def _compile(
     renderer = Renderer(project, variables, run_values, problems)
     queries = Queries(project, renderer, problems)
     nodes = build_nodes(project, queries, problems)
-    check_state_connection(project, problems)
+    problems += settings_problems(project)
 
     # What follows from a node's place in the graph. A cycle ends these passes.
     with collecting(problems):
@@ -89,7 +109,7 @@ def _compile(
     if not problems:
         warnings += project.warnings
         warnings += unused_pipelines(project, queries, nodes)
-        warnings += unused_vars(project, overrides, renderer.read_vars)
+        warnings += unused_vars(project, [*overrides, *project.target.vars], renderer.read_vars)
         check_triggers(graph, problems, warnings)
     return _finished(graph, problems, warnings)
 

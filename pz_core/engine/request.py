@@ -27,6 +27,8 @@ class RunRequest:
     started_at: datetime | None = None
     step: str | None = None
     """Tells apart the several runs that share one `run_id`."""
+    other_steps: frozenset[str] = frozenset()
+    """The nodes that the other steps of the orchestrator's run select."""
     scopes: Mapping[str, str] = field(default_factory=dict)
     """By sink: what tells its write from another that has the same run id."""
 

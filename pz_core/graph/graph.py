@@ -23,6 +23,13 @@ class Graph:
     uses_run_values: bool = field(repr=False)
     extra_order: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """`after` edges that come from outside the project's files."""
+    before_run_values: "Graph | None" = field(default=None, repr=False)
+    """The graph that this one was made from, by giving it a run's id and starting time."""
+
+    @property
+    def of_any_run(self) -> "Graph":
+        """The same with fixed stand-ins for a run's id and starting time."""
+        return self.before_run_values or self
 
     @property
     def name(self) -> str:

@@ -8,6 +8,7 @@ from pz_core.engine.extract.full import quickest_request
 from pz_core.engine.planning.plan import Action, PlannedNode, Reason, make_plan
 from pz_core.errors import ProjectError
 from pz_core.graph import CheckNode, Graph, PipelineNode, SinkNode, SourceNode
+from pz_core.operations.targets import refuse_shared_sinks
 
 
 class PlanLine(NamedTuple):
@@ -20,6 +21,7 @@ class PlanLine(NamedTuple):
 
 def describe_plan(graph: Graph, selected: Iterable[str]) -> list[PlanLine]:
     """A line for each node, grouped by action. Needs no credentials."""
+    refuse_shared_sinks(graph, selected)
     plan, connections = make_plan(graph, selected), Connections(graph)
     return [
         PlanLine(

@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from pz_core.connectors.api import parse_cursor_value
+from pz_core.connectors.registry import build_connector
+from pz_core.engine.commit.destinations import accept_destination, new_destination
 from pz_core.engine.commit.lease import Leases, OnWait
 from pz_core.engine.connections import Connections
 from pz_core.engine.staging.database import temporary_stage
-from pz_core.errors import ConnectorError, PzError, bad_argument, suggest
+from pz_core.errors import ConnectorError, ProjectError, PzError, bad_argument, suggest
 from pz_core.graph import Graph, SinkNode, SourceNode
+from pz_core.project.environment import referenced_names
 from pz_core.state.legacy import import_legacy, legacy_positions
 from pz_core.state.location import open_state
-from pz_core.state.records import Change, Intent, Position, Positions
+from pz_core.state.records import Change, Destination, Intent, Position, Positions
 from pz_core.state.state import State
 
 
@@ -42,6 +45,13 @@ class ChosenPositions:
         changes = self._state.history()
         return [change for change in changes if Pair(change.sink, change.source) in self.pairs]
 
+    def elsewhere(self) -> Iterator[tuple[Pair, str, Position]]:
+        """Those that the sinks have at their former destinations, each with its address."""
+        for pair in self.pairs:
+            for destination in self._state.former_destinations(pair.sink):
+                if position := destination.positions.get(pair.source):
+                    yield pair, destination.shown, position
+
     def open_intents(self) -> list[Intent]:
         """Those of the whole project."""
         return self._state.open_intents()
@@ -54,7 +64,7 @@ class LeasedPositions(ChosenPositions):
         positions: Positions = {
             pair: _position_at(self._graph, pair.source, value) for pair in self.pairs
         }
-        self._state.set_positions(positions, "set")
+        self._state.set_positions(positions, "set", by_hand=True)
 
     def clear(self) -> None:
         self._state.set_positions(dict.fromkeys(self.pairs), "clear")
@@ -85,13 +95,26 @@ def repair_positions(
         connections = Connections(graph)
         leases = Leases(connections, state, on_wait)
         present = {pair.sink for pair in pairs} & graph.nodes.keys()
+        import_legacy(graph, state)
         for node in graph.all(SinkNode, sorted(present)):
+            lease = leases.of(node)
             try:
-                leases.of(node).acquire(stage)
+                lease.acquire(stage, settles=False)
+                if new := _destination_of(graph, node):
+                    accept_destination(state, node.name, new)
+                lease.settle_open_intent(stage)
             except ConnectorError as error:
                 raise PzError(*map(connections.scrubber.problem, error.problems)) from None
-        import_legacy(graph, state)
         yield LeasedPositions(pairs, graph, state)
+
+
+def _destination_of(graph: Graph, sink: SinkNode) -> Destination | None:
+    """None if its address needs a variable that is not set. A password is not needed."""
+    with suppress(ProjectError):
+        connector = build_connector(graph.project, sink.connection, keep_unset=True)
+        if not any(referenced_names(connector.address(sink.entity, sink.options))):
+            return new_destination(graph, sink, connector)
+    return None
 
 
 def _all_positions(graph: Graph, state: State) -> dict[Pair, Position | None]:

@@ -9,14 +9,14 @@ from pz_core.engine.workspace.folders import is_live, results_newest_first
 from pz_core.engine.workspace.results import RunResults
 from pz_core.errors import bad_argument
 from pz_core.operations.runs import prepare_run
-from pz_core.project.loader import load_project
+from pz_core.project.loader import Project, load_project
 
 
-def prepare_retry(project_dir: Path, *, fail_fast: bool) -> Run | None:
+def prepare_retry(project_dir: Path, target: str | None, *, fail_fast: bool) -> Run | None:
     """A run of what failed or was skipped in the last run. None if nothing was."""
-    last = _last_run(project_dir)
+    last = _last_run(load_project(project_dir.resolve(), problems=[], target=target))
     assert last.request is not None
-    graph = compile_project(project_dir, last.request.variables())
+    graph = compile_project(project_dir, last.request.variables(), target=target)
     selected = {node.name for node in last.nodes if node.status != "success"} & graph.nodes.keys()
     if not selected:
         return None
@@ -31,9 +31,9 @@ def prepare_retry(project_dir: Path, *, fail_fast: bool) -> Run | None:
     return prepare_run(graph, selected, request)
 
 
-def _last_run(project_dir: Path) -> RunResults:
+def _last_run(project: Project) -> RunResults:
     """The newest that can be retried. A preview, or a step of an orchestrator, cannot."""
-    for file in results_newest_first(load_project(project_dir.resolve(), problems=[])):
+    for file in results_newest_first(project):
         is_going = is_live(file.parent)  # Asked first, so that results are never older than this.
         results = RunResults.read_for_retry(file)
         if results is None:

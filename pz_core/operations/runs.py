@@ -11,6 +11,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
 from pz_core.engine.workspace.folders import new_run_id
 from pz_core.graph import Graph, require_nodes, select_nodes
+from pz_core.operations.targets import refuse_shared_sinks
 
 
 def run(
@@ -58,6 +59,7 @@ def prepare_run(graph: Graph, select: str | Iterable[str] | None, request: RunRe
         selected = select_nodes(graph, select)
     else:
         selected = require_nodes(graph, select)
+    refuse_shared_sinks(graph, selected | request.other_steps)
     if graph.uses_run_values:
         values = {"run_id": run_id, "run_started_at": timestamp(started_at)}
         graph = recompile(graph, run_values=values)

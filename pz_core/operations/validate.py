@@ -30,11 +30,13 @@ from pz_core.graph import (
     read_request,
     staged,
 )
+from pz_core.operations.targets import refuse_shared_sinks
 from pz_core.parsing.parser import Parser
 
 
 def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
     """Returns warnings, and raises one `ProjectError` with every problem."""
+    refuse_shared_sinks(graph, graph.nodes)
     used = _all_connections(graph) if connect else _local_source_connections(graph)
     connections = Connections(graph)
     connections.require(sorted(used))
@@ -64,8 +66,11 @@ def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
 
 def _all_connections(graph: Graph) -> set[str]:
     names = {node.connection for node in graph.all(EntityNode)}
-    if of_state := graph.project.settings.state.connection:
-        names.add(of_state)
+    settings = graph.project.settings
+    if settings.state.connection:
+        names.add(settings.state.connection)
+    if settings.store and settings.store.connection:
+        names.add(settings.store.connection)
     return names
 
 

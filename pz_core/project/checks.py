@@ -91,8 +91,7 @@ def parse_check(entry: object, location: Location) -> Check:
     if isinstance(body, LocatedMap):
         if twice := options.keys() & body.keys():
             raise refuse(f"'{min(twice)}' is given twice", "remove one")
-        options.update(body)
-        options.lines = entry.lines | body.lines
+        options = options.overlaid(body)
     elif "columns" in model.model_fields:
         options["columns"] = [] if body is None else body
     else:

@@ -13,7 +13,7 @@ from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedMap
 
 
-def _keep_lines(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+def keep_lines(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
     """Check the value and keep it as it is, since pydantic's copy would not know its lines."""
     check(value)
     return value
@@ -27,7 +27,7 @@ def _asset_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 
 # Checked later, by the connector's own model.
-RawOptions = Annotated[dict[str, Any] | None, WrapValidator(_keep_lines)]
+RawOptions = Annotated[dict[str, Any] | None, WrapValidator(keep_lines)]
 
 
 class Entity(Model):

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,11 @@ class Environment:
         if self._from_file is None:
             raise ProjectError  # The file is already reported, and may well set this one.
         return os.environ.get(name, self._from_file.get(name))
+
+    def with_stand_ins(self, names: Iterable[str]) -> "Environment":
+        """The same, in which each of these names that is not set has the value `${NAME}`."""
+        stand_ins = {name: f"${{{name}}}" for name in names}
+        return Environment({**stand_ins, **(self._from_file or {})})
 
 
 def read_environment(root: Path) -> Environment:

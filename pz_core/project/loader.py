@@ -15,6 +15,7 @@ from pz_core.project.environment import Environment, read_environment
 from pz_core.project.model import Model
 from pz_core.project.settings import Settings
 from pz_core.project.sidecar import Sidecar
+from pz_core.project.targets import DEFAULT_TARGET, Target, choose_target, with_target_connections
 from pz_core.project.text import read_text
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedList, LocatedMap, parse_yaml
@@ -41,10 +42,15 @@ class PipelineFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
+    """A project's files, as one target sees them."""
+
     root: Path
+    target_name: str
     settings: Settings
     written_settings: LocatedMap | None
     """project.yml as written, or None when it could not be read."""
+    written_connections: LocatedMap | None = field(repr=False)
+    """The same for connections.yml."""
     connections: Mapping[str, Connection | None] | None
     """None stands for what could not be read, so that one mistake is reported once."""
     pipelines: Mapping[str, PipelineFile]
@@ -60,9 +66,30 @@ class Project:
         return connection
 
     @property
+    def target(self) -> Target:
+        return choose_target(self.target_name, self.settings.targets)
+
+    @property
+    def is_default(self) -> bool:
+        return self.target_name == DEFAULT_TARGET
+
+    @property
     def work_dir(self) -> Path:
         shared = os.environ.get("PZ_WORK_DIR")
-        return Path(shared).absolute() / self.settings.name if shared else self.root / ".pz"
+        folder = Path(shared).absolute() / self.settings.name if shared else self.root / ".pz"
+        return folder if self.is_default else folder / "targets" / self.target_name
+
+    def under_target(self, name: str, problems: list[Problem]) -> "Project":
+        """The same files as the named target sees them."""
+        target = choose_target(name, self.settings.targets)
+        if self.written_connections is None:
+            return replace(self, target_name=name)
+        document = with_target_connections(self.written_connections, target)
+        connections: dict[str, Connection | None] = dict.fromkeys(document)
+        for connection in document:
+            with collecting(problems):
+                connections[connection] = parse_connection(connection, document)
+        return replace(self, target_name=name, connections=connections)
 
 
 @contextmanager
@@ -74,8 +101,11 @@ def collecting(problems: list[Problem]) -> Iterator[None]:
         problems.extend(error.problems)
 
 
-def load_project(root: Path, problems: list[Problem]) -> Project:
-    """As much of the project as can be read; the rest is explained in `problems`."""
+def load_project(root: Path, problems: list[Problem], target: str | None = None) -> Project:
+    """As much of the project as can be read; the rest is explained in `problems`.
+
+    With no `target`, PZ_TARGET names it.
+    """
     if not (root / "project.yml").exists():
         hint = "go to the project's folder, pass --project DIR, or start one with `pz init NAME`"
         if (root / "project.yaml").exists():
@@ -86,16 +116,24 @@ def load_project(root: Path, problems: list[Problem]) -> Project:
     written = loader.yaml("project.yml")
     fallback = Settings.model_construct(name="project", version="0")
     settings = None if written is None else loader.salvage(Settings, written)
-    return Project(
+    project = Project(
         root=root,
+        target_name=DEFAULT_TARGET,
         settings=settings or fallback,
         written_settings=written,
-        connections=loader.connections(),
+        written_connections=loader.connections(),
+        connections=None,
         pipelines=loader.with_sidecars(loader.pipelines()),
         macros={file: loader.text(file) or "" for file in loader.find("macros", ".sql")},
         environment=loader.environment(),
         warnings=tuple(loader.stray_sidecars()),
     )
+    try:
+        name = target or project.environment.get("PZ_TARGET") or DEFAULT_TARGET
+        return project.under_target(name, problems)
+    except ProjectError as error:
+        # A mistake in project.yml or .env may be the reason why the target is not known.
+        raise ProjectError(*(problems or error.problems)) from None
 
 
 @dataclass(frozen=True)
@@ -160,17 +198,10 @@ class _Loader:
                 link = Location(f"{folder}/{name}")
                 self.problems.append(link.problem(Code.UNREADABLE_FILE, message, hint))
 
-    def connections(self) -> dict[str, Connection | None] | None:
+    def connections(self) -> LocatedMap | None:
         if not (self.root / "connections.yml").exists():
-            return {}
-        document = self.yaml("connections.yml")
-        if document is None:
-            return None
-        connections: dict[str, Connection | None] = dict.fromkeys(document)
-        for name in document:
-            with collecting(self.problems):
-                connections[name] = parse_connection(name, document)
-        return connections
+            return LocatedMap(Location("connections.yml"))
+        return self.yaml("connections.yml")
 
     def pipelines(self) -> dict[str, PipelineFile]:
         pipelines: dict[str, PipelineFile] = {}
@@ -238,7 +269,7 @@ class _Loader:
 
 def _key_above(data: LocatedMap, line: int) -> str:
     """The top-level key that the line belongs to, or '' if it comes before them all."""
-    starts = [(start, key) for key, start in data.lines.items() if start <= line]
+    starts = [(place.line, key) for key, place in data.places.items() if place.line <= line]
     _, key = max(starts, default=(0, ""))
     return key
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pz_core.project.model import Model, OptionError, Positive, Text, Texts
+from pz_core.project.targets import Target, TargetName
 from pz_core.project.triggers import Schedule, Sensor
 
 
@@ -63,6 +64,37 @@ class StateSettings(Model):
         return self
 
 
+_BYTES_IN = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_BYTES_IN |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def _size_in_bytes(value: object) -> int:
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]i?|)b", str(value).lower())
+    if found is None:
+        raise OptionError(f"'{value}' is not a size", "write a number and a unit, as in 20GB")
+    return int(float(found[1]) * _BYTES_IN[found[2]])
+
+
+class StoreSettings(Model):
+    connection: Text | None = Field(
+        default=None, description="A localfiles or s3 connection, for several machines."
+    )
+    path: Text | None = Field(default=None, description="A folder of that connection.")
+    max_size: Annotated[int, BeforeValidator(_size_in_bytes, json_schema_input_type=str)] = Field(
+        default=20 * 10**9, description="As in 20GB. Older results are swept to keep to it."
+    )
+
+
+def _store(value: object) -> object:
+    if value is False or value == "off":
+        return None
+    if value is True or value == "on":
+        return {}
+    if isinstance(value, dict):
+        return value
+    raise OptionError("expected on, off or a map", "write `store: on`")
+
+
 class Settings(Model):
     """The keys of project.yml."""
 
@@ -79,6 +111,13 @@ class Settings(Model):
         BeforeValidator(_retention, json_schema_input_type=Retention | Literal["off"]),
     ] = Field(default_factory=Retention.model_construct)
     state: StateSettings = Field(default_factory=StateSettings.model_construct)
+    store: Annotated[
+        StoreSettings | None,
+        BeforeValidator(_store, json_schema_input_type=StoreSettings | Literal["on", "off"] | bool),
+    ] = Field(default=None, description="Keep results between runs, and reuse them.")
+    targets: dict[TargetName, Target] = Field(
+        default={}, description="Other vars and connections, chosen by --target or PZ_TARGET."
+    )
     on_source_drift: Literal["ignore", "warn", "fail"] = "ignore"
     schedules: tuple[Schedule, ...] = ()
     sensors: tuple[Sensor, ...] = ()

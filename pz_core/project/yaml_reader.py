@@ -44,20 +44,26 @@ class WrittenNumber(float):
 
 
 class LocatedMap(dict[str, Any]):
-    """A map that knows where it starts, and the line of each key."""
+    """A map that knows where it starts, and where each key was written."""
 
     def __init__(self, location: Location, /, **items: Any) -> None:
         super().__init__(items)
         self.location = location
-        self.lines: dict[str, int] = {}
+        self.places: dict[str, Location] = {}
 
     def at(self, key: str) -> Location:
-        return Location(self.location.file, self.lines.get(key, self.location.line))
+        return self.places.get(key, self.location)
 
     def without(self, *keys: str) -> "LocatedMap":
         rest = LocatedMap(self.location, **{k: v for k, v in self.items() if k not in keys})
-        rest.lines = self.lines
+        rest.places = self.places
         return rest
+
+    def overlaid(self, other: "LocatedMap") -> "LocatedMap":
+        """The keys of both, with the value and the place that `other` gives where it has one."""
+        both = LocatedMap(self.location, **(self | other))
+        both.places = self.places | {key: other.at(key) for key in other}
+        return both
 
 
 class LocatedList(list[Any]):
@@ -177,15 +183,15 @@ class _Builder:
             key = event.value
             if not event.style and (key.startswith("\xa0") or ":\xa0" in key):
                 self._refuse(event, "a no-break space is not a space in YAML", _NO_BREAK_HINT)
-            if key in result.lines:
-                hint = f"keep either this one or the one on line {result.lines[key]}"
+            if key in result.places:
+                hint = f"keep either this one or the one on line {result.at(key).line}"
                 self._refuse(event, f"the key '{key}' is repeated", hint)
             value = self._value(next(self._events), depth + 1)
             if key == "<<":
                 self._merge(event, value, result)
             else:
                 result[key] = value
-                result.lines[key] = self._locate(event).line
+                result.places[key] = self._locate(event)
         return result
 
     def _merge(self, event: yaml.Event, value: Any, into: LocatedMap) -> None:

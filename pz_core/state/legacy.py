@@ -17,7 +17,7 @@ _MARK = "import of watermarks.json"
 def legacy_positions(graph: Graph, state: State) -> Positions | None:
     """For the sinks that exist now. None if there is nothing to import, or that was done."""
     file = graph.project.root / _FILE
-    if not file.exists() or state.has_mark(_MARK):
+    if not graph.project.is_default or not file.exists() or state.has_mark(_MARK):
         return None
     try:
         document = json.loads(file.read_bytes())

@@ -29,13 +29,17 @@ def open_state(project: Project) -> State:
     from pz_core.state.postgres import PostgresBackend  # Its driver is an extra.
 
     options = build_connector(project, settings.connection).options
-    return State(
-        PostgresBackend(options, settings.schema_name, project.root), project.settings.name
-    )
+    return State(PostgresBackend(options, settings.schema_name, project.root), _owner(project))
 
 
 def local_state(project: Project) -> State:
-    return State(LocalBackend(project.work_dir / "state"), project.settings.name)
+    return State(LocalBackend(project.work_dir / "state"), _owner(project))
+
+
+def _owner(project: Project) -> str:
+    """What the rows and locks are kept under. No project has an @ in its name."""
+    name = project.settings.name
+    return name if project.is_default else f"{name}@{project.target_name}"
 
 
 def local_state_warning(project: Project, host: str | None = None) -> Problem | None:

@@ -40,6 +40,13 @@ MIGRATIONS = [
             "marks": "project TEXT, name TEXT, PRIMARY KEY (project, name)",
         }
     ),
+    Migration(
+        # The positions of a state that had no addresses belong to the first that is met.
+        new_tables={
+            "sink_addresses": "project TEXT, sink TEXT, address TEXT, in_force INTEGER, "
+            "body TEXT NOT NULL, PRIMARY KEY (project, sink, address)"
+        }
+    ),
 ]
 
 

@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -71,10 +71,53 @@ class Intent(BaseModel):
     run_id: str
     scope: str | None = None
     moves: Moves
+    has_rows: bool = True
 
     @property
     def slot(self) -> str:
         return slot_name(self.sink, self.window)
+
+
+class Destination(BaseModel):
+    """A place that a sink has written to, and how far it got there."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    address: str
+    """A digest, since a path may come from the environment."""
+    shown: str
+    last_token: str | None = None
+    """That of the last delivery that had rows."""
+    delivered_at: datetime | None = None
+    expects_rows: bool = False
+    """Its positions stand for rows that were delivered, and were not set by hand."""
+    was_missing: bool = False
+    """Its table was last seen missing or bare, and nothing has been committed to it since."""
+
+    # While it is the sink's present destination, these are kept in tables of their own.
+    positions: dict[str, Position] = {}
+    """By the source's full name."""
+    in_doubt: tuple[str, ...] = ()
+    intent: Intent | None = None
+
+    @property
+    def tokens(self) -> list[str]:
+        """Those by which a copy of it is recognized."""
+        tokens = [self.last_token, self.intent.token if self.intent else None]
+        return [token for token in tokens if token]
+
+    def moved_to(self, place: "Destination") -> Self:
+        """The same rows, as they are now found at the address of `place`."""
+        update = {"address": place.address, "shown": place.shown, "was_missing": False}
+        return self.model_copy(update=update)
+
+    def after(self, intent: Intent, moment: datetime) -> Self:
+        """As it is once the intent's write has committed."""
+        update = {"was_missing": False, "expects_rows": self.expects_rows and not self.was_missing}
+        if intent.has_rows:
+            delivery = {"last_token": intent.token, "delivered_at": moment, "expects_rows": True}
+            return self.model_copy(update=update | delivery)
+        return self.model_copy(update=update)
 
 
 def slot_name(sink: str, window: str | None) -> str:

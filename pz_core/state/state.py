@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pz_core.sql import Column
 from pz_core.state.backend import Backend, Execute, damaged
 from pz_core.state.migrations import all_tables
-from pz_core.state.records import Change, Intent, Position, Positions, delivery_name
+from pz_core.state.records import Change, Destination, Intent, Position, Positions, delivery_name
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -21,6 +21,8 @@ _RETRIES_WITHIN = timedelta(days=30)
 _POLL_SECONDS = 0.05
 _ROW = "project = ? AND sink = ? AND source = ?"
 _SLOT = "project = ? AND slot = ?"
+_SINK = "project = ? AND sink = ?"
+_KEPT_ELSEWHERE = {"positions", "in_doubt", "intent"}
 _ADD_MARK = "INSERT INTO marks (project, name) VALUES (?, ?) ON CONFLICT DO NOTHING"
 
 
@@ -66,11 +68,19 @@ class State:
         return {(sink, source): self._parse(Position, body) for sink, source, body in rows}
 
     def set_positions(
-        self, positions: Mapping[tuple[str, str], Position | None], cause: str
+        self,
+        positions: Mapping[tuple[str, str], Position | None],
+        cause: str,
+        *,
+        by_hand: bool = False,
     ) -> None:
+        """One that is set `by_hand` holds even if its destination turns out not to exist."""
         with self.backend.transaction(writes=True) as execute:
             for (sink, source), position in positions.items():
                 self._move(execute, sink, source, position, cause)
+                if by_hand and (stored := self._stored_destinations(execute, sink)):
+                    present = stored[0].model_copy(update={"expects_rows": False})
+                    self._put_destination(execute, sink, present, in_force=True)
 
     def adopt_once(self, mark: str, positions: Positions) -> None:
         """Give positions to sinks that have none, unless `mark` shows that this was done."""
@@ -146,6 +156,50 @@ class State:
                 for source, position in intent.moves.items():
                     self._move(execute, intent.sink, source, position, f"run {intent.run_id}")
                 self._record_delivery(execute, intent)
+                if present := self._stored_destinations(execute, intent.sink):
+                    delivered = present[0].after(intent, datetime.now(UTC))
+                    self._put_destination(execute, intent.sink, delivered, in_force=True)
+
+    def sinks_with_positions(self) -> set[str]:
+        """Those that have or had one, at any address."""
+        rows = self._read(
+            "SELECT sink FROM positions WHERE project = ? "
+            "UNION SELECT sink FROM sink_addresses WHERE project = ?",
+            self.project,
+        )
+        return {sink for (sink,) in rows}
+
+    def destinations(self, sink: str, unless_known: Destination) -> list[Destination]:
+        """All that the sink has had. The first is the one whose positions are in force.
+
+        Positions that have no address yet are taken to belong to `unless_known`.
+        """
+        with self.backend.transaction(writes=False) as execute:
+            stored = self._stored_destinations(execute, sink)
+            return [self._in_force(execute, sink, stored, unless_known), *stored[1:]]
+
+    def former_destinations(self, sink: str) -> list[Destination]:
+        with self.backend.transaction(writes=False) as execute:
+            return self._stored_destinations(execute, sink)[1:]
+
+    def switch_destination(self, sink: str, chosen: Destination, unless_known: Destination) -> None:
+        """Put its positions in force, and keep those that were with their own address."""
+        with self.backend.transaction(writes=True) as execute:
+            stored = self._stored_destinations(execute, sink)
+            former = self._in_force(execute, sink, stored, unless_known)
+            if stored and chosen == former:
+                return
+            self._put_destination(execute, sink, former, in_force=False)
+            self._put_destination(execute, sink, chosen, in_force=True)
+            for source in sorted({*former.positions, *former.in_doubt, *chosen.positions}):
+                position = chosen.positions.get(source)
+                self._move(execute, sink, source, position, f"move to {chosen.shown}")
+            for source in chosen.in_doubt:
+                execute(_ADD_MARK, self.project, _doubt_mark(sink, source))
+            execute(f"DELETE FROM intents WHERE {_SLOT}", self.project, sink)
+            if chosen.intent:
+                body = chosen.intent.model_dump_json()
+                _insert(execute, "intents", project=self.project, slot=sink, body=body)
 
     def deliveries(self, slot: str) -> set[str]:
         return {
@@ -178,6 +232,48 @@ class State:
             for table in all_tables().keys() - {"meta"}:
                 for row in read(f"SELECT * FROM {table} WHERE project = ?", self.project):
                     write(f"INSERT INTO {table} VALUES {_marks(row)} ON CONFLICT DO NOTHING", *row)
+
+    def _stored_destinations(self, execute: Execute, sink: str) -> list[Destination]:
+        query = f"SELECT body FROM sink_addresses WHERE {_SINK} ORDER BY in_force DESC, address"
+        return [self._parse(Destination, body) for (body,) in execute(query, self.project, sink)]
+
+    def _in_force(
+        self, execute: Execute, sink: str, stored: Sequence[Destination], unless_known: Destination
+    ) -> Destination:
+        """The sink's present destination, with what the other tables hold of it."""
+        row = (self.project, sink)
+        positions = execute(f"SELECT source, body FROM positions WHERE {_SINK}", *row)
+        intents = execute(f"SELECT body FROM intents WHERE {_SLOT}", *row)
+        marks = execute("SELECT name FROM marks WHERE project = ? ORDER BY name", self.project)
+        doubt = _doubt_mark(sink, source="")
+        held: dict[str, object] = {
+            "positions": {source: self._parse(Position, body) for source, body in positions},
+            "in_doubt": tuple(m.removeprefix(doubt) for (m,) in marks if m.startswith(doubt)),
+            "intent": self._parse(Intent, intents[0][0]) if intents else None,
+        }
+        if stored:
+            return stored[0].model_copy(update=held)
+        last_change = f"FROM history WHERE {_SINK} AND undone = 0 ORDER BY changed_at DESC LIMIT 1"
+        causes = execute(f"SELECT cause {last_change}", *row)
+        held["expects_rows"] = bool(positions) and any(c.startswith("run ") for (c,) in causes)
+        return unless_known.model_copy(update=held)
+
+    def _put_destination(
+        self, execute: Execute, sink: str, destination: Destination, *, in_force: bool
+    ) -> None:
+        address = destination.address
+        execute(
+            f"DELETE FROM sink_addresses WHERE {_SINK} AND address = ?", self.project, sink, address
+        )
+        _insert(
+            execute,
+            "sink_addresses",
+            project=self.project,
+            sink=sink,
+            address=address,
+            in_force=int(in_force),
+            body=destination.model_dump_json(exclude=_KEPT_ELSEWHERE if in_force else None),
+        )
 
     def _record_delivery(self, execute: Execute, intent: Intent) -> None:
         """Record which run made it, and forget the deliveries that no retry can ask about."""

@@ -26,6 +26,7 @@ from pz_core.connectors.api.strategies import (
     Strategy,
     strategy_names,
 )
+from pz_core.connectors.api.survey import Survey
 from pz_core.connectors.api.sync import Sync, parse_cursor_value
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "Retry",
     "Stage",
     "Strategy",
+    "Survey",
     "Sync",
     "TryLater",
     "TypeName",

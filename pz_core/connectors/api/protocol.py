@@ -1,5 +1,6 @@
 """What the engine asks of a connector."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
@@ -9,6 +10,7 @@ from pz_core.connectors.api.options import ConnectionOptions, ReadOptions, Write
 from pz_core.connectors.api.requests import R, Read, W, Write
 from pz_core.connectors.api.stage import Stage
 from pz_core.connectors.api.strategies import StrategyName
+from pz_core.connectors.api.survey import Survey
 
 C = TypeVar("C", bound=ConnectionOptions)
 
@@ -70,6 +72,10 @@ class Connector(Generic[C, R, W]):
         Left as it is, this has the rows sent again: at least once, and not exactly once.
         """
         return False
+
+    def survey(self, request: Write[W], tokens: Collection[str], stage: Stage) -> Survey | None:
+        """Look at an incremental sink's destination, changing nothing. None if it cannot tell."""
+        return None
 
     def check(self, stage: Stage) -> None:
         """For `pz validate --connect`: reach the server and sign in, changing nothing."""

@@ -1,9 +1,10 @@
 """The read, the write and the settling that every database's connector inherits."""
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
-from pz_core.connectors.api import C, Connector, R, Read, Stage, Write, WriteOptions
+from pz_core.connectors.api import C, Connector, R, Read, Stage, Survey, Write, WriteOptions
 from pz_core.connectors.databases.deliveries import Deliveries
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.dialect import AnyDialect
@@ -73,3 +74,16 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
         with self.connect(stage, writes=True) as dialect, dialect.transport.transaction():
             dialect.take_turn(table)  # The write in question may still be committing.
             return Deliveries(dialect, table).contains(request.token)
+
+    def survey(self, request: Write[WriteOptions], tokens: Collection[str], stage: Stage) -> Survey:
+        table = Table.named(request.entity)
+        # A user who may only insert finds a token by trying to.
+        with self.connect(stage, writes=bool(tokens)) as dialect:
+            if tokens:
+                dialect.transport.begin()
+            if dialect.describe(table) is None:
+                return Survey(is_table=True, exists=False)
+            any_row = f"SELECT 1 FROM {dialect.relation(table)} LIMIT 1"
+            is_empty = dialect.transport.execute_if_allowed(any_row) == []
+            held = frozenset(filter(Deliveries(dialect, table).contains, tokens))
+            return Survey(is_table=True, exists=True, is_empty=is_empty, tokens=held)

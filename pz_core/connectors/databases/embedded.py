@@ -1,5 +1,6 @@
 """What DuckDB and SQLite files have in common."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,8 @@ from pz_core.connectors.api import (
     Read,
     ReadOptions,
     Stage,
+    Survey,
+    Write,
     WriteOptions,
     digest,
     strategy_names,
@@ -68,3 +71,8 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialec
         fingerprint = self.fingerprint(request)
         super().read(request, stage)
         return fingerprint
+
+    def survey(self, request: Write[WriteOptions], tokens: Collection[str], stage: Stage) -> Survey:
+        if not self.file.is_file():
+            return Survey(is_table=True, exists=False)
+        return super().survey(request, tokens, stage)

@@ -1,6 +1,7 @@
 """Delta Lake tables. The modules that import the driver are themselves imported on first use."""
 
 import os
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import (
@@ -10,6 +11,7 @@ from pz_core.connectors.api import (
     Identity,
     Read,
     Stage,
+    Survey,
     Write,
     strategy_names,
 )
@@ -55,6 +57,13 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
         location = self._location(request.options.path or request.entity)
         return was_delivered(location, request.token, receipt)
+
+    def survey(
+        self, request: Write[DeltaWriteOptions], tokens: Collection[str], stage: Stage
+    ) -> Survey:
+        from pz_core.connectors.delta.write import survey_table
+
+        return survey_table(self._location(request.options.path or request.entity), tokens)
 
     def check(self, stage: Stage) -> None:
         root = self._location(".")

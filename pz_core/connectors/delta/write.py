@@ -4,15 +4,16 @@ Each commit holds a transaction that is named for the delivery's token, and Delt
 commit of that name through. Without it, the driver commits again when an answer is lost.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
-from deltalake import CommitProperties, Transaction, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 
 from pz_core.connectors.api import (
     Stage,
+    Survey,
     Write,
     strategy_of,
     warn_of_missing_table,
@@ -100,6 +101,19 @@ def was_delivered(location: TableLocation, token: str, receipt: str) -> bool:
                 commit_properties=_commit_properties(token, _ABANDONED),
             )
         return version == _DELIVERED
+
+
+def survey_table(location: TableLocation, tokens: Collection[str]) -> Survey:
+    with translating(location):
+        table = location.open()
+        if table is None:
+            return Survey(is_table=True, exists=False)
+        held = frozenset(token for token in tokens if _has_delivery(table, token))
+        return Survey(is_table=True, exists=True, is_empty=not table.file_uris(), tokens=held)
+
+
+def _has_delivery(table: DeltaTable, token: str) -> bool:
+    return table.transaction_version(_transaction_name(token)) == _DELIVERED
 
 
 def _transaction_name(token: str) -> str:

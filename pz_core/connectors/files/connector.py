@@ -1,7 +1,7 @@
 """The connector behind every kind of file store."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +14,7 @@ from pz_core.connectors.api import (
     Read,
     ReadOptions,
     Stage,
+    Survey,
     Write,
     WriteOptions,
     digest,
@@ -121,6 +122,18 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
 
     def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
         return settle_files(self.store(request.options), receipt)
+
+    def survey(
+        self, request: Write[FileWriteOptions], tokens: Collection[str], stage: Stage
+    ) -> Survey:
+        store = self.store(request.options)
+        exists = store.may_have_folder(dataset_folder(request.entity, request.options))
+        if not exists or not tokens:
+            return Survey(is_table=False, exists=exists)
+        by_stem = Dataset(store, request.entity, request.options).keys_if_allowed() or {}
+        keys = by_stem.get(request.entity, ())
+        held = frozenset(token for token in tokens if any(token in key for key in keys))
+        return Survey(is_table=False, exists=True, tokens=held)
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
         return self.store(_followed_write(request) or request.options)

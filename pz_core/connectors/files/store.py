@@ -37,6 +37,9 @@ class Store(Protocol):
     def out_of_reach(self, pattern: str) -> Iterator[str]:
         """What `find` passes over with no error, since it cannot be opened."""
 
+    def may_have_folder(self, folder: str) -> bool:
+        """False only if there surely is no such folder."""
+
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         """For each file, a local path that holds its bytes."""
 

@@ -25,6 +25,7 @@ class Delivery:
     scope: str | None
     moves: Moves
     """The sink's positions once the rows are committed."""
+    has_rows: bool
     window: Bounds | None
     expects: Expectation
     guards: Sequence[Callable[[], None]]
@@ -53,6 +54,7 @@ class Delivery:
             run_id=self.run_id,
             scope=self.scope,
             moves=self.moves,
+            has_rows=self.has_rows,
         )
         request = replace(
             self.lease.request(intent.token),

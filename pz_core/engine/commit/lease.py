@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from pz_core.connectors.api import AnyConnector, Stage, Write, WriteOptions, with_retries
+from pz_core.connectors.api import AnyConnector, Context, Stage, Write, WriteOptions, with_retries
 from pz_core.engine.connections import Connections
 from pz_core.errors import ConnectorError
 from pz_core.graph import SinkNode
@@ -35,7 +35,7 @@ class Lease:
         self._connections = connections
         self._on_wait = on_wait
         self._is_held = False
-        self._early_notices: list[str] = []
+        self._early_reports = Context()
         self._early_failure: ConnectorError | None = None
 
     @property
@@ -53,26 +53,32 @@ class Lease:
 
     def acquire(self, stage: Stage, *, settles: bool = True) -> None:
         """Wait for the lock, and then settle the write of a holder that was cut short."""
-        stage.notices += self._early_notices
+        stage.notices += self._early_reports.notices
+        stage.warnings += self._early_reports.warnings
         if self._early_failure:
             raise self._early_failure
         if self._is_held:
             return
         self.state.lock(self.slot, self._report_waiting, stage.sleep)
         self._is_held = True
-        intent = self.state.open_intent(self.slot) if settles else None
-        if intent:
+        if settles:
+            self.settle_open_intent(stage)
+
+    def settle_open_intent(self, stage: Stage) -> None:
+        if intent := self.state.open_intent(self.slot):
             committed = self.retrying(lambda: self.settle(intent, stage), stage)
             outcome = "had committed" if committed else "had not committed"
             stage.notify(f"the interrupted write of run {intent.run_id} {outcome}")
 
-    def acquire_early(self, stage: Stage) -> None:
+    def acquire_early(self, stage: Stage, before_settling: Callable[[], None]) -> None:
         """Before any task runs. What comes of it is reported by the sink's own `acquire`."""
         try:
-            self.acquire(stage)
+            self.acquire(stage, settles=False)
+            before_settling()
+            self.settle_open_intent(stage)
         except ConnectorError as error:
             self._early_failure = error
-        self._early_notices = stage.notices
+        self._early_reports = stage
 
     def release(self) -> None:
         if self._is_held:

@@ -1,7 +1,8 @@
 """Where a run finds its incremental sinks, and where a write takes one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from pz_core.connectors.api import Expectation
@@ -14,41 +15,51 @@ from pz_core.state.records import Advance, Moves, Positions
 from pz_core.state.state import State
 
 
+def take_over_positions(plan: Plan, state: State) -> None:
+    """See that the state has the positions that were kept elsewhere, if the plan needs any."""
+    if not any(source.cursor for source in plan.all(SourceNode)):
+        return
+    if not state.positions():
+        require_moved(plan.graph.project, state)
+    if any(sink.is_incremental for sink in plan.all(SinkNode)):
+        import_legacy(plan.graph, state)
+
+
 @dataclass(frozen=True, kw_only=True)
 class StartingPositions:
     graph: Graph
     stored: Positions
-    full_refresh: bool
+    afresh: Collection[str]
+    """The sinks that load from the start, whatever positions they have."""
 
     @classmethod
-    def read(cls, plan: Plan, state: State, *, full_refresh: bool) -> Self:
+    def read(cls, plan: Plan, state: State, afresh: Collection[str]) -> Self:
         """The leases of the plan's incremental sinks must be held, so that none can move."""
-        graph = plan.graph
-        if not any(source.cursor for source in plan.all(SourceNode)):
-            return cls(graph=graph, stored={}, full_refresh=full_refresh)
-        if not state.positions():
-            require_moved(graph.project, state)
-        if any(sink.is_incremental for sink in plan.all(SinkNode)):
-            import_legacy(graph, state)
-        stored = (legacy_positions(graph, state) or {}) | state.positions()
-        return cls(graph=graph, stored=stored, full_refresh=full_refresh)
+        stored: Positions = {}
+        if any(source.cursor for source in plan.all(SourceNode)):
+            stored = (legacy_positions(plan.graph, state) or {}) | state.positions()
+        return cls(graph=plan.graph, stored=stored, afresh=afresh)
 
-    @property
+    @cached_property
     def in_force(self) -> Positions:
         """Those that the run reads from."""
-        return {} if self.full_refresh else self.stored
+        return {
+            (sink, source): position
+            for (sink, source), position in self.stored.items()
+            if sink not in self.afresh
+        }
 
     def refuse_if_in_doubt(self, sink: SinkNode, state: State) -> None:
-        if self.full_refresh:
+        if sink.name in self.afresh:
             return
         for source in self._sources_of(sink):
             if state.is_in_doubt(sink.name, source.full_name):
                 raise ConnectorError(
                     Code.BAD_CURSOR,
-                    "a full write of this sink was interrupted, so its position in "
-                    f"{source.full_name} may not match its rows",
-                    "write it once more with `replace`, or look at its rows and run "
-                    f"`pz state set {source.full_name} VALUE --sink {sink.name}`",
+                    f"this sink's position in {source.full_name} may not match its rows: a full "
+                    "write was interrupted, or its table was gone and another sink made it anew",
+                    "write it once more with `replace` or --full-refresh, or look at its rows "
+                    f"and run `pz state set {source.full_name} VALUE --sink {sink.name}`",
                 )
 
     def moves(self, sink: SinkNode, advances: Mapping[str, Advance]) -> Moves:
@@ -80,7 +91,7 @@ class StartingPositions:
         followed = {source.full_name for source in self._sources_of(sink)}
         stored = {source for name, source in self.stored if name == sink.name}
         has_renamed_source = bool(followed - stored and stored - followed)
-        if followed & stored and not has_renamed_source and not self.full_refresh:
+        if followed & stored and not has_renamed_source and sink.name not in self.afresh:
             return "earlier rows"
         if not sink.strategy.duplicates_on_repeat or not makes_headway:
             return None

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
-from pz_core.connectors.api import Cancelled
+from pz_core.connectors.api import Cancelled, Stage
+from pz_core.engine.commit.destinations import DestinationChoice
 from pz_core.engine.commit.former_positions import FormerPositions
-from pz_core.engine.commit.lease import Leases
-from pz_core.engine.commit.positions import StartingPositions
+from pz_core.engine.commit.lease import Lease, Leases
+from pz_core.engine.commit.positions import StartingPositions, take_over_positions
 from pz_core.engine.connections import Connections
 from pz_core.engine.events import Event, NodeFinished, NodeStarted, NodeWaiting
 from pz_core.engine.execution.scheduler import Scheduler
@@ -40,7 +42,6 @@ class Coordinator:
     def run_nodes(self) -> tuple[NodeFinished, ...]:
         """Emit the events of every node, and return their results."""
         leases = Leases(self.connections, self.state, self._report_waiting)
-        former_positions = FormerPositions(self.plan, self.state)
         positions = self._hold_positions(leases)
         context = RunContext(
             run_id=self.run_id,
@@ -49,7 +50,7 @@ class Coordinator:
             connections=self.connections,
             state=self.state,
             leases=leases,
-            former_positions=former_positions,
+            former_positions=FormerPositions(self.plan, self.state),
             positions=positions,
             redacted=redacted_columns(self.plan.graph),
         )
@@ -76,17 +77,35 @@ class Coordinator:
         return tuple(finished)
 
     def _hold_positions(self, leases: Leases) -> StartingPositions:
-        """Lease each incremental sink now, since its position decides which rows are read."""
-        full_refresh = self.request.full_refresh
-        sinks = [sink for sink in self.plan.all(SinkNode) if sink.is_incremental]
+        """Lease each sink that has positions now, since they decide which rows are read."""
+        take_over_positions(self.plan, self.state)
+        afresh = set(self.plan.graph.nodes) if self.request.full_refresh else set()
+
+        def choose_destination(lease: Lease, stage: Stage) -> None:
+            choice = DestinationChoice(
+                graph=self.plan.graph,
+                lease=lease,
+                stage=stage,
+                full_refresh=self.request.full_refresh,
+            )
+            if choice.make():
+                afresh.add(lease.sink.name)
+
         with suppress(Cancelled):
-            # In one order, so that no two runs wait for each other.
-            for sink in sorted(sinks, key=lambda sink: sink.name):
+            for sink in self._sinks_with_positions():
+                lease = leases.of(sink)
                 with self.staging.stage(staged(sink.pipeline)) as stage:
-                    leases.of(sink).acquire_early(stage)
-            return StartingPositions.read(self.plan, self.state, full_refresh=full_refresh)
+                    lease.acquire_early(stage, partial(choose_destination, lease, stage))
+            return StartingPositions.read(self.plan, self.state, afresh)
         # Every task will be skipped.
-        return StartingPositions(graph=self.plan.graph, stored={}, full_refresh=full_refresh)
+        return StartingPositions(graph=self.plan.graph, stored={}, afresh=afresh)
+
+    def _sinks_with_positions(self) -> list[SinkNode]:
+        """In one order, so that no two runs wait for each other."""
+        sinks = [sink for sink in self.plan.all(SinkNode) if not sink.partitioning]
+        had_positions = self.state.sinks_with_positions() if sinks else set()
+        found = [sink for sink in sinks if sink.is_incremental or sink.name in had_positions]
+        return sorted(found, key=lambda sink: sink.name)
 
     def _report_start(self, task: AnyTask) -> None:
         if task.node.name not in self._started_nodes:

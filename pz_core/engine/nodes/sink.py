@@ -57,6 +57,7 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
         run_id=run.request.retry_of or run.run_id,
         scope=scope,
         moves=moves,
+        has_rows=bool(output.rows),
         window=window,
         expects=run.positions.expectation(sink, makes_headway=makes_headway),
         guards=inputs.guards,

@@ -91,6 +91,9 @@ class LocalStore:
             if _has_wildcard(str(step)):
                 yield from (key for key in self.keys(str(step)) if _is_broken(self._root / key))
 
+    def may_have_folder(self, folder: str) -> bool:
+        return os.path.isdir(self._root / folder)  # noqa: PTH112 - Path's raises if it is closed
+
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         return [self._root / file.key for file in files]
 

@@ -44,6 +44,9 @@ class S3Store:
         """Nothing, since a listing that is denied is an error."""
         return iter(())
 
+    def may_have_folder(self, folder: str) -> bool:
+        return self._is_empty(folder) is not True
+
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         def fetch_one(file: StoredFile) -> Path:
             target = Path(f"{stage.scratch_file()}{_ending(file.key)}")
@@ -83,13 +86,22 @@ class S3Store:
             api.delete_object(Bucket=self._bucket, Key=self._whole(key))
 
     def check(self) -> None:
-        with self._calling(".") as api:
+        self._is_empty(".")
+
+    def _is_empty(self, folder: str) -> bool | None:
+        """None if the key may not list it."""
+        prefix, below = self._split(folder)
+        with self._calling(folder) as api:
             try:
-                api.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+                listing = api.list_objects_v2(
+                    Bucket=self._bucket, Prefix=prefix + posixpath.join(below, ""), MaxKeys=1
+                )
             except api.exceptions.ClientError as error:
                 # The server accepted the key, which needs no right to list for exact paths.
                 if answer_of(error).code != "AccessDenied":
                     raise
+                return None
+        return not listing.get("Contents")
 
     def label(self, key: str) -> str:
         return self.address(key)

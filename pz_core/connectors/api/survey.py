@@ -1,0 +1,14 @@
+"""What a connector finds at a sink's destination, before any row is read for it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    is_table: bool
+    """Rows stay in a table. Files may be collected from a folder, so their absence says little."""
+    exists: bool
+    is_empty: bool = False
+    """It is a table that surely has no row."""
+    tokens: frozenset[str] = frozenset()
+    """Those of the deliveries that were asked about, and that it holds."""
