@@ -1,6 +1,9 @@
 name: tea_shop
 version: "1"
 
+# Results last between runs, so one asset can be materialized without reading every source.
+store: on
+
 vars:
   # A customer who has spent this much counts as loyal.
   loyal_from: 150

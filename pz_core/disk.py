@@ -3,12 +3,53 @@
 import errno
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
+
+_FINE_GRAIN_SECONDS = 0.02
+_COARSE_GRAIN_SECONDS = 2.0
+
+
+class Stamp(NamedTuple):
+    """Differs once a file has been changed, unless that was within the grain of the disk's clock.
+
+    `cp -p` and `rsync -t` restore the modification time, but cannot restore the last two.
+    """
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+    inode: int
+
+    @property
+    def is_coarse(self) -> bool:
+        """Its disk keeps whole seconds."""
+        return self.changed_ns % 10**9 == 0
+
+    def seconds_until_settled(self) -> float:
+        """From then on, a change to the file would give it another stamp."""
+        grain = _COARSE_GRAIN_SECONDS if self.is_coarse else _FINE_GRAIN_SECONDS
+        # On Windows the other one is the time of creation.
+        last_change = self.modified_ns if os.name == "nt" else self.changed_ns
+        return max(last_change / 10**9 + grain - time.time(), 0)
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self))
+
+
+def stamp(path: Path) -> Stamp | None:
+    """None if there is no such file, or it cannot be looked at."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return Stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
 
 
 def publish(temporary: Path, target: Path) -> None:

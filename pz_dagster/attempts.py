@@ -20,6 +20,8 @@ class Attempts(NamedTuple):
     """The run that began what this one goes on with. None if this is a first attempt."""
     others: frozenset[str]
     """Runs that a sensor or a backfill has started this one in the place of."""
+    sensors_first: str | None = None
+    """The first of a sensor's attempts at one change, whose versions of the sources still hold."""
 
 
 def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
@@ -32,11 +34,15 @@ def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
             return Attempts(run.root_run_id or run.parent_run_id, frozenset([run.parent_run_id]))
         run = parent
     others: set[str] = set()
+    of_sensor: list[str] = []
     if run.parent_run_id is None:  # A re-execution has only inherited these tags.
-        others.update(run.tags.get(SENSOR_RETRY_TAG, "").split())
+        of_sensor = run.tags.get(SENSOR_RETRY_TAG, "").split()
+        others.update(of_sensor)
         others.update(_runs_of_retried_backfills(run, context))
     is_first = run.run_id == context.run.run_id and not context.retry_number
-    return Attempts(None if is_first else run.run_id, frozenset(others))
+    return Attempts(
+        None if is_first else run.run_id, frozenset(others), next(iter(of_sensor), None)
+    )
 
 
 def _is_retry(

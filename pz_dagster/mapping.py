@@ -55,6 +55,11 @@ class AssetMapping:
             name for name, spec in self.check_specs.items() if spec.key in checks
         }
 
+    def nodes_of_run(self, context: dg.AssetExecutionContext) -> set[str]:
+        """Those that any step of the run materializes, also from another load of the project."""
+        keys = context.job_def.asset_layer.executable_asset_keys
+        return {name for name, key in self.keys.items() if key in keys}
+
     def asset_keys(self, names: set[str]) -> list[dg.AssetKey]:
         return [spec.key for name, spec in self.specs.items() if name in names]
 

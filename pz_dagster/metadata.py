@@ -11,6 +11,10 @@ from pz_core.operations import Column
 from pz_dagster import markdown
 
 BEHIND = "rows left for another run"
+REUSED = "reused"
+FINGERPRINT_TAG = "pz/fingerprint"
+"""With the store on, a source's data version is not its fingerprint, so this tag has a digest of
+that. A tag may hold only a few kinds of character."""
 
 
 def definition_metadata(node: Node, root: Path) -> dict[str, Any]:
@@ -36,6 +40,8 @@ def materialization_metadata(
         metadata["range"] = "; ".join(result.ranges)
     if result.behind:
         metadata[BEHIND] = True
+    if result.reused:
+        metadata[REUSED] = True
     if lineage:
         metadata["dagster/column_lineage"] = lineage
     if notes := [*result.notices, *(warning.message for warning in result.warnings)]:

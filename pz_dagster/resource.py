@@ -30,6 +30,7 @@ class PzConfig(dg.Config):
     full_refresh: bool = Field(
         default=False, description="Load incremental sources from their start, and move on anew."
     )
+    fresh: bool = Field(default=False, description="Use nothing that is in the store.")
 
 
 class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -55,9 +56,12 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
             attempts = earlier_attempts(context)
             request = RunRequest(
                 full_refresh=config.full_refresh,
+                fresh=config.fresh,
                 partition=requested_span(context) if partitioned else None,
                 retry_of=attempts.first,
                 also_retries=attempts.others,
+                pinned_by=attempts.sensors_first,
+                other_steps=frozenset(mapping.nodes_of_run(context) - selected),
                 scopes=_scopes(mapping, selected, config),
                 preview_rows=project._preview_rows,
                 run_id=context.run.run_id,

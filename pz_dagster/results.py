@@ -7,15 +7,16 @@ from typing import Any
 import dagster as dg
 
 from pz_core import CheckNode, Event, Graph, NodeFinished, NodeWaiting, RunFinished
-from pz_core.operations import Column
+from pz_core.operations import Column, digest
 from pz_dagster import markdown
 from pz_dagster.lineage import column_lineage
 from pz_dagster.mapping import AssetMapping
-from pz_dagster.metadata import materialization_metadata
+from pz_dagster.metadata import FINGERPRINT_TAG, REUSED, materialization_metadata
 
 Result = dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetObservation
 
 _MOST_NAMED = 20
+_VERBS = {"SourceLoad": "Read", "Pipeline": "Built", "SinkWrite": "Wrote"}
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,12 @@ class StepReport:
     selected: set[str]
     context: dg.AssetExecutionContext
     _columns: dict[str, tuple[Column, ...]] = field(default_factory=dict)
+    _stand_ins: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each node, the unselected assets above it whose stored results stood in, and a note."""
 
     def results_of(self, event: Event) -> Iterator[Result]:
         if isinstance(event, RunFinished):
+            self._log_use_of_store(event)
             self._raise_if_failed(event)
         if isinstance(event, NodeWaiting):
             self.context.log.info(f"Waiting for another run that is writing {event.name}.")
@@ -43,24 +47,61 @@ class StepReport:
             # At once, since the step itself fails only when the other branches are done.
             self.context.log.error(f"{event.name} failed\n{event.error.render()}")
         else:
-            yield self._asset_result(event)
+            self._remember(event)
+            # What was neither asked for nor run is no news.
+            if event.name in self.selected or not event.reused:
+                yield self._asset_result(event)
+
+    def _remember(self, event: NodeFinished) -> None:
+        self._columns[event.name] = event.columns
+        stand_ins: dict[str, str] = {}
+        for parent in self.graph.nodes[event.name].upstream:
+            stand_ins |= self._stand_ins[parent]
+        if event.reused and event.notices and event.name not in self.selected:
+            stand_ins[self._label(event.name)] = "; ".join(event.notices)
+        self._stand_ins[event.name] = stand_ins
 
     def _asset_result(self, event: NodeFinished) -> Result:
         key = self.mapping.keys[event.name]
-        self._columns[event.name] = event.columns
         if event.name not in self.selected:
             # A materialization would make the asset's other readers stale, and eager ones loop.
-            metadata = {"dagster/row_count": event.rows}
-            return dg.AssetObservation(key, "Rebuilt in staging for a selected asset.", metadata)
+            count = {"dagster/row_count": event.rows}
+            return dg.AssetObservation(key, "Rebuilt in staging for a selected asset.", count)
         node = self.graph.nodes[event.name]
         lineage = column_lineage(node, self._columns, self.mapping.keys)
-        # With no version of its own, a source that has new rows would look unchanged.
-        version = dg.DataVersion(event.data_version or self.context.run.run_id)
+        metadata = materialization_metadata(node, event, lineage)
+        if stand_ins := self._stand_ins[event.name]:
+            metadata["stored inputs"] = _listed([f"{k}: {v}" for k, v in stand_ins.items()], "; ")
+        version = event.data_version
+        if event.kind == "SourceLoad":
+            # With no version of its own, a source that has new rows would look unchanged.
+            version = version or self.context.run.run_id
+        tags = {}
+        if event.fingerprint and event.fingerprint != version:
+            tags[FINGERPRINT_TAG] = digest(event.fingerprint)
         return dg.MaterializeResult(
             asset_key=key,
-            metadata=materialization_metadata(node, event, lineage),
-            data_version=version if event.kind == "SourceLoad" else None,
+            metadata=metadata,
+            data_version=dg.DataVersion(version) if version else None,
+            tags=tags,
         )
+
+    def _log_use_of_store(self, finished: RunFinished) -> None:
+        """In one line, since each costs as much as a small pipeline."""
+        for warning in finished.warnings:
+            self.context.log.warning(warning.render("warning"))
+        if self.graph.project.settings.store is None:
+            return
+        by_verb: dict[str, list[str]] = {verb: [] for verb in (*_VERBS.values(), "Reused")}
+        for node in finished.nodes:
+            if node.status == "success" and node.kind != "Check":
+                label = self._label(node.name)
+                if note := self._stand_ins[node.name].get(label):
+                    by_verb["Reused"].insert(0, f"{label} ({note})")
+                else:
+                    by_verb["Reused" if node.reused else _VERBS[node.kind]].append(label)
+        sentences = [f"{verb} {_listed(names) or 'nothing'}." for verb, names in by_verb.items()]
+        self.context.log.info(" ".join(sentences))
 
     def _check_result(self, event: NodeFinished) -> dg.AssetCheckResult:
         node = self.graph.get(CheckNode, event.name)
@@ -68,6 +109,8 @@ class StepReport:
         metadata: dict[str, Any] = {} if event.rows is None else {"violations": event.rows}
         if event.notices:
             metadata["notes"] = "; ".join(event.notices)
+        if event.reused:
+            metadata[REUSED] = True
         if event.sample:
             metadata["samples"] = dg.MetadataValue.md(markdown.table(event.sample))
         description = None
@@ -112,8 +155,8 @@ class StepReport:
         return self.mapping.keys[name].to_user_string()
 
 
-def _listed(names: list[str]) -> str:
-    listed = ", ".join(names[:_MOST_NAMED])
+def _listed(names: list[str], separator: str = ", ") -> str:
+    listed = separator.join(names[:_MOST_NAMED])
     if len(names) > _MOST_NAMED:
         return f"{listed} and {len(names) - _MOST_NAMED} more"
     return listed

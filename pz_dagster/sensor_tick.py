@@ -8,10 +8,10 @@ import dagster as dg
 
 from pz_core import Node, Problem, SinkNode, SourceNode
 from pz_core.graph import downstream_of
-from pz_core.operations import ABSENT, fingerprint_sources
+from pz_core.operations import ABSENT, digest, fingerprint_sources
 from pz_dagster.attempts import SENSOR_RETRY_TAG
 from pz_dagster.mapping import AssetMapping
-from pz_dagster.metadata import BEHIND
+from pz_dagster.metadata import BEHIND, FINGERPRINT_TAG
 from pz_dagster.partitions import latest_complete_key
 from pz_dagster.sensor_cursor import Cursor, Request, Watched
 
@@ -65,8 +65,12 @@ class Tick:
     def _already_loaded(self, name: str, fingerprint: str) -> str | None:
         """At first sight, a source is new unless Dagster has loaded this very data."""
         event = self.context.instance.get_latest_materialization_event(self.mapping.keys[name])
-        tags = event.asset_materialization.tags if event and event.asset_materialization else None
-        return ABSENT if fingerprint == ABSENT else (tags or {}).get("dagster/data_version")
+        if fingerprint == ABSENT:
+            return ABSENT
+        latest = event.asset_materialization if event else None
+        tags = (latest.tags if latest else None) or {}
+        is_loaded = tags.get(FINGERPRINT_TAG) == digest(fingerprint)
+        return fingerprint if is_loaded else tags.get("dagster/data_version")
 
     def _decide(self, changed: list[str]) -> dg.RunRequest | None:
         last = self.cursor.last

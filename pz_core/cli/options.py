@@ -25,6 +25,10 @@ project_dir = click.option(
     help="The folder that holds project.yml.",
 )
 target = click.option("--target", metavar="NAME", help="One of project.yml's; or set PZ_TARGET.")
+partition = click.option(
+    "--partition", metavar="WINDOW", help="2026-01-03, or a range 2026-01-01..2026-01-31."
+)
+fresh = click.option("--fresh", is_flag=True, help="Use nothing that is in the store.")
 log_format = click.option(
     "--log-format",
     type=click.Choice(["text", "json"]),

@@ -97,7 +97,12 @@ def _describe(event: Event) -> str | None:
             f"run {event.run_id}: {counts['success']} succeeded, {counts['failed']} failed, "
             f"{counts['skipped']} skipped"
         )
-        return f"{summary} (cancelled)" if event.status == "cancelled" else summary
+        if reused := sum(node.reused for node in event.nodes):
+            summary += f" ({reused} reused)"
+        if event.status == "cancelled":
+            summary += " (cancelled)"
+        warnings = [styled_problem(each, "warning", "yellow") for each in event.warnings]
+        return "\n".join([*warnings, summary])
     return None
 
 
@@ -116,7 +121,8 @@ def _headline(node: NodeFinished) -> str:
     else:
         label = click.style("ok", fg="green")
     rows = "" if node.rows is None else f" {counted(node.rows, 'row', grouped=False)}"
-    return f"{label} {node.name}{rows} {click.style(f'{node.duration_ms}ms', dim=True)}"
+    cost = "reused" if node.reused else f"{node.duration_ms}ms"
+    return f"{label} {node.name}{rows} {click.style(cost, dim=True)}"
 
 
 def _details(node: NodeFinished) -> Iterator[str]:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import click
 
 from pz_core import operations
-from pz_core.cli.options import project_dir, target, with_graph, with_selection
+from pz_core.cli.options import fresh, partition, project_dir, target, with_graph, with_selection
 from pz_core.cli.output import show_table, show_warnings
 from pz_core.errors import counted
 from pz_core.graph import Graph, Kind, Node
@@ -47,20 +48,29 @@ def ls(graph: Graph, selected: set[str], bare: bool) -> None:
 @click.command()
 @with_graph
 @with_selection
-def plan(graph: Graph, selected: set[str], bare: bool) -> None:
-    """Show what a selection would read, rebuild and write."""
-    rows = [
-        (line.action, line.node, line.how, f"({line.reason})" if line.reason else "")
-        for line in operations.describe_plan(graph, selected)
-    ]
+@fresh
+@partition
+def plan(graph: Graph, selected: set[str], bare: bool, **options: Any) -> None:
+    """Show what a selection would reuse, read, build and write, and why."""
+    lines, warnings = operations.describe_plan(graph, selected, operations.RunRequest(**options))
+    show_warnings(warnings)
+    rows = []
+    for line in lines:
+        reasons = f"({'; '.join(line.reasons)})" if line.reasons else ""
+        rows.append((line.action, line.node, line.how, reasons))
     show_table(rows)
 
 
 @click.command()
 @project_dir
 @target
-def clean(project_dir: Path, target: str | None) -> None:
+@click.option("--store", is_flag=True, help="Also empty the store.")
+def clean(project_dir: Path, target: str | None, store: bool) -> None:
     """Remove compiled output and finished runs. Outputs and state stay."""
+    if store:
+        users = operations.clean_store(project_dir, target)
+        held = f"; its files stay while {counted(users, 'run')} may be using them" if users else ""
+        click.echo(f"emptied the store{held}")
     removed, live = operations.clean_work_folder(project_dir, target)
     summary = f"removed {counted(removed, 'run', grouped=False)}"
     click.echo(f"{summary}; {live} still running" if live else summary)

@@ -9,10 +9,19 @@ from typing import Any
 import click
 
 from pz_core import operations
-from pz_core.cli.options import log_format, project_dir, target, with_graph, with_selection
+from pz_core.cli.options import (
+    fresh,
+    log_format,
+    partition,
+    project_dir,
+    target,
+    with_graph,
+    with_selection,
+)
 from pz_core.cli.output import (
     EXIT_INTERRUPTED,
     EXIT_NODE_FAILED,
+    printable,
     sample_table,
     show_errors,
     show_warnings,
@@ -25,9 +34,6 @@ from pz_core.graph import Graph, checks_of, require_one_flow
 from pz_core.operations import Run, RunRequest
 
 fail_fast = click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
-partition = click.option(
-    "--partition", metavar="WINDOW", help="2026-01-03, or a range 2026-01-01..2026-01-31."
-)
 full_refresh = click.option("--full-refresh", is_flag=True, help="Ignore the stored positions.")
 
 
@@ -36,6 +42,7 @@ full_refresh = click.option("--full-refresh", is_flag=True, help="Ignore the sto
 @with_selection
 @fail_fast
 @full_refresh
+@fresh
 @partition
 @click.option("--until-caught-up", is_flag=True, help="Repeat while a max_window leaves rows.")
 @click.option("--max-runs", type=click.IntRange(min=1), default=100, help="For --until-caught-up.")
@@ -69,21 +76,27 @@ def run(
 @with_selection
 @fail_fast
 @full_refresh
+@fresh
 @partition
 @log_format
 def test(graph: Graph, selected: set[str], bare: bool, **options: Any) -> None:
     """Run checks and what they need, and write no sink."""
-    follow(operations.run(graph, checks_of(graph, selected), **options))
+    follow(
+        operations.prepare_run(
+            graph, checks_of(graph, selected), RunRequest(is_trial=True, **options)
+        )
+    )
 
 
 @click.command()
 @project_dir
 @target
 @fail_fast
+@fresh
 @log_format
-def retry(project_dir: Path, target: str | None, fail_fast: bool) -> None:
+def retry(project_dir: Path, target: str | None, fail_fast: bool, fresh: bool) -> None:
     """Run what failed or was skipped in the last run."""
-    if started := operations.prepare_retry(project_dir, target, fail_fast=fail_fast):
+    if started := operations.prepare_retry(project_dir, target, fail_fast=fail_fast, fresh=fresh):
         follow(started)
     else:
         click.echo("nothing to retry: the last run left nothing undone", err=wants_json())
@@ -93,13 +106,17 @@ def retry(project_dir: Path, target: str | None, fail_fast: bool) -> None:
 @with_graph
 @click.argument("node")
 @click.option("--limit", "-n", type=click.IntRange(min=1), default=10, help="How many rows.")
+@fresh
 @partition
-def preview(graph: Graph, node: str, limit: int, partition: str | None) -> None:
+def preview(graph: Graph, node: str, limit: int, partition: str | None, fresh: bool) -> None:
     """Print a node's first rows. Writes no sink and no state."""
-    shown, started = operations.prepare_preview(graph, node, limit, partition)
+    shown, started = operations.prepare_preview(graph, node, limit, partition, fresh=fresh)
     with _cancelling_on_signals(started):
         results = {event.name: event for event in started if isinstance(event, NodeFinished)}
     show_warnings(warning for result in results.values() for warning in result.warnings)
+    for stored in (each for each in results.values() if each.reused):
+        for notice in stored.notices:
+            click.echo(f"note: {stored.name}: {printable(notice)}", err=True)
     result = results[shown]
     if result.rows is None:
         show_errors([each.error for each in results.values() if each.error])

@@ -9,6 +9,7 @@ from pz_core.graph import (
     SourceNode,
     downstream_of,
     partitioning_of,
+    reachable,
     scheduled_nodes,
     watched_sources,
 )
@@ -19,6 +20,7 @@ from pz_core.project.triggers import Sensor, Trigger
 def check_triggers(graph: Graph, problems: list[Problem], warnings: list[Problem]) -> None:
     settings = graph.project.settings
     names: set[str] = set()
+    selections: list[tuple[Trigger, set[str]]] = []
     for trigger in (*settings.schedules, *settings.sensors):
         if trigger.name in names:
             message = f"another schedule or sensor is named '{trigger.name}'"
@@ -31,6 +33,27 @@ def check_triggers(graph: Graph, problems: list[Problem], warnings: list[Problem
                 nodes = scheduled_nodes(graph, trigger)
             partitioning_of(graph, trigger, nodes)  # Refuses more than one.
             warnings += _repeated_appends(graph, trigger, nodes)
+            selections.append((trigger, nodes))
+    if settings.store:
+        warnings += _sources_never_read(graph, selections)
+
+
+def _sources_never_read(
+    graph: Graph, selections: list[tuple[Trigger, set[str]]]
+) -> Iterator[Problem]:
+    """Their first stored result would stand in for good."""
+    selected = {name for _, nodes in selections for name in nodes}
+    for trigger, nodes in selections:
+        needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
+        for source in graph.all(SourceNode, graph.ordered(needed - selected)):
+            # These two kinds are read whenever they have changed, selected or not.
+            if not source.cursor and not source.writers:
+                yield trigger.at("name").problem(
+                    Code.NEVER_SELECTED,
+                    f"'{trigger.name}' depends on {source.full_name}, which no schedule or sensor "
+                    "selects, so its stored result only grows older",
+                    f"add source:{source.full_name} to a `select`, or put a + before what reads it",
+                )
 
 
 def _repeated_appends(graph: Graph, trigger: Trigger, nodes: set[str]) -> Iterator[Problem]:

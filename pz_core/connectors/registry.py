@@ -96,6 +96,8 @@ def secrets_in(value: object) -> Iterator[str]:
     """Every secret in a connector's options."""
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
-    elif isinstance(value, BaseModel | dict):
-        for item in dict(value).values():
+    elif isinstance(value, BaseModel):
+        yield from secrets_in(vars(value))
+    elif isinstance(value, dict):
+        for item in value.values():
             yield from secrets_in(item)

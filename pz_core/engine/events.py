@@ -62,11 +62,16 @@ class NodeFinished:
     destination: str | None = None
     """Where a sink's rows are."""
     data_version: str | None = None
-    """Changes when a source's data does, if its connector can tell."""
+    """Changes when a source's data does, if its connector can tell. With the store on, it changes
+    when any source, pipeline or sink does, but for an append."""
     ranges: tuple[str, ...] = ()
     """For people: the cursors or windows that a source loaded, or that a sink has now received."""
     behind: bool = False
     """A sink's `max_window`, or a retry that did not write it again, left rows for another run."""
+    reused: bool = False
+    """A stored result served, so it was not read, run or written."""
+    fingerprint: str | None = None
+    """What a sensor would have seen of a source when its rows were read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +80,8 @@ class RunFinished:
     status: RunStatus
     finished_at: datetime
     nodes: tuple[NodeFinished, ...]
+    warnings: tuple[Problem, ...] = ()
+    """Those that are about no one node."""
 
 
 Event = RunStarted | NodeStarted | NodeWaiting | NodeFinished | RunFinished

@@ -12,11 +12,15 @@ Span = str | tuple[datetime, datetime]
 class RunRequest:
     fail_fast: bool = False
     full_refresh: bool = False
+    fresh: bool = False
+    """Use nothing that an earlier run has stored."""
     partition: Span | None = None
     windows_as_of: datetime | None = None
     """The moment whose latest complete window is run by default. None means the run's start."""
     preview_rows: int = 0
     """How many rows of each relation go into its node's result."""
+    is_trial: bool = False
+    """For `pz test`, `pz preview` and the like: replace no latest result in the store."""
     leaves_no_trace: bool = False
     """For `pz preview`: record no shape, and remove the run's folder."""
     accepts_shapes: bool = False
@@ -36,6 +40,8 @@ class RunRequest:
     """The first attempt at this run. An append that it committed is not repeated."""
     also_retries: frozenset[str] = frozenset()
     """More runs whose appends are not to be repeated."""
+    pinned_by: str | None = None
+    """The run whose versions of the sources are to be seen, if not the first attempt's."""
 
     @property
     def retried_runs(self) -> frozenset[str]:

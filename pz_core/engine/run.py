@@ -4,7 +4,7 @@ import queue
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -18,6 +18,7 @@ from pz_core.engine.execution.coordinator import Coordinator
 from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.windows import plan_windows
 from pz_core.engine.request import RunRequest
+from pz_core.engine.reuse.reuse import Reuse
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.workspace.folders import RESULTS_FILE, live_run_folder, sweep
 from pz_core.engine.workspace.results import RunResults
@@ -37,7 +38,12 @@ class Run:
         now = request.windows_as_of or started.started_at
         self._windows = plan_windows(plan, request.partition, now)
         self._connections = Connections(plan.graph)
-        self._connections.require(plan.connections)
+        self._reuse = None
+        if self._project.settings.store:
+            self._connections.require(plan.surely_used_connections)
+            self._reuse = Reuse(plan, request, started.run_id, self._connections)
+        else:
+            self._connections.require(plan.connections)
         self._state = open_state(self._project)
         self._staging = StagingDatabase(self._project)
         self._cancelled = False
@@ -106,14 +112,18 @@ class Run:
             connections=self._connections,
             state=self._state,
             staging=self._staging,
+            reuse=self._reuse,
             emit=self._events.put,
         )
-        nodes = coordinator.run_nodes()
+        with self._reuse.visit(folder / "scratch") if self._reuse else nullcontext():
+            nodes = coordinator.run_nodes()
+            warnings = self._reuse.finish(nodes) if self._reuse else ()
         finished = RunFinished(
             run_id=self._started.run_id,
             status=self._status(nodes),
             finished_at=datetime.now(UTC),
             nodes=nodes,
+            warnings=warnings,
         )
         results.at_end(finished).write(folder / RESULTS_FILE)
         return finished

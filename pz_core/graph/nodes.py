@@ -77,6 +77,11 @@ class SourceNode(EntityNode):
     narrowed: bool = False
     """No reader sees a row outside the filters, so none is staged."""
 
+    @property
+    def writers(self) -> tuple[str, ...]:
+        """The project's sinks that write it, under any name."""
+        return (self.written_by, *self.also_written_by) if self.written_by else self.also_written_by
+
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineNode(Node):

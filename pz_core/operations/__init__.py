@@ -9,7 +9,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
 from pz_core.engine.workspace.manifest import write_manifest
 from pz_core.operations.catch_up import run_until_caught_up
-from pz_core.operations.clean import clean_work_folder
+from pz_core.operations.clean import clean_store, clean_work_folder
 from pz_core.operations.connectors import describe_connectors, entity_kind, sink_address
 from pz_core.operations.drift import prepare_accepting_shapes
 from pz_core.operations.fingerprints import fingerprint_sources
@@ -17,6 +17,7 @@ from pz_core.operations.move_state import move_state_to_postgres
 from pz_core.operations.plan import describe_plan
 from pz_core.operations.positions import ChosenPositions, inspect_positions, repair_positions
 from pz_core.operations.preview import prepare_preview
+from pz_core.operations.query import Answer, query_results
 from pz_core.operations.retry import prepare_retry
 from pz_core.operations.runs import prepare_run, run, with_vars
 from pz_core.operations.schemas import editor_schemas
@@ -27,11 +28,13 @@ from pz_core.state.records import Position
 
 __all__ = [
     "ABSENT",
+    "Answer",
     "ChosenPositions",
     "Column",
     "Position",
     "Run",
     "RunRequest",
+    "clean_store",
     "clean_work_folder",
     "compile_project",
     "describe_connectors",
@@ -47,6 +50,7 @@ __all__ = [
     "prepare_preview",
     "prepare_retry",
     "prepare_run",
+    "query_results",
     "repair_positions",
     "run",
     "run_until_caught_up",

@@ -1,9 +1,14 @@
 """`pz clean`."""
 
+import tempfile
 from pathlib import Path
 
 from pz_core.engine.workspace.folders import remove_finished
+from pz_core.errors import Problem, ProjectError
 from pz_core.project.loader import load_project
+from pz_core.store.location import open_store
+from pz_core.store.shelf import StoreUnusable
+from pz_core.store.sweep import empty_store
 
 
 def clean_work_folder(project_dir: Path, target: str | None) -> tuple[int, int]:
@@ -12,3 +17,18 @@ def clean_work_folder(project_dir: Path, target: str | None) -> tuple[int, int]:
     The project need not compile.
     """
     return remove_finished(load_project(project_dir.resolve(), problems=[], target=target))
+
+
+def clean_store(project_dir: Path, target: str | None) -> int:
+    """Returns how many runs are still going, whose files stay until a later run's sweep."""
+    problems: list[Problem] = []
+    project = load_project(project_dir.resolve(), problems, target)
+    # With a mistake in these, it could be another store that is emptied.
+    if wrong := [each for each in problems if each.file in ("project.yml", "connections.yml")]:
+        raise ProjectError(*wrong)
+    store = open_store(project, borrows=False)
+    try:
+        with tempfile.TemporaryDirectory() as scratch, store.visit(Path(scratch)):
+            return empty_store(store)
+    except StoreUnusable as error:
+        raise store.unusable(error) from None

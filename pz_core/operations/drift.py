@@ -20,4 +20,4 @@ def prepare_accepting_shapes(graph: Graph, names: Sequence[str]) -> Run:
             hint = suggest(name, nodes, "see `pz ls`")
             raise bad_argument(f"'{name}' is no source without `columns`", hint)
     selected = [nodes[name] for name in names or nodes]
-    return prepare_run(graph, selected, RunRequest(accepts_shapes=True))
+    return prepare_run(graph, selected, RunRequest(accepts_shapes=True, is_trial=True))

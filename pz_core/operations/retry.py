@@ -1,5 +1,6 @@
 """`pz retry`: run again what the last run left undone."""
 
+import uuid
 from pathlib import Path
 
 from pz_core.compiler.compile import compile_project
@@ -12,8 +13,13 @@ from pz_core.operations.runs import prepare_run
 from pz_core.project.loader import Project, load_project
 
 
-def prepare_retry(project_dir: Path, target: str | None, *, fail_fast: bool) -> Run | None:
-    """A run of what failed or was skipped in the last run. None if nothing was."""
+def prepare_retry(
+    project_dir: Path, target: str | None, *, fail_fast: bool, fresh: bool
+) -> Run | None:
+    """A run of what failed or was skipped in the last run. None if nothing was.
+
+    It sees the sources as that run did, unless it is `fresh`.
+    """
     last = _last_run(load_project(project_dir.resolve(), problems=[], target=target))
     assert last.request is not None
     graph = compile_project(project_dir, last.request.variables(), target=target)
@@ -24,6 +30,9 @@ def prepare_retry(project_dir: Path, target: str | None, *, fail_fast: bool) -> 
     request = RunRequest(
         fail_fast=fail_fast,
         full_refresh=last.request.full_refresh,
+        fresh=fresh or last.request.fresh,
+        is_trial=last.request.is_trial,
+        pinned_by=uuid.uuid4().hex if fresh else last.request.pinned_by,
         partition=last.request.partition if is_partitioned else None,
         retry_of=last.request.first_run_id,
         windows_as_of=last.request.windows_as_of,

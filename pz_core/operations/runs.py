@@ -20,6 +20,7 @@ def run(
     *,
     fail_fast: bool = False,
     full_refresh: bool = False,
+    fresh: bool = False,
     partition: str | tuple[datetime, datetime] | None = None,
     preview_rows: int = 0,
     run_id: str | None = None,
@@ -31,7 +32,7 @@ def run(
 
     `select` is a selector such as `"tag:daily+"`, or exact node names; by default, every node.
     What the selection needs is staged too, and no other sink is written. `partition` is as on the
-    command line, or a half-open span of time.
+    command line, or a half-open span of time. `fresh` uses nothing that is in the store.
 
     An orchestrator passes its own `run_id` and `started_at`, and a `step` name if one of its runs
     calls this often. With `retry_of`, the id of a first attempt, no append of that one is repeated.
@@ -41,6 +42,7 @@ def run(
     request = RunRequest(
         fail_fast=fail_fast,
         full_refresh=full_refresh,
+        fresh=fresh,
         partition=partition,
         preview_rows=preview_rows,
         retry_of=retry_of,
@@ -60,12 +62,15 @@ def prepare_run(graph: Graph, select: str | Iterable[str] | None, request: RunRe
     else:
         selected = require_nodes(graph, select)
     refuse_shared_sinks(graph, selected | request.other_steps)
-    if graph.uses_run_values:
-        values = {"run_id": run_id, "run_started_at": timestamp(started_at)}
-        graph = recompile(graph, run_values=values)
-    plan = make_plan(graph, selected)
+    plan = make_plan(with_run_values(graph, run_id, started_at), selected)
     started = RunStarted(run_id=run_id, started_at=started_at, nodes=tuple(plan.nodes))
     return Run(plan, request, started)
+
+
+def with_run_values(graph: Graph, run_id: str, started_at: datetime) -> Graph:
+    if not graph.uses_run_values:
+        return graph
+    return recompile(graph, run_values={"run_id": run_id, "run_started_at": timestamp(started_at)})
 
 
 def with_vars(graph: Graph, variables: Mapping[str, Any]) -> Graph:

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 
@@ -40,6 +40,20 @@ def aggregate_functions() -> frozenset[str]:
     with _shared_database().cursor() as db:
         names = {name for (name,) in db.execute(listed).fetchall()}
     return frozenset(names | _AGGREGATE_MACROS)
+
+
+@cache
+def function_kinds() -> dict[str, list[tuple[str, str | None, str | None]]]:
+    """For each built-in function, the type, stability and macro text of each of its forms."""
+    listed = (
+        "SELECT DISTINCT lower(function_name), function_type, stability, macro_definition "
+        "FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate', 'window', 'macro')"
+    )
+    kinds: dict[str, list[tuple[str, str | None, str | None]]] = {}
+    with _shared_database().cursor() as db:
+        for name, type_, stability, macro in db.execute(listed).fetchall():
+            kinds.setdefault(name, []).append((type_, stability, macro))
+    return kinds
 
 
 @cache
@@ -92,6 +106,11 @@ class Parser:
         except RecursionError:
             return None
         return None if tree["error"] else tree
+
+    def serialized(self, queries: Sequence[str]) -> list[str]:
+        """The trees as JSON. One call for many is several times as quick as one for each."""
+        found = self._db.execute(f"SELECT json_serialize_sql(unnest({sql.literal(queries)}))")
+        return [text for (text,) in found.fetchall()]
 
     def text(self, tree: Tree) -> str:
         serialized = sql.literal(json.dumps(tree))

@@ -23,6 +23,8 @@ STEP_CONTEXT = "dagster._core.execution.context.system:StepExecutionContext"
         "dagster:DagsterInstance.get_execution_plan_snapshot",
         "dagster:DagsterInstance.get_records_for_run",
         "dagster:OpExecutionContext.op_handle",
+        "dagster:JobDefinition.asset_layer",
+        "dagster._core.definitions.assets.job.asset_layer:AssetLayer.executable_asset_keys",
         "dagster:AssetCheckSpec.get_python_identifier",
         "dagster:ConfigurableResource.get_resource_definition",
         "dagster:TimeWindowPartitionsDefinition.get_partition_key_for_timestamp",

@@ -3,7 +3,7 @@
 from pz_core.connectors.api.backoff import TryLater, with_retries
 from pz_core.connectors.api.bounds import Bounds, Value
 from pz_core.connectors.api.expectations import warn_of_missing_table, warn_of_rows_already_there
-from pz_core.connectors.api.fingerprints import ABSENT, digest
+from pz_core.connectors.api.fingerprints import ABSENT, ExactVersion, digest
 from pz_core.connectors.api.identity import Identity
 from pz_core.connectors.api.options import (
     ConnectionOptions,
@@ -43,6 +43,7 @@ __all__ = [
     "ConnectionOptions",
     "Connector",
     "Context",
+    "ExactVersion",
     "Expectation",
     "Identity",
     "R",

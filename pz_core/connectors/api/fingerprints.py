@@ -1,6 +1,10 @@
 """Short texts that change when an entity does."""
 
 import hashlib
+from collections.abc import Mapping
+
+ExactVersion = Mapping[str, str]
+"""By the address of each part of an entity, such as a file: a text that any change would alter."""
 
 ABSENT = "absent"
 """The fingerprint of an entity that does not exist."""

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
+from pz_core.connectors.api.fingerprints import ExactVersion
 from pz_core.connectors.api.identity import Identity
 from pz_core.connectors.api.options import ConnectionOptions, ReadOptions, WriteOptions
 from pz_core.connectors.api.requests import R, Read, W, Write
-from pz_core.connectors.api.stage import Stage
+from pz_core.connectors.api.stage import Context, Stage
 from pz_core.connectors.api.strategies import StrategyName
 from pz_core.connectors.api.survey import Survey
 
@@ -97,6 +98,17 @@ class Connector(Generic[C, R, W]):
 
     def fingerprint(self, request: Read[R]) -> str | None:
         """A cheap, short text that changes when the entity does; None if there is no such thing."""
+        return None
+
+    def exact_version(self, request: Read[R], context: Context) -> ExactVersion | None:
+        """Unlike a fingerprint, this is proof: while it is the same, so are the rows.
+
+        None if there is no such proof short of reading them.
+        """
+        return None
+
+    def written_version(self, request: Write[W]) -> ExactVersion | None:
+        """The same for a destination, once `request` has been written to it."""
         return None
 
     def overlaps(self, request: Read[R], writer: Self, entity: str, options: W) -> bool:

@@ -8,11 +8,14 @@ from pz_core.connectors.api import (
     ABSENT,
     Abilities,
     Connector,
+    Context,
+    ExactVersion,
     Identity,
     Read,
     Stage,
     Survey,
     Write,
+    digest,
     strategy_names,
 )
 from pz_core.connectors.delta.failures import translating
@@ -79,6 +82,24 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
             table = _open(location, request.options.version)
             return _fingerprint(table) if table else ABSENT
 
+    def exact_version(
+        self, request: Read[DeltaReadOptions], context: Context
+    ) -> ExactVersion | None:
+        location = self._source(request)
+        with translating(location):
+            table = _open(location, request.options.version)
+            return _exact_version(location, table) if table else None
+
+    def written_version(self, request: Write[DeltaWriteOptions]) -> ExactVersion | None:
+        from pz_core.connectors.delta.write import is_last_commit
+
+        location = self._location(request.options.path or request.entity)
+        with translating(location):
+            table = location.open()
+            if table and is_last_commit(table, location, request.token):
+                return _exact_version(location, table)
+        return None
+
     def read_identity(self, request: Read[DeltaReadOptions]) -> Identity:
         return self._identity(self._source(request))
 
@@ -110,6 +131,11 @@ def _open(location: TableLocation, version: int | None) -> "DeltaTable | None":
             message = f"{location.uri} has no version {version}"
             raise ConnectorError(Code.NOT_FOUND, message, f"its newest is {newest.version()}")
     return location.open(version)
+
+
+def _exact_version(location: TableLocation, table: "DeltaTable") -> ExactVersion:
+    # A table that was restored from a backup reaches the same number again, with other files.
+    return {location.uri: f"{_fingerprint(table)} {digest(sorted(table.file_uris()))}"}
 
 
 def _fingerprint(table: "DeltaTable") -> str:

@@ -112,6 +112,13 @@ def survey_table(location: TableLocation, tokens: Collection[str]) -> Survey:
         return Survey(is_table=True, exists=True, is_empty=not table.file_uris(), tokens=held)
 
 
+def is_last_commit(table: DeltaTable, location: TableLocation, token: str) -> bool:
+    if not _has_delivery(table, token):
+        return False
+    before = location.open(table.version() - 1) if table.version() else None
+    return before is None or not _has_delivery(before, token)
+
+
 def _has_delivery(table: DeltaTable, token: str) -> bool:
     return table.transaction_version(_transaction_name(token)) == _DELIVERED
 

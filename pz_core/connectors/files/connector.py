@@ -10,6 +10,7 @@ from pz_core.connectors.api import (
     C,
     Connector,
     Context,
+    ExactVersion,
     Identity,
     Read,
     ReadOptions,
@@ -24,6 +25,7 @@ from pz_core.connectors.api import (
 from pz_core.connectors.files.dataset import Dataset
 from pz_core.connectors.files.file_names import (
     dataset_folder,
+    partitions_pattern,
     shown_pattern,
     written_pattern,
 )
@@ -75,6 +77,20 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
     def fingerprint(self, request: Read[FileReadOptions]) -> str:
         return _fingerprint(self.files(request))
 
+    def exact_version(
+        self, request: Read[FileReadOptions], context: Context
+    ) -> ExactVersion | None:
+        store = self._read_store(request)
+        return store.exact_version(_files_to_read(store, request, context), context)
+
+    def written_version(self, request: Write[FileWriteOptions]) -> ExactVersion | None:
+        store = self.store(request.options)
+        if request.window_name:
+            files = list(store.find(partitions_pattern(request)))
+        else:
+            files = Dataset(store, request.entity, request.options).files()
+        return store.written_version(files) if files else None
+
     def files(self, request: Read[FileReadOptions]) -> list[StoredFile]:
         return select_files(self._read_store(request), _pattern(request)).files
 
@@ -90,11 +106,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
         store = self._read_store(request)
         pattern = _pattern(request)
-        selection = select_files(store, pattern)
-        explain_selection(selection, store, pattern, stage)
-        files = selection.files
-        if written := _followed_write(request):
-            Dataset(store, request.entity, written).warn_of_unread(stage)
+        files = _files_to_read(store, request, stage)
         wanted = files
         if self.abilities.remote and request.columns_only and request.options.columns:
             # One download will do. Undeclared columns would be those of all the files together.
@@ -137,6 +149,18 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
         return self.store(_followed_write(request) or request.options)
+
+
+def _files_to_read(
+    store: Store, request: Read[FileReadOptions], context: Context
+) -> list[StoredFile]:
+    """Raises if there are none, and warns of what is passed over."""
+    pattern = _pattern(request)
+    selection = select_files(store, pattern)
+    explain_selection(selection, store, pattern, context)
+    if written := _followed_write(request):
+        Dataset(store, request.entity, written).warn_of_unread(context)
+    return selection.files
 
 
 def _followed_write(request: Read[FileReadOptions]) -> FileWriteOptions | None:

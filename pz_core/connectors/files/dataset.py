@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pz_core.connectors.api import Context
 from pz_core.connectors.files.file_names import ANY_WINDOW, dataset_folder, written_pattern
 from pz_core.connectors.files.globs import matches
-from pz_core.connectors.files.store import Store
+from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.errors import Code, ConnectorError
 
@@ -37,9 +37,18 @@ class Dataset:
         by_stem: KeysByStem = defaultdict(set)
         for pattern in self._globs:
             for key in map(posixpath.normpath, self._store.keys(pattern)):
-                if found := self._key.fullmatch(key):
-                    by_stem[found["stem"]].add(key)
+                if stem := self._stem_of(key):
+                    by_stem[stem].add(key)
         return by_stem
+
+    def files(self) -> list[StoredFile]:
+        """Those that a `replace` of the whole entity takes for its own."""
+        found = (file for pattern in self._globs for file in self._store.find(pattern))
+        return [file for file in found if self._stem_of(file.key) == self._entity]
+
+    def _stem_of(self, key: str) -> str | None:
+        found = self._key.fullmatch(posixpath.normpath(key))
+        return found["stem"] if found else None
 
     def keys_if_allowed(self) -> KeysByStem | None:
         """As `keys_by_stem`, or None if listing is denied. A warning must not fail for that."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import duckdb
 
-from pz_core.connectors.api import Context, Stage
+from pz_core.connectors.api import Context, ExactVersion, Stage
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import explain_error
 
@@ -48,6 +48,12 @@ class Store(Protocol):
 
         None if the file is gone, or is no longer the one that was found.
         """
+
+    def exact_version(self, files: Sequence[StoredFile], context: Context) -> ExactVersion | None:
+        """Of files that are about to be read. None if a change from now on could go unseen."""
+
+    def written_version(self, files: Sequence[StoredFile]) -> ExactVersion | None:
+        """Of files that pz has published, and that nobody is expected to be writing."""
 
     def drafting(self, folder: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
         """An empty local folder for drafts of files below `folder`, gone after the block."""

@@ -30,6 +30,8 @@ class Delivery:
     expects: Expectation
     guards: Sequence[Callable[[], None]]
     """Each raises if the rows must not become visible after all."""
+    token: str = field(default="", init=False)
+    """That of the last attempt."""
     _open_intent: Intent | None = field(default=None, init=False)
 
     def commit(self) -> str:
@@ -47,10 +49,11 @@ class Delivery:
     def _attempt(self) -> str:
         if self._failed_attempt_committed():
             return self.lease.address
+        self.token = uuid.uuid4().hex
         intent = Intent(
             sink=self.lease.sink.name,
             window=self.lease.window_name,
-            token=uuid.uuid4().hex,
+            token=self.token,
             run_id=self.run_id,
             scope=self.scope,
             moves=self.moves,

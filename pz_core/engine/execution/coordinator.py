@@ -21,6 +21,7 @@ from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.tasks import AnyTask, plan_tasks
 from pz_core.engine.planning.windows import Windows
 from pz_core.engine.request import RunRequest
+from pz_core.engine.reuse.reuse import Reuse
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import redacted_columns
 from pz_core.graph import SinkNode, staged
@@ -36,6 +37,7 @@ class Coordinator:
     connections: Connections
     state: State
     staging: StagingDatabase
+    reuse: Reuse | None
     emit: Callable[[Event], None]
     _started_nodes: set[str] = field(default_factory=set, init=False)
 
@@ -48,14 +50,16 @@ class Coordinator:
             plan=self.plan,
             request=self.request,
             connections=self.connections,
+            staging=self.staging,
             state=self.state,
+            store=self.reuse.store if self.reuse else None,
             leases=leases,
             former_positions=FormerPositions(self.plan, self.state),
             positions=positions,
             redacted=redacted_columns(self.plan.graph),
         )
         tasks = plan_tasks(self.plan, positions.in_force, self.windows)
-        scheduler = Scheduler(tasks, Worker(self.staging, context), self._report_start)
+        scheduler = Scheduler(tasks, Worker(context, self.reuse), self._report_start)
 
         tally = Tally(tasks)
         # No other task reads a window's catalog, so it can go after its last.

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from graphlib import TopologicalSorter
 
@@ -10,6 +10,7 @@ from pz_core.engine.execution.threads import Threads
 from pz_core.engine.execution.worker import TaskResult, Worker, skipped
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.planning.tasks import AnyTask
+from pz_core.errors import ProjectError
 
 _INTERRUPT_EVERY_SECONDS = 0.05
 
@@ -19,13 +20,13 @@ class Scheduler:
         self, tasks: Sequence[AnyTask], worker: Worker, on_start: Callable[[AnyTask], None]
     ) -> None:
         self._worker = worker
-        self._staging = worker.staging
+        self._staging = worker.run.staging
         self._on_start = on_start
         self._most_running = worker.run.plan.graph.project.settings.engine.threads
-        self._limits: dict[str, int | None] = {
-            name: worker.run.connections[name].options.max_concurrency
-            for name in worker.run.plan.connections
-        }
+        self._limits: dict[str | None, int | None] = {}
+        for name in worker.run.plan.connections:
+            with suppress(ProjectError):  # A stored result may do without its credentials.
+                self._limits[name] = worker.run.connections[name].options.max_concurrency
         self._threads: Threads[TaskResult] = Threads(self._most_running)
         self._order = TopologicalSorter({task: task.waits_for for task in tasks})
         self._ready: deque[AnyTask] = deque()
@@ -78,7 +79,7 @@ class Scheduler:
 
     def _has_room(self, task: AnyTask) -> bool:
         """Whether the task's connection is below its `max_concurrency`."""
-        limit = self._limits[task.connection] if task.connection else None
+        limit = self._limits.get(task.connection)
         if limit is None:
             return True
         return [each.connection for each in self._running].count(task.connection) < limit

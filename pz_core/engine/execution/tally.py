@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pz_core.connectors.api import digest
 from pz_core.engine.events import NodeFinished
 from pz_core.engine.planning.tasks import AnyTask
 
@@ -51,4 +52,14 @@ def _combined(results: list[NodeFinished]) -> NodeFinished:
         notices=tuple(dict.fromkeys(each for result in results for each in result.notices)),
         warnings=tuple(dict.fromkeys(each for result in results for each in result.warnings)),
         ranges=tuple(ranges),
+        reused=all(result.reused for result in results),
+        data_version=_one_version({result.data_version for result in results}),
     )
+
+
+def _one_version(versions: set[str | None]) -> str | None:
+    if None in versions:
+        return None
+    if len(versions) == 1:
+        return versions.pop()
+    return digest(sorted(map(str, versions)))

@@ -2,24 +2,25 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context
 from pz_core.engine.events import NodeFinished
 from pz_core.engine.execution.failures import explain_failure, placed
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.nodes.check import run_check
 from pz_core.engine.nodes.context import RunContext, TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
+from pz_core.engine.nodes.parents import open_parents
 from pz_core.engine.nodes.pipeline import build_pipeline
 from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.planning.plan import Action
 from pz_core.engine.planning.tasks import AnyTask
-from pz_core.engine.staging.database import StagingDatabase
-from pz_core.engine.staging.queries import set_variables
-from pz_core.engine.staging.windows import window_bounds, window_variables, within
-from pz_core.graph import Node, SourceNode, reads_rowid
+from pz_core.engine.reuse.reuse import Reuse
+from pz_core.graph import Node, SourceNode
 
 ACTIONS: dict[Action, Callable[[AnyTask, Inputs, TaskContext], TaskOutput]] = {
     Action.READ: read_source,
@@ -49,58 +50,53 @@ def skipped(task: AnyTask, held_by: AnyTask | None = None) -> TaskResult:
 class Worker:
     """Several threads use it at once."""
 
-    staging: StagingDatabase
     run: RunContext
+    reuse: Reuse | None
+    """With the store on, it stands between the worker and each action."""
 
     def run_task(self, task: AnyTask, inputs: Inputs) -> TaskResult:
         """Never raises for a fault of the task's: that is its result."""
         began = time.perf_counter()
-        with self.staging.stage(task.relation, task.catalog) as stage:
-            redacted = self.run.redacted[task.node.name]
-            context = TaskContext(run=self.run, stage=stage, redacted=redacted)
+        staging = self.run.staging
+        reports = Context(stopping=staging.stopping)
+        with ExitStack() as stack:
+            stage = staging.stage(task.relation, task.catalog, reports)
+            context = TaskContext(
+                run=self.run,
+                reports=reports,
+                redacted=self.run.redacted[task.node.name],
+                open_stage=partial(stack.enter_context, stage),
+            )
             result = self._attempt(task, inputs, context)
         report = self._safe_to_show(result.report, task.node, context)
         duration_ms = round((time.perf_counter() - began) * 1000)
         return replace(result, report=replace(report, duration_ms=duration_ms))
 
     def _attempt(self, task: AnyTask, inputs: Inputs, context: TaskContext) -> TaskResult:
-        node, stage = task.node, context.stage
+        node = task.node
         try:
-            stage.raise_if_cancelled()
-            _set_variables(task, inputs, stage)
-            self._borrow_parents(task, inputs)
-            output = ACTIONS[task.action](task, inputs, context)
+            context.reports.raise_if_cancelled()
+            if self.reuse:
+                output = self.reuse.run_task(task, inputs, context)
+            else:
+                open_parents(task, inputs, context)
+                output = ACTIONS[task.action](task, inputs, context)
             # Else its children would silently see rows outside their window or below the position.
             if isinstance(node, SourceNode):
                 assert node.name in output.sources, "a source's action must end in source_output()"
         except Exception as error:
-            if stage.stopping.is_set():
+            if context.reports.stopping.is_set():
                 return skipped(task)
             problem = explain_failure(node, error, inputs, context)
             report = NodeFinished(name=node.name, kind=node.kind, status="failed", error=problem)
             return TaskResult(task, report)
         return TaskResult(task, _report(node, output), output)
 
-    def _borrow_parents(self, task: AnyTask, inputs: Inputs) -> None:
-        """Make each parent that stands in another catalog visible in the task's own."""
-        for parent in task.inputs:
-            if parent.catalog == task.catalog:
-                continue
-            node, output = parent.node, inputs.parents[parent.node.name]
-            query = f"FROM {output.relation}"
-            # A source holds the rows of every window.
-            if task.window and isinstance(node, SourceNode) and node.options.window_column:
-                column = node.options.window_column
-                bounds = window_bounds(output.columns, column, task.window, task.window)
-                query += f" WHERE {within(bounds)}"
-            kind = "TABLE" if reads_rowid(self.run.plan.graph, node.name) else "VIEW"
-            self.staging.borrow(task.catalog, node.name, kind, query)
-
     def _safe_to_show(self, report: NodeFinished, node: Node, context: TaskContext) -> NodeFinished:
-        """The report with the stage's notices and warnings, and with what is private masked."""
+        """The report with the task's notices and warnings, and with what is private masked."""
         scrubber, redaction = self.run.connections.scrubber, Redaction(context.redacted)
-        notices = map(redaction.of_text, context.stage.notices)
-        warnings = map(redaction.of_problem, context.stage.warnings)
+        notices = map(redaction.of_text, context.reports.notices)
+        warnings = map(redaction.of_problem, context.reports.warnings)
         return replace(
             report,
             error=report.error and scrubber.problem(report.error),
@@ -108,14 +104,6 @@ class Worker:
             warnings=tuple(scrubber.problem(placed(warning, node)) for warning in warnings),
             destination=report.destination and scrubber.text(report.destination),
         )
-
-
-def _set_variables(task: AnyTask, inputs: Inputs, stage: Stage) -> None:
-    """Give the task's SQL its window, and the bounds of the loads above it."""
-    variables = window_variables(task.window) if task.window else {}
-    for source in inputs.sources.values():
-        variables |= source.extent.variables
-    set_variables(stage.db, variables)
 
 
 def _report(node: Node, output: TaskOutput) -> NodeFinished:
@@ -131,4 +119,6 @@ def _report(node: Node, output: TaskOutput) -> NodeFinished:
         data_version=output.version,
         ranges=output.ranges,
         behind=output.behind,
+        reused=output.reused,
+        fingerprint=output.fingerprint,
     )

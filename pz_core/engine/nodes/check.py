@@ -16,12 +16,19 @@ _SAMPLE_ROWS = 5
 
 
 def run_check(task: Task[CheckNode], inputs: Inputs, context: TaskContext) -> TaskOutput:
-    check, stage = task.node, context.stage
-    if check.caveat:
-        stage.notify(f"this check {check.caveat}")
     with inputs.guarding():
-        [(count,)] = execute_within(stage.db, "SELECT count(*) FROM", check.violations)
-        sample = _violations(check, context) if count and check.show_samples else None
+        [(count,)] = execute_within(context.stage.db, "SELECT count(*) FROM", task.node.violations)
+    return verdict(task.node, count, inputs, context)
+
+
+def verdict(check: CheckNode, count: int, inputs: Inputs, context: TaskContext) -> TaskOutput:
+    """The check's parents are needed only if it has violations to show."""
+    if check.caveat:
+        context.reports.notify(f"this check {check.caveat}")
+    sample = None
+    if count and check.show_samples:
+        with inputs.guarding():
+            sample = _violations(check, context)
     output = TaskOutput(rows=count, sample=sample, sources=inputs.sources)
     if count == 0:
         return output
@@ -31,7 +38,7 @@ def run_check(task: Task[CheckNode], inputs: Inputs, context: TaskContext) -> Ta
         f"correct the data or the check. Expected: {check.description}",
     )
     if check.severity == "warn":
-        stage.warnings.append(problem)
+        context.reports.warnings.append(problem)
         return output
     return replace(output, error=problem)
 

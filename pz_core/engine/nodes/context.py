@@ -1,10 +1,11 @@
 """What a task works with, besides the outputs of its parents."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pz_core import sql
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context, Stage
 from pz_core.engine.commit.former_positions import FormerPositions
 from pz_core.engine.commit.lease import Leases
 from pz_core.engine.commit.positions import StartingPositions
@@ -13,9 +14,11 @@ from pz_core.engine.extract.reader import SourceReader
 from pz_core.engine.nodes.output import TaskOutput
 from pz_core.engine.planning.plan import Plan
 from pz_core.engine.request import RunRequest
+from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import take_sample
 from pz_core.graph import SourceNode
 from pz_core.state.state import State
+from pz_core.store.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +29,9 @@ class RunContext:
     plan: Plan
     request: RunRequest
     connections: Connections
+    staging: StagingDatabase
     state: State
+    store: Store | None
     leases: Leases
     positions: StartingPositions
     former_positions: FormerPositions
@@ -37,9 +42,22 @@ class RunContext:
 @dataclass(frozen=True, kw_only=True)
 class TaskContext:
     run: RunContext
-    stage: Stage
-    """The task's own DuckDB connection, relation and scratch folder, notices and warnings."""
+    reports: Context
+    """The task's notices and warnings, which its stage shares."""
     redacted: frozenset[str]
+    open_stage: Callable[[], Stage]
+
+    @cached_property
+    def stage(self) -> Stage:
+        """The task's own DuckDB connection, relation and scratch folder.
+
+        It is opened on first use, since a task whose result is stored seldom needs one.
+        """
+        return self.open_stage()
+
+    def on(self, relation: str) -> "TaskContext":
+        """The same, with a stage whose relation is this one."""
+        return replace(self, open_stage=lambda: replace(self.stage, relation=relation))
 
     def reader_of(self, source: SourceNode) -> SourceReader:
         graph, connections = self.run.plan.graph, self.run.connections

@@ -12,6 +12,7 @@ from pz_core.engine.events import Sample
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.staging.queries import QueryFailed
 from pz_core.errors import Problem
+from pz_core.store.results import Result, Rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,16 +26,20 @@ class LoadedSource:
     """For files that are read in place: raises if they are no longer what they were."""
     is_untyped: bool
     """It had no rows to infer types from, so its columns are text."""
+    stored: Rows | None = None
+    """If it has these, `relation` stands only once they are opened."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskOutput:
     relation: str | None = None
-    """With its catalog. None for a check or a sink, whose rows nothing reads."""
+    """With its catalog. None for a check or a sink, and for rows that are only in the store."""
+    results: Mapping[str | None, Result] = field(default_factory=dict)
+    """With the store on, what it holds of the task, by window. Only a source has several."""
     columns: tuple[sql.Column, ...] = ()
     rows: int
     version: str | None = None
-    """Changes when a source's data does, if its connector can tell."""
+    """Changes when its data does, as far as that can be told."""
     sources: Mapping[str, LoadedSource] = field(default_factory=dict)
     """Each source whose rows reach the task, by its node's name."""
 
@@ -43,8 +48,16 @@ class TaskOutput:
     ranges: tuple[str, ...] = ()
     destination: str | None = None
     behind: bool = False
+    reused: bool = False
+    fingerprint: str | None = None
+    token: str | None = None
+    """That of a sink's delivery."""
     error: Problem | None = None
     """For a check that ran and found violations. Any other failure is raised."""
+
+    def result_for(self, window_name: str | None) -> Result:
+        """What a child that is run for this window reads."""
+        return self.results.get(window_name) or self.results[None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +76,10 @@ class Inputs:
         for parent in self.parents.values():
             sources |= parent.sources
         return sources
+
+    def results_for(self, window_name: str | None) -> dict[str, Result]:
+        """With the store on, what it holds of each parent."""
+        return {name: output.result_for(window_name) for name, output in self.parents.items()}
 
     @property
     def untyped_sources(self) -> list[str]:

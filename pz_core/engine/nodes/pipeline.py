@@ -16,9 +16,19 @@ _LARGE_ROWS = 30_000
 
 
 def build_pipeline(task: Task[PipelineNode], inputs: Inputs, context: TaskContext) -> TaskOutput:
+    return build_as(task, inputs, context, view=prefers_view(task.node, inputs, context))
+
+
+def prefers_view(node: PipelineNode, inputs: Inputs, context: TaskContext) -> bool:
+    return node.materialization == "view" or _only_repeats_large_source(node, inputs, context)
+
+
+def build_as(
+    task: Task[PipelineNode], inputs: Inputs, context: TaskContext, *, view: bool
+) -> TaskOutput:
     node = task.node
     with inputs.guarding():
-        if node.materialization == "view" or _only_repeats_large_source(node, inputs, context):
+        if view:
             count: int | None = _create_view(node, context)
         else:
             count = _create_table(node, context)
@@ -55,4 +65,5 @@ def _only_repeats_large_source(node: PipelineNode, inputs: Inputs, context: Task
     if node.query.shown != node.query.sql or reads_rowid(context.run.plan.graph, node.name):
         return False
     is_large = f"SELECT count(*) > {_LARGE_ROWS} FROM {whole[1]}"
-    return bool(sql.fetch_value(context.stage.db, is_large))
+    with inputs.guarding():
+        return bool(sql.fetch_value(context.stage.db, is_large))

@@ -26,7 +26,7 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
             return replace(output, destination=lease.address)
     if sink.strategy.overwrites_by_key:
         relation = one_row_for_each_key(sink, context.stage, context.redacted)
-        context = replace(context, stage=replace(context.stage, relation=relation))
+        context = context.on(relation)
     stage = context.stage
     # Described now, since nothing may fail the task once its rows are committed.
     output = context.describe_rows()
@@ -64,7 +64,10 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
     )
     ranges = (f"window {task.window.name}",) if task.window else run.positions.describe(sink, moves)
     behind = any(advance.behind for advance in advances.values())
-    return replace(output, destination=delivery.commit(), ranges=ranges, behind=behind)
+    destination = delivery.commit()
+    return replace(
+        output, destination=destination, token=delivery.token, ranges=ranges, behind=behind
+    )
 
 
 def _window_to_write(task: Task[SinkNode], context: TaskContext) -> Bounds | None:

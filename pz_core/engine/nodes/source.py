@@ -18,7 +18,7 @@ def read_source(task: Task[SourceNode], inputs: Inputs, context: TaskContext) ->
     is_untyped = False
     if not source.options.columns:  # Before any row is dropped, or none may be left to judge by.
         is_untyped = reader.rows.is_untyped()
-        _compare_shape(source, stage, run)
+        compare_shape(source, stage, run)
     output = source_output(task, load, context, version=version, is_untyped=is_untyped)
 
     for sink in run.plan.graph.all(SinkNode, source.after_aliases):
@@ -27,7 +27,7 @@ def read_source(task: Task[SourceNode], inputs: Inputs, context: TaskContext) ->
     return output
 
 
-def _compare_shape(source: SourceNode, stage: Stage, run: RunContext) -> None:
+def compare_shape(source: SourceNode, stage: Stage, run: RunContext) -> None:
     policy = run.plan.graph.project.settings.on_source_drift
     if run.request.accepts_shapes:
         accept_shape(source, stage, run.state)

@@ -23,8 +23,11 @@ def choose_load(task: Task[SourceNode], context: TaskContext) -> Load:
         assert source.options.window_column is not None
         return WindowedLoad(reader, source.options.window_column, task.all_windows)
     is_shown = bool(run.request.preview_rows) or run.request.accepts_shapes
+    is_kept = run.store is not None  # For SQL that is yet to be written.
     # A sink that was once incremental needs the cursor column, even if no SQL uses it now.
-    return FullLoad(reader, needs_every_column=is_shown or run.former_positions.has_source(source))
+    return FullLoad(
+        reader, needs_every_column=is_shown or is_kept or run.former_positions.has_source(source)
+    )
 
 
 def source_output(
@@ -47,6 +50,7 @@ def source_output(
         context.describe_rows(),
         relation=task.full_relation,
         version=version,
+        fingerprint=version,
         sources={task.node.name: loaded},
         ranges=(extent.description,) if extent.description else (),
     )

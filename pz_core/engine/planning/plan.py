@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
 
-from pz_core.graph import EntityNode, Graph, Kind, Node
+from pz_core.graph import EntityNode, Graph, Kind, Node, SourceNode
 
 N = TypeVar("N", bound=Node)
 
@@ -37,6 +37,12 @@ class PlannedNode:
     """The one that the action uses. Only these need their credentials."""
 
     @property
+    def may_stand_in(self) -> bool:
+        """Whether it is a source that need not be read, if the store has a result of it."""
+        is_whole_source = isinstance(self.node, SourceNode) and not self.node.cursor
+        return is_whole_source and self.reason is Reason.NEEDED
+
+    @property
     def needs(self) -> tuple[str, ...]:
         return self.inputs + self.gates
 
@@ -53,6 +59,12 @@ class Plan:
     @property
     def connections(self) -> list[str]:
         return sorted({each.connection for each in self.nodes.values() if each.connection})
+
+    @property
+    def surely_used_connections(self) -> list[str]:
+        """Those that the run uses whatever the store holds."""
+        used = (each.connection for each in self.nodes.values() if not each.may_stand_in)
+        return sorted({connection for connection in used if connection})
 
 
 _ACTION_BY_KIND: dict[Kind, Action] = {

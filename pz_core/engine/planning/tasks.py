@@ -10,6 +10,7 @@ from pz_core.engine.planning.windows import Windows
 from pz_core.graph import MAIN_CATALOG, SinkNode, staged
 from pz_core.project.partitions import Window
 from pz_core.state.records import Position, Positions
+from pz_core.store.results import Slot
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,6 +43,11 @@ class Task(Generic[N]):
     @property
     def window_name(self) -> str | None:
         return self.window.name if self.window else None
+
+    @property
+    def slot(self) -> Slot:
+        """Where the store keeps its results."""
+        return Slot(self.node.name, self.window_name)
 
     @property
     def relation(self) -> str:

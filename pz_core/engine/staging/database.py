@@ -11,10 +11,11 @@ from pathlib import Path
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Context, Stage
 from pz_core.errors import Code, ProjectError
 from pz_core.graph import MAIN_CATALOG
 from pz_core.project.loader import Project
+from pz_core.store.tables import SMALL_BLOCKS, catalog_of
 
 
 class StagingDatabase:
@@ -25,6 +26,8 @@ class StagingDatabase:
         self._cursors: set[sql.Database] = set()
         self._catalogs: dict[str, set[str]] = {MAIN_CATALOG: set()}
         """The names that each has borrowed from another."""
+        self._attached: dict[Path, set[str]] = {}
+        """The catalogs that use each stored file."""
         self._scratch = Path()
         self.stopping = threading.Event()
         """Set to cancel the work of every stage."""
@@ -73,7 +76,11 @@ class StagingDatabase:
             spill_dir = self._project.root / spill / f"pz-{folder.parent.name}-{folder.name}"
         file = ":memory:" if in_memory else folder / "staging.duckdb"
         # No log and no compression: a run that dies starts anew, and both cost more than the SQL.
-        how = "" if in_memory else "(RECOVERY_MODE no_wal_writes)"
+        how = "(RECOVERY_MODE no_wal_writes)"
+        if in_memory:
+            how = ""
+        elif self._project.settings.store:  # Large results are then built in files of their own.
+            how = f"(RECOVERY_MODE no_wal_writes, {SMALL_BLOCKS})"
         self._db.execute("SET GLOBAL force_compression = 'uncompressed'")
         # Opened directly, the file's name would make `staging` both a catalog and a schema.
         self._db.execute(
@@ -83,12 +90,25 @@ class StagingDatabase:
         )
 
     @contextmanager
-    def stage(self, relation: str, catalog: str = MAIN_CATALOG) -> Iterator[Stage]:
-        """A stage with a DuckDB connection and a scratch folder of its own, for the block."""
+    def stage(
+        self, relation: str, catalog: str = MAIN_CATALOG, reports: Context | None = None
+    ) -> Iterator[Stage]:
+        """A stage with a DuckDB connection and a scratch folder of its own, for the block.
+
+        Its notices and warnings are added to those of `reports`.
+        """
+        reports = reports or Context()
         scratch = self._scratch / uuid.uuid4().hex
         try:
             with self._cursor(catalog) as db:
-                yield Stage(db=db, relation=relation, scratch=scratch, stopping=self.stopping)
+                yield Stage(
+                    db=db,
+                    relation=relation,
+                    scratch=scratch,
+                    stopping=self.stopping,
+                    notices=reports.notices,
+                    warnings=reports.warnings,
+                )
         finally:
             if scratch.exists():
                 shutil.rmtree(scratch, ignore_errors=True)
@@ -96,9 +116,7 @@ class StagingDatabase:
     @contextmanager
     def _cursor(self, catalog: str) -> Iterator[sql.Database]:
         with self._lock:
-            if catalog not in self._catalogs:
-                self._db.execute(f"ATTACH ':memory:' AS {catalog}; CREATE SCHEMA {catalog}.staging")
-                self._catalogs[catalog] = set()
+            self._require(catalog)
             cursor = self._db.cursor()
         try:
             cursor.execute(f"USE {catalog}")
@@ -110,18 +128,45 @@ class StagingDatabase:
                 self._cursors.discard(cursor)
             cursor.close()
 
+    def _require(self, catalog: str) -> None:
+        if catalog not in self._catalogs:
+            self._db.execute(f"ATTACH ':memory:' AS {catalog}; CREATE SCHEMA {catalog}.staging")
+            self._catalogs[catalog] = set()
+
+    def has_borrowed(self, catalog: str, name: str) -> bool:
+        with self._lock:
+            return name in self._catalogs.get(catalog, ())
+
     def borrow(self, catalog: str, name: str, kind: str, query: str) -> None:
         """Make `staging.<name>` in `catalog` a VIEW, or a TABLE, of a relation in another."""
         with self._lock:
+            self._require(catalog)
             if name not in self._catalogs[catalog]:
                 self._db.execute(f"CREATE {kind} {catalog}.staging.{name} AS {query}")
                 self._catalogs[catalog].add(name)
 
-    def drop(self, catalog: str) -> None:
-        """Free the memory of a catalog other than the main one."""
+    def attach(self, file: Path, catalog: str) -> None:
+        """Attach a file of the store, for as long as `catalog` lasts."""
         with self._lock:
-            if catalog != MAIN_CATALOG and self._catalogs.pop(catalog, None) is not None:
-                self._db.execute(f"DETACH {catalog}")
+            if file not in self._attached:
+                how = "TYPE duckdb, READ_ONLY"
+                self._db.execute(f"ATTACH {sql.literal(file)} AS {catalog_of(file)} ({how})")
+            self._attached.setdefault(file, set()).add(catalog)
+
+    def drop(self, catalog: str) -> None:
+        """Free what a catalog other than the main one holds, with those that are named below it."""
+        if catalog == MAIN_CATALOG:
+            return
+        with self._lock:
+            dropped = {name for name in self._catalogs if name.partition("__")[0] == catalog}
+            for name in dropped:
+                del self._catalogs[name]
+                self._db.execute(f"DETACH {name}")
+            for file, users in list(self._attached.items()):
+                users -= dropped
+                if not users:
+                    del self._attached[file]
+                    self._db.execute(f"DETACH {catalog_of(file)}")
 
     def interrupt(self) -> None:
         """Stop every running query. Each DuckDB connection has to be interrupted by itself."""

@@ -34,6 +34,7 @@ class NodeRecord(_Record):
     rows: int | None = None
     duration_ms: int = 0
     error: Problem | None = None
+    reused: bool = False
 
 
 class RequestRecord(_Record):
@@ -45,6 +46,9 @@ class RequestRecord(_Record):
     windows_as_of: Moment
     full_refresh: bool
     partition: str | tuple[Moment, Moment] | None
+    fresh: bool = False
+    is_trial: bool = False
+    pinned_by: str | None = None
 
     def variables(self) -> dict[str, Any]:
         variables: dict[str, Any] = json.loads(self.vars, parse_float=WrittenNumber)
@@ -110,6 +114,9 @@ def _request_record(graph: Graph, request: RunRequest, started: RunStarted) -> R
         windows_as_of=request.windows_as_of or started.started_at,
         full_refresh=bool(request.full_refresh),
         partition=request.partition,
+        fresh=bool(request.fresh),
+        is_trial=request.is_trial,
+        pinned_by=request.pinned_by,
     )
 
 

@@ -4,3 +4,13 @@ version: "1"
 
 vars:
   min_amount: 10
+
+# Results last between runs, and what has not changed is reused.
+store: on
+
+targets:
+  # `pz run --all --target dev` writes to out/dev, and keeps its own state.
+  dev:
+    connections:
+      lake: { root: out/dev }
+    sources_from: default

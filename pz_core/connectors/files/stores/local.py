@@ -3,7 +3,7 @@
 import glob
 import os
 import stat
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import takewhile
@@ -14,7 +14,7 @@ import duckdb
 from pydantic import Field
 
 from pz_core import disk
-from pz_core.connectors.api import Abilities, ConnectionOptions, Context, Read, Stage
+from pz_core.connectors.api import Abilities, ConnectionOptions, Context, ExactVersion, Read, Stage
 from pz_core.connectors.files.connector import FILE_STRATEGIES, FileConnector
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.store import StoredFile, why_unwritable
@@ -24,6 +24,8 @@ from pz_core.project.model import Text
 
 LARGE_BYTES = 2**20
 """Anything smaller is copied whole, which costs nothing and leaves staging complete."""
+_LONGEST_WAIT_SECONDS = 0.05
+"""For a file that was written a moment ago to become old enough for its stamp to be proof."""
 
 
 class LocalOptions(ConnectionOptions):
@@ -97,15 +99,32 @@ class LocalStore:
     def fetch(self, files: Sequence[StoredFile], stage: Stage) -> list[Path]:
         return [self._root / file.key for file in files]
 
-    def stamp(self, file: StoredFile) -> Hashable | None:
-        try:
-            found = (self._root / file.key).stat()
-        except (FileNotFoundError, NotADirectoryError):
+    def stamp(self, file: StoredFile) -> disk.Stamp | None:
+        found = disk.stamp(self._root / file.key)
+        if found is None or (found.size, str(found.modified_ns)) != (file.size, file.version):
             return None
-        if (found.st_size, str(found.st_mtime_ns)) != (file.size, file.version):
+        return found
+
+    def exact_version(self, files: Sequence[StoredFile], context: Context) -> ExactVersion | None:
+        stamps = self._stamps(files)
+        if stamps is None:
             return None
-        # `cp -p` and `rsync -t` restore the modification time, but cannot restore these.
-        return found.st_ino, found.st_ctime_ns
+        wait = max((stamp.seconds_until_settled() for stamp in stamps.values()), default=0)
+        if wait > _LONGEST_WAIT_SECONDS:
+            return None
+        context.sleep(wait)
+        return {address: str(stamp) for address, stamp in stamps.items()}
+
+    def written_version(self, files: Sequence[StoredFile]) -> ExactVersion | None:
+        stamps = self._stamps(files)
+        if stamps is None or any(stamp.is_coarse for stamp in stamps.values()):
+            return None
+        return {address: str(stamp) for address, stamp in stamps.items()}
+
+    def _stamps(self, files: Sequence[StoredFile]) -> dict[str, disk.Stamp] | None:
+        """By address. None if one of them has changed since it was found."""
+        stamps = {self.address(file.key): stamp for file in files if (stamp := self.stamp(file))}
+        return stamps if len(stamps) == len(files) else None
 
     @contextmanager
     def drafting(self, folder: str, token: str, stage: Stage) -> Iterator[Path]:

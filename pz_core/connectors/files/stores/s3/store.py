@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from pz_core.connectors.api import Context, Stage
+from pz_core.connectors.api import Context, ExactVersion, Stage
 from pz_core.connectors.files.store import StoredFile, why_unwritable
 from pz_core.connectors.files.stores.s3.client import Client, answer_of
 from pz_core.connectors.files.stores.s3.listing import find_objects
@@ -61,6 +61,12 @@ class S3Store:
     def stamp(self, file: StoredFile) -> Hashable:
         """Always the same, since `fetch` gives a private copy of the version that was found."""
         return file.version
+
+    def exact_version(self, files: Sequence[StoredFile], context: Context) -> ExactVersion:
+        return self.written_version(files)
+
+    def written_version(self, files: Sequence[StoredFile]) -> ExactVersion:
+        return {self.address(file.key): f"{file.size} {file.version}" for file in files}
 
     @contextmanager
     def drafting(self, folder: str, token: str, stage: Stage) -> Iterator[Path]:

@@ -1,0 +1,99 @@
+"""Gets a task's rows into a file of the store, and writes large ones only once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from pz_core.engine.events import Sample
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.output import TaskOutput
+from pz_core.engine.nodes.parents import open_stored
+from pz_core.engine.planning.tasks import AnyTask
+from pz_core.engine.reuse.run_store import RunStore
+from pz_core.engine.staging.samples import take_sample
+from pz_core.graph import staged
+from pz_core.store import tables
+from pz_core.store.results import DataFile, Rows
+
+
+class Draft:
+    """A new DuckDB file, in which an action builds its table as it would in staging."""
+
+    def __init__(self, kept: RunStore, context: TaskContext) -> None:
+        self._kept = kept
+        self._db = context.stage.db
+        self._path = tables.attach_new_file(self._db, kept.store.drafts)
+        self.catalog = tables.catalog_of(self._path)
+        self.relation = f"{self.catalog}.{tables.TABLE}"
+        self.context = context.on(self.relation)
+        self._is_kept = False
+
+    def keep(self, output: TaskOutput) -> DataFile:
+        if tables.is_small(output.rows, output.columns):
+            return keep_copy(self._kept, output, self.context)
+        self._db.execute(f"CHECKPOINT {self.catalog}; DETACH {self.catalog}")
+        self._is_kept = True
+        return _add(self._kept, self._path, self.context)
+
+    def view_text(self) -> str | None:
+        """Its query, if the action has made a view and no table."""
+        found = self._db.execute(
+            "SELECT sql FROM duckdb_views() WHERE database_name = ?", [self.catalog]
+        ).fetchall()
+        return found[0][0].partition(" AS ")[2].removesuffix(";") if found else None
+
+    def copy_view(self) -> None:
+        """Put a table of the view's rows in its place."""
+        self._db.execute(
+            f"CREATE TABLE {self.catalog}.copied AS FROM {self.relation};"
+            f"DROP VIEW {self.relation};"
+            f"ALTER TABLE {self.catalog}.copied RENAME TO {tables.TABLE}"
+        )
+
+    def close(self) -> None:
+        if self._is_kept:
+            return
+        # Detaching would first write the rows out.
+        for statement in (f"DROP TABLE IF EXISTS {self.relation}", f"DETACH {self.catalog}"):
+            with suppress(duckdb.Error):
+                self._db.execute(statement)
+        with suppress(OSError):
+            self._path.unlink()
+
+
+@contextmanager
+def drafting(kept: RunStore, context: TaskContext) -> Iterator[Draft]:
+    draft = Draft(kept, context)
+    try:
+        yield draft
+    finally:
+        draft.close()
+
+
+def keep_copy(kept: RunStore, output: TaskOutput, context: TaskContext) -> DataFile:
+    """Of the rows of `context.stage.relation`."""
+    stage, small = context.stage, tables.is_small(output.rows, output.columns)
+    path = tables.copy_to_file(
+        stage.db, stage.relation, output.columns, kept.store.drafts, small=small
+    )
+    return _add(kept, path, context)
+
+
+def _add(kept: RunStore, draft: Path, context: TaskContext) -> DataFile:
+    file = kept.store.describe_draft(draft)
+    with kept.tolerating(context.reports):
+        return kept.store.add(file, context.reports)
+    return file  # The rest of the run reads the draft.
+
+
+def preview_of(kept: RunStore, rows: Rows, task: AnyTask, context: TaskContext) -> Sample | None:
+    """Of a reused node. Only `pz preview` downloads a large file for it."""
+    name, request = task.node.name, kept.request
+    if not request.preview_rows or not kept.is_selected(name):
+        return None
+    if not request.leaves_no_trace and not kept.store.is_at_hand(rows):
+        return None
+    open_stored(rows, name, task, context)
+    return take_sample(context.stage.db, staged(name), request.preview_rows, context.redacted)

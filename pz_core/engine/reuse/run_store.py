@@ -1,0 +1,94 @@
+"""The store as one run uses it. A store that fails is a warning, and never fails the run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from pz_core.connectors.api import Context
+from pz_core.engine.connections import Connections
+from pz_core.engine.planning.plan import Plan, Reason
+from pz_core.engine.request import RunRequest
+from pz_core.errors import Code, counted
+from pz_core.graph import Graph
+from pz_core.store.results import History, Pin, Result, Slot
+from pz_core.store.shelf import StoreUnusable
+from pz_core.store.store import DAMAGE_HINT, Store, changed_local_file
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+@dataclass(kw_only=True)
+class RunStore:
+    store: Store
+    plan: Plan
+    request: RunRequest
+    run_id: str
+    connections: Connections
+    began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """By this machine's clock, whatever starting time the run was given."""
+    has_pins: bool = False
+    _has_warned: bool = False
+
+    @property
+    def graph(self) -> Graph:
+        return self.plan.graph
+
+    @property
+    def pin_owner(self) -> str:
+        """The id under which all the steps and retries of this run keep their pins."""
+        return self.request.pinned_by or self.request.retry_of or self.run_id
+
+    def is_selected(self, name: str) -> bool:
+        return self.plan.nodes[name].reason is Reason.SELECTED
+
+    @contextmanager
+    def tolerating(self, context: Context) -> Iterator[None]:
+        """Leave the block with a warning if the store cannot be used."""
+        try:
+            yield
+        except StoreUnusable as error:
+            if not self._has_warned:
+                self._has_warned = True
+                [problem] = self.store.unusable(error).problems
+                hint = f"{problem.hint}. The run goes on, but later ones may find older results"
+                context.warn(problem.code, problem.message, hint)
+
+    def is_usable(self, result: Result, node: str, context: Context) -> bool:
+        """Warns of damage. A file that is read in place is the user's to change."""
+        if result.rows is None:
+            return True
+        if not self.store.is_intact(result.rows, context):
+            message = f"the stored result of {node} is gone or damaged, so it is made again"
+            context.warn(Code.STORE, message, DAMAGE_HINT)
+            return False
+        return changed_local_file(result.rows) is None
+
+    def record(self, slot: Slot, result: Result, context: Context) -> None:
+        add = History.with_other if self.request.is_trial else History.with_latest
+        with self.tolerating(context):
+            self.store.change_history(slot, lambda history: add(history, result))
+
+    def pin_of(self, slot: Slot, key: str, context: Context) -> Pin | None:
+        return None if self._is_alone else self.store.pin_of(self.pin_owner, slot, key, context)
+
+    def pin(self, slot: Slot, pin: Pin, context: Context, keeps: Callable[[Pin], bool]) -> Result:
+        """Returns the result to go on with, which is another if a parallel step has pinned one."""
+        if not self.request.leaves_no_trace:
+            with self.tolerating(context):
+                self.has_pins = True
+                return self.store.pin(
+                    self.pin_owner, slot, pin, lambda p: not self._is_alone and keeps(p)
+                )
+        return pin.result
+
+    @property
+    def _is_alone(self) -> bool:
+        """No other step or attempt has come before it, even if its id has been used."""
+        return not (self.request.step or self.request.retry_of or self.request.pinned_by)
+
+
+def age_of(result: Result) -> str:
+    seconds = max((datetime.now(UTC) - result.made_at).total_seconds(), 0)
+    unit, length = next((each for each in _UNITS if seconds >= each[1]), ("second", 1))
+    return f"{counted(int(seconds // length), unit)} ago ({result.made_at:%Y-%m-%d %H:%M:%S} UTC)"

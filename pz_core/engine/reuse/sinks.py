@@ -1,0 +1,119 @@
+"""A sink is written unless its destination provably still holds this very result."""
+
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+
+from pz_core.connectors.api import Context, Write
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.output import Inputs, TaskOutput
+from pz_core.engine.nodes.parents import open_stored
+from pz_core.engine.nodes.sink import write_sink
+from pz_core.engine.planning.tasks import Task
+from pz_core.engine.reuse.decision import Decision, Parents
+from pz_core.engine.reuse.keys import digest_of, miss, proof_of, sink_basis
+from pz_core.engine.reuse.run_store import RunStore
+from pz_core.errors import ConnectorError, ProjectError
+from pz_core.graph import SinkNode, SourceNode
+from pz_core.store.results import Proof, Result, Slot
+
+
+@dataclass(frozen=True)
+class SinkRules:
+    kept: RunStore
+
+    def look_up(self, task: Task[SinkNode], parents: Parents, context: Context) -> Decision:
+        sink = task.node
+        if sink.strategy.duplicates_on_repeat:
+            return Decision(reason="an append always adds its rows")
+        if self.kept.request.full_refresh:
+            return Decision(reason="--full-refresh")
+        basis = sink_basis(self.kept.graph, sink, task.window, parents)
+        latest = self.kept.store.history(task.slot, context).latest
+        if latest is None or latest.key != digest_of(basis):
+            return miss(basis, latest)
+        if latest.proof is None:
+            return Decision(reason="nothing proves that its destination still holds these rows")
+        if self._proof(task, latest.proof.token) != latest.proof:
+            return Decision(reason="its destination is not as it was left")
+        return Decision(reason="its destination holds these rows", found={task.window_name: latest})
+
+    def reuse(
+        self, task: Task[SinkNode], decision: Decision, inputs: Inputs, context: TaskContext
+    ) -> TaskOutput:
+        result, pipeline = decision.result, inputs.parents[task.node.pipeline]
+        return TaskOutput(
+            columns=pipeline.columns,
+            rows=result.count,
+            version=result.key,
+            sample=pipeline.sample,
+            destination=result.destination,
+            ranges=(f"window {task.window.name}",) if task.window else (),
+            reused=True,
+        )
+
+    def make(
+        self, task: Task[SinkNode], decision: Decision, inputs: Inputs, context: TaskContext
+    ) -> TaskOutput:
+        sink = task.node
+        has_positions = sink.is_incremental or context.run.former_positions.has_sink(sink)
+        if has_positions and not sink.is_incremental and not sink.partitioning:
+            for name, source in inputs.sources.items():  # Its positions are renewed from these.
+                assert source.stored is not None
+                open_stored(source.stored, name, task, context)
+        self._note_write(sink, context.reports)
+        try:
+            output = write_sink(task, inputs, context)
+        finally:
+            self._note_write(sink, context.reports)
+        if has_positions or sink.strategy.duplicates_on_repeat:
+            return output
+        basis = sink_basis(self.kept.graph, sink, task.window, inputs.results_for(task.window_name))
+        result = Result(
+            key=digest_of(basis),
+            basis=basis,
+            version=digest_of(basis),
+            made_at=datetime.now(UTC),
+            count=output.rows,
+            is_steady=False,
+            proof=self._proof(task, output.token) if output.token else None,
+            destination=self.kept.connections.scrubber.text(output.destination or ""),
+        )
+        self.kept.record(task.slot, result, context.reports)
+        return replace(output, version=result.key)
+
+    def _proof(self, task: Task[SinkNode], token: str) -> Proof | None:
+        """None also where the destination cannot be asked. Only a write says why."""
+        sink = task.node
+        request = Write(
+            entity=sink.entity,
+            options=sink.options,
+            token=token,
+            window_name=task.window_name if sink.options.window_column else None,
+        )
+        with suppress(ConnectorError, ProjectError, OSError):
+            if version := self.kept.connections[sink.connection].written_version(request):
+                return proof_of(version, token)
+        return None
+
+    def _note_write(self, sink: SinkNode, context: Context) -> None:
+        """Outdate what is stored of the sources that read it back.
+
+        This comes before a write too, in case the process dies once it has committed.
+        """
+        if sink.name in self._read_back:
+            now = datetime.now(UTC)
+            note = Result(
+                key="", basis={}, version=uuid.uuid4().hex, made_at=now, count=0, is_steady=False
+            )
+            with self.kept.tolerating(context):
+                self.kept.store.change_history(
+                    Slot.of_writes(sink.name),
+                    lambda history: history.model_copy(update={"latest": note}),
+                )
+
+    @cached_property
+    def _read_back(self) -> set[str]:
+        return {name for source in self.kept.graph.all(SourceNode) for name in source.writers}

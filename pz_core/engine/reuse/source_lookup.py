@@ -1,0 +1,188 @@
+"""Chooses the version of a source that a run is to see, where that needs no read."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from pz_core.connectors.api import Context, ExactVersion
+from pz_core.engine.planning.tasks import Task
+from pz_core.engine.reuse.decision import ByWindow, Decision
+from pz_core.engine.reuse.keys import Basis, digest_of, proof_of, source_basis
+from pz_core.engine.reuse.origins import Origin, is_same_origin, origin_of
+from pz_core.engine.reuse.run_store import RunStore, age_of
+from pz_core.errors import Code, ConnectorError, ProjectError
+from pz_core.graph import SourceNode, read_request
+from pz_core.store.results import Pin, Result, Slot
+
+
+@dataclass(frozen=True)
+class SourceLookup:
+    """For one task. Each window of a windowed source has a result of its own."""
+
+    kept: RunStore
+    task: Task[SourceNode]
+    context: Context
+
+    @property
+    def source(self) -> SourceNode:
+        return self.task.node
+
+    @cached_property
+    def bases(self) -> dict[str | None, Basis]:
+        graph, windows = self.kept.graph, self.task.all_windows
+        if not windows:
+            return {None: source_basis(graph, self.source, None)}
+        return {window.name: source_basis(graph, self.source, window) for window in windows}
+
+    @cached_property
+    def origin(self) -> Origin:
+        return origin_of(self.kept.graph.project, self.source.connection)
+
+    @cached_property
+    def writes(self) -> dict[str, str]:
+        """The last write of each sink that writes the entity."""
+        store = self.kept.store
+        notes = {n: store.history(Slot.of_writes(n), self.context) for n in self.source.writers}
+        return {name: note.latest.version for name, note in notes.items() if note.latest}
+
+    def slot(self, window: str | None) -> Slot:
+        return Slot(self.source.name, window)
+
+    def decide(self) -> Decision:
+        if pinned := self._for_every_window(self._pinned):
+            reason = f"this run keeps to the version from {age_of(_oldest(pinned))}"
+            return Decision(reason=reason, found=pinned, is_latest=True, is_pinned=True)
+        if self.kept.request.fresh:
+            return Decision(reason="--fresh", exact_version=self.exact_version())
+        if not self._is_wanted_anew() and (standing := self._for_every_window(self._standing_in)):
+            oldest = _oldest(standing)
+            reason = f"not selected, so its result from {age_of(oldest)} stands in"
+            if oldest not in self._own.values():
+                reason += f", from the target {self.kept.store.lender}"
+            return Decision(reason=reason, found=standing, is_latest=True)
+        return self._by_proof(self.exact_version())
+
+    def exact_version(self) -> ExactVersion | None:
+        """None also where the source cannot be asked. Only a read says why."""
+        request = read_request(self.kept.graph.nodes, self.source)
+        with suppress(ConnectorError, ProjectError, OSError):
+            connector = self.kept.connections[self.source.connection]
+            return connector.exact_version(request, self.context)
+        return None
+
+    def earlier_result(self, window: str | None) -> Result | None:
+        """The latest, if it came from the same place by the same options, and is still whole."""
+        result = self._own[window]
+        if result and self._is_alike(result, window):
+            return result if self.kept.is_usable(result, self.source.name, self.context) else None
+        return None
+
+    def serves(self, window: str | None, pin: Pin) -> bool:
+        return self._applies(pin, window) and self._is_whole(pin.result)
+
+    def _applies(self, pin: Pin, window: str | None) -> bool:
+        if self.kept.request.fresh and not pin.was_read:
+            return False
+        is_alike = self._is_alike(pin.result, window, is_borrowed=True)
+        return is_alike and not self._is_overwritten(pin.result)
+
+    def _for_every_window(self, find: Callable[[str | None], Result | None]) -> ByWindow:
+        found = {window: result for window in self.bases if (result := find(window))}
+        return found if len(found) == len(self.bases) else {}
+
+    def _is_wanted_anew(self) -> bool:
+        """SQL that reads what the same run writes counts on seeing the entity as it is."""
+        kept, name = self.kept, self.source.name
+        is_selected = kept.is_selected(name) or name in kept.request.other_steps
+        return is_selected or any(sink in kept.plan.nodes for sink in self.source.writers)
+
+    def _pinned(self, window: str | None) -> Result | None:
+        pin = self.kept.pin_of(self.slot(window), digest_of(self.bases[window]), self.context)
+        if pin is None or not self._applies(pin, window):
+            return None
+        if self._is_whole(pin.result):
+            return pin.result
+        self.context.warn(
+            Code.STORE,
+            f"the version of {self.source.full_name} that this run first saw is gone",
+            "what the run has already written may come from older rows; if in doubt, run it all",
+        )
+        return None
+
+    def _standing_in(self, window: str | None) -> Result | None:
+        found = [self.earlier_result(window), self._borrowed(window)]
+        current = [each for each in found if each and not self._is_overwritten(each)]
+        return max(current, key=lambda result: result.made_at, default=None)
+
+    def _borrowed(self, window: str | None) -> Result | None:
+        lender = self.kept.store.lender
+        if lender is None or self.source.writers:
+            return None
+        with self.kept.tolerating(self.context):
+            result = self.kept.store.history(self.slot(window), self.context, lender).latest
+            if result and self._is_alike(result, window, is_borrowed=True):
+                is_usable = self.kept.is_usable(result, self.source.name, self.context)
+                return result if is_usable else None
+        return None
+
+    def _by_proof(self, version: ExactVersion | None) -> Decision:
+        earlier = self._for_every_window(self.earlier_result)
+        if not earlier:
+            return Decision(reason=self._why_none_serves(), exact_version=version)
+        name = self.source.full_name
+        proofs = [result.proof for result in earlier.values()]
+        if version is None or None in proofs:
+            reason = f"only a read tells whether {name} has changed"
+            return Decision(reason=reason, is_certain=False, exact_version=version)
+        present = proof_of(version)
+        other = next((proof for proof in proofs if proof and proof != present), None)
+        if other is None:
+            return Decision(reason="unchanged", found=earlier, exact_version=version)
+        change = "has changed"
+        if present.parts != other.parts:
+            change = "has a new file" if present.parts > other.parts else "has lost a file"
+        return Decision(reason=f"{name} {change}", exact_version=version)
+
+    def _why_none_serves(self) -> str:
+        name = self.source.full_name
+        for window, result in self._own.items():
+            if result is None:
+                return f"{name} has no stored result"
+            if result.key != digest_of(self.bases[window]):
+                return f"the read options of {name} changed"
+            if not self._is_alike(result, window):
+                return f"the connection of {name} changed"
+            if result.rows and result.rows.local_files:
+                return f"{name} has changed"
+        return f"the stored result of {name} is gone"
+
+    @cached_property
+    def _own(self) -> dict[str | None, Result | None]:
+        """The latest of each window. A trial also takes what an earlier one has read since."""
+        found: dict[str | None, Result | None] = {}
+        for window, basis in self.bases.items():
+            history = self.kept.store.history(self.slot(window), self.context)
+            found[window] = latest = history.latest
+            if latest and self.kept.request.is_trial:
+                tried = history.newest_with(digest_of(basis))
+                has_lost_latest = not (self._is_alike(latest, window) and self._is_whole(latest))
+                if tried and tried.made_at > latest.made_at and has_lost_latest:
+                    found[window] = tried
+        return found
+
+    def _is_whole(self, result: Result) -> bool:
+        return self.kept.is_usable(result, self.source.name, Context())
+
+    def _is_alike(self, result: Result, window: str | None, *, is_borrowed: bool = False) -> bool:
+        if result.read is None or result.key != digest_of(self.bases[window]):
+            return False
+        return is_same_origin(result.read.connection, self.origin, is_borrowed=is_borrowed)
+
+    def _is_overwritten(self, result: Result) -> bool:
+        assert result.read is not None
+        return result.read.writes != self.writes
+
+
+def _oldest(results: ByWindow) -> Result:
+    return min(results.values(), key=lambda result: result.made_at)

@@ -1,0 +1,124 @@
+"""Reads a source into a file of the store, and gives what was read a version."""
+
+import uuid
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pz_core import sql
+from pz_core.connectors.api import ExactVersion
+from pz_core.engine.nodes.output import Inputs, TaskOutput
+from pz_core.engine.nodes.source import read_source
+from pz_core.engine.reuse.decision import ByWindow, Decision
+from pz_core.engine.reuse.files import Draft
+from pz_core.engine.reuse.keys import digest_of, proof_of
+from pz_core.engine.reuse.source_lookup import SourceLookup
+from pz_core.engine.staging.windows import window_bounds, within
+from pz_core.errors import Code
+from pz_core.store import tables
+from pz_core.store.results import Proof, Result, Rows, SourceRead
+
+# These are about the run that read the rows, and not about the rows.
+_NOT_REPEATED = (Code.STORE, Code.SOURCE_DRIFT)
+
+
+class _Part(NamedTuple):
+    """The rows of one window among those that were read, or all of them."""
+
+    window: str | None
+    where: str | None
+    size: int
+
+
+def read_into_store(
+    lookup: SourceLookup, draft: Draft, decision: Decision, inputs: Inputs
+) -> tuple[TaskOutput, ByWindow]:
+    kept, source, reports = lookup.kept, lookup.source, lookup.context
+    writes: dict[str, str] = {}
+    earlier: dict[str | None, Result | None] = {}
+    with kept.tolerating(reports):
+        writes = lookup.writes
+        if not source.cursor and not kept.request.fresh:
+            earlier = {window: lookup.earlier_result(window) for window in lookup.bases}
+    already_warned = len(reports.warnings)
+
+    output = read_source(lookup.task, inputs, draft.context)
+
+    before = decision.exact_version
+    version = before if before and lookup.exact_version() == before else None
+    proof = proof_of(version) if version else None
+    warnings = [
+        each for each in reports.warnings[already_warned:] if each.code not in _NOT_REPEATED
+    ]
+    read = SourceRead(
+        connection=lookup.origin,
+        writes=writes,
+        fingerprint=output.fingerprint,
+        is_untyped=output.sources[source.name].is_untyped,
+        warnings=tuple(map(kept.connections.scrubber.problem, warnings)),
+    )
+    parts = list(_parts(lookup, draft, output))
+    versions = {part.window: _version(part, lookup, draft, output, proof) for part in parts}
+    # The same rows are not stored twice.
+    known = {
+        window: result.rows
+        for window, result in earlier.items()
+        if result and result.version == versions[window]
+    }
+    whole = _keep(lookup, draft, output, version) if len(known) < len(parts) else None
+    results = {}
+    for part in parts:
+        basis = lookup.bases[part.window]
+        own = whole and whole.model_copy(update={"where": part.where})
+        results[part.window] = Result(
+            key=digest_of(basis),
+            basis=basis,
+            version=versions[part.window],
+            made_at=decision.made_at,
+            count=part.size,
+            rows=known.get(part.window) or own,
+            is_steady=False,
+            is_increment=source.cursor is not None,
+            read=read,
+            proof=proof,
+        )
+    return output, results
+
+
+def _parts(lookup: SourceLookup, draft: Draft, output: TaskOutput) -> Iterator[_Part]:
+    windows, column = lookup.task.all_windows, lookup.source.options.window_column
+    if len(windows) < 2 or column is None:
+        yield _Part(window=next(iter(lookup.bases)), where=None, size=output.rows)
+        return
+    for window in windows:
+        where = within(window_bounds(output.columns, column, window, window))
+        count = f"SELECT count(*) FROM {draft.relation} WHERE {where}"
+        yield _Part(window.name, where, sql.fetch_value(draft.context.stage.db, count))
+
+
+def _version(
+    part: _Part, lookup: SourceLookup, draft: Draft, output: TaskOutput, proof: Proof | None
+) -> str:
+    """A digest of the rows, unless that is dear and the source's own version will do."""
+    if lookup.source.cursor:
+        return uuid.uuid4().hex
+    if proof and not tables.is_small(part.size, output.columns):
+        return digest_of([lookup.bases[part.window], proof.digest])
+    rows = f"(FROM {draft.relation} WHERE {part.where})" if part.where else draft.relation
+    return tables.digest_rows(draft.context.stage.db, rows, output.columns) or uuid.uuid4().hex
+
+
+def _keep(
+    lookup: SourceLookup, draft: Draft, output: TaskOutput, version: ExactVersion | None
+) -> Rows:
+    """Files that are read in place are not copied, as long as a change to them would be seen."""
+    stage = draft.context.stage
+    view = draft.view_text() if stage.confirm_unchanged else None
+    if view is None:
+        return Rows(columns=output.columns, file=draft.keep(output))
+    has_secrets = lookup.kept.connections.scrubber.text(view) != view
+    if version and not has_secrets:
+        return Rows(columns=output.columns, view=view, local_files=dict(version))
+    draft.copy_view()
+    assert stage.confirm_unchanged is not None
+    stage.confirm_unchanged()
+    return Rows(columns=output.columns, file=draft.keep(output))

@@ -1,0 +1,54 @@
+"""Makes rows that are in the store stand as a relation in staging."""
+
+from pathlib import Path
+
+from pz_core.connectors.api import Context, digest
+from pz_core.engine.staging.database import StagingDatabase
+from pz_core.errors import Code, ConnectorError
+from pz_core.graph import staged
+from pz_core.store.results import DataFile, Rows
+from pz_core.store.shelf import StoreUnusable
+from pz_core.store.store import Store
+from pz_core.store.tables import PARQUET, query_of
+
+
+class StoredRelations:
+    def __init__(self, staging: StagingDatabase, store: Store, context: Context) -> None:
+        self._staging = staging
+        self._store = store
+        self._context = context
+
+    def open(self, rows: Rows, catalog: str, name: str, *, with_rowid: bool = False) -> None:
+        """As `staging.<name>` in `catalog`, unless that has been done."""
+        if self._staging.has_borrowed(catalog, name):
+            return
+        is_copied = with_rowid
+        if rows.file:
+            path = self._path_of(rows.file, name)
+            if path.suffix == PARQUET:
+                is_copied = True  # It is small, and a table is quicker to query.
+            else:
+                self._staging.attach(path, catalog)
+            query = query_of(rows, path)
+        else:
+            query = self._open_view(rows, f"{catalog}__{digest(name)}", name)
+        self._staging.borrow(catalog, name, "TABLE" if is_copied else "VIEW", query)
+
+    def _open_view(self, rows: Rows, catalog: str, name: str) -> str:
+        """In a catalog of its own, where its parents are the ones that it was made over."""
+        assert rows.view is not None
+        for parent, parent_rows in rows.parents.items():
+            self.open(parent_rows, catalog, parent, with_rowid="rowid" in rows.view.lower())
+        self._staging.borrow(catalog, name, "VIEW", f"FROM (\n{rows.view}\n)")
+        query = f"FROM {catalog}.{staged(name)}"
+        return f"{query} WHERE {rows.where}" if rows.where else query
+
+    def _path_of(self, file: DataFile, name: str) -> Path:
+        reason = "it is gone or damaged"
+        try:
+            if path := self._store.path_of(file, self._context):
+                return path
+        except StoreUnusable as error:
+            reason = str(error)
+        message = f"cannot open the stored result of {name}: {reason}"
+        raise ConnectorError(Code.STORE, message, "run it again, with --fresh if this stays")

@@ -1,0 +1,199 @@
+"""A store in an S3 bucket, with local copies of the files that this machine has used."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pz_core.connectors.api import Context, with_retries
+from pz_core.connectors.files.store import StoredFile
+from pz_core.connectors.files.stores.s3.client import Client, answer_of
+from pz_core.connectors.files.stores.s3.options import S3Options
+from pz_core.connectors.files.stores.s3.transfers import download, upload
+from pz_core.errors import Code, ConnectorError
+from pz_core.store.names import DATA
+from pz_core.store.results import DataFile
+from pz_core.store.shelf import Item, StoreUnusable, is_whole
+
+T = TypeVar("T")
+
+_HEARTBEAT_SECONDS = 30
+_PRESUMED_DEAD_SECONDS = 300
+_MOST_LOST_RACES = 50
+# Another writer got there first. A missing object fails an If-Match with 404.
+_LOST_A_RACE = (404, 409, 412)
+
+
+class BucketShelf:
+    is_remote = True
+
+    def __init__(self, options: S3Options, address: str, copies: Path) -> None:
+        """`address` is the bucket and a prefix."""
+        self.label = f"s3://{address}"
+        self._bucket, _, self._prefix = f"{address}/".partition("/")
+        self._client = Client(options)
+        self._retry = options.retry
+        self._copies = copies
+        self._drafts = Path()
+        self._own_visit = f"visits/{uuid.uuid4().hex}"
+        self._outage: str | None = None
+
+    def read(self, name: str) -> bytes | None:
+        document, _ = self._call(name, _get)
+        return document
+
+    def update(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+        def swap(api: Any, **place: str) -> bool:
+            document, etag = _get(api, **place)
+            unchanged = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+            try:
+                api.put_object(**place, Body=change(document), **unchanged)
+            except api.exceptions.ClientError as error:
+                answer = answer_of(error)
+                if answer.status in _LOST_A_RACE and answer.code != "NoSuchBucket":
+                    return False
+                raise
+            return True
+
+        for _ in range(_MOST_LOST_RACES):
+            if self._call(name, swap):
+                return
+        raise StoreUnusable(f"others keep changing {name}")
+
+    def remove(self, name: str) -> None:
+        self._call(name, lambda api, **place: api.delete_object(**place))
+
+    def items(self, folder: str) -> Iterator[Item]:
+        for found in self._call(f"{folder}/", _list):
+            name = found["Key"].removeprefix(self._prefix)
+            yield Item(name, found["Size"], found["LastModified"].timestamp())
+
+    def stamp(self, name: str) -> str | None:
+        found = self._call(name, _head)
+        return found.version if found else None
+
+    def add(self, draft: Path, name: str, context: Context) -> Path:
+        key = self._prefix + name
+        self._call(name, lambda api, **_: upload(api, self._bucket, key, draft, context), context)
+        self._keep_copy(draft)
+        return draft
+
+    def fetch(self, name: str, file: DataFile, context: Context) -> Path | None:
+        """The path is this visit's own, so no other run's tidying can take it."""
+        path = self._drafts / file.name
+        with suppress(OSError):
+            path.hardlink_to(self._copies / file.name)
+        if is_whole(path, file):
+            return path
+
+        def fetch_once(api: Any, **place: str) -> None:
+            found = _head(api, **place)
+            if found and found.size == file.size:
+                download(api, self._bucket, found, path, context)
+
+        path.unlink(missing_ok=True)
+        self._call(name, fetch_once, context)
+        if not is_whole(path, file):
+            return None
+        self._keep_copy(path)
+        return path
+
+    @contextmanager
+    def visit(self, scratch: Path, *, announced: bool) -> Iterator[Path]:
+        self._drafts = scratch
+        with ExitStack() as stack:
+            stack.callback(self._remove_stale_copies)
+            if announced:
+                stack.enter_context(self._announcing())
+            yield scratch
+
+    def visitors(self) -> set[str]:
+        """Ages are by the server's clock, which has just dated this shelf's own visit."""
+        self._beat()
+        visits = list(self.items("visits"))
+        now = max((visit.changed_at for visit in visits), default=0)
+        dead = {each.name for each in visits if now - each.changed_at > _PRESUMED_DEAD_SECONDS}
+        for name in dead:
+            self.remove(name)
+        return {visit.name for visit in visits} - dead - {self._own_visit}
+
+    @contextmanager
+    def _announcing(self) -> Iterator[None]:
+        has_ended = threading.Event()
+
+        def keep_beating() -> None:
+            while not has_ended.wait(_HEARTBEAT_SECONDS):
+                with suppress(StoreUnusable):
+                    self._beat()
+
+        with suppress(StoreUnusable):  # The first write reports it.
+            self._beat()
+        heart = threading.Thread(target=keep_beating, name="pz-store", daemon=True)
+        heart.start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            heart.join()
+            with suppress(StoreUnusable):
+                self.remove(self._own_visit)
+
+    def _beat(self) -> None:
+        self._call(self._own_visit, lambda api, **place: api.put_object(**place, Body=b""))
+
+    def _keep_copy(self, path: Path) -> None:
+        with suppress(OSError):  # The next run would only have to download it.
+            self._copies.mkdir(parents=True, exist_ok=True)
+            (self._copies / path.name).unlink(missing_ok=True)
+            (self._copies / path.name).hardlink_to(path)
+
+    def _remove_stale_copies(self) -> None:
+        with suppress(OSError, StoreUnusable):
+            copies = list(self._copies.iterdir())
+            present = {Path(item.name).name for item in self.items(DATA)}
+            for copy in copies:
+                if copy.name not in present:
+                    copy.unlink(missing_ok=True)
+
+    def _call(self, name: str, request: Callable[..., T], context: Context | None = None) -> T:
+        """Once the server is found to be down, no further node waits for it."""
+
+        def attempt() -> T:
+            with self._client.calling(f"{self.label}/{name}") as api:
+                return request(api, Bucket=self._bucket, Key=self._prefix + name)
+
+        if self._outage:
+            raise StoreUnusable(self._outage)
+        try:
+            return with_retries(attempt, self._retry, context or Context())
+        except ConnectorError as error:
+            [problem] = error.problems
+            if problem.code == Code.UNREACHABLE:
+                self._outage = problem.message
+            raise StoreUnusable(problem.message) from None
+
+
+def _get(api: Any, **place: str) -> tuple[bytes | None, str | None]:
+    try:
+        found = api.get_object(**place)
+    except api.exceptions.NoSuchKey:
+        return None, None
+    return found["Body"].read(), found["ETag"]
+
+
+def _head(api: Any, **place: str) -> StoredFile | None:
+    try:
+        found = api.head_object(**place)
+    except api.exceptions.ClientError as error:
+        if answer_of(error).status == 404:
+            return None
+        raise
+    return StoredFile(place["Key"], found["ContentLength"], found["ETag"])
+
+
+def _list(api: Any, **place: str) -> list[dict[str, Any]]:
+    paginator = api.get_paginator("list_objects_v2")
+    pages = paginator.paginate(Bucket=place["Bucket"], Prefix=place["Key"])
+    return [found for page in pages for found in page.get("Contents", ())]

@@ -1,0 +1,45 @@
+"""Where each thing is on a shelf."""
+
+import re
+
+from pz_core.connectors.api import digest
+from pz_core.store.results import DataFile, Slot
+
+DATA, INDEX, RUNS = "data", "index", "runs"
+FOLDERS = (INDEX, RUNS, DATA)
+SWEEP = "sweep"
+
+
+def of_file(file: DataFile) -> str:
+    return f"{DATA}/{file.name}"
+
+
+def of_history(slot: Slot) -> str:
+    if slot.window is None:
+        return f"{INDEX}/{_safe(slot.node)}"
+    return f"{of_windows(slot.node)}/{slot.window}"
+
+
+def of_windows(node: str) -> str:
+    return f"{INDEX}/{_safe(node)}.windows"
+
+
+def of_run(run_id: str) -> str:
+    return f"{RUNS}/{_safe(run_id)}"
+
+
+def of_pin(run_id: str, slot: Slot, key: str) -> str:
+    return f"{of_run(run_id)}/{digest([*slot, key])}"
+
+
+def of_progress(run_id: str) -> str:
+    return f"{of_run(run_id)}/progress"
+
+
+def is_progress(name: str) -> bool:
+    return name.endswith("/progress")
+
+
+def _safe(name: str) -> str:
+    """Readable, and distinct also on a disk that ignores case."""
+    return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:80]}-{digest(name)[:12]}"

@@ -1,0 +1,76 @@
+"""What the store needs of the place that it is kept in."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from pz_core.connectors.api import Context
+from pz_core.store.results import DataFile
+
+
+class StoreUnusable(Exception):
+    """The place cannot be reached or written. The message says why, and holds no secret."""
+
+
+class Item(NamedTuple):
+    name: str
+    size: int
+    """The room that it takes."""
+    changed_at: float
+
+
+class Shelf(Protocol):
+    """Small documents and large files, by names with slashes. Any method may raise `StoreUnusable`.
+
+    Several threads, processes and machines use one at once.
+    """
+
+    label: str
+    is_remote: bool
+
+    def read(self, name: str) -> bytes | None: ...
+
+    def update(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+        """Replace a document in one step, with no other update lost. May call `change` again."""
+
+    def remove(self, name: str) -> None:
+        """Does nothing if it is gone already."""
+
+    def items(self, folder: str) -> Iterator[Item]:
+        """All below it, at any depth."""
+
+    def stamp(self, name: str) -> str | None:
+        """Differs once the file may have changed. None if it is gone."""
+
+    def add(self, draft: Path, name: str, context: Context) -> Path:
+        """Make a finished file visible in one step. Returns where it can now be read."""
+
+    def fetch(self, name: str, file: DataFile, context: Context) -> Path | None:
+        """A local path that holds the file's bytes, or None if they cannot be had."""
+
+    def visit(self, scratch: Path, *, announced: bool) -> AbstractContextManager[Path]:
+        """The shelf is used within this block, which gives a local folder for drafts.
+
+        If it is `announced`, it counts among the `visitors` until it ends or the process dies. A
+        shelf that cannot be written can still be visited. `scratch` is a folder that it may use.
+        """
+
+    def visitors(self) -> set[str]:
+        """The ids of the visits that are going on, but for this shelf's own."""
+
+
+def checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            total = zlib.crc32(chunk, total)
+    return total
+
+
+def is_whole(path: Path, file: DataFile) -> bool:
+    try:
+        return path.stat().st_size == file.size and checksum(path) == file.checksum
+    except OSError:
+        return False

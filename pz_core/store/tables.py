@@ -1,0 +1,114 @@
+"""Rows as files, exact for every type and in their order.
+
+A DuckDB file holds anything, but takes long to create and is never small. So small results of plain
+types, which most results are, go in Parquet. Neither has its usual extension, so that no glob over
+a lake takes the store for data.
+"""
+
+import hashlib
+import re
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from pz_core import sql
+from pz_core.store.results import Rows
+
+DUCKDB, PARQUET = ".pzd", ".pzp"
+TABLE = "stored"
+"""The one table in a DuckDB file."""
+SMALL_BLOCKS = "BLOCK_SIZE 16384"
+_MOST_SMALL_CELLS = 200_000
+_BATCH_ROWS = 2048
+
+_KEPT_BY_PARQUET = re.compile(
+    r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|VARCHAR|BLOB|UUID"
+    r"|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?"
+)
+# A sum of integers has this type, which Parquet would make a DOUBLE.
+_KEPT_AS_TEXT = "HUGEINT"
+# Two different values of these can have one text.
+_BLURRED_BY_TEXT = re.compile(r"\b(VARIANT|UNION|AGGREGATE_STATE|GEOMETRY)\b")
+
+
+def is_small(count: int, columns: Sequence[sql.Column]) -> bool:
+    return count * len(columns) <= _MOST_SMALL_CELLS
+
+
+def attach_new_file(db: sql.Database, folder: Path, *, small: bool = False) -> Path:
+    """A DuckDB file, attached under the name that `catalog_of` gives."""
+    path = folder / f"{uuid.uuid4().hex}{DUCKDB}"
+    how = "TYPE duckdb, RECOVERY_MODE no_wal_writes" + (f", {SMALL_BLOCKS}" if small else "")
+    db.execute(f"ATTACH {sql.literal(path)} AS {catalog_of(path)} ({how})")
+    return path
+
+
+def catalog_of(path: Path) -> str:
+    return f"stored_{path.stem}"
+
+
+def copy_to_file(
+    db: sql.Database, relation: str, columns: Sequence[sql.Column], folder: Path, *, small: bool
+) -> Path:
+    if small and _suits_parquet(db, relation, columns):
+        path = folder / f"{uuid.uuid4().hex}{PARQUET}"
+        values = [
+            f"#{number}{'::VARCHAR' if column.type == _KEPT_AS_TEXT else ''} AS c{number}"
+            for number, column in enumerate(columns, 1)
+        ]
+        query = f"SELECT {', '.join(values)} FROM {relation}"
+        db.execute(f"COPY ({query}) TO {sql.literal(path)} (FORMAT parquet)")
+        return path
+    path = attach_new_file(db, folder, small=small)
+    try:
+        db.execute(f"CREATE TABLE {catalog_of(path)}.{TABLE} AS FROM {relation}")
+    finally:
+        db.execute(f"DETACH {catalog_of(path)}")
+    return path
+
+
+def query_of(rows: Rows, path: Path) -> str:
+    """SQL for the rows of a file. A DuckDB file must be attached."""
+    query = f"FROM {catalog_of(path)}.{TABLE}"
+    if path.suffix == PARQUET:
+        values = [
+            f"c{number}::{column.type} AS {sql.identifier(column.name)}"
+            for number, column in enumerate(rows.columns, 1)
+        ]
+        scan = f"read_parquet({sql.glob_literal([path])}, hive_partitioning = false)"
+        query = f"FROM (SELECT {', '.join(values)} FROM {scan})"
+    return f"{query} WHERE {rows.where}" if rows.where else query
+
+
+def digest_rows(db: sql.Database, relation: str, columns: Sequence[sql.Column]) -> str | None:
+    """The same for the same columns and rows in the same order. None if that cannot be told."""
+    if any(_BLURRED_BY_TEXT.search(column.type) for column in columns):
+        return None
+    digest = hashlib.sha256(ascii([columns, _collations(db, relation)]).encode())
+    cells = [_cell(f"#{number}", column.type) for number, column in enumerate(columns, 1)]
+    result = db.execute(f"SELECT concat({', '.join(cells)}) FROM {relation}")
+    while batch := result.fetchmany(_BATCH_ROWS):
+        digest.update("".join([text for (text,) in batch]).encode())
+    return digest.hexdigest()[:32]
+
+
+def _cell(value: str, type_: str) -> str:
+    """Arguments of `concat`, which writes nothing for a NULL. Any free text follows its length."""
+    if _KEPT_BY_PARQUET.fullmatch(type_) and type_ not in ("VARCHAR", "BLOB"):
+        return f"{value}, ';'"
+    return f"strlen({value}::VARCHAR), ':', {value}::VARCHAR, ';'"
+
+
+def _suits_parquet(db: sql.Database, relation: str, columns: Sequence[sql.Column]) -> bool:
+    types = {column.type for column in columns} - {_KEPT_AS_TEXT}
+    if not all(map(_KEPT_BY_PARQUET.fullmatch, types)):
+        return False
+    return "VARCHAR" not in types or not any(_collations(db, relation))
+
+
+def _collations(db: sql.Database, relation: str) -> list[str]:
+    """They change how text compares, and a type's name does not show them. A plan does."""
+    plan = sql.fetch_value(db, f"SELECT json_serialize_plan({sql.literal(f'FROM {relation}')})")
+    if plan.startswith('{"error":true'):
+        return ["unknown"]
+    return re.findall(r'"collation":"([^"]*)"', plan)
