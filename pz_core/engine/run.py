@@ -4,7 +4,7 @@ import queue
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -18,7 +18,6 @@ from pz_core.engine.execution.coordinator import Coordinator
 from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.windows import plan_windows
 from pz_core.engine.request import RunRequest
-from pz_core.engine.reuse.reuse import Reuse
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.workspace.folders import RESULTS_FILE, live_run_folder, sweep
 from pz_core.engine.workspace.results import RunResults
@@ -40,6 +39,8 @@ class Run:
         self._connections = Connections(plan.graph)
         self._reuse = None
         if self._project.settings.store:
+            from pz_core.engine.reuse.reuse import Reuse  # Other projects do not pay for it.
+
             self._connections.require(plan.surely_used_connections)
             self._reuse = Reuse(plan, request, started.run_id, self._connections)
         else:
@@ -115,9 +116,10 @@ class Run:
             reuse=self._reuse,
             emit=self._events.put,
         )
-        with self._reuse.visit(folder / "scratch") if self._reuse else nullcontext():
-            nodes = coordinator.run_nodes()
-            warnings = self._reuse.finish(nodes) if self._reuse else ()
+        if self._reuse:
+            nodes, warnings = self._reuse.around(coordinator.run_nodes, folder / "scratch")
+        else:
+            nodes, warnings = coordinator.run_nodes(), ()
         finished = RunFinished(
             run_id=self._started.run_id,
             status=self._status(nodes),

@@ -6,9 +6,7 @@ from pathlib import Path
 from pz_core.engine.workspace.folders import remove_finished
 from pz_core.errors import Problem, ProjectError
 from pz_core.project.loader import load_project
-from pz_core.store.location import open_store
 from pz_core.store.shelf import StoreUnusable
-from pz_core.store.sweep import empty_store
 
 
 def clean_work_folder(project_dir: Path, target: str | None) -> tuple[int, int]:
@@ -21,6 +19,9 @@ def clean_work_folder(project_dir: Path, target: str | None) -> tuple[int, int]:
 
 def clean_store(project_dir: Path, target: str | None) -> int:
     """Returns how many runs are still going, whose files stay until a later run's sweep."""
+    from pz_core.store.location import open_store  # Other commands do not pay for these.
+    from pz_core.store.sweep import empty_store
+
     problems: list[Problem] = []
     project = load_project(project_dir.resolve(), problems, target)
     # With a mistake in these, it could be another store that is emptied.

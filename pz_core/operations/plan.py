@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pz_core.connectors.api import Context
 from pz_core.engine.connections import Connections
@@ -11,12 +11,13 @@ from pz_core.engine.planning.plan import Action, Plan, PlannedNode, Reason, make
 from pz_core.engine.planning.tasks import plan_tasks
 from pz_core.engine.planning.windows import plan_windows
 from pz_core.engine.request import RunRequest
-from pz_core.engine.reuse.forecast import Forecast, forecast
-from pz_core.engine.reuse.reuse import Reuse
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.graph import CheckNode, Graph, PipelineNode, SinkNode, SourceNode
 from pz_core.operations.runs import with_run_values
 from pz_core.operations.targets import refuse_shared_sinks
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.engine.reuse.forecast import Forecast
 
 REUSE = "reuse"
 
@@ -54,9 +55,12 @@ def describe_plan(
 
 def _forecasts(
     plan: Plan, request: RunRequest, connections: Connections, context: Context
-) -> dict[str, Forecast]:
+) -> dict[str, "Forecast"]:
     if plan.graph.project.settings.store is None:
         return {}
+    from pz_core.engine.reuse.forecast import forecast
+    from pz_core.engine.reuse.reuse import Reuse
+
     windows = plan_windows(plan, request.partition, datetime.now(UTC))
     reuse = Reuse(plan, request, "plan", connections)
     return forecast(reuse, plan_tasks(plan, {}, windows), context)

@@ -13,7 +13,6 @@ import duckdb
 from pz_core import sql
 from pz_core.connectors.api import Context
 from pz_core.engine.staging.database import StagingDatabase
-from pz_core.engine.staging.latest import LatestResults
 from pz_core.engine.staging.samples import is_redacted, redacted_columns
 from pz_core.errors import Code, Location, Problem, ProjectError, PzError, bad_argument
 from pz_core.graph import MAIN_CATALOG, Graph, PipelineNode, SourceNode
@@ -21,7 +20,6 @@ from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText, tokenize
 from pz_core.secrets import MASK
 from pz_core.state.records import NUMBER_TYPES
-from pz_core.store.location import open_store
 from pz_core.store.shelf import StoreUnusable
 
 Cell = str | None
@@ -45,6 +43,9 @@ class Answer:
 @contextmanager
 def query_results(graph: Graph, text: str, *, as_json: bool = False) -> Iterator[Answer]:
     """The rows can be read within the block. Raises `PzError`, also while they are being read."""
+    from pz_core.engine.staging.latest import LatestResults  # Other commands do not pay for these.
+    from pz_core.store.location import open_store
+
     if graph.project.settings.store is None:
         message = "there are no results to query, since the store is off"
         hint = "write `store: on` in project.yml, and run the project"

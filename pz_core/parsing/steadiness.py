@@ -14,7 +14,7 @@ from pz_core.parsing.trees import Tree, arguments, variable_name
 # DuckDB does not call these consistent, since they follow its time zone, which pz fixes, or since
 # `error` must not be folded into a constant.
 _STEADY_ANYWAY = {
-    *("+", "-", "range", "generate_series", "error", "unnest", "unlist"),
+    *("range", "generate_series", "error", "unnest", "unlist"),
     *("date_diff", "datediff", "date_part", "datepart", "date_sub", "datesub"),
     *("date_trunc", "datetrunc", "time_bucket", "last_day", "make_timestamptz", "strftime"),
     *("era", "millennium", "century", "decade", "year", "isoyear", "quarter", "month", "week"),
@@ -94,6 +94,8 @@ def _is_known_table(table: Tree, ctes: Collection[str], staged: Collection[str])
 
 
 def _is_steady_call(call: Tree) -> bool:
+    if call.get("is_operator"):
+        return True
     name = call["function_name"].lower()
     if name == "getvariable":  # The window is part of a result's key.
         return (variable_name(call) or "").startswith("partition_")

@@ -37,7 +37,7 @@ class DataFile(Record):
     """Whose store it is in."""
     size: int
     checksum: int
-    stamp: str
+    stamp: str = ""
     """While the file still has this, it need not be read to be trusted."""
 
 

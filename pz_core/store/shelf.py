@@ -61,16 +61,18 @@ class Shelf(Protocol):
         """The ids of the visits that are going on, but for this shelf's own."""
 
 
-def checksum(path: Path) -> int:
-    total = 0
-    with path.open("rb") as file:
-        while chunk := file.read(2**20):
-            total = zlib.crc32(chunk, total)
-    return total
+def measure(path: Path) -> tuple[int, int]:
+    """A file's size and checksum."""
+    size = checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(2**16):
+            size += len(chunk)
+            checksum = zlib.crc32(chunk, checksum)
+    return size, checksum
 
 
 def is_whole(path: Path, file: DataFile) -> bool:
     try:
-        return path.stat().st_size == file.size and checksum(path) == file.checksum
+        return measure(path) == (file.size, file.checksum)
     except OSError:
         return False

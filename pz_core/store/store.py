@@ -12,7 +12,7 @@ from pz_core.errors import Code, Problem, PzError
 from pz_core.store import names
 from pz_core.store.documents import decode, encode
 from pz_core.store.results import DataFile, History, Pin, Progress, Result, Rows, Slot
-from pz_core.store.shelf import Shelf, StoreUnusable, checksum, is_whole
+from pz_core.store.shelf import Shelf, StoreUnusable, is_whole, measure
 
 SMALL_BYTES = 2**20
 """Up to this size, a file costs next to nothing to check in full, or to fetch."""
@@ -102,15 +102,15 @@ class Store:
     def describe_draft(self, draft: Path) -> DataFile:
         """From now on its rows can be opened, whether or not `add` succeeds."""
         self._paths[draft.name] = draft
-        size = draft.stat().st_size
-        return DataFile(
-            name=draft.name, target=self.target, size=size, checksum=checksum(draft), stamp=""
-        )
+        size, checksum = measure(draft)
+        return DataFile(name=draft.name, target=self.target, size=size, checksum=checksum)
 
     def add(self, file: DataFile, context: Context) -> DataFile:
         name = names.of_file(file)
         self._paths[file.name] = self.shelf.add(self._paths[file.name], name, context)
         self._verdicts[file.name] = True
+        if _is_cheap_to_read(file, self.shelf):
+            return file
         return file.model_copy(update={"stamp": self.shelf.stamp(name) or ""})
 
     def path_of(self, file: DataFile, context: Context) -> Path | None:
@@ -149,12 +149,16 @@ class Store:
         shelf = self._shelves.get(file.target)
         if shelf is None:
             return False
-        is_cheap_to_read = file.size <= SMALL_BYTES and not shelf.is_remote
-        if not is_cheap_to_read and shelf.stamp(names.of_file(file)) == file.stamp:
+        if not _is_cheap_to_read(file, shelf) and shelf.stamp(names.of_file(file)) == file.stamp:
             return True
         # A store that was copied has other stamps, and the same bytes.
         path = self.path_of(file, context)
         return path is not None and is_whole(path, file)
+
+
+def _is_cheap_to_read(file: DataFile, shelf: Shelf) -> bool:
+    """Such a file is always checked in full, and needs no stamp."""
+    return file.size <= SMALL_BYTES and not shelf.is_remote
 
 
 def changed_local_file(rows: Rows) -> str | None:

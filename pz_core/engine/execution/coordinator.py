@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import Cancelled, Stage
 from pz_core.engine.commit.destinations import DestinationChoice
@@ -21,11 +22,13 @@ from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.tasks import AnyTask, plan_tasks
 from pz_core.engine.planning.windows import Windows
 from pz_core.engine.request import RunRequest
-from pz_core.engine.reuse.reuse import Reuse
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import redacted_columns
 from pz_core.graph import SinkNode, staged
 from pz_core.state.state import State
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.engine.reuse.reuse import Reuse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +40,7 @@ class Coordinator:
     connections: Connections
     state: State
     staging: StagingDatabase
-    reuse: Reuse | None
+    reuse: "Reuse | None"
     emit: Callable[[Event], None]
     _started_nodes: set[str] = field(default_factory=set, init=False)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import Context
 from pz_core.engine.events import NodeFinished
@@ -19,8 +20,10 @@ from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.planning.plan import Action
 from pz_core.engine.planning.tasks import AnyTask
-from pz_core.engine.reuse.reuse import Reuse
 from pz_core.graph import Node, SourceNode
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.engine.reuse.reuse import Reuse
 
 ACTIONS: dict[Action, Callable[[AnyTask, Inputs, TaskContext], TaskOutput]] = {
     Action.READ: read_source,
@@ -51,7 +54,7 @@ class Worker:
     """Several threads use it at once."""
 
     run: RunContext
-    reuse: Reuse | None
+    reuse: "Reuse | None"
     """With the store on, it stands between the worker and each action."""
 
     def run_task(self, task: AnyTask, inputs: Inputs) -> TaskResult:

@@ -53,5 +53,5 @@ class CheckRules:
         basis = query_basis(self.kept.graph, task.node, task.window, parents)
         key, now = digest_of(basis), self.kept.began_at
         result = Result(key=key, basis=basis, version=key, made_at=now, count=output.rows)
-        self.kept.record(task.slot, result, context.reports)
+        self.kept.record_soon(task.slot, result, context.reports)
         return output

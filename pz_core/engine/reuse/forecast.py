@@ -32,7 +32,10 @@ def forecast(reuse: Reuse, tasks: list[AnyTask], context: Context) -> dict[str, 
     """By node. One with several windows counts as reused only if each of them is."""
     forecaster = _Forecaster(reuse, context)
     by_node: dict[str, Forecast] = {}
-    with tempfile.TemporaryDirectory() as scratch, reuse.visit(Path(scratch), announced=False):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        reuse.store.visit(Path(scratch), announced=False),
+    ):
         for task in tasks:
             found, earlier = forecaster.of(task), by_node.get(task.node.name)
             if earlier is None or (earlier.is_reused and not found.is_reused):

@@ -55,7 +55,7 @@ class PipelineRules:
             kept.pin(task.slot, Pin(result=result, was_read=False), context.reports, _never_stays)
         elif not decision.is_latest and not kept.request.is_trial:
             confirmed = result.model_copy(update={"made_at": kept.began_at})
-            kept.record(task.slot, confirmed, context.reports)
+            kept.record_soon(task.slot, confirmed, context.reports)
         assert result.rows is not None
         return TaskOutput(
             results={task.window_name: result},
@@ -89,8 +89,10 @@ class PipelineRules:
             is_steady=is_steady and not is_increment,
             is_increment=is_increment,
         )
-        kept.record(task.slot, result, reports)
-        if not is_steady and not is_increment:
+        if is_steady or is_increment:
+            kept.record_soon(task.slot, result, reports)
+        else:  # An older result must never stand in for one that a sink has got.
+            kept.record(task.slot, result, reports)
             kept.pin(task.slot, Pin(result=result, was_read=True), reports, _never_stays)
         return replace(output, results={task.window_name: result}, version=result.version)
 

@@ -1,7 +1,6 @@
 """Stands between the worker and each action, and tidies the store when the run ends."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pz_core.connectors.api import Context
@@ -43,9 +42,15 @@ class Reuse:
             Action.WRITE: SinkRules(kept),
         }
 
-    def visit(self, scratch: Path, *, announced: bool = True) -> AbstractContextManager[None]:
-        """Every other method is called within this block."""
-        return self.store.visit(scratch, announced=announced)
+    def around(
+        self, run_nodes: Callable[[], tuple[NodeFinished, ...]], scratch: Path
+    ) -> tuple[tuple[NodeFinished, ...], tuple[Problem, ...]]:
+        """Visit the store for the length of a run. Returns its nodes, and warnings of its own."""
+        with self.store.visit(scratch):
+            with self._kept.backlog.working():
+                nodes = run_nodes()
+            self._finish(nodes)
+        return nodes, tuple(self._kept.reports.warnings)
 
     def look_up(self, task: AnyTask, parents: Parents, context: Context) -> Decision:
         if any(parent.is_increment for parent in parents.values()):
@@ -78,9 +83,8 @@ class Reuse:
                     message = f"the stored result of {name} was damaged, and has been removed"
                     raise ConnectorError(Code.STORE, message, "run it again") from None
 
-    def finish(self, nodes: Sequence[NodeFinished]) -> tuple[Problem, ...]:
-        """Returns warnings."""
-        context, graph = Context(), self._kept.graph
+    def _finish(self, nodes: Sequence[NodeFinished]) -> None:
+        context, graph = self._kept.reports, self._kept.graph
         settings = graph.project.settings.store
         assert settings is not None
         with self._kept.tolerating(context):
@@ -93,7 +97,6 @@ class Reuse:
                     "is more than its max_size",
                     "raise `store.max_size` in project.yml, or empty it with `pz clean --store`",
                 )
-        return tuple(context.warnings)
 
     def _release_pins(self, *, has_failed: bool) -> None:
         kept, request = self._kept, self._kept.request

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 from pz_core.connectors.api import Context
 from pz_core.engine.connections import Connections
 from pz_core.engine.planning.plan import Plan, Reason
 from pz_core.engine.request import RunRequest
+from pz_core.engine.reuse.backlog import Backlog
 from pz_core.errors import Code, counted
 from pz_core.graph import Graph
 from pz_core.store.results import History, Pin, Result, Slot
@@ -27,6 +29,9 @@ class RunStore:
     connections: Connections
     began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     """By this machine's clock, whatever starting time the run was given."""
+    backlog: Backlog = field(default_factory=Backlog)
+    reports: Context = field(default_factory=Context)
+    """The warnings that are about no one node."""
     has_pins: bool = False
     _has_warned: bool = False
 
@@ -68,6 +73,13 @@ class RunStore:
         add = History.with_other if self.request.is_trial else History.with_latest
         with self.tolerating(context):
             self.store.change_history(slot, lambda history: add(history, result))
+
+    def record_soon(self, slot: Slot, result: Result, context: Context) -> None:
+        """For a result that is merely made again if the process dies first."""
+        if self.store.shelf.is_remote:  # There, the tasks' own threads wait side by side.
+            self.record(slot, result, context)
+        else:
+            self.backlog.add(partial(self.record, slot, result, self.reports))
 
     def pin_of(self, slot: Slot, key: str, context: Context) -> Pin | None:
         return None if self._is_alone else self.store.pin_of(self.pin_owner, slot, key, context)
