@@ -96,8 +96,8 @@ class StepReport:
         for node in finished.nodes:
             if node.status == "success" and node.kind != "Check":
                 label = self._label(node.name)
-                if note := self._stand_ins[node.name].get(label):
-                    by_verb["Reused"].insert(0, f"{label} ({note})")
+                if node.reused and node.notices:
+                    by_verb["Reused"].insert(0, f"{label} ({'; '.join(node.notices)})")
                 else:
                     by_verb["Reused" if node.reused else _VERBS[node.kind]].append(label)
         sentences = [f"{verb} {_listed(names) or 'nothing'}." for verb, names in by_verb.items()]

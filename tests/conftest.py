@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from support.projects import Project
 from support.reading import Reader
+from support.stores import Storing
 from support.tables import Tables
 
 pytest_plugins = [
@@ -37,6 +38,11 @@ def make(tmp_path):
         return Project(tmp_path / "project").write(files, **pipelines)
 
     return build
+
+
+@pytest.fixture
+def storing(tmp_path):
+    return Storing(tmp_path / "project")
 
 
 @pytest.fixture

@@ -101,8 +101,8 @@ class Store:
 
     def describe_draft(self, draft: Path) -> DataFile:
         """From now on its rows can be opened, whether or not `add` succeeds."""
-        self._paths[draft.name] = draft
         size, checksum = measure(draft)
+        self._paths[draft.name] = draft
         return DataFile(name=draft.name, target=self.target, size=size, checksum=checksum)
 
     def add(self, file: DataFile, context: Context) -> DataFile:

@@ -11,8 +11,10 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+import duckdb
+
 from pz_core import sql
-from pz_core.store.results import Rows
+from pz_core.connectors.api import Stage
 
 DUCKDB, PARQUET = ".pzd", ".pzp"
 TABLE = "stored"
@@ -20,6 +22,7 @@ TABLE = "stored"
 SMALL_BLOCKS = "BLOCK_SIZE 16384"
 _MOST_SMALL_CELLS = 200_000
 _BATCH_ROWS = 2048
+_POLL_SECONDS = 0.02
 
 _KEPT_BY_PARQUET = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|VARCHAR|BLOB|UUID"
@@ -37,19 +40,37 @@ def is_small(count: int, columns: Sequence[sql.Column]) -> bool:
 
 def attach_new_file(db: sql.Database, folder: Path, *, small: bool = False) -> Path:
     """A DuckDB file, attached under the name that `catalog_of` gives."""
-    path = folder / f"{uuid.uuid4().hex}{DUCKDB}"
+    path = folder / f"{uuid.uuid4().hex}.draft"
     how = "TYPE duckdb, RECOVERY_MODE no_wal_writes" + (f", {SMALL_BLOCKS}" if small else "")
     db.execute(f"ATTACH {sql.literal(path)} AS {catalog_of(path)} ({how})")
     return path
 
 
 def catalog_of(path: Path) -> str:
-    return f"stored_{path.stem}"
+    return f"draft_{path.stem}"
 
 
-def copy_to_file(
-    db: sql.Database, relation: str, columns: Sequence[sql.Column], folder: Path, *, small: bool
-) -> Path:
+def finish_file(path: Path, stage: Stage) -> Path:
+    """Write out all that an attached file holds, and detach it. Returns its new path.
+
+    A transaction that has listed the catalogs, as a DuckDB sink's does, keeps the file open past
+    its DETACH. So the rows are written out first, which has to wait for that transaction, and the
+    file gets another name, under which it can be attached again at once.
+    """
+    while True:
+        try:
+            stage.db.execute(f"CHECKPOINT {catalog_of(path)}")
+            break
+        except duckdb.TransactionException as error:
+            if "transactions active" not in str(error):
+                raise
+            stage.sleep(_POLL_SECONDS)
+    stage.db.execute(f"DETACH {catalog_of(path)}")
+    return path.rename(path.with_suffix(DUCKDB))
+
+
+def copy_to_file(stage: Stage, columns: Sequence[sql.Column], folder: Path, *, small: bool) -> Path:
+    db, relation = stage.db, stage.relation
     if small and _suits_parquet(db, relation, columns):
         path = folder / f"{uuid.uuid4().hex}{PARQUET}"
         values = [
@@ -60,28 +81,23 @@ def copy_to_file(
         db.execute(f"COPY ({query}) TO {sql.literal(path)} (FORMAT parquet)")
         return path
     path = attach_new_file(db, folder, small=small)
-    try:
-        db.execute(f"CREATE TABLE {catalog_of(path)}.{TABLE} AS FROM {relation}")
-    finally:
-        db.execute(f"DETACH {catalog_of(path)}")
-    return path
+    db.execute(f"CREATE TABLE {catalog_of(path)}.{TABLE} AS FROM {relation}")
+    return finish_file(path, stage)
 
 
-def query_of(rows: Rows, path: Path) -> str:
-    """SQL for the rows of a file. A DuckDB file must be attached."""
-    query = f"FROM {catalog_of(path)}.{TABLE}"
-    if path.suffix == PARQUET:
-        values = [
-            f"c{number}::{column.type} AS {sql.identifier(column.name)}"
-            for number, column in enumerate(rows.columns, 1)
-        ]
-        scan = f"read_parquet({sql.glob_literal([path])}, hive_partitioning = false)"
-        query = f"FROM (SELECT {', '.join(values)} FROM {scan})"
-    return f"{query} WHERE {rows.where}" if rows.where else query
+def read_parquet(path: Path, columns: Sequence[sql.Column]) -> str:
+    """A query that a WHERE can be added to."""
+    values = [
+        f"c{number}::{column.type} AS {sql.identifier(column.name)}"
+        for number, column in enumerate(columns, 1)
+    ]
+    scan = f"read_parquet({sql.glob_literal([path])}, hive_partitioning = false)"
+    return f"FROM (SELECT {', '.join(values)} FROM {scan})"
 
 
-def digest_rows(db: sql.Database, relation: str, columns: Sequence[sql.Column]) -> str | None:
+def digest_rows(db: sql.Database, relation: str) -> str | None:
     """The same for the same columns and rows in the same order. None if that cannot be told."""
+    columns = sql.columns_of(db, relation)
     if any(_BLURRED_BY_TEXT.search(column.type) for column in columns):
         return None
     digest = hashlib.sha256(ascii([columns, _collations(db, relation)]).encode())

@@ -76,7 +76,7 @@ class _Killer:
         if not path.is_relative_to(self.root) or path.suffix == ".lock":
             return False
         in_work_folder = path.is_relative_to(self.root / ".pz")
-        return not in_work_folder or path.name == "state.db"
+        return not in_work_folder or path.name == "state.db" or "store" in path.parts
 
     def watch_files(self):
         for name in ("mkdir", "rmdir", "unlink"):

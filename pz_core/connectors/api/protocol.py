@@ -107,6 +107,10 @@ class Connector(Generic[C, R, W]):
         """
         return None
 
+    def time_of_read_column(self, options: R) -> str | None:
+        """The column in which a read with these options puts the time, if there is one."""
+        return None
+
     def written_version(self, request: Write[W]) -> ExactVersion | None:
         """The same for a destination, once `request` has been written to it."""
         return None

@@ -99,6 +99,9 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
                 raise
             return ABSENT
 
+    def time_of_read_column(self, options: HttpReadOptions) -> str | None:
+        return None if options.columns else "pz_fetched_at"
+
     def _url(self, entity: str, options: HttpReadOptions | HttpWriteOptions) -> str:
         path = quote(entity, safe="") if options.path is None else options.path
         return below(self.options.base_url, path)

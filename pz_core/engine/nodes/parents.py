@@ -20,7 +20,8 @@ def open_parents(task: AnyTask, inputs: Inputs, context: TaskContext) -> None:
         if output.relation is None:
             rows = output.result_for(task.window_name).rows
             assert rows is not None
-            open_stored(rows, parent.node.name, task, context)
+            with inputs.guarding():
+                open_stored(rows, parent.node.name, task, context)
         elif parent.catalog != task.catalog:
             _borrow(parent, output, task, context)
 

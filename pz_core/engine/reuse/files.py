@@ -33,9 +33,9 @@ class Draft:
     def keep(self, output: TaskOutput) -> DataFile:
         if tables.is_small(output.rows, output.columns):
             return keep_copy(self._kept, output, self.context)
-        self._db.execute(f"CHECKPOINT {self.catalog}; DETACH {self.catalog}")
+        finished = tables.finish_file(self._path, self.context.stage)
         self._is_kept = True
-        return _add(self._kept, self._path, self.context)
+        return _add(self._kept, finished, self.context)
 
     def view_text(self) -> str | None:
         """Its query, if the action has made a view and no table."""
@@ -74,10 +74,8 @@ def drafting(kept: RunStore, context: TaskContext) -> Iterator[Draft]:
 
 def keep_copy(kept: RunStore, output: TaskOutput, context: TaskContext) -> DataFile:
     """Of the rows of `context.stage.relation`."""
-    stage, small = context.stage, tables.is_small(output.rows, output.columns)
-    path = tables.copy_to_file(
-        stage.db, stage.relation, output.columns, kept.store.drafts, small=small
-    )
+    small = tables.is_small(output.rows, output.columns)
+    path = tables.copy_to_file(context.stage, output.columns, kept.store.drafts, small=small)
     return _add(kept, path, context)
 
 

@@ -42,7 +42,7 @@ class PipelineRules:
         pin = kept.pin_of(slot, key, context)
         standing = pin.result if pin else history.latest
         if standing and standing.key == key and kept.is_usable(standing, node.name, context):
-            reason = f"not selected, so its result from {age_of(standing)} stands in"
+            reason = f"not selected, so it stays as built at {age_of(standing)}"
             return Decision(reason=reason, found={slot.window: standing}, is_latest=True)
         return miss(basis, history.latest)
 

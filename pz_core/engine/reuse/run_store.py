@@ -103,4 +103,4 @@ class RunStore:
 def age_of(result: Result) -> str:
     seconds = max((datetime.now(UTC) - result.made_at).total_seconds(), 0)
     unit, length = next((each for each in _UNITS if seconds >= each[1]), ("second", 1))
-    return f"{counted(int(seconds // length), unit)} ago ({result.made_at:%Y-%m-%d %H:%M:%S} UTC)"
+    return f"{result.made_at:%Y-%m-%d %H:%M} UTC, {counted(int(seconds // length), unit)} ago"

@@ -51,15 +51,18 @@ class SourceLookup:
 
     def decide(self) -> Decision:
         if pinned := self._for_every_window(self._pinned):
-            reason = f"this run keeps to the version from {age_of(_oldest(pinned))}"
+            reason = (
+                f"keeps to the version that this run first saw, read at {age_of(_oldest(pinned))}; "
+                "a new run, or `pz retry --fresh`, reads it anew"
+            )
             return Decision(reason=reason, found=pinned, is_latest=True, is_pinned=True)
         if self.kept.request.fresh:
             return Decision(reason="--fresh", exact_version=self.exact_version())
         if not self._is_wanted_anew() and (standing := self._for_every_window(self._standing_in)):
             oldest = _oldest(standing)
-            reason = f"not selected, so its result from {age_of(oldest)} stands in"
+            reason = f"not selected, so it stays as read at {age_of(oldest)}"
             if oldest not in self._own.values():
-                reason += f", from the target {self.kept.store.lender}"
+                reason += f", by the target {self.kept.store.lender}"
             return Decision(reason=reason, found=standing, is_latest=True)
         return self._by_proof(self.exact_version())
 

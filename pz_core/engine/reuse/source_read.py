@@ -14,6 +14,7 @@ from pz_core.engine.reuse.keys import digest_of, proof_of
 from pz_core.engine.reuse.source_lookup import SourceLookup
 from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.errors import Code
+from pz_core.graph import used_columns
 from pz_core.store import tables
 from pz_core.store.results import Proof, Result, Rows, SourceRead
 
@@ -103,8 +104,21 @@ def _version(
         return uuid.uuid4().hex
     if proof and not tables.is_small(part.size, output.columns):
         return digest_of([lookup.bases[part.window], proof.digest])
-    rows = f"(FROM {draft.relation} WHERE {part.where})" if part.where else draft.relation
-    return tables.digest_rows(draft.context.stage.db, rows, output.columns) or uuid.uuid4().hex
+    values = ", ".join(map(sql.identifier, _columns_that_count(lookup, output)))
+    rows = f"(SELECT {values} FROM {draft.relation} WHERE {part.where or 'true'})"
+    return tables.digest_rows(draft.context.stage.db, rows) or uuid.uuid4().hex
+
+
+def _columns_that_count(lookup: SourceLookup, output: TaskOutput) -> list[str]:
+    """All, but for one that holds the time of the read and that no SQL of the project can see."""
+    kept, source = lookup.kept, lookup.source
+    names = [column.name for column in output.columns]
+    clock = kept.connections[source.connection].time_of_read_column(source.options)
+    if clock in names:
+        used = used_columns(kept.graph, source)
+        if used is not None and clock not in used:
+            names.remove(clock)
+    return names
 
 
 def _keep(

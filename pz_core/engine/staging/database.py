@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
@@ -15,7 +16,16 @@ from pz_core.connectors.api import Context, Stage
 from pz_core.errors import Code, ProjectError
 from pz_core.graph import MAIN_CATALOG
 from pz_core.project.loader import Project
-from pz_core.store.tables import SMALL_BLOCKS, catalog_of
+from pz_core.store.tables import SMALL_BLOCKS
+
+_MOST_IDLE_FILES = 64
+"""The next window may need the same ones, and a process can have only so many open."""
+
+
+class _Attached(NamedTuple):
+    name: str
+    users: set[str]
+    """The catalogs that read it."""
 
 
 class StagingDatabase:
@@ -26,8 +36,7 @@ class StagingDatabase:
         self._cursors: set[sql.Database] = set()
         self._catalogs: dict[str, set[str]] = {MAIN_CATALOG: set()}
         """The names that each has borrowed from another."""
-        self._attached: dict[Path, set[str]] = {}
-        """The catalogs that use each stored file."""
+        self._attached: dict[Path, _Attached] = {}
         self._scratch = Path()
         self.stopping = threading.Event()
         """Set to cancel the work of every stage."""
@@ -145,13 +154,15 @@ class StagingDatabase:
                 self._db.execute(f"CREATE {kind} {catalog}.staging.{name} AS {query}")
                 self._catalogs[catalog].add(name)
 
-    def attach(self, file: Path, catalog: str) -> None:
-        """Attach a file of the store, for as long as `catalog` lasts."""
+    def attach(self, file: Path, catalog: str) -> str:
+        """Attach a file of the store for at least as long as `catalog` lasts. Returns its name."""
         with self._lock:
             if file not in self._attached:
-                how = "TYPE duckdb, READ_ONLY"
-                self._db.execute(f"ATTACH {sql.literal(file)} AS {catalog_of(file)} ({how})")
-            self._attached.setdefault(file, set()).add(catalog)
+                name = f"stored_{uuid.uuid4().hex}"
+                self._db.execute(f"ATTACH {sql.literal(file)} AS {name} (TYPE duckdb, READ_ONLY)")
+                self._attached[file] = _Attached(name, users=set())
+            self._attached[file].users.add(catalog)
+            return self._attached[file].name
 
     def drop(self, catalog: str) -> None:
         """Free what a catalog other than the main one holds, with those that are named below it."""
@@ -162,11 +173,11 @@ class StagingDatabase:
             for name in dropped:
                 del self._catalogs[name]
                 self._db.execute(f"DETACH {name}")
-            for file, users in list(self._attached.items()):
-                users -= dropped
-                if not users:
-                    del self._attached[file]
-                    self._db.execute(f"DETACH {catalog_of(file)}")
+            for attached in self._attached.values():
+                attached.users.difference_update(dropped)
+            idle = [file for file, attached in self._attached.items() if not attached.users]
+            for file in idle[:-_MOST_IDLE_FILES]:
+                self._db.execute(f"DETACH {self._attached.pop(file).name}")
 
     def interrupt(self) -> None:
         """Stop every running query. Each DuckDB connection has to be interrupted by itself."""

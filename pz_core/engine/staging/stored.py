@@ -9,7 +9,7 @@ from pz_core.graph import staged
 from pz_core.store.results import DataFile, Rows
 from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import Store
-from pz_core.store.tables import PARQUET, query_of
+from pz_core.store.tables import PARQUET, TABLE, read_parquet
 
 
 class StoredRelations:
@@ -27,11 +27,13 @@ class StoredRelations:
             path = self._path_of(rows.file, name)
             if path.suffix == PARQUET:
                 is_copied = True  # It is small, and a table is quicker to query.
+                query = read_parquet(path, rows.columns)
             else:
-                self._staging.attach(path, catalog)
-            query = query_of(rows, path)
+                query = f"FROM {self._staging.attach(path, catalog)}.{TABLE}"
         else:
             query = self._open_view(rows, f"{catalog}__{digest(name)}", name)
+        if rows.where:
+            query += f" WHERE {rows.where}"
         self._staging.borrow(catalog, name, "TABLE" if is_copied else "VIEW", query)
 
     def _open_view(self, rows: Rows, catalog: str, name: str) -> str:
@@ -40,8 +42,7 @@ class StoredRelations:
         for parent, parent_rows in rows.parents.items():
             self.open(parent_rows, catalog, parent, with_rowid="rowid" in rows.view.lower())
         self._staging.borrow(catalog, name, "VIEW", f"FROM (\n{rows.view}\n)")
-        query = f"FROM {catalog}.{staged(name)}"
-        return f"{query} WHERE {rows.where}" if rows.where else query
+        return f"FROM {catalog}.{staged(name)}"
 
     def _path_of(self, file: DataFile, name: str) -> Path:
         reason = "it is gone or damaged"

@@ -1,0 +1,228 @@
+"""Assets that last."""
+
+import shutil
+
+import dagster as dg
+import pytest
+import yaml
+
+from pz_dagster import (
+    PzConfig,
+    PzProject,
+    PzProjectComponent,
+    PzResource,
+    load_definitions,
+    pz_assets,
+)
+from support.dagster_runs import (
+    Daemon,
+    checks,
+    failure,
+    key,
+    materialize,
+    materialized,
+    observed,
+    specs,
+)
+from support.increments import NEW_EVENTS, appending
+from support.places import QUICK_RETRIES
+from support.projects import CONNECTIONS, READ_ORDERS, into, ref, sidecar
+from support.stores import ORDERS, SOURCE
+
+TOTAL = "select sum(amount) as total from {{ ref('orders') }}"
+DEV = {"dev": {"connections": {"lake": {"root": "out/dev"}}}}
+
+
+def versions(result):
+    found = (event.materialization for event in result.get_asset_materialization_events())
+    return {each.asset_key.to_user_string(): each.tags["dagster/data_version"] for each in found}
+
+
+def reused(result):
+    return {name for name, metadata in materialized(result).items() if metadata.get("reused")}
+
+
+@pytest.fixture
+def instance():
+    with dg.DagsterInstance.ephemeral() as ephemeral:
+        yield ephemeral
+
+
+@pytest.fixture
+def marts(storing):
+    return storing.write(
+        sidecar("orders", checks=[{"unique": "id"}]),
+        orders=READ_ORDERS,
+        one=into("one", TOTAL),
+        two=into("two", TOTAL),
+    )
+
+
+def test_a_reused_asset_says_so_and_keeps_its_version_and_its_page(marts, instance):
+    first = materialize(load_definitions(marts.root), instance=instance)
+    second = materialize(load_definitions(marts.root), instance=instance)
+    assert (reused(first), reused(second)) == (set(), set(materialized(first)))
+    assert versions(second) == versions(first)
+    for name in ("raw/orders", "one", "lake/one"):
+        before, after = materialized(first)[name], materialized(second)[name]
+        assert before.keys() < after.keys()
+        assert (after["preview"], after["dagster/row_count"]) == (
+            before["preview"],
+            before["dagster/row_count"],
+        )
+    assert checks(second)["unique_id"].metadata["reused"].value is True
+    third = materialize(load_definitions(marts.orders(1).root), instance=instance)
+    assert not versions(third).items() & versions(first).items()
+
+
+def test_an_ancestor_gets_an_event_only_if_it_ran_and_one_line_says_what_did(marts, instance):
+    defs = load_definitions(marts.root)
+    assert observed(materialize(defs, ["one"], instance=instance)) == {"raw/orders", "orders"}
+    result = materialize(defs, ["two", "lake/two"], instance=instance)
+    assert (observed(result), list(materialized(result))) == (set(), ["two", "lake/two"])
+    assert "raw/orders: not selected" in materialized(result)["lake/two"]["stored inputs"]
+    [line] = [e.user_message for e in instance.all_logs(result.run_id) if not e.dagster_event]
+    assert line.startswith(
+        "Read nothing. Built two. Wrote lake/two. Reused raw/orders (not selected"
+    )
+    assert line.endswith("ago), orders.")
+
+
+def test_fresh_uses_nothing_stored(marts):
+    defs = load_definitions(marts.root)
+    materialize(defs)
+    marts.orders(5)
+    result = materialize(
+        defs, ["one", "lake/one"], {"ops": {"pz_test": {"config": {"fresh": True}}}}
+    )
+    assert (observed(result), marts.output("one/*.csv")) == ({"raw/orders", "orders"}, [(5,)])
+
+
+def test_two_marts_agree_however_the_source_has_changed_between_them(marts):
+    defs = load_definitions(marts.root)
+    materialize(defs, ["one", "lake/one"])
+    marts.orders(1)
+    materialize(defs, ["two", "lake/two"])
+    assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(60,)]
+
+
+def test_an_api_is_fetched_once_for_any_number_of_looks_and_may_then_be_down(storing, http_api):
+    http_api.page_size = 1
+    http_api.add("orders", {"amount": 1}, {"amount": 2}, {"amount": 3})
+    api = {"connector": "http", "base_url": http_api.url, "retry": QUICK_RETRIES}
+    api["entities"] = {"orders": {"read": {"pagination": {"strategy": "link_header"}}}}
+    storing.write({"connections.yml": CONNECTIONS + yaml.safe_dump({"api": api})})
+    storing.write(
+        orders="select payload.amount::int as amount from {{ source('api', 'orders') }}",
+        total=TOTAL,
+    )
+    for _ in range(2):
+        assert (
+            "6"
+            in materialized(materialize(load_definitions(storing.root), ["total"]))["total"][
+                "preview"
+            ]
+        )
+    assert len(http_api.calls) == 3
+    http_api.shutdown()
+    http_api.server_close()
+    edited = load_definitions(storing.write(total=TOTAL.replace("sum", "max")).root)
+    assert "3" in materialized(materialize(edited, ["total"]))["total"]["preview"]
+    assert storing.pz("preview", "total").stdout.split() == ["total", "3"]
+    assert "PZ0310" in failure(materialize(edited, ["api/orders"]))
+
+
+@pytest.mark.server
+@pytest.mark.xdist_group("postgres")
+def test_a_new_csv_does_not_extract_postgres_again(storing, postgres_place):
+    postgres_place.sql("create table rates as select 2 as rate")
+    triggers = {
+        "sensors": [{"name": "files", "select": "source:raw.orders"}],
+        "schedules": [{"name": "nightly", "cron": "@daily"}],
+    }
+    storing.configure(**triggers).write(
+        {"connections.yml": CONNECTIONS + yaml.safe_dump({"pg": postgres_place.connection})},
+        a=into("t", f"select sum(amount * rate) from {ORDERS}, {{{{ source('pg', 'rates') }}}}"),
+    )
+    with Daemon(storing) as daemon:
+        assert materialize(load_definitions(storing.root), instance=daemon.instance).success
+        assert daemon.settle() is None  # It knows that Dagster has loaded this very file.
+        postgres_place.sql("drop table rates")
+        storing.orders(4)
+        result = daemon.launch(daemon.settle())
+    assert (result.success, observed(result), storing.output("t/*.csv")) == (True, set(), [(8,)])
+
+
+def test_a_dev_run_in_the_same_checkout_takes_no_rows_from_prod(storing):
+    storing.configure(targets=DEV).write(a=appending("log", NEW_EVENTS))
+    prod, dev = load_definitions(storing.root), load_definitions(storing.root, target="dev")
+    for defs, rows in ((prod, "1"), (dev, "1\n2"), (prod, "1\n2\n3")):
+        storing.write({"data/events.csv": f"id\n{rows}\n"})
+        assert materialize(defs).success
+    assert storing.output("log/*.csv") == [(1,), (2,), (3,)]
+    assert storing.output("dev/log/*.csv") == [(1,), (2,)]
+    assert specs(dev).keys() == specs(prod).keys()
+
+
+def test_every_way_of_loading_takes_a_target_and_refuses_a_sink_of_default(storing, monkeypatch):
+    storing.configure(targets=DEV | {"careless": {}}).write(a=into("t", READ_ORDERS))
+    assert "/out/dev/" in PzProject(storing.root, target="dev").address("lake.t")
+    attributes = {"project_dir": str(storing.root), "target": "dev"}
+    component = PzProjectComponent.from_attributes_dict(attributes=attributes)
+    assert materialize(component.build_defs(dg.ComponentTree.for_test().load_context)).success
+    monkeypatch.setenv("PZ_TARGET", "careless")
+    assert "PZ0207" in failure(materialize(load_definitions(storing.root)))
+    assert storing.files() == ["out/dev/t/t.csv"]
+
+
+class TestOneRunSeesOneVersion:
+    def test_across_its_steps_whatever_others_store_and_sweep(self, storing):
+        after = "{{ source('late', 'orders') }}"
+        late = "late: {connector: localfiles, root: data, entities: {orders: {deps: [between]}}}"
+        storing.configure({"max_size": "1KB"}).orders(1).write(
+            {"connections.yml": CONNECTIONS + late},
+            stamped=f"select amount, uuid() as made from {ORDERS}",
+            one=into("one", ref("stamped")),
+            two=into("two", f"select s.* from {{{{ ref('stamped') }}}} as s, {after}"),
+        )
+
+        @dg.asset(deps=[key("lake/one")])
+        def between():
+            for amount in (2, 3):
+                storing.orders(amount).run([SOURCE, "stamped"])
+
+        defs = dg.Definitions.merge(load_definitions(storing.root), dg.Definitions([between]))
+        assert len(materialize(defs).get_step_success_events()) == 3
+        assert storing.output("one/*.csv") == storing.output("two/*.csv")
+        assert storing.output("two/*.csv", "amount") == [(1,)]
+        storing.run([SOURCE, "stamped"])
+        assert len(storing.stored("data")) == 5  # One for each node: the pins have been let go.
+
+    def test_across_its_retries(self, marts):
+        shop = PzProject(marts.root)
+
+        @pz_assets(shop, retry_policy=dg.RetryPolicy(max_retries=1))
+        def assets(context: dg.AssetExecutionContext, pz: PzResource, config: PzConfig):
+            results = list(pz.run(shop, context, config))
+            if context.retry_number == 0:
+                marts.orders(1).run([SOURCE])
+                shutil.rmtree(marts.root / "out/two")
+                raise OSError
+            yield from results
+
+        assert materialize(dg.Definitions([assets], resources={"pz": PzResource()})).success
+        assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(60,)]
+        materialize(load_definitions(marts.root))
+        assert marts.output("two/*.csv") == [(1,)]
+
+    def test_across_a_sensors_attempts(self, marts):
+        marts.configure(sensors=[{"name": "files"}]).write({"out/two": "in the way"})
+        with Daemon(marts) as daemon:
+            assert not daemon.launch(daemon.settle()).success
+            (marts.root / "out/two").unlink()
+            again = daemon.tick()
+            marts.orders(1)
+            assert daemon.launch(again).success
+            assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(60,)]
+            daemon.launch(daemon.settle())
+        assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(1,)]
