@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import environments, growth, layers, orchestrated, report, tpch, transfers
+from benchmarks import environments, growth, layers, orchestrated, report, stored, tpch, transfers
 from benchmarks.agreement import check_agreement
 from benchmarks.postgres_server import Postgres, postgres_server
 from benchmarks.timing import median_costs
@@ -22,6 +22,9 @@ LOCAL: dict[str, Generate] = {
     "tpch-parquet": partial(tpch.queries, kind="parquet", target=Target("pz", ["bare"], 1.25)),
     "tpch-csv": partial(tpch.queries, kind="csv", target=Target("pz", ["dbt"], 1)),
     "csv-exactness": tpch.csv_exactness,
+    "store-tpch": stored.tpch,
+    "store-200": stored.small_pipelines,
+    "store-growth": stored.growth,
     "dagster-4": partial(orchestrated.materialize, count=4, target=Target("pz", ["dbt"], 1 / 2.2)),
     "dagster-200": partial(orchestrated.materialize, count=200, target=Target("pz", ["bare"], 1.2)),
     "dagster-load": orchestrated.load,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.environments import installed_versions
 from benchmarks.timing import Cost
-from benchmarks.workload import Target, Workload
+from benchmarks.workload import Margin, Target, Workload
 
 HEADER = (
     "| workload | median time, peak memory | pz's time over theirs | target | outputs |\n"
@@ -25,7 +25,10 @@ def row(name: str, workload: Workload, costs: Mapping[str, Cost], matched: int) 
         for other in ran
         if ours.tool == "pz" != other.tool and ours.variant == other.variant
     ]
-    verdicts = [_verdict(target, costs) for target in workload.targets]
+    verdicts = [
+        _verdict(target, costs) if isinstance(target, Target) else _margin_verdict(target, costs)
+        for target in workload.targets
+    ]
     outputs = f"{matched} agree" if matched else "not compared"
     cells = ["; ".join(parts) or "none" for parts in (figures, ratios, verdicts)]
     return f"| `{name}`: {workload.title} | {' | '.join(cells)} | {outputs} |"
@@ -47,6 +50,15 @@ def _verdict(target: Target, costs: Mapping[str, Cost]) -> str:
     else:
         claim = f"{ratio:.2f} times the {target.measure} of {rivals}, at most {target.limit:g}"
     return f"{target.subject} {claim}: {outcome}"
+
+
+def _margin_verdict(margin: Margin, costs: Mapping[str, Cost]) -> str:
+    if not {margin.subject, margin.rival} <= costs.keys():
+        return f"{margin.subject} against {margin.rival}: not run"
+    extra = costs[margin.subject].time - costs[margin.rival].time
+    outcome = "holds" if extra <= margin.seconds else "**missed**"
+    claim = f"{extra:.2f} s more than {margin.rival}, at most {margin.seconds:g}"
+    return f"{margin.subject} {claim}: {outcome}"
 
 
 def footer(work: Path, environments: Iterable[str], runs: int) -> str:

@@ -44,13 +44,14 @@ def _run(contender: Contender) -> Cost:
 
 
 def _reset(contender: Contender) -> None:
-    for name in ("out", *contender.scratch):
+    removed = contender.scratch if contender.keeps_out else ["out", *contender.scratch]
+    for name in removed:
         path = contender.folder / name
         if path.is_dir():
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-    (contender.folder / "out").mkdir(parents=True)
+    (contender.folder / "out").mkdir(parents=True, exist_ok=True)
 
 
 def _execute(contender: Contender, commands: Sequence[Command]) -> list[Cost]:

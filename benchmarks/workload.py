@@ -22,10 +22,14 @@ class Contender:
     """By name, a DuckDB query that reads each result."""
     variant: str = ""
     """Contenders of one variant do the same work, and must agree."""
+    case: str = ""
+    """Tells apart contenders of one tool and one variant."""
     setup: Sequence[Command] = ()
     """Run once, untimed."""
     scratch: Sequence[str] = ()
-    """Paths in `folder` that are removed before each run. `out` is always emptied."""
+    """Paths in `folder` that are removed before each run."""
+    keeps_out: bool = False
+    """Otherwise the folder `out` is emptied before each run."""
     before: Sequence[Command] = ()
     """Run before each run, untimed."""
     after: Sequence[Command] = ()
@@ -34,7 +38,7 @@ class Contender:
 
     @property
     def label(self) -> str:
-        return f"{self.tool} {self.variant}".strip()
+        return " ".join(filter(None, [self.tool, self.variant, self.case]))
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,19 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Margin:
+    """`subject` may take at most `seconds` more than `rival`."""
+
+    subject: str
+    rival: str
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Workload:
     title: str
     contenders: Sequence[Contender]
-    targets: Sequence[Target] = ()
+    targets: Sequence[Target | Margin] = ()
     warm_up: bool = True
 
 
