@@ -58,12 +58,16 @@ def _show_csv(answer: Answer) -> None:
 
 
 def _csv_line(cells: Iterable[str | None]) -> str:
+    return ",".join(map(_csv_field, cells)) + "\n"
+
+
+def _csv_field(cell: str | None) -> str:
     """As a csv sink writes it: NULL is nothing, and the empty text is a pair of quotes."""
-    fields = []
-    for cell in cells:
-        needs_quotes = cell is not None and (cell == "" or re.search('[",\r\n]', cell))
-        fields.append('"' + str(cell).replace('"', '""') + '"' if needs_quotes else cell or "")
-    return ",".join(fields) + "\n"
+    if cell is None:
+        return ""
+    if cell == "" or re.search('[",\r\n]', cell):
+        return '"' + cell.replace('"', '""') + '"'
+    return cell
 
 
 def _show_json(answer: Answer) -> None:

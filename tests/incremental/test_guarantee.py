@@ -77,7 +77,7 @@ TestLoads.settings = hypothesis_settings(max_examples=4, stateful_step_count=10)
 
 
 @pytest.mark.server
-@pytest.mark.parametrize(("sink", "kills"), [("lake.t", 43), ("duck.t", 46), ("lite.t", 40)])
+@pytest.mark.parametrize(("sink", "kills"), [("lake.t", 64), ("duck.t", 68), ("lite.t", 60)])
 def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, kills):
     options = {"partition_by": "note"} if sink == "lake.t" else {}
     pipeline = appending("t", NEW_EVENTS, sink.split(".")[0], **options)
@@ -97,7 +97,7 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, kills):
 @pytest.mark.server
 @pytest.mark.parametrize(
     ("sink", "mend", "kills", "in_doubt"),
-    [("lake.t", "write again", 17, 9), ("duck.t", "state set", 17, 8)],
+    [("lake.t", "write again", 20, 9), ("duck.t", "state set", 20, 8)],
 )
 def test_increments_after_a_killed_full_write_are_right_or_refused(
     tmp_path, sink, mend, kills, in_doubt

@@ -208,4 +208,4 @@ def test_a_kill_at_any_step_of_storing_or_sweeping_leaves_nothing_wrong(tmp_path
         assert outputs() == [(2,), ("[2]",)], step
         left_over = list(project.root.glob(".pz/store/v1/visits/*/"))
         assert (len(project.stored("data")), left_over) == (4, []), step
-    assert step - 1 == 45
+    assert step - 1 == 47

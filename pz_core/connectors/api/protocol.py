@@ -74,8 +74,13 @@ class Connector(Generic[C, R, W]):
         """
         return False
 
-    def survey(self, request: Write[W], tokens: Collection[str], stage: Stage) -> Survey | None:
-        """Look at an incremental sink's destination, changing nothing. None if it cannot tell."""
+    def survey(
+        self, request: Write[W], tokens: Collection[str] | None, stage: Stage
+    ) -> Survey | None:
+        """Look at an incremental sink's destination, changing nothing. None if it cannot tell.
+
+        With `tokens` None, all that is asked is whether it exists.
+        """
         return None
 
     def check(self, stage: Stage) -> None:

@@ -75,7 +75,9 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
             dialect.take_turn(table)  # The write in question may still be committing.
             return Deliveries(dialect, table).contains(request.token)
 
-    def survey(self, request: Write[WriteOptions], tokens: Collection[str], stage: Stage) -> Survey:
+    def survey(
+        self, request: Write[WriteOptions], tokens: Collection[str] | None, stage: Stage
+    ) -> Survey:
         table = Table.named(request.entity)
         # A user who may only insert finds a token by trying to.
         with self.connect(stage, writes=bool(tokens)) as dialect:
@@ -83,6 +85,8 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
                 dialect.transport.begin()
             if dialect.describe(table) is None:
                 return Survey(is_table=True, exists=False)
+            if tokens is None:
+                return Survey(is_table=True, exists=True)
             any_row = f"SELECT 1 FROM {dialect.relation(table)} LIMIT 1"
             is_empty = dialect.transport.execute_if_allowed(any_row) == []
             held = frozenset(filter(Deliveries(dialect, table).contains, tokens))

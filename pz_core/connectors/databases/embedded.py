@@ -72,7 +72,9 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialec
         super().read(request, stage)
         return fingerprint
 
-    def survey(self, request: Write[WriteOptions], tokens: Collection[str], stage: Stage) -> Survey:
+    def survey(
+        self, request: Write[WriteOptions], tokens: Collection[str] | None, stage: Stage
+    ) -> Survey:
         if not self.file.is_file():
             return Survey(is_table=True, exists=False)
         return super().survey(request, tokens, stage)

@@ -62,11 +62,11 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
         return was_delivered(location, request.token, receipt)
 
     def survey(
-        self, request: Write[DeltaWriteOptions], tokens: Collection[str], stage: Stage
+        self, request: Write[DeltaWriteOptions], tokens: Collection[str] | None, stage: Stage
     ) -> Survey:
         from pz_core.connectors.delta.write import survey_table
 
-        return survey_table(self._location(request.options.path or request.entity), tokens)
+        return survey_table(self._location(request.options.path or request.entity), tokens or ())
 
     def check(self, stage: Stage) -> None:
         root = self._location(".")

@@ -136,7 +136,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
         return settle_files(self.store(request.options), receipt)
 
     def survey(
-        self, request: Write[FileWriteOptions], tokens: Collection[str], stage: Stage
+        self, request: Write[FileWriteOptions], tokens: Collection[str] | None, stage: Stage
     ) -> Survey:
         store = self.store(request.options)
         exists = store.may_have_folder(dataset_folder(request.entity, request.options))

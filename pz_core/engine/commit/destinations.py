@@ -69,7 +69,8 @@ class DestinationChoice:
         if is_as_usual and not self._sink.is_incremental:
             return known[0]
 
-        survey = self._survey([] if is_as_usual else known)
+        tokens = {token for each in known for token in each.tokens}
+        survey = self._survey(None if is_as_usual else tokens)
         if survey and survey.is_table:
             is_unproven = own is None or own.was_missing
             if not survey.exists or (survey.is_empty and is_unproven):
@@ -84,12 +85,11 @@ class DestinationChoice:
             return own.moved_to(new)
         return self._for_unknown_place(new, known[0], survey)
 
-    def _survey(self, known: Sequence[Destination]) -> Survey | None:
+    def _survey(self, tokens: set[str] | None) -> Survey | None:
         lease, sink = self.lease, self._sink
         of_any_run = self.graph.of_any_run.get(SinkNode, sink.name)
         if _address(sink, lease.connector) != _address(of_any_run, lease.connector):
             return None  # Each run writes to a place of its own.
-        tokens = {token for each in known for token in each.tokens}
         request = lease.request(token="")
         return lease.retrying(
             lambda: lease.connector.survey(request, tokens, self.stage), self.stage
