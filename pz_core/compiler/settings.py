@@ -75,9 +75,6 @@ def _target_problems(project: Project, name: str) -> Iterator[Problem]:
         message = f"there is no other target '{target.sources_from}'"
         hint = suggest(target.sources_from, others)
         yield target.at("sources_from").problem(Code.BAD_CONFIG, message, hint)
-    elif project.settings.store is None:
-        message = "sources_from has no effect while the store is off"
-        yield target.at("sources_from").problem(Code.BAD_CONFIG, message, "write `store: on`")
 
 
 def _require_plain_text(text: str) -> str:

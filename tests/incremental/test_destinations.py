@@ -216,6 +216,22 @@ def test_on_a_server(tables):
     assert ids() == [1, 2, 3, 4]
 
 
+@on("delta")
+def test_in_delta_lake(tables):
+    def load(root, *ids):
+        tables.write({"data/events.csv": "id,note\n" + "".join(f"{n},x\n" for n in ids)})
+        tables.connect(root=str(tables.folder / root))
+        return tables.write(w=appending("t", NEW_EVENTS, "it")).attempt()["it.t"]
+
+    load("prod", 1)
+    shutil.copytree(tables.folder / "prod", tables.folder / "moved")
+    assert load("moved", 1, 2).rows == 1
+    assert load("new", 1, 2, 3).rows == 3
+    assert load("prod", 1, 2, 3).rows == 2
+    shutil.rmtree(tables.folder / "prod")
+    assert load("prod", 1, 2, 3).rows == 3
+
+
 def test_a_released_position_takes_the_address_that_it_first_meets(tmp_path):
     root = shutil.copytree(Path(__file__).parents[1] / "releases/format_1", tmp_path / "project")
     (root / "stored").rename(root / ".pz")

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import pz_core
-from support.increments import ALL_CONNECTIONS, NEW_EVENTS, appending
+from support.increments import ALL_CONNECTIONS, EVENTS, NEW_EVENTS, appending
 from support.projects import READ_ORDERS, Outcome, into, place, settings
 
 DEV = {"connections": {"lake": {"root": "out/dev"}}}
@@ -33,6 +33,12 @@ def test_a_target_has_its_own_positions_and_run_history(feed):
     assert "id = 3" in feed.pz("state", "show", "--target", "dev").output
     assert "id = 2" in feed.pz("state", "show").output
     assert "removed 3 runs" in feed.pz("clean", "--target", "dev").output
+
+
+def test_a_target_that_borrows_sources_reads_them_while_the_store_is_off(feed):
+    feed.write(settings(targets={"dev": DEV | {"sources_from": "default"}}))
+    feed.write(a=into("t", f"from {EVENTS}")).add(1).run()
+    assert run(feed.add(2), "dev", "lake.t")["lake.t"].rows == 2
 
 
 @pytest.mark.server
@@ -133,7 +139,6 @@ MISTAKES = {
     "unknown key": ("  dev:\n    var: {a: 1}", "PZ0101", 5, "vars"),
     "wrong option": ("  dev:\n    connections:\n      lake:\n        rot: x", "PZ0301", 7, "root"),
     "no such source": ("  dev:\n    sources_from: defalt", "PZ0101", 5, "default"),
-    "no store": ("  dev:\n    sources_from: default", "PZ0101", 5, "store: on"),
     "bad name": ("  dev: {}\n  ../x: {}", "PZ0101", 5, "letters"),
     "no map": ("  dev:\n    connections: {lake: x}", "PZ0101", 5, "name: value"),
 }

@@ -3,13 +3,9 @@
 That run is given the versions of the sources that the rules choose, and the model is those rules.
 """
 
-import shutil
-import tempfile
-from pathlib import Path
+from random import Random
 
-from hypothesis import settings as hypothesis_settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+import pytest
 
 import pz_core
 from support.projects import Outcome, Project, into, ref, settings, sidecar
@@ -20,8 +16,7 @@ READS = {"one": {"x"}, "two": {"y"}, "both": {"x", "y"}}
 FOLDERS = {"default": "out", "dev": "out/dev"}
 STORES = {"default": ".pz/store/v1", "dev": ".pz/targets/dev/store/v1"}
 DEV = {"vars": {"v": 1}, "connections": {"lake": {"root": "out/dev"}}, "sources_from": "default"}
-TARGETS = st.sampled_from(["default", "default", "dev"])
-SMALL = st.integers(0, 2)
+STEPS = 30
 
 
 def sql_files(edit, macro, materialization):
@@ -49,113 +44,117 @@ def data_files(versions):
     return {f"data/{name}.csv": f"n\n{first}\n{first + 1}\n" for name, first in versions.items()}
 
 
-class Runs(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.project, self.plain = Project(self.folder / "a"), Project(self.folder / "b")
+class Model:
+    """A project with a store, its twin with none, and what the rules say that the store holds."""
+
+    def __init__(self, folder, random):
+        self.random = random
+        self.project, self.twin = Project(folder / "stored"), Project(folder / "twin")
         self.live = {"x": 0, "y": 0}
-        self.latest = {target_name: {} for target_name in FOLDERS}
+        self.latest = {target: {} for target in FOLDERS}
         """For each stored source, when it was read and what it held."""
         self.clock = 0
         self.expected = {}
-        self.plain.write(settings(vars={"v": 0}))
+        self.twin.write(settings(vars={"v": 0}))
         self.project.write(data_files(self.live))
-        self.edit(0, 0, "table")
+        self.resize()
+        self.edit()
 
-    @initialize(size=st.sampled_from(["1KB", "100KB", "1GB"]))
-    def start(self, size):
-        self.resize(size)
+    def change_something(self):
+        weights = {self.change_data: 8, self.damage: 5, self.edit: 3, self.resize: 2, self.clean: 1}
+        [change] = self.random.choices(list(weights), list(weights.values()))
+        change()
 
-    @rule(size=st.sampled_from(["1KB", "1GB"]))
-    def resize(self, size):
-        self.project.write(settings(store={"max_size": size}, vars={"v": 0}, targets={"dev": DEV}))
+    def any_target(self):
+        return self.random.choice(["default", "default", "dev"])
 
-    @rule(edit=SMALL, macro=SMALL, materialization=st.sampled_from(["table", "view"]))
-    def edit(self, edit, macro, materialization):
-        for each in (self.project, self.plain):
-            each.write(sql_files(edit, macro, materialization))
+    def resize(self):
+        store = {"max_size": self.random.choice(["1KB", "100KB", "1GB"])}
+        self.project.write(settings(store=store, vars={"v": 0}, targets={"dev": DEV}))
 
-    @rule(source=st.sampled_from("xy"), version=SMALL)
-    def change_data(self, source, version):
-        self.live[source] = version
-        self.project.write(data_files({source: version}))
+    def edit(self):
+        edit, macro = self.random.randrange(2), self.random.randrange(2)
+        files = sql_files(edit, macro, self.random.choice(["table", "view"]))
+        self.project.write(files)
+        self.twin.write(files)
 
-    @rule(target_name=TARGETS, choice=st.integers(0, 1000), how=st.sampled_from(["cut", "remove"]))
-    def damage(self, target_name, choice, how):
-        store = self.project.root / STORES[target_name]
+    def change_data(self):
+        source = self.random.choice("xy")
+        self.live[source] = (self.live[source] + self.random.randint(1, 3)) % 4
+        self.project.write(data_files({source: self.live[source]}))
+
+    def damage(self):
+        target = self.any_target()
+        store = self.project.root / STORES[target]
         # By age, since their names are random.
-        files = sorted(store.glob("[di]*/*"), key=lambda file: file.stat().st_mtime_ns)
-        if not files:
-            return
-        file = files[choice % len(files)]
+        files = [*store.glob("data/*"), *store.glob("index/*")]
+        files.sort(key=lambda file: file.stat().st_mtime_ns)
+        for file in self.random.sample(files, min(len(files), 4)):
+            self.forget_sources_that_need(file, target)
+            if self.random.random() < 0.5:
+                file.write_bytes(file.read_bytes()[:-9])
+            else:
+                file.unlink()
+
+    def forget_sources_that_need(self, file, target):
         for source, node in SOURCES.items():
-            for record in store.glob(f"index/{node}-*"):
+            for record in self.project.root.glob(f"{STORES[target]}/index/{node}-*"):
                 latest, _, _ = record.read_text().partition('"others"')
                 if record == file or file.name in latest:
-                    self.latest[target_name].pop(source, None)
-        if how == "cut":
-            file.write_bytes(file.read_bytes()[:-9])
-        else:
-            file.unlink()
+                    self.latest[target].pop(source, None)
 
-    @rule(target_name=TARGETS)
-    def clean(self, target_name):
-        assert self.project.pz("clean", "--store", "--target", target_name).exit_code == 0
-        self.latest[target_name].clear()
+    def clean(self):
+        target = self.any_target()
+        assert self.project.pz("clean", "--store", "--target", target).exit_code == 0
+        self.latest[target].clear()
 
-    @rule(
-        target_name=TARGETS,
-        sinks=st.sets(st.sampled_from(sorted(READS)), min_size=1),
-        sources=st.sets(st.sampled_from("xy")),
-        variables=st.fixed_dictionaries(
-            {}, optional={"v": SMALL, "broken": st.sampled_from(["sql", "gate"])}
-        ),
-        fresh=st.sampled_from([False, False, False, True]),
-    )
-    def run(self, target_name, sinks, sources, variables, fresh):
-        needed = sources.union(*(READS[sink] for sink in sinks))
+    def run_something(self):
+        random = self.random
+        variables = {"v": random.randrange(3)} if random.random() < 0.3 else {}
+        if random.random() < 0.15:
+            variables["broken"] = random.choice(["sql", "gate"])
+        self.run(
+            target=self.any_target(),
+            sinks=random.sample(sorted(READS), random.randint(1, 3)),
+            sources=[source for source in SOURCES if random.random() < 0.3],
+            variables=variables,
+            fresh=random.random() < 0.1,
+        )
+
+    def run(self, *, target, sinks, sources, variables, fresh):
+        needed = set(sources).union(*(READS[sink] for sink in sinks))
         versions = {
-            each: self.choose(target_name, each, fresh or each in sources) for each in needed
+            source: self.version_of(source, target, is_read=fresh or source in sources)
+            for source in needed
         }
-        names = [f"lake.{sink}" for sink in sinks] + [SOURCES[each] for each in sources]
-        graph = pz_core.compile_project(self.project.root, variables, target=target_name)
+        names = [f"lake.{sink}" for sink in sinks] + [SOURCES[source] for source in sources]
+        graph = pz_core.compile_project(self.project.root, variables, target=target)
         outcome = Outcome(pz_core.run(graph, names, fresh=fresh))
 
-        self.plain.write(data_files(versions))
-        in_force = (DEV["vars"] if target_name == "dev" else {}) | variables
-        plain = Outcome(pz_core.run(self.plain.compile(**in_force), names))
-        assert outcome.having("success") == plain.having("success")
+        self.twin.write(data_files(versions))
+        in_force = (DEV["vars"] if target == "dev" else {}) | variables
+        of_twin = Outcome(pz_core.run(self.twin.compile(**in_force), names))
+        assert outcome.having("success") == of_twin.having("success")
         for sink in sinks:
-            if plain[f"lake.{sink}"].status == "success":
+            if of_twin[f"lake.{sink}"].status == "success":
                 path = f"{sink}/{sink}.csv"
-                self.expected[f"{FOLDERS[target_name]}/{path}"] = self.plain.text(f"out/{path}")
+                self.expected[f"{FOLDERS[target]}/{path}"] = self.twin.text(f"out/{path}")
 
-    def choose(self, target_name, source, is_read):
+    def version_of(self, source, target, *, is_read):
         self.clock += 1
-        stored = [self.latest[each].get(source) for each in {target_name, "default"}]
+        stored = [self.latest[each].get(source) for each in (target, "default")]
         if any(stored) and not is_read:
             _, version = max(filter(None, stored))
             return version
-        self.latest[target_name][source] = (self.clock, self.live[source])
+        self.latest[target][source] = (self.clock, self.live[source])
         return self.live[source]
 
-    # Runs are what matters, so they are drawn more often than any other step.
-    @rule(target_name=TARGETS, sink=st.sampled_from(sorted(READS)))
-    def run_one_sink(self, target_name, sink):
-        self.run(target_name, {sink}, set(), {}, fresh=False)
 
-    @rule(target_name=TARGETS)
-    def run_everything(self, target_name):
-        self.run(target_name, set(READS), set(SOURCES), {}, fresh=False)
-
-    @invariant()
-    def sinks_hold_what_a_run_with_no_store_gave(self):
-        assert {name: self.project.text(name) for name in self.project.files()} == self.expected
-
-    def teardown(self):
-        shutil.rmtree(self.folder)
-
-
-TestRuns = Runs.TestCase
-TestRuns.settings = hypothesis_settings(max_examples=8, stateful_step_count=25)
+@pytest.mark.parametrize("seed", range(3))
+def test_each_sink_holds_what_a_run_with_no_store_gives(tmp_path, seed):
+    model = Model(tmp_path, Random(seed))
+    for _ in range(STEPS):
+        model.change_something()
+        model.run_something()
+        written = {name: model.project.text(name) for name in model.project.files()}
+        assert written == model.expected

@@ -44,9 +44,8 @@ class CheckRules:
     ) -> TaskOutput:
         output = run_check(task, inputs, context)
         parents = inputs.results_for(task.window_name)
-        if any(each.is_increment for each in parents.values()) or self.steadiness.why_not(
-            task.node
-        ):
+        is_increment = any(parent.is_increment for parent in parents.values())
+        if is_increment or self.steadiness.why_not(task.node):
             return output
         for guard in inputs.guards:  # It may have read any of these files through a view.
             guard()
