@@ -14,7 +14,8 @@ from pz_core.compiler.nodes import build_nodes
 from pz_core.compiler.partitions import with_partitions
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.settings import resolve_vars, settings_problems
-from pz_core.compiler.templates.renderer import Renderer
+from pz_core.compiler.store_rules import reads_with_no_edge
+from pz_core.compiler.templates.renderer import NO_RUN, Renderer
 from pz_core.compiler.triggers import check_triggers
 from pz_core.compiler.unused import unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
@@ -25,9 +26,6 @@ from pz_core.project.environment import referenced_names
 from pz_core.project.loader import Project, collecting, load_project
 from pz_core.project.targets import DEFAULT_TARGET
 from pz_core.secrets import Scrubber
-
-# Fixed stand-ins keep compiled SQL, and so code versions, the same from run to run.
-_NO_RUN = {"run_id": "<run_id>", "run_started_at": "1970-01-01T00:00:00Z"}
 
 
 def compile_project(
@@ -44,18 +42,18 @@ def compile_project(
     problems: list[Problem] = []
     with parser_opening():
         project = load_project(Path(path).resolve(), problems, target)
-    return _compile(project, vars or {}, _NO_RUN, problems)
+    return _compile(project, vars or {}, NO_RUN, problems)
 
 
 def recompile(
-    graph: Graph, *, vars: Mapping[str, Any] | None = None, run_values: Mapping[str, str] = _NO_RUN
+    graph: Graph, *, vars: Mapping[str, Any] | None = None, run_values: Mapping[str, str] = NO_RUN
 ) -> Graph:
     """The same files rendered with other values, which may change SQL but no node or edge."""
     overrides = {**graph.var_overrides, **(vars or {})}
     new = _compile(graph.project, overrides, run_values, problems=[])
     new = with_earlier_order(new, earlier=graph)
     require_same_shape(new, earlier=graph, cause="these vars" if vars else "the values of this run")
-    return new if run_values is _NO_RUN else replace(new, before_run_values=graph)
+    return new if run_values is NO_RUN else replace(new, before_run_values=graph)
 
 
 def compile_default_target(graph: Graph, overrides: Mapping[str, Any]) -> Graph:
@@ -67,7 +65,7 @@ def compile_default_target(graph: Graph, overrides: Mapping[str, Any]) -> Graph:
     project = graph.project.under_target(DEFAULT_TARGET, problems)
     names = [*project.settings.env, *referenced_names(project.written_settings)]
     project = replace(project, environment=project.environment.with_stand_ins(names))
-    return _compile(project, overrides, _NO_RUN, problems)
+    return _compile(project, overrides, NO_RUN, problems)
 
 
 def _compile(
@@ -111,6 +109,8 @@ def _compile(
         warnings += unused_pipelines(project, queries, nodes)
         warnings += unused_vars(project, [*overrides, *project.target.vars], renderer.read_vars)
         check_triggers(graph, problems, warnings)
+        if project.settings.store:
+            problems += reads_with_no_edge(graph)
     return _finished(graph, problems, warnings)
 
 

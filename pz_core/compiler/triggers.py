@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pz_core.compiler.store_rules import never_refreshed
 from pz_core.errors import Code, Problem
 from pz_core.graph import (
     Graph,
@@ -9,7 +10,6 @@ from pz_core.graph import (
     SourceNode,
     downstream_of,
     partitioning_of,
-    reachable,
     scheduled_nodes,
     watched_sources,
 )
@@ -35,25 +35,7 @@ def check_triggers(graph: Graph, problems: list[Problem], warnings: list[Problem
             warnings += _repeated_appends(graph, trigger, nodes)
             selections.append((trigger, nodes))
     if settings.store:
-        warnings += _sources_never_read(graph, selections)
-
-
-def _sources_never_read(
-    graph: Graph, selections: list[tuple[Trigger, set[str]]]
-) -> Iterator[Problem]:
-    """Their first stored result would stand in for good."""
-    selected = {name for _, nodes in selections for name in nodes}
-    for trigger, nodes in selections:
-        needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
-        for source in graph.all(SourceNode, graph.ordered(needed - selected)):
-            # These two kinds are read whenever they have changed, selected or not.
-            if not source.cursor and not source.writers:
-                yield trigger.at("name").problem(
-                    Code.NEVER_SELECTED,
-                    f"'{trigger.name}' depends on {source.full_name}, which no schedule or sensor "
-                    "selects, so its stored result only grows older",
-                    f"add source:{source.full_name} to a `select`, or put a + before what reads it",
-                )
+        warnings += never_refreshed(graph, selections)
 
 
 def _repeated_appends(graph: Graph, trigger: Trigger, nodes: set[str]) -> Iterator[Problem]:

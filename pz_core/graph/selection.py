@@ -1,6 +1,6 @@
 """Turns names and selectors into a set of nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
 from pz_core.errors import Code, Problem, ProjectError, suggest
@@ -32,8 +32,10 @@ def select_around(names: Iterable[str]) -> str:
     return " ".join(f"+{name.strip('+')}+" for name in names)
 
 
-def checks_of(graph: Graph, selected: Iterable[str]) -> set[str]:
-    return {check.name for check in graph.all(CheckNode, selected)}
+def checks_of(graph: Graph, selected: Collection[str]) -> set[str]:
+    """The selected checks, and those of the other selected nodes that they need."""
+    checks = [check.name for check in graph.all(CheckNode, selected)]
+    return graph.ancestors(checks).intersection(selected)
 
 
 def require_one_flow(graph: Graph) -> None:

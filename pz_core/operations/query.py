@@ -43,7 +43,7 @@ class Answer:
 @contextmanager
 def query_results(graph: Graph, text: str, *, as_json: bool = False) -> Iterator[Answer]:
     """The rows can be read within the block. Raises `PzError`, also while they are being read."""
-    from pz_core.engine.staging.latest import LatestResults  # Other commands do not pay for these.
+    from pz_core.engine.reuse.latest import LatestResults  # Other commands do not pay for these.
     from pz_core.store.location import open_store
 
     if graph.project.settings.store is None:
@@ -58,7 +58,7 @@ def query_results(graph: Graph, text: str, *, as_json: bool = False) -> Iterator
         store.visit(Path(folder)),
     ):
         staging.open(Path(folder), in_memory=True)
-        latest = LatestResults(staging, store, context)
+        latest = LatestResults(graph, staging, store, context)
         missing: dict[str, str] = {}
         try:
             named = _named_nodes(graph, query)
@@ -129,8 +129,16 @@ def _as_json(value: str, type_: str) -> str:
     if type_ == "BOOLEAN" or re.fullmatch(rf"{NUMBER_TYPES}|BIGNUM", type_):
         return f"regexp_replace({value}::VARCHAR, '^(-?)[.]', '\\10.')"
     if type_ == "JSON" or re.search(r"\]$|^(STRUCT|MAP|UNION|VARIANT|TUPLE)", type_):
-        return f"json({value}::JSON)::VARCHAR"
+        return _with_finite_numbers(f"json({value}::JSON)::VARCHAR")
     return as_text
+
+
+def _with_finite_numbers(json_text: str) -> str:
+    """SQL for the same JSON, with each NaN and Infinity as text."""
+    strings_and_the_rest = sql.literal(r'"(?:[^"\\]|\\.)*"|[^"]+')
+    quoted = r"""regexp_replace(part, 'NaN|-?Infinity', '"\0"', 'g')"""
+    parts = f"regexp_extract_all({json_text}, {strings_and_the_rest})"
+    return f"""array_to_string([if(part[1] = '"', part, {quoted}) FOR part IN {parts}], '')"""
 
 
 def _explained(error: duckdb.Error, missing: dict[str, str]) -> Problem:

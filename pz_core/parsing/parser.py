@@ -57,6 +57,13 @@ def function_kinds() -> dict[str, list[tuple[str, str | None, str | None]]]:
 
 
 @cache
+def built_in_views() -> frozenset[str]:
+    with _shared_database().cursor() as db:
+        found = db.execute("SELECT view_name FROM duckdb_views()").fetchall()
+    return frozenset(name for (name,) in found)
+
+
+@cache
 def _bare_select() -> str:
     """The tree of a SELECT as JSON, to hold an expression that is to become text."""
     with _shared_database().cursor() as db:

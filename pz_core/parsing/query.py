@@ -106,10 +106,11 @@ class Query:
     def _locate_quoted_name(self, message: str) -> Location:
         """Find the name that an error with no position quotes, or else the query's start."""
         quoted = re.search('"([^"]+)"', message)
-        if quoted is None:
-            return self.start
-        name = quoted[1].lower()
-        word = next((word for word in _words(self.written.text) if word.text == name), None)
+        return self.locate_word(quoted[1]) if quoted else self.start
+
+    def locate_word(self, name: str) -> Location:
+        """Its first use, or else the query's start."""
+        word = next((word for word in _words(self.written.text) if word.text == name.lower()), None)
         return self.start if word is None else self.written.locate(word.start)
 
     def __repr__(self) -> str:

@@ -8,8 +8,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
-from pz_core.parsing.parser import Parser, function_kinds
-from pz_core.parsing.trees import Tree, arguments, variable_name
+from pz_core.parsing.parser import Parser, built_in_views, function_kinds
+from pz_core.parsing.trees import Tree, arguments, constant_text, variable_name
+
+USES_RUN_VALUES = "it uses the run's id or starting time"
 
 # DuckDB does not call these consistent, since they follow its time zone, which pz fixes, or since
 # `error` must not be folded into a constant.
@@ -28,6 +30,7 @@ _STEADY_TABLE_FUNCTIONS = {
     *("range", "generate_series", "unnest", "repeat", "repeat_row"),
     *("json_each", "json_tree", "test_all_types"),
 }
+_CATALOG_PREFIXES = ("duckdb_", "pg_", "pragma_", "sqlite_")
 # These parse as column names.
 _SESSION_WORDS = {
     *("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"),
@@ -59,14 +62,21 @@ def _causes(serialized: str, parents: Collection[str]) -> Iterator[str]:
         elif "function_name" in node:
             if not _is_steady_call(node) and node not in table_functions:
                 yield f"it calls {node['function_name']}()"
+            # In `current_date.year()` the first argument parses as the function's schema.
+            yield from _session_words([node.get("catalog", ""), node.get("schema", "")])
         elif "column_names" in node:
-            if node["column_names"][-1].lower() in _SESSION_WORDS:
-                yield f"it uses {node['column_names'][-1]}"
+            yield from _session_words(node["column_names"])
+        elif (text := constant_text(node)) and text.lower() in _UNSTEADY_ANYWAY:
+            yield f"it calls {text}()"  # As `list_aggregate` does.
         elif node.get("type") == "BASE_TABLE":
             if not _is_known_table(node, ctes, staged):
                 yield "it reads a file or a table that is no source() or ref()"
         elif node.get("type") == "SHOW_REF" and not node.get("query"):
             yield "it reads the catalog"
+
+
+def _session_words(names: Sequence[str]) -> Iterator[str]:
+    return (f"it uses {name}" for name in names if name.lower() in _SESSION_WORDS)
 
 
 def _nodes_of(serialized: str) -> list[Tree] | None:
@@ -90,7 +100,9 @@ def _is_known_table(table: Tree, ctes: Collection[str], staged: Collection[str])
         return False
     if schema:
         return schema == "staging" and name in staged
-    return name in ctes and "." not in name  # Out of its scope, such a name would be a file's.
+    # Out of the CTE's scope, such names would be those of a file or of the catalog.
+    is_ambiguous = "." in name or (name.startswith(_CATALOG_PREFIXES) and name in built_in_views())
+    return name in ctes and not is_ambiguous
 
 
 def _is_steady_call(call: Tree) -> bool:

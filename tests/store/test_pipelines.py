@@ -78,6 +78,12 @@ UNSTEADY = [
     "select uuid()",
     "select current_date",
     "select localtimestamp",
+    "select current_timestamp.strftime('%f')",
+    "select current_date.year().abs()",
+    "select timetz '12:00:00+00' at time zone 'America/New_York'",
+    "select d at time zone 'America/New_York' from {{ ref('noon') }}",
+    "select list_aggregate([1, 2], 'reservoir_quantile', 0.5)",
+    "from (with duckdb_views as (select 1) from duckdb_views), (select count(*) from duckdb_views)",
     'select "NOW"()',
     "select ago(interval 1 day)",
     "select age(timestamp '2020-01-01')",
@@ -108,6 +114,7 @@ STEADY = [
     f"from t, {ORDERS}",
     f"select split_part(customer, 'n', 1), nullif(id, 1), row_number() over (order by id) "
     f"from {ORDERS}",
+    "with pg_users as (select timestamptz '2020-01-01' at time zone 'Asia/Tokyo') from pg_users",
     "select unnest([1, 2]), if(range > 9, error('no'), 1) from range(3)",
     f"pivot {ORDERS} on customer in ('ann') using sum(amount)",
 ]
@@ -115,6 +122,7 @@ STEADY = [
 
 def test_sql_that_is_not_provably_steady_runs_each_time_with_its_descendants(storing):
     storing.write(**{f"u{number}": sql for number, sql in enumerate(UNSTEADY)})
+    storing.write(noon="select timetz '12:00:00+00' as d")
     storing.write(**{f"s{number}": sql for number, sql in enumerate(STEADY)}, child=ref("u0")).run()
     assert ran(storing.run()) == {f"u{number}" for number in range(len(UNSTEADY))} | {"child"}
     assert "it calls now()" in storing.plan()["u0"][1]
@@ -145,6 +153,24 @@ def test_what_follows_an_incremental_read_is_never_reused(storing):
     assert storing.output("log/*.csv") == [(1,), (2,)]
     result = storing.pz("query", "from new")
     assert (result.stdout.split(), "last incremental load" in result.stderr) == (["id", "2"], True)
+
+
+def test_a_staged_name_with_no_ref_is_refused_since_it_would_work_only_while_it_is_built(storing):
+    by_alias = "select staging.a from (select id as a from {{ ref('b') }}) as staging"
+    storing.write(a=READ_ORDERS, b=ref("a"), c=by_alias).run()
+    storing.write(c="from {{ ref('b') }}\njoin staging.A using (id)")
+    with pytest.raises(pz_core.ProjectError) as caught:
+        storing.compile()
+    assert [(each.code, each.line) for each in caught.value.problems] == [("PZ0201", 2)]
+    assert storing.configure("off").run()["c"].rows == 3
+
+
+def test_a_secret_in_the_name_of_a_field_is_not_in_the_records(storing, monkeypatch):
+    monkeypatch.setenv("SALT", "first-secret")
+    fields = f"select id, customer = '{{{{ env('SALT') }}}}' from {ORDERS}"
+    storing.configure(env=["SALT"]).write(a=f"select t from ({fields}) as t", b=ref("a")).run()
+    assert not any(b"first-secret" in file.read_bytes() for file in storing.stored("index"))
+    assert storing.query("select count(*) from b") == [(3,)]
 
 
 class TestChecks:

@@ -36,6 +36,32 @@ def test_each_format_keeps_every_value(project):
     assert "\x1b" not in project.pz("query", query).stdout
 
 
+def test_a_nested_number_that_json_lacks_is_text(project):
+    query = """select {'a': ['nan'::double, '-inf'::double], 'NaN': 'a \\" NaN'}, null::int[]"""
+    nested = {"a": ["NaN", "-Infinity"], "NaN": 'a \\" NaN'}
+    assert project.query(query) == [(nested, None)]
+
+
+def test_a_result_that_is_out_of_date_has_a_note(project):
+    def note():
+        return project.pz("query", "from b").stderr
+
+    project.write(b=ref("a")).run()
+    assert "out of date" not in note()
+    project.orders(7).run([SOURCE])
+    assert f"b is out of date, since a was built from another version of {SOURCE}" in note()
+    project.run()
+    project.write(a=f"{READ_ORDERS} where id > 0")
+    assert "b is out of date, since a was built with other SQL" in note()
+
+
+def test_the_windows_of_a_result_keep_their_collation(project):
+    days = {"every": "day", "start": "2026-01-01"}
+    project.write(sidecar("b", partitions=days), b="select 'a' collate nocase as c")
+    project.run("b", partition="2026-01-01..2026-01-02")
+    assert project.query("select count(*) from b where c = 'A'") == [(2,)]
+
+
 def test_a_table_is_cut_with_a_note_and_the_other_formats_never_are(project):
     table = project.pz("query", "from range(5000)")
     assert (len(table.stdout.splitlines()), "4,000 more rows" in table.stderr) == (1001, True)

@@ -67,3 +67,16 @@ def test_a_delta_table_is_proved_by_its_version_as_a_sink_and_as_a_source(storin
     assert storing.query("from b") == [(2,)]
     assert "delta.t" in ran(storing.run())
     assert storing.query("from b") == [(3,)]
+
+
+@pytest.mark.parametrize("options", [{}, {"partition_by": "customer"}], ids=["whole", "in parts"])
+def test_a_delta_table_that_has_lost_a_data_file_is_written_again(storing, options):
+    rows = f"select * replace (customer || ' & %/' as customer) from ({READ_ORDERS})"
+    storing.write(
+        {"connections.yml": CONNECTIONS + "delta: {connector: deltalake, root: out}"},
+        a=into("t", rows, "delta", strategy="replace", **options),
+    ).run()
+    assert ran(storing.run()) == set()
+    next((storing.root / "out/t").rglob("part*.parquet")).unlink()
+    assert ran(storing.run()) == {"delta.t"}
+    assert len(storing.output("t/**/part*.parquet")) == 3

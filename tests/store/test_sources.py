@@ -121,6 +121,25 @@ def test_a_shape_that_has_drifted_fails_also_where_the_file_is_unchanged(storing
     assert (warned(storing.run()), storing.output("t/*.csv")) == ([], [(1,)])
 
 
+@pytest.mark.parametrize(
+    ("selection", "exit_code"),
+    [(["--all"], 1), (["-s", "source:raw.orders+"], 1), (["-s", "a"], 0)],
+)
+def test_a_test_reads_the_sources_that_it_selects(storing, selection, exit_code):
+    storing.orders(1).write(sidecar("a", checks=[{"unique": "amount"}]), a=READ_ORDERS).run()
+    assert storing.orders(1, 1).pz("test", *selection).exit_code == exit_code
+
+
+@pytest.mark.parametrize("target", ["default", "dev"])
+def test_an_increment_never_stands_in_for_the_whole_source(storing, target):
+    dev = {"connections": {"lake": {"root": "out/dev"}}, "sources_from": "default"}
+    storing.configure(targets={"dev": dev}).write(a=appending("t", NEW_EVENTS))
+    for rows in ("id\n1\n", "id\n1\n2\n"):
+        storing.write({"data/events.csv": rows}).run()
+    storing.write(a=into("whole", f"from {EVENTS}"))
+    assert storing.run_with("a+", target)["lake.whole"].rows == 2
+
+
 @pytest.mark.parametrize("trial", [["preview", "a"], ["preview", SOURCE], ["test"]])
 def test_a_preview_or_a_test_never_replaces_a_latest_result(storing, trial):
     storing.orders(1).write(sidecar("a", checks=[{"not_null": "total"}]), a=TOTAL).run()
@@ -318,3 +337,20 @@ def test_a_trigger_that_depends_on_a_source_which_none_selects_gets_a_warning(
     storing.configure(**triggers).write(a=f"{TOTAL}, {{{{ source('raw', 'more') }}}}")
     assert [each.code for each in storing.compile().warnings] == ["PZ0252"] * warnings
     assert storing.configure("off", **triggers).compile().warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("calendar", "select", "warnings"),
+    [
+        ("select current_date", "source:raw.*+", 1),
+        ("select '{{ run_started_at }}'", "source:raw.*+", 1),
+        ("select current_date", "+a", 0),
+        ("select date '2026-01-01'", "source:raw.*+", 0),
+    ],
+)
+def test_so_does_one_that_depends_on_a_pipeline_which_changes_by_itself(
+    storing, calendar, select, warnings
+):
+    storing.configure(schedules=[{"name": "s", "cron": "@daily", "select": select}])
+    storing.write(calendar=calendar, a=f"{TOTAL}, {{{{ ref('calendar') }}}}")
+    assert [each.code for each in storing.compile().warnings] == ["PZ0252"] * warnings

@@ -32,6 +32,9 @@ from pz_core.parsing.query import MappedText
 from pz_core.project.loader import Project, collecting
 from pz_core.secrets import MASK, Scrubber
 
+# Fixed stand-ins keep compiled SQL, and so code versions, the same from run to run.
+NO_RUN = {"run_id": "<run_id>", "run_started_at": "1970-01-01T00:00:00Z"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rendered:

@@ -91,14 +91,14 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
             return _exact_version(location, table) if table else None
 
     def written_version(self, request: Write[DeltaWriteOptions]) -> ExactVersion | None:
-        from pz_core.connectors.delta.write import is_last_commit
+        from pz_core.connectors.delta.write import has_all_its_files, is_last_commit
 
         location = self._location(request.options.path or request.entity)
         with translating(location):
             table = location.open()
-            if table and is_last_commit(table, location, request.token):
-                return _exact_version(location, table)
-        return None
+            if table is None or not is_last_commit(table, location, request.token):
+                return None
+            return _exact_version(location, table) if has_all_its_files(table, location) else None
 
     def read_identity(self, request: Read[DeltaReadOptions]) -> Identity:
         return self._identity(self._source(request))

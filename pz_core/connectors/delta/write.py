@@ -4,12 +4,15 @@ Each commit holds a transaction that is named for the delivery's token, and Delt
 commit of that name through. Without it, the driver commits again when an answer is lost.
 """
 
+import posixpath
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
+from deltalake.fs import DeltaStorageHandler
+from pyarrow.fs import FileSelector
 
 from pz_core.connectors.api import (
     Stage,
@@ -117,6 +120,16 @@ def is_last_commit(table: DeltaTable, location: TableLocation, token: str) -> bo
         return False
     before = location.open(table.version() - 1) if table.version() else None
     return before is None or not _has_delivery(before, token)
+
+
+def has_all_its_files(table: DeltaTable, location: TableLocation) -> bool:
+    """The log does not show that a data file was removed, as by a bucket's lifecycle rule."""
+    storage = DeltaStorageHandler(location.uri, location.storage_options())
+    listed = storage.get_file_info_selector(FileSelector("", recursive=True))
+    # By their last names, which are unique, since the log escapes those of the folders.
+    sizes = {file.base_name: file.size for file in listed}
+    logged = pa.table(table.get_add_actions()).select(["path", "size_bytes"]).to_pylist()
+    return all(sizes.get(posixpath.basename(file["path"])) == file["size_bytes"] for file in logged)
 
 
 def _has_delivery(table: DeltaTable, token: str) -> bool:

@@ -68,7 +68,13 @@ class TaskContext:
         db, relation = self.stage.db, self.stage.relation
         if count is None:
             count = sql.fetch_value(db, f"SELECT count(*) FROM {relation}")
-        columns = sql.columns_of(db, relation)
+        columns = tuple(map(self._without_secrets, sql.columns_of(db, relation)))
         preview_rows = self.run.request.preview_rows
         sample = take_sample(db, relation, preview_rows, self.redacted) if preview_rows else None
         return TaskOutput(rows=count, columns=columns, sample=sample)
+
+    def _without_secrets(self, column: sql.Column) -> sql.Column:
+        """DuckDB names a struct's field that has no alias after its expression, in quotes."""
+        if '"' not in column.type:
+            return column
+        return column._replace(type=self.run.connections.scrubber.text(column.type))

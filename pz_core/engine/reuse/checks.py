@@ -27,7 +27,7 @@ class CheckRules:
         if found := history.newest_with(digest_of(basis)):
             reason = "unchanged, with violations" if found.count else "unchanged"
             return Decision(reason=reason, found={task.window_name: found})
-        if cause := self.steadiness.why_not(task.node):
+        if cause := self.steadiness.why_not(task.node, parents):
             return Decision(reason=cause)
         return miss(basis, history.latest)
 
@@ -45,7 +45,7 @@ class CheckRules:
         output = run_check(task, inputs, context)
         parents = inputs.results_for(task.window_name)
         is_increment = any(parent.is_increment for parent in parents.values())
-        if is_increment or self.steadiness.why_not(task.node):
+        if is_increment or self.steadiness.why_not(task.node, parents):
             return output
         for guard in inputs.guards:  # It may have read any of these files through a view.
             guard()

@@ -105,6 +105,15 @@ def miss(basis: Basis, latest: Result | None) -> Decision:
     return Decision(reason=f"{parent} has changed", changed_parent=parent)
 
 
+def has_other_sql(graph: Graph, node: PipelineNode, result: Result) -> bool:
+    return result.basis["sql"] != query_basis(graph, node, None, {})["sql"]
+
+
+def parent_version(result: Result, parent: str) -> str | None:
+    """The one that the result was made from."""
+    return result.basis.get(_PARENT + parent)
+
+
 def _surroundings(node: Node, window: Window | None, parents: Parents) -> Basis:
     versions = {_PARENT + name: result.version for name, result in parents.items()}
     return {"engine": _ENGINE, **_window(node, window), **versions}

@@ -34,7 +34,7 @@ class PipelineRules:
                 return Decision(reason="its stored result is gone")
             is_latest = found is history.latest
             return Decision(reason="unchanged", found={slot.window: found}, is_latest=is_latest)
-        cause = self.steadiness.why_not(node)
+        cause = self.steadiness.why_not(node, parents)
         if cause is None:
             return miss(basis, history.latest)
         if kept.is_selected(node.name):
@@ -72,7 +72,7 @@ class PipelineRules:
     ) -> TaskOutput:
         kept, node, reports = self.kept, task.node, context.reports
         parents = inputs.results_for(task.window_name)
-        is_steady = self.steadiness.why_not(node) is None
+        is_steady = self.steadiness.why_not(node, parents) is None
         output, rows = self._build(task, inputs, context, may_be_view=is_steady)
         for guard in inputs.guards:  # It may have read any of these files through a view.
             guard()

@@ -152,6 +152,8 @@ class SourceLookup:
         for window, result in self._own.items():
             if result is None:
                 return f"{name} has no stored result"
+            if result.is_increment:
+                return f"only an increment of {name} is stored"
             if result.key != digest_of(self.bases[window]):
                 return f"the read options of {name} changed"
             if not self._is_alike(result, window):
@@ -178,7 +180,11 @@ class SourceLookup:
         return self.kept.is_usable(result, self.source.name, Context())
 
     def _is_alike(self, result: Result, window: str | None, *, is_borrowed: bool = False) -> bool:
-        if result.read is None or result.key != digest_of(self.bases[window]):
+        if (
+            result.read is None
+            or result.is_increment
+            or result.key != digest_of(self.bases[window])
+        ):
             return False
         return is_same_origin(result.read.connection, self.origin, is_borrowed=is_borrowed)
 

@@ -1,26 +1,29 @@
 """Makes the latest stored results of nodes stand in staging, outside any run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from pz_core import sql
 from pz_core.connectors.api import Context, digest
+from pz_core.engine.reuse.decision import ByWindow
+from pz_core.engine.reuse.keys import has_other_sql, parent_version
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import counted
-from pz_core.graph import MAIN_CATALOG, Node, staged
-from pz_core.store.results import Result, Rows, Slot
+from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, staged
+from pz_core.store.results import Rows, Slot
 from pz_core.store.store import Store, changed_local_file
 
 
 @dataclass(frozen=True)
 class LatestResults:
+    graph: Graph
     staging: StagingDatabase
     store: Store
     context: Context
+    _found: dict[str, ByWindow] = field(default_factory=dict)
 
     def open(self, node: Node) -> str | None:
         """As `staging.<name>`. If there is none to open, returns the rest of a sentence on why."""
-        results = self._of_windows(node) if node.partitioning else self._of_whole(node)
+        results = self._of(node)
         if not results:
             return "has no stored result"
         stored = [result.rows for result in results.values() if result.rows]
@@ -30,6 +33,8 @@ class LatestResults:
             return "reads files in place, and has no stored result since they have changed"
         if any(result.is_increment for result in results.values()):
             self.context.notify(f"{node.name} holds only the rows of its last incremental load")
+        if cause := self._why_outdated(node):
+            self.context.notify(f"{node.name} is out of date, since {cause}")
         relations = StoredRelations(self.staging, self.store, self.context)
         if not node.partitioning:
             relations.open(stored[0], MAIN_CATALOG, node.name)
@@ -40,16 +45,22 @@ class LatestResults:
         self._gather(node.name, stored, relations)
         return None
 
-    def _of_whole(self, node: Node) -> dict[str | None, Result]:
-        """A source that this target has never read is shown as its runs would borrow it."""
-        slot = Slot(node.name)
-        latest = self.store.history(slot, self.context).latest
+    def _of(self, node: Node) -> ByWindow:
+        if node.name not in self._found:
+            find = self._of_windows if node.partitioning else self._of_whole
+            self._found[node.name] = find(node)
+        return self._found[node.name]
+
+    def _of_whole(self, node: Node) -> ByWindow:
+        """A source is shown as this target's runs would borrow it."""
+        targets = [self.store.target]
         if node.kind == "SourceLoad" and self.store.lender:
-            lent = self.store.history(slot, self.context, self.store.lender).latest
-            latest = latest or lent
+            targets.append(self.store.lender)
+        found = [self.store.history(Slot(node.name), self.context, each).latest for each in targets]
+        latest = max(filter(None, found), key=lambda result: result.made_at, default=None)
         return {None: latest} if latest else {}
 
-    def _of_windows(self, node: Node) -> dict[str | None, Result]:
+    def _of_windows(self, node: Node) -> ByWindow:
         """Those of an earlier partitioning would overlap with these."""
         assert node.partitioning is not None
         results = {}
@@ -58,11 +69,30 @@ class LatestResults:
                 results[history.slot.window] = history.latest
         return results
 
+    def _why_outdated(self, node: Node) -> str | None:
+        """None if it and all above it were built by today's SQL from the latest results."""
+        graph = self.graph
+        for pipeline in graph.all(PipelineNode, graph.ordered(graph.ancestors([node.name]))):
+            for window, result in self._of(pipeline).items():
+                built = f"{pipeline.name} was built" + (f" for {window}" if window else "")
+                if has_other_sql(graph, pipeline, result):
+                    return f"{built} with other SQL or vars"
+                for name in pipeline.upstream:
+                    of_parent = self._of(graph.nodes[name])
+                    parent = of_parent.get(window) or of_parent.get(None)
+                    if parent and parent.version != parent_version(result, name):
+                        return f"{built} from another version of {name}"
+        return None
+
     def _gather(self, name: str, windows: list[Rows], relations: StoredRelations) -> None:
         """Into one table, a window at a time, since a process can have only so many files open."""
-        shapes = " UNION ALL BY NAME ".join(dict.fromkeys(map(_empty_like, windows)))
-        self.staging.borrow(MAIN_CATALOG, name, "TABLE", shapes)
         catalog = f"window_{digest(name)}"
+        shapes = []
+        # From the rows themselves, since the name of a type does not show its collation.
+        for number, rows in enumerate({rows.columns: rows for rows in windows}.values()):
+            relations.open(rows, f"{catalog}__{number}", name)
+            shapes.append(f"(FROM {catalog}__{number}.{staged(name)} LIMIT 0)")
+        self.staging.borrow(MAIN_CATALOG, name, "TABLE", " UNION ALL BY NAME ".join(shapes))
         for rows in windows:
             relations.open(rows, catalog, name)
             with self.staging.stage(staged(name)) as stage:
@@ -70,8 +100,3 @@ class LatestResults:
                     f"INSERT INTO {staged(name)} BY NAME FROM {catalog}.{staged(name)}"
                 )
             self.staging.drop(catalog)
-
-
-def _empty_like(rows: Rows) -> str:
-    values = [f"NULL::{column.type} AS {sql.identifier(column.name)}" for column in rows.columns]
-    return f"(SELECT {', '.join(values)} LIMIT 0)"
