@@ -8,10 +8,11 @@ from typing import Any
 
 import click
 
-from pz_core.cli.output import show_warnings, use_json
-from pz_core.errors import Code, Problem, ProjectError, bad_argument
+from pz_core.cli.output import show_warnings, use_json, wants_json
+from pz_core.errors import Code, Problem, ProjectError, PzError, bad_argument
 from pz_core.graph import Graph, select_around, select_nodes
 from pz_core.operations import compile_project
+from pz_core.project.targets import with_target_in_hint
 from pz_core.project.yaml_reader import WrittenNumber
 
 Command = Callable[..., None]
@@ -51,7 +52,14 @@ def with_graph(command: Command) -> Command:
     ) -> None:
         graph = compile_project(project_dir, _parse_vars(vars_), target=target)
         show_warnings(graph.warnings)
-        command(graph=graph, **arguments)
+        name = graph.project.target_name
+        if not graph.project.is_default and not wants_json():
+            click.echo(f"target: {name}", err=True)
+        try:
+            command(graph=graph, **arguments)
+        except PzError as error:
+            error.problems = tuple(with_target_in_hint(each, name) for each in error.problems)
+            raise
 
     return compiling
 

@@ -14,6 +14,7 @@ from pz_core.cli.output import EXIT_NODE_FAILED, printable, show_errors, show_ta
 from pz_core.errors import Code, ProjectError, PzError, counted
 from pz_core.graph import Graph
 from pz_core.operations import Answer
+from pz_core.project.targets import with_target_in_hint
 
 _MOST_TABLE_ROWS = 1000
 
@@ -40,7 +41,8 @@ def query(graph: Graph, sql: str, format_: str) -> None:
     except PzError as error:
         if isinstance(error, ProjectError) or error.problems[0].code == Code.STORE:
             raise
-        show_errors(error.problems)
+        target = graph.project.target_name
+        show_errors([with_target_in_hint(each, target) for each in error.problems])
         raise click.exceptions.Exit(EXIT_NODE_FAILED) from None
 
 

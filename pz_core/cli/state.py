@@ -69,9 +69,9 @@ def clear(graph: Graph, source: str, sink: str | None) -> None:
 @one_sink
 def rollback(graph: Graph, source: str, sink: str | None) -> None:
     """Undo the last change of a position. Rows that were written stay."""
-    with operations.repair_positions(graph, source, sink, _say_waiting) as positions:
+    with operations.repair_positions(graph, source, sink, _say_waiting, undoes=True) as positions:
         for unchanged in positions.roll_back():
-            click.echo(f"{unchanged.sink} has no change to undo")
+            click.echo(f"{unchanged.sink} has no change to undo at its present address")
         _show(positions)
 
 

@@ -17,7 +17,7 @@ from pz_core.compiler.settings import resolve_vars, settings_problems
 from pz_core.compiler.store_rules import reads_with_no_edge
 from pz_core.compiler.templates.renderer import NO_RUN, Renderer
 from pz_core.compiler.triggers import check_triggers
-from pz_core.compiler.unused import unused_pipelines, unused_vars
+from pz_core.compiler.unused import unused_overrides, unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError
 from pz_core.graph import Graph, Node, SourceNode, with_alias_order
@@ -108,6 +108,7 @@ def _compile(
         warnings += project.warnings
         warnings += unused_pipelines(project, queries, nodes)
         warnings += unused_vars(project, [*overrides, *project.target.vars], renderer.read_vars)
+        warnings += unused_overrides(project, nodes)
         check_triggers(graph, problems, warnings)
         if project.settings.store:
             problems += reads_with_no_edge(graph)

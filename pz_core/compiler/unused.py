@@ -1,12 +1,14 @@
 """Warns of what a project is given and never uses, which is often a misspelling."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from pz_core.compiler.queries import Queries
 from pz_core.errors import Code, Location, Problem, suggest
-from pz_core.graph import CheckNode, Node
+from pz_core.graph import CheckNode, EntityNode, Node
 from pz_core.project.loader import Project
+from pz_core.project.yaml_reader import LocatedMap
 
 _VAR_CALL = re.compile(r"""\bvar\(\s*['"](.*?)['"]""")
 
@@ -27,6 +29,28 @@ def unused_pipelines(
                 f"'{pipeline.name}' has no sink, and nothing refs it",
                 "to keep its rows, begin it with INSERT INTO {{ sink('connection', 'entity') }}",
             )
+
+
+def unused_overrides(project: Project, nodes: Mapping[str, Node]) -> Iterator[Problem]:
+    """With a misspelt name, the target would go on reading what `default` does."""
+    changes = project.target.connections
+    if not isinstance(changes, LocatedMap):
+        return
+    used: dict[str, set[str]] = defaultdict(set)
+    for node in nodes.values():
+        if isinstance(node, EntityNode):
+            used[node.connection].add(node.entity)
+    for name, body in changes.items():
+        if name not in used and name not in (project.written_connections or ()):
+            yield _unused_override("connection", name, changes, used)
+        elif isinstance(entities := body.get("entities"), LocatedMap):
+            for entity in sorted(entities.keys() - used.get(name, set())):
+                yield _unused_override("entity", entity, entities, used.get(name, ()))
+
+
+def _unused_override(noun: str, name: str, within: LocatedMap, used: Iterable[str]) -> Problem:
+    message = f"this has no effect, since nothing reads or writes the {noun} '{name}'"
+    return within.at(name).problem(Code.BAD_CONFIG, message, suggest(name, used, "remove it"))
 
 
 def unused_vars(project: Project, given: Iterable[str], read: set[str]) -> Iterator[Problem]:

@@ -22,6 +22,7 @@ from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.workspace.folders import RESULTS_FILE, live_run_folder, sweep
 from pz_core.engine.workspace.results import RunResults
 from pz_core.errors import Code, Problem, PzError
+from pz_core.project.targets import with_target_in_hint
 from pz_core.state.location import open_state
 
 
@@ -120,12 +121,13 @@ class Run:
             nodes, warnings = self._reuse.around(coordinator.run_nodes, folder / "scratch")
         else:
             nodes, warnings = coordinator.run_nodes(), ()
+        target = self._project.target_name
         finished = RunFinished(
             run_id=self._started.run_id,
             status=self._status(nodes),
             finished_at=datetime.now(UTC),
             nodes=nodes,
-            warnings=warnings,
+            warnings=tuple(with_target_in_hint(each, target) for each in warnings),
         )
         results.at_end(finished).write(folder / RESULTS_FILE)
         return finished

@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 from pz_core.connectors.api import parse_cursor_value
 from pz_core.connectors.registry import build_connector
-from pz_core.engine.commit.destinations import accept_destination, new_destination
+from pz_core.engine.commit.destinations import (
+    accept_destination,
+    has_had_destination,
+    new_destination,
+)
 from pz_core.engine.commit.lease import Leases, OnWait
 from pz_core.engine.connections import Connections
 from pz_core.engine.staging.database import temporary_stage
@@ -88,8 +92,9 @@ def inspect_positions(
 
 @contextmanager
 def repair_positions(
-    graph: Graph, source: str, sink: str | None, on_wait: OnWait
+    graph: Graph, source: str, sink: str | None, on_wait: OnWait, *, undoes: bool = False
 ) -> Iterator[LeasedPositions]:
+    """What only `undoes` changes is refused at an address that a sink has never had."""
     with closing(open_state(graph.project)) as state, temporary_stage() as stage:
         pairs = _matching(graph, state, source, sink)
         connections = Connections(graph)
@@ -101,6 +106,9 @@ def repair_positions(
             try:
                 lease.acquire(stage, settles=False)
                 if new := _destination_of(graph, node):
+                    if undoes and not has_had_destination(state, node.name, new):
+                        message = f"{node.name} has no change to undo at {new.shown}"
+                        raise bad_argument(message, "`pz state show` lists its other addresses")
                     accept_destination(state, node.name, new)
                 lease.settle_open_intent(stage)
             except ConnectorError as error:

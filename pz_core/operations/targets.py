@@ -23,8 +23,19 @@ def refuse_shared_sinks(graph: Graph, names: Iterable[str]) -> None:
     ]
     if not sinks:
         return
-    taken = {address for each in _default_graphs(graph) for address in _addresses(each)}
-    problems = [_shared(graph, sink) for sink in sinks if _address(graph, sink) in taken]
+    of_default = [
+        addresses
+        for default in _default_graphs(graph)
+        for sink in default.all(SinkNode)
+        if (addresses := _addresses(default, sink))
+    ]
+    taken = {addresses[0] for addresses in of_default}
+    taken_in_part = {address for addresses in of_default for address in addresses}
+    problems = []
+    for sink in sinks:
+        addresses = _addresses(graph, sink)
+        if addresses and (addresses[0] in taken_in_part or not taken.isdisjoint(addresses)):
+            problems.append(_shared(graph, sink))
     if problems:
         raise ProjectError(*problems)
 
@@ -45,21 +56,21 @@ def _default_graphs(graph: Graph) -> list[Graph]:
     return graphs
 
 
-def _addresses(graph: Graph) -> set[str]:
-    return {address for sink in graph.all(SinkNode) if (address := _address(graph, sink))}
+def _addresses(graph: Graph, sink: SinkNode) -> list[str]:
+    """Its own, and then those of the entities that it is a part of.
 
-
-def _address(graph: Graph, sink: SinkNode) -> str | None:
-    """None if the connection needs a variable that is not set even to be built."""
-    if sink.identity:
-        return sink.identity
+    It has none if its connection needs a variable that is not set even to be built.
+    """
     with suppress(ProjectError):
         connector = build_connector(graph.project, sink.connection, keep_unset=True)
-        address = f"{sink.connector} {connector.address(sink.entity, sink.options)}"
-        if type(connector).address is Connector.address:  # That is only the entity's name.
-            address += f" {connector.options.model_dump()}"
-        return address
-    return None
+        if identity := connector.write_identity(sink.entity, sink.options):
+            names = [identity.name, *identity.wider_names()]
+        elif type(connector).address is Connector.address:  # That is only the entity's name.
+            names = [f"{sink.entity} {connector.options.model_dump()}"]
+        else:
+            names = [connector.address(sink.entity, sink.options)]
+        return [f"{sink.connector} {name}" for name in names]
+    return []
 
 
 def _shared(graph: Graph, sink: SinkNode) -> Problem:

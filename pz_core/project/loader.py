@@ -129,7 +129,10 @@ def load_project(root: Path, problems: list[Problem], target: str | None = None)
         warnings=tuple(loader.stray_sidecars()),
     )
     try:
-        name = target or project.environment.get("PZ_TARGET") or DEFAULT_TARGET
+        name = project.environment.get("PZ_TARGET") if target is None else target
+        # An empty name is most often a variable that was meant to keep a run out of production.
+        if name is None or (not name and not project.settings.targets):
+            name = DEFAULT_TARGET
         return project.under_target(name, problems)
     except ProjectError as error:
         # A mistake in project.yml or .env may be the reason why the target is not known.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, WrapValidator
@@ -46,8 +47,15 @@ def choose_target(name: str, targets: Mapping[str, Target]) -> Target:
     hint = "add it under `targets` in project.yml, or leave out --target and PZ_TARGET"
     if targets:
         hint = suggest(name, {*targets, DEFAULT_TARGET})
-    message = f"there is no target '{name}'"
+    message = f"there is no target '{name}'" if name else "--target or PZ_TARGET is empty"
     raise ProjectError(Problem(code=Code.BAD_ARGUMENT, message=message, hint=hint))
+
+
+def with_target_in_hint(problem: Problem, name: str) -> Problem:
+    """Pasted with no --target, a hint's command would act on `default`."""
+    if name == DEFAULT_TARGET:
+        return problem
+    return replace(problem, hint=re.sub("`(pz [^`]+)`", rf"`\1 --target {name}`", problem.hint))
 
 
 def with_target_connections(connections: LocatedMap, target: Target) -> LocatedMap:

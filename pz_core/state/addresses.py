@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pz_core.state.records import Destination, Intent, Position
-from pz_core.state.rows import ProjectRows, doubt_mark, parse
+from pz_core.state.rows import MOVE, ProjectRows, doubt_mark, parse
 
 _SINK = "project = ? AND sink = ?"
 _PARKED = {"positions", "in_doubt", "intent"}
@@ -43,7 +43,9 @@ class SinkAddresses:
         self._put(chosen, in_force=True)
         for source in sorted({*former.positions, *former.in_doubt, *chosen.positions}):
             position = chosen.positions.get(source)
-            self.rows.move(self.sink, source, position, f"move to {chosen.shown}")
+            # Recorded even if the value is the same, since a rollback must stop here.
+            is_elsewhere = chosen.address != former.address
+            self.rows.move(self.sink, source, position, MOVE + chosen.shown, always=is_elsewhere)
         self.rows.put_in_doubt(self.sink, chosen.in_doubt)
         self.rows.remove_intent(self.sink)
         if chosen.intent:
@@ -52,6 +54,22 @@ class SinkAddresses:
     def note_delivery(self, intent: Intent) -> None:
         if stored := self._stored():
             self._put(stored[0].after(intent, datetime.now(UTC)), in_force=True)
+
+    def note_full_write(self, intent: Intent) -> None:
+        """It leaves no token, and a copy that holds an earlier one may lack its rows."""
+        if stored := self._stored():
+            written = stored[0].after(intent, datetime.now(UTC))
+            self._put(written.model_copy(update={"last_token": None}), in_force=True)
+
+    def put_in_doubt(self, place: Destination) -> None:
+        """The positions at this address, if they stand for rows that were delivered."""
+        present = self.in_force(unless_known=place)
+        if present.address == place.address and present.expects_rows:
+            self.rows.put_in_doubt(self.sink, present.positions)
+        for parked in self.former():
+            if parked.address == place.address and parked.expects_rows:
+                in_doubt = {"in_doubt": tuple(parked.positions)}
+                self._put(parked.model_copy(update=in_doubt), in_force=False)
 
     def expect_no_rows(self) -> None:
         if stored := self._stored():

@@ -91,8 +91,10 @@ class Destination(BaseModel):
     delivered_at: datetime | None = None
     expects_rows: bool = False
     """Its positions stand for rows that were delivered, and were not set by hand."""
-    was_missing: bool = False
-    """Its table was last seen missing or bare, and nothing has been committed to it since."""
+    starts_afresh: bool = False
+    """It was last seen missing or bare, or a full refresh met it, and no commit has followed."""
+    gap: str | None = None
+    """Why it lacks the rows below its positions. This is said until a run has delivered rows."""
 
     # While it is the sink's present destination, these are kept in tables of their own.
     positions: dict[str, Position] = {}
@@ -108,15 +110,18 @@ class Destination(BaseModel):
 
     def moved_to(self, place: "Destination") -> Self:
         """The same rows, as they are now found at the address of `place`."""
-        update = {"address": place.address, "shown": place.shown, "was_missing": False}
+        update = {"address": place.address, "shown": place.shown, "starts_afresh": False}
         return self.model_copy(update=update)
 
     def after(self, intent: Intent, moment: datetime) -> Self:
         """As it is once the intent's write has committed."""
-        update = {"was_missing": False, "expects_rows": self.expects_rows and not self.was_missing}
+        update = {
+            "starts_afresh": False,
+            "expects_rows": self.expects_rows and not self.starts_afresh,
+        }
         if intent.has_rows:
             delivery = {"last_token": intent.token, "delivered_at": moment, "expects_rows": True}
-            return self.model_copy(update=update | delivery)
+            return self.model_copy(update=update | delivery | {"gap": None})
         return self.model_copy(update=update)
 
 

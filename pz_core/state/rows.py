@@ -13,6 +13,8 @@ from pz_core.state.records import Intent, Position
 M = TypeVar("M", bound=BaseModel)
 
 KEPT_CHANGES = 1000
+MOVE = "move to "
+"""How the cause begins of a change that gave a sink the position of another address."""
 POSITION = "project = ? AND sink = ? AND source = ?"
 SLOT = "project = ? AND slot = ?"
 ADD_MARK = "INSERT INTO marks (project, name) VALUES (?, ?) ON CONFLICT DO NOTHING"
@@ -33,14 +35,16 @@ class ProjectRows:
         statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES {placeholders(row)}"
         self.execute(statement, *row.values())
 
-    def move(self, sink: str, source: str, position: Position | None, cause: str) -> None:
-        """Set a position, end any doubt about it, and add the change to its history."""
+    def move(
+        self, sink: str, source: str, position: Position | None, cause: str, *, always: bool = False
+    ) -> None:
+        """Set a position, end any doubt about it, and record it if it differs, or `always`."""
         execute, row = self.execute, (self.project, sink, source)
         body = position.model_dump_json() if position else None
         mark = doubt_mark(sink, source)
         execute("DELETE FROM marks WHERE project = ? AND name = ?", self.project, mark)
         [(previous,)] = execute(f"SELECT max(body) FROM positions WHERE {POSITION}", *row)
-        if previous == body:
+        if previous == body and not always:
             return
         self.put(sink, source, body)
         [(last,)] = execute(f"SELECT coalesce(max(number), 0) FROM history WHERE {POSITION}", *row)

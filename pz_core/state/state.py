@@ -12,6 +12,7 @@ from pz_core.state.migrations import all_tables
 from pz_core.state.records import Change, Destination, Intent, Position, Positions, delivery_name
 from pz_core.state.rows import (
     ADD_MARK,
+    MOVE,
     POSITION,
     SLOT,
     ProjectRows,
@@ -102,6 +103,11 @@ class State:
         with self._rows(writes=True) as rows:
             rows.put_in_doubt(sink, sources)
 
+    def put_destination_in_doubt(self, sink: str, place: Destination) -> None:
+        """As `put_in_doubt`, for the positions at one address, whether or not they are in force."""
+        with self._rows(writes=True) as rows:
+            SinkAddresses(rows, sink).put_in_doubt(place)
+
     def is_in_doubt(self, sink: str, source: str) -> bool:
         return self.has_mark(doubt_mark(sink, source))
 
@@ -124,14 +130,16 @@ class State:
         ]
 
     def roll_back(self, sink: str, source: str) -> bool:
-        """Undo the last change that still stands. False if there is none."""
+        """Undo the last change that still stands. False if there is none at the present address."""
         row = (self.project, sink, source)
         with self._rows(writes=True) as rows:
             last = f"FROM history WHERE {POSITION} AND undone = 0 ORDER BY number DESC LIMIT 1"
-            found = rows.execute(f"SELECT number, previous {last}", *row)
+            found = rows.execute(f"SELECT number, previous, cause {last}", *row)
             if not found:
                 return False
-            [(number, previous)] = found
+            [(number, previous, cause)] = found
+            if cause.startswith(MOVE):
+                return False
             undo = f"UPDATE history SET undone = 1 WHERE {POSITION} AND number = ?"
             rows.execute(undo, *row, number)
             rows.put(sink, source, previous)
@@ -158,6 +166,13 @@ class State:
                     rows.move(intent.sink, source, position, f"run {intent.run_id}")
                 self._record_delivery(rows.execute, intent)
                 SinkAddresses(rows, intent.sink).note_delivery(intent)
+
+    def record_full_write(self, intent: Intent) -> None:
+        """Move the positions of a sink whose write has committed with no intent on record."""
+        with self._rows(writes=True) as rows:
+            for source, position in intent.moves.items():
+                rows.move(intent.sink, source, position, f"run {intent.run_id}")
+            SinkAddresses(rows, intent.sink).note_full_write(intent)
 
     def sinks_with_positions(self) -> set[str]:
         """Those that have or had one, at any address."""

@@ -169,17 +169,112 @@ def test_a_full_write_elsewhere_leaves_the_position_alone(moving):
     assert moving.delivered("duck.t") == [1, 2]
 
 
-def test_a_sink_whose_shared_table_another_made_anew_is_refused(moving):
-    twin = "twin: {connector: sqlite, path: prod/s.db}\n"
-    moving.write({"connections.yml": moving.text("connections.yml") + twin})
-    moving.write(a=appending("t", NEW_EVENTS, "lite"), b=appending("t", NEW_EVENTS, "twin"))
-    moving.add(1).run()
-    moving.sql("lite", "drop table t")
-    moving.run(["lite.t"])
-    assert moving.attempt(["twin.t"]).error.code == "PZ0352"
+def test_a_copy_from_before_a_full_write_does_not_pass_for_the_last_delivery(moving):
+    incremental = appending("t", NEW_EVENTS, "duck")
+    moving.write(a=incremental).add(1).run()
+    moving.write(a=into("t", f"from {EVENTS}", "duck", strategy="replace")).add(2).run()
+    moving.copy("prod", "stale").add(3).run()
+    assert moving.at("stale").write(a=incremental).attempt().error.code == "PZ0532"
+
+
+def test_a_rollback_never_brings_in_the_position_of_another_address(moving):
+    moving.write(a=appending("t", NEW_EVENTS, "lite")).add(1).run()
+    moving.at("dev").add(2).run()
+    for place in ("new", "prod"):
+        assert "no change to undo" in moving.at(place).pz("state", "rollback", "raw.events").output
+    for place in ("prod", "new"):
+        moving.at(place).run()
+        assert moving.delivered("lite.t") == [1, 2]
+
+
+def test_at_a_new_address_each_source_must_be_given_its_position(moving):
+    def others(*ids):
+        return moving.write({"data/others.csv": "id,note\n" + "".join(f"{n},x\n" for n in ids)})
+
+    both = f"{NEW_EVENTS} union all {NEW_EVENTS.replace('events', 'others')}"
+    others(11).write(a=appending("t", both, "lite")).add(1).run()
+    moving.copy("prod", "older")
+    others(11, 12).add(2).run()
+    assert "pz state set raw.others VALUE" in moving.at("older").attempt().error.hint
+    moving.pz("state", "set", "raw.events", "1")
+    assert "raw.others" in moving.attempt().error.message
+    moving.pz("state", "set", "raw.others", "11")
+    moving.run()
+    assert moving.delivered("lite.t") == [1, 2, 11, 12]
+
+
+def test_a_run_that_fails_uses_up_neither_the_warning_nor_the_position(moving):
+    def sinks(query):
+        return moving.write(a=appending("t", query), b=appending("t", query, "lite"))
+
+    sinks(NEW_EVENTS).add(1).run()
+    (moving.root / "new").mkdir()
+    shutil.copy(moving.root / "prod/s.db", moving.root / "new")
+    sinks(f"select nope from ({NEW_EVENTS})").at("new").attempt(["lake.t"])
+    moving.attempt(["lite.t"], full_refresh=True)
+    assert codes(sinks(NEW_EVENTS).add(2).run()["lake.t"]) == ["PZ0226"]
+    assert moving.delivered("lite.t") == [1, 2]
+
+
+def test_a_position_that_was_set_by_hand_ends_with_a_table_that_a_run_has_seen(moving):
+    moving.write(a=appending("t", NEW_EVENTS, "lite")).add(1).run()
+    moving.add(2).pz("state", "set", "raw.events", "2")
+    moving.run()
     moving.sql("lite", "drop table t")
     moving.run()
-    assert moving.delivered("lite.t") == [1, 1]
+    assert moving.delivered("lite.t") == [1, 2]
+
+
+class TestASinkWhoseSharedTableAnotherMadeAnew:
+    @pytest.fixture
+    def shared(self, moving):
+        self.point_both_at(moving, "prod")
+        moving.write(a=appending("t", NEW_EVENTS, "lite"), b=appending("t", NEW_EVENTS, "twin"))
+        moving.add(1).run()
+        moving.sql("lite", "drop table t")
+        return moving
+
+    def point_both_at(self, moving, place):
+        twin = f"twin: {{connector: sqlite, path: {place}/s.db}}\n"
+        return moving.at(place).write({"connections.yml": moving.text("connections.yml") + twin})
+
+    def test_loads_from_the_start_if_they_run_together(self, shared):
+        shared.run()
+        shared.add(2).run()
+        assert shared.delivered("lite.t") == [1, 1, 2, 2]
+
+    @pytest.mark.parametrize("full_refresh", [False, True])
+    def test_is_refused_if_it_was_left_out(self, shared, full_refresh):
+        shared.run(["lite.t"], full_refresh=full_refresh)
+        assert shared.attempt(["twin.t"]).error.code == "PZ0352"
+
+    def test_is_refused_if_it_failed(self, shared):
+        shared.write(b=appending("t", f"select nope from ({NEW_EVENTS})", "twin")).attempt()
+        assert shared.write(b=appending("t", NEW_EVENTS, "twin")).attempt().error.code == "PZ0352"
+
+    def test_is_refused_if_the_other_is_not_incremental(self, shared):
+        shared.write(a=appending("t", "select 7 as id, 'x' as note", "lite")).run(["lite.t"])
+        assert shared.attempt(["twin.t"]).error.code == "PZ0352"
+
+    def test_is_refused_if_it_was_at_another_address(self, shared):
+        self.point_both_at(shared, "dev").run()
+        self.point_both_at(shared, "prod").run(["lite.t"])
+        assert shared.attempt(["twin.t"]).error.code == "PZ0352"
+
+
+@pytest.mark.server
+def test_an_apis_query_is_part_of_its_address_and_its_path_is_never_stored(feed, http_api):
+    def send(database):
+        hook = f"sesame123?db={database}"
+        api = f"api: {{connector: http, base_url: '{http_api.url}'}}"
+        feed.write({"connections.yml": ALL_CONNECTIONS + api})
+        return feed.write(a=appending("t", NEW_EVENTS, "api", path=hook)).run()["api.t"]
+
+    feed.add(1)
+    send("prod")
+    feed.add(2)
+    assert (codes(send("dev")), send("prod").rows) == (["PZ0226"], 1)
+    assert b"sesame123" not in (feed.root / ".pz/state/state.db").read_bytes()
 
 
 @pytest.mark.server

@@ -71,6 +71,35 @@ def test_the_flag_wins_over_the_environment_and_that_over_the_env_file(make, mon
     assert who("--vars", '{"who": "me"}') == "me1"
 
 
+def test_an_empty_name_never_means_default(make, monkeypatch):
+    project = make(settings(targets={"dev": DEV}), a=into("t", READ_ORDERS))
+    assert "is empty" in project.pz("run", "--target", "").output
+    monkeypatch.setenv("PZ_TARGET", "")
+    assert (project.pz("run").exit_code, project.files()) == (2, [])
+    assert project.write(settings(vars={})).pz("run").exit_code == 0
+
+
+def test_the_output_and_the_commands_in_its_hints_name_the_target(feed):
+    feed.write(settings(targets={"dev": DEV}, on_source_drift="fail", store="on"))
+    run(feed.write(a=appending("t", NEW_EVENTS)).add(1), "dev")
+    failed = feed.write({"data/events.csv": "id\n2\n"}).pz("run", "--target", "dev")
+    assert "`pz schema accept raw.events --target dev`" in failed.stdout
+    assert failed.stderr == "target: dev\n"
+    assert (
+        "`pz state show --target dev`" in feed.pz("state", "clear", "x", "--target", "dev").output
+    )
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"raw": {"entities": {"ordrs": {}}}}, {"rwa": {"connector": "localfiles", "root": "few"}}],
+)
+def test_a_misspelt_name_among_its_connections_gets_a_warning(make, changes):
+    project = make(settings(targets={"dev": {"connections": changes}}), a=into("t", READ_ORDERS))
+    [warning] = pz_core.compile_project(project.root, target="dev").warnings
+    assert (warning.file, "did you mean" in warning.hint) == ("project.yml", True)
+
+
 def test_connections_are_merged_and_another_connector_keeps_only_the_entities(make):
     connections = """
         raw:
@@ -126,6 +155,24 @@ class TestASinkOfDefault:
         project.write(settings(vars={"folder": "prod", "key": "${UNSET}"}, targets={"dev": dev}))
         run(project, "dev")
         assert [each.code for each in refusal(project, folder="prod")] == ["PZ0207"]
+
+    @pytest.mark.parametrize(
+        ("of_default", "of_dev", "is_refused"),
+        [("env=prod", ".", True), (".", "env=dev", True), ("env=prod", "env=dev", False)],
+    )
+    def test_takes_in_the_hive_folders_below_it(self, make, of_default, of_dev, is_refused):
+        sink = "sink('lake', 't', strategy: 'replace', path: var('folder'))"
+        dev = {"vars": {"folder": of_dev}}
+        project = make(settings(vars={"folder": of_default}, targets={"dev": dev}))
+        project.write(a=f"INSERT INTO {{{{ {sink} }}}} select 1")
+        assert ("PZ0207" in project.pz("run", "--target", "dev").output) == is_refused
+
+    @pytest.mark.parametrize("change", [{"root": "bucket//lake"}, {"endpoint": "LocalHost:9"}])
+    def test_is_known_in_s3_under_another_spelling(self, make, change):
+        s3 = "s3: {connector: s3, root: bucket/lake, endpoint: '127.0.0.1:9'}"
+        project = make({"connections.yml": s3}, a=into("t", "select 1", "s3"))
+        project.write(settings(targets={"dev": {"connections": {"s3": change}}}))
+        assert refusal(project)[0].code == "PZ0207"
 
     def test_is_known_for_an_api(self, make):
         api = "api: {connector: http, base_url: 'http://127.0.0.1:9/v1'}"

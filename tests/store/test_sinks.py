@@ -1,5 +1,6 @@
 """A selected sink is written, unless its destination provably holds this very result."""
 
+import os
 import shutil
 
 import pytest
@@ -79,4 +80,4 @@ def test_a_delta_table_that_has_lost_a_data_file_is_written_again(storing, optio
     assert ran(storing.run()) == set()
     next((storing.root / "out/t").rglob("part*.parquet")).unlink()
     assert ran(storing.run()) == {"delta.t"}
-    assert len(storing.output("t/**/part*.parquet")) == 3
+    assert all(map(os.path.exists, DeltaTable(storing.root / "out/t").file_uris()))

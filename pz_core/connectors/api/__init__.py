@@ -4,7 +4,7 @@ from pz_core.connectors.api.backoff import TryLater, with_retries
 from pz_core.connectors.api.bounds import Bounds, Value
 from pz_core.connectors.api.expectations import warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.api.fingerprints import ABSENT, ExactVersion, digest
-from pz_core.connectors.api.identity import Identity
+from pz_core.connectors.api.identity import Identity, with_one_loopback
 from pz_core.connectors.api.options import (
     ConnectionOptions,
     RateLimit,
@@ -67,5 +67,6 @@ __all__ = [
     "strategy_of",
     "warn_of_missing_table",
     "warn_of_rows_already_there",
+    "with_one_loopback",
     "with_retries",
 ]

@@ -1,5 +1,6 @@
 """What an entity is, whichever connection and spelling name it."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -18,6 +19,15 @@ class Identity:
         """Whether a read of `read` sees rows that are written here."""
         return self.name == read.name
 
+    def wider_names(self) -> list[str]:
+        """Those of the entities that it is a part of."""
+        return []
+
     def is_surely(self, other: "Identity") -> bool:
         variants = {self.variant, other.variant} - {None}
         return self.name == other.name and len(variants) < 2
+
+
+def with_one_loopback(address: str) -> str:
+    """A host, with any scheme before it and any port or path after it, in one spelling."""
+    return re.sub(r"^(\w+://)?(127\.0\.0\.1|\[::1\]|::1)(?=[:/]|$)", r"\1localhost", address)

@@ -17,6 +17,7 @@ from pz_core.connectors.api import (
     WriteOptions,
     digest,
     strategy_names,
+    with_one_loopback,
 )
 from pz_core.connectors.databases.connector import DatabaseConnector
 from pz_core.connectors.databases.dialect import Dialect, T
@@ -101,9 +102,7 @@ class ServerDatabase(DatabaseConnector[S, Q, D], Generic[S, Q, D]):
 
     def _identity(self, entity: str) -> Identity:
         table = self.table_identity(Table.named(entity))
-        host = self.options.host.lower()
-        if host in ("127.0.0.1", "::1"):
-            host = "localhost"
+        host = with_one_loopback(self.options.host.lower())
         return replace(table, name=f"{self.scheme}://{host}:{self.options.port}/{table.name}")
 
     def fingerprint(self, request: Read[Q]) -> str:

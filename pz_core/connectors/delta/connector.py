@@ -108,7 +108,7 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
     def _identity(self, location: TableLocation) -> Identity:
         if location.in_s3:
-            return Identity(f"{self.options.endpoint or ''}/{location.uri}")
+            return Identity(self.options.canonical(location.uri))
         return Identity(os.path.realpath(location.uri))
 
     def _source(self, request: Read[DeltaReadOptions]) -> TableLocation:

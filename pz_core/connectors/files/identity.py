@@ -43,6 +43,14 @@ class WrittenFiles(Identity):
             return False
         return _can_meet(read.parts, self.parts) or self._is_in_folder_of(read)
 
+    def wider_names(self) -> list[str]:
+        """A `replace` takes the files of its entity in all the Hive folders below its own."""
+        names, folder = [], self.folder
+        while "=" in posixpath.basename(folder):
+            folder = posixpath.dirname(folder)
+            names.append(posixpath.join(folder, self.name.removeprefix(f"{self.folder}/")))
+        return names
+
     def _is_in_folder_of(self, read: ReadFiles) -> bool:
         """Whether the read names a folder that holds these files, or their Hive folders."""
         depth = len(read.parts)

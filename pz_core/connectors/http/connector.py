@@ -4,18 +4,21 @@ import threading
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from pz_core.connectors.api import (
     ABSENT,
     Abilities,
     Connector,
     Context,
+    Identity,
     Read,
     Retry,
     Stage,
     Write,
+    digest,
     strategy_names,
+    with_one_loopback,
 )
 from pz_core.connectors.http.batches import HTTP_STRATEGIES
 from pz_core.connectors.http.documents import parse_or_none
@@ -83,6 +86,11 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         """The entity's URL, without its query and without the key of a merge."""
         collection, _, _ = shown(self._url(entity, options)).partition(KEY)
         return collection.rstrip("/")
+
+    def write_identity(self, entity: str, options: HttpWriteOptions) -> Identity:
+        """With the query, which can choose a database. As a digest, since it can hold a key."""
+        query = urlsplit(self._url(entity, options)).query
+        return Identity(digest([with_one_loopback(self.address(entity, options)), query]))
 
     def fingerprint(self, request: Read[HttpReadOptions]) -> str:
         from pz_core.connectors.http.pagination import pages

@@ -87,8 +87,7 @@ class Delivery:
         if self.lease.is_tracked:
             state.resolve(intent, committed=True)
         elif self.moves:
-            positions = {(intent.sink, source): new for source, new in self.moves.items()}
-            state.set_positions(positions, f"run {self.run_id}")
+            state.record_full_write(intent)
 
     def _failed_attempt_committed(self) -> bool:
         """A connection can break after the server has committed."""

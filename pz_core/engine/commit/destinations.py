@@ -1,5 +1,6 @@
 """Gives a sink the positions that belong to the place where it now writes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,11 +18,11 @@ _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 def new_destination(graph: Graph, sink: SinkNode, connector: AnyConnector) -> Destination:
     """The record of the sink's present address, as if it had never been written."""
-    shown = connector.address(sink.entity, graph.of_any_run.get(SinkNode, sink.name).options)
-    return Destination(
-        address=_address(graph.of_any_run.get(SinkNode, sink.name), connector),
-        shown=Scrubber(graph.secrets).text(shown),
-    )
+    sink = graph.of_any_run.get(SinkNode, sink.name)
+    shown = connector.address(sink.entity, sink.options)
+    shown = re.sub(r"^(https?://[^/]+).*", r"\1", shown)  # The path of a webhook is its password.
+    shown = re.sub(r"\?{8,}", "*", shown)
+    return Destination(address=_address(sink, connector), shown=Scrubber(graph.secrets).text(shown))
 
 
 def _address(sink: SinkNode, connector: AnyConnector) -> str:
@@ -31,11 +32,19 @@ def _address(sink: SinkNode, connector: AnyConnector) -> str:
 
 
 def accept_destination(state: State, sink: str, new: Destination) -> None:
-    """For a repair by hand, which is about the present address whatever that holds."""
+    """For a repair by hand, which is about the present address whatever that holds.
+
+    At a new one, each of the sink's positions is in doubt until it has been set.
+    """
     known = state.destinations(sink, unless_known=new)
-    own = _at(new.address, known)
-    chosen = own or new.model_copy(update={"positions": known[0].positions})
-    state.switch_destination(sink, chosen.model_copy(update={"was_missing": False}), new)
+    sources = {source for each in known for source in each.positions}
+    chosen = _at(new.address, known) or new.model_copy(update={"in_doubt": tuple(sorted(sources))})
+    accepted = chosen.model_copy(update={"starts_afresh": False, "gap": None})
+    state.switch_destination(sink, accepted, new)
+
+
+def has_had_destination(state: State, sink: str, new: Destination) -> bool:
+    return _at(new.address, state.destinations(sink, unless_known=new)) is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,30 +67,36 @@ class DestinationChoice:
         known = state.destinations(self._sink.name, unless_known=new)
         chosen = self._choose(new, known)
         state.switch_destination(self._sink.name, chosen, new)
-        return chosen.was_missing
+        if chosen.gap and not self.full_refresh:
+            self._warn_of_gap(chosen.gap)
+        return chosen.starts_afresh
 
     def _choose(self, new: Destination, known: Sequence[Destination]) -> Destination:
         """`known` begins with the destination that the sink had until now."""
         own = _at(new.address, known)
-        if self.full_refresh or not any(each.positions or each.intent for each in known):
+        if not any(each.positions or each.intent for each in known):
             return own or new
-        is_as_usual = own is known[0] and not known[0].was_missing
+        if self.full_refresh:  # If it fails, the next run must still ask what a new place holds.
+            return own or new.model_copy(update={"starts_afresh": True})
+        is_as_usual = own is known[0] and not known[0].starts_afresh
         if is_as_usual and not self._sink.is_incremental:
             return known[0]
 
         tokens = {token for each in known for token in each.tokens}
         survey = self._survey(None if is_as_usual else tokens)
         if survey and survey.is_table:
-            is_unproven = own is None or own.was_missing
+            is_unproven = own is None or own.starts_afresh
             if not survey.exists or (survey.is_empty and is_unproven):
                 return self._for_bare_table(own, new, survey)
         if survey and (held := _last_held(survey, known, own)):
             if held is not own:
                 self.stage.notify(f"goes on from {held.shown}, whose last delivery is here")
             return held.moved_to(new)
-        if own and (own.positions or not own.was_missing):
+        if own and (own.positions or not own.starts_afresh):
             if survey and not survey.exists and own.expects_rows:
                 self._warn_of_gap(f"{new.shown} is gone, with the files that were delivered to it")
+            if survey and survey.is_table and own.positions:  # Even if they were set by hand.
+                own = own.model_copy(update={"expects_rows": True})
             return own.moved_to(new)
         return self._for_unknown_place(new, known[0], survey)
 
@@ -98,24 +113,13 @@ class DestinationChoice:
     def _for_bare_table(
         self, own: Destination | None, new: Destination, survey: Survey
     ) -> Destination:
-        if own and not (own.expects_rows or own.was_missing or own.intent):
+        if own and not (own.expects_rows or own.starts_afresh or own.intent):
             return own  # It has got no rows yet, or its position was set by hand.
         if self._sink.is_incremental:
             finding = "is empty" if survey.exists else "does not exist"
             self.stage.notify(f"loads from the start, since {new.shown} {finding}")
-        if own and own.expects_rows and not own.was_missing:
-            self._put_other_writers_in_doubt(new)
         # Its positions are kept until rows are committed, since the table may yet come back.
-        return (own or new).model_copy(update={"was_missing": True})
-
-    def _put_other_writers_in_doubt(self, new: Destination) -> None:
-        """Once this sink has made the table again, they could not see that their rows are gone."""
-        state = self.lease.state
-        for other in self.graph.all(SinkNode):
-            if other.identity == self._sink.identity and other.name != self._sink.name:
-                present = state.destinations(other.name, unless_known=new)[0]
-                if present.address == new.address and not present.was_missing:
-                    state.put_in_doubt(other.name, present.positions)
+        return (own or new).model_copy(update={"starts_afresh": True})
 
     def _for_unknown_place(
         self, new: Destination, former: Destination, survey: Survey | None
@@ -124,17 +128,20 @@ class DestinationChoice:
         if not sink.is_incremental:
             return new
         if survey and survey.is_table:
-            source = self.graph.get(SourceNode, sink.follows[0]).full_name
+            repairs = " and ".join(
+                f"`pz state set {source.full_name} VALUE --sink {sink.name}`"
+                for source in self.graph.all(SourceNode, sink.follows)
+            )
             raise ConnectorError(
                 Code.OTHER_DESTINATION,
                 f"{new.shown} has rows, but not this sink's last delivery, so its position there "
                 "is not known",
                 "to load every row into it, run with --full-refresh; to go on from the rows that "
-                f"it has, run `pz state set {source} VALUE --sink {sink.name}`",
+                f"it has, run {repairs}",
             )
-        if former.positions:
-            self._warn_of_gap(f"this sink wrote to {former.shown}, and now writes to {new.shown}")
-        return new.model_copy(update={"positions": former.positions, "in_doubt": former.in_doubt})
+        gap = f"this sink wrote to {former.shown}, and now writes to {new.shown}"
+        taken_over = {"positions": former.positions, "in_doubt": former.in_doubt}
+        return new.model_copy(update=taken_over | {"gap": gap if former.positions else None})
 
     def _warn_of_gap(self, finding: str) -> None:
         self.stage.warn(

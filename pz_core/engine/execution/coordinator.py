@@ -12,6 +12,10 @@ from pz_core.engine.commit.destinations import DestinationChoice
 from pz_core.engine.commit.former_positions import FormerPositions
 from pz_core.engine.commit.lease import Lease, Leases
 from pz_core.engine.commit.positions import StartingPositions, take_over_positions
+from pz_core.engine.commit.shared_tables import (
+    doubt_others_if_table_is_gone,
+    shared_with_increments,
+)
 from pz_core.engine.connections import Connections
 from pz_core.engine.events import Event, NodeFinished, NodeStarted, NodeWaiting
 from pz_core.engine.execution.scheduler import Scheduler
@@ -99,6 +103,10 @@ class Coordinator:
                 afresh.add(lease.sink.name)
 
         with suppress(Cancelled):
+            for name, others in shared_with_increments(self.plan).items():
+                lease = leases.of(self.plan.graph.get(SinkNode, name))
+                with self.staging.stage(staged(lease.sink.pipeline)) as stage:
+                    doubt_others_if_table_is_gone(self.plan, lease, others, stage)
             for sink in self._sinks_with_positions():
                 lease = leases.of(sink)
                 with self.staging.stage(staged(sink.pipeline)) as stage:

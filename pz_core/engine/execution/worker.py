@@ -20,7 +20,9 @@ from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.planning.plan import Action
 from pz_core.engine.planning.tasks import AnyTask
+from pz_core.errors import Problem
 from pz_core.graph import Node, SourceNode
+from pz_core.project.targets import with_target_in_hint
 
 if TYPE_CHECKING:  # A project with no store does not pay for importing it.
     from pz_core.engine.reuse.reuse import Reuse
@@ -100,11 +102,16 @@ class Worker:
         scrubber, redaction = self.run.connections.scrubber, Redaction(context.redacted)
         notices = map(redaction.of_text, context.reports.notices)
         warnings = map(redaction.of_problem, context.reports.warnings)
+
+        def shown(problem: Problem) -> Problem:
+            target = self.run.plan.graph.project.target_name
+            return with_target_in_hint(scrubber.problem(problem), target)
+
         return replace(
             report,
-            error=report.error and scrubber.problem(report.error),
+            error=report.error and shown(report.error),
             notices=tuple(map(scrubber.text, notices)),
-            warnings=tuple(scrubber.problem(placed(warning, node)) for warning in warnings),
+            warnings=tuple(shown(placed(warning, node)) for warning in warnings),
             destination=report.destination and scrubber.text(report.destination),
         )
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 from pz_core.connectors.api import Context, digest
 from pz_core.engine.reuse.decision import ByWindow
-from pz_core.engine.reuse.keys import has_other_sql, parent_version
+from pz_core.engine.reuse.keys import has_other_sql, parent_version, source_basis
+from pz_core.engine.reuse.origins import is_same_origin, origin_of
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import counted
-from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, staged
-from pz_core.store.results import Rows, Slot
+from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, SourceNode, staged
+from pz_core.store.results import Result, Rows, Slot
 from pz_core.store.store import Store, changed_local_file
 
 
@@ -53,12 +54,20 @@ class LatestResults:
 
     def _of_whole(self, node: Node) -> ByWindow:
         """A source is shown as this target's runs would borrow it."""
-        targets = [self.store.target]
-        if node.kind == "SourceLoad" and self.store.lender:
-            targets.append(self.store.lender)
-        found = [self.store.history(Slot(node.name), self.context, each).latest for each in targets]
+        found = [self.store.history(Slot(node.name), self.context).latest]
+        if isinstance(node, SourceNode) and self.store.lender:
+            lent = self.store.history(Slot(node.name), self.context, self.store.lender).latest
+            if lent and self._may_borrow(node, lent):
+                found.append(lent)
         latest = max(filter(None, found), key=lambda result: result.made_at, default=None)
         return {None: latest} if latest else {}
+
+    def _may_borrow(self, source: SourceNode, lent: Result) -> bool:
+        assert lent.read is not None
+        origin = origin_of(self.graph.project, source.connection)
+        if source.writers or not is_same_origin(lent.read.connection, origin, is_borrowed=True):
+            return False
+        return not lent.is_increment and lent.basis == source_basis(self.graph, source, None)
 
     def _of_windows(self, node: Node) -> ByWindow:
         """Those of an earlier partitioning would overlap with these."""

@@ -26,7 +26,7 @@ class S3(FileConnector[S3Options]):
         return S3Store(self._client, options.bucket or self.options.root)
 
     def canonical(self, address: str) -> str:
-        return f"{self.options.endpoint or ''}/{address}"
+        return self.options.canonical(address)
 
     def check(self, stage: Stage) -> None:
         if self.options.root:

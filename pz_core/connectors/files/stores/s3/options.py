@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from pz_core.connectors.api import ConnectionOptions
+from pz_core.connectors.api import ConnectionOptions, with_one_loopback
 from pz_core.connectors.files.options import RootedPath
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -68,6 +68,11 @@ class ServerOptions(ConnectionOptions):
     def server(self) -> str:
         """How messages name it."""
         return self.endpoint or f"S3 in {self.region}"
+
+    def canonical(self, address: str) -> str:
+        """The same for every way of writing this server and an s3:// address on it."""
+        server = with_one_loopback((self.endpoint or "").lower())
+        return f"{server}/{re.sub(r'(?<!:)/{2,}', '/', address)}"
 
     def puts_in_host_name(self, bucket: str) -> bool:
         """Whether requests name the bucket in the host, and not in the path, as boto3 decides."""
