@@ -91,6 +91,7 @@ class Code(StrEnum):
     STORE = "PZ0540"
     STORE_FULL = "PZ0541"
     NO_RESULT = "PZ0542"
+    OVERTAKEN = "PZ0543"
     FATAL = "PZ0590"
 
 

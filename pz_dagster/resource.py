@@ -20,6 +20,8 @@ from pz_dagster.partitions import requested_span
 from pz_dagster.project import PzProject
 from pz_dagster.results import Result, StepReport
 
+_TRIGGER_TAGS = {"dagster/schedule_name", "dagster/sensor_name"}
+
 
 class PzConfig(dg.Config):
     """What the Launchpad can set for one run."""
@@ -62,6 +64,7 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 also_retries=attempts.others,
                 pinned_by=attempts.sensors_first,
                 other_steps=frozenset(mapping.nodes_of_run(context) - selected),
+                unselectable=frozenset(mapping.keys.keys() - mapping.specs.keys()),
                 scopes=_scopes(mapping, selected, config),
                 preview_rows=project._preview_rows,
                 run_id=context.run.run_id,
@@ -106,6 +109,8 @@ def _log_warnings(graph: Graph, selected: set[str], context: dg.AssetExecutionCo
     codes = [Code.TEMPLATE, Code.ORPHAN_SIDECAR, Code.SHARED_SINK]
     if any(sink.is_incremental for sink in graph.all(SinkNode, selected)):
         codes.append(Code.INCREMENTAL_GAP)
+    if not _TRIGGER_TAGS.isdisjoint(context.run.tags):
+        codes.append(Code.NEVER_SELECTED)
     for warning in graph.warnings:
         if warning.code in codes:
             context.log.warning(warning.render("warning"))

@@ -54,24 +54,28 @@ class StepReport:
 
     def _remember(self, event: NodeFinished) -> None:
         self._columns[event.name] = event.columns
-        stand_ins: dict[str, str] = {}
-        for parent in self.graph.nodes[event.name].upstream:
-            stand_ins |= self._stand_ins[parent]
+        stand_ins = self._stand_ins_above(event.name)
         if event.reused and event.notices and event.name not in self.selected:
             stand_ins[self._label(event.name)] = "; ".join(event.notices)
         self._stand_ins[event.name] = stand_ins
+
+    def _stand_ins_above(self, name: str) -> dict[str, str]:
+        stand_ins: dict[str, str] = {}
+        for parent in self.graph.nodes[name].upstream:
+            stand_ins |= self._stand_ins.get(parent, {})
+        return stand_ins
 
     def _asset_result(self, event: NodeFinished) -> Result:
         key = self.mapping.keys[event.name]
         if event.name not in self.selected:
             # A materialization would make the asset's other readers stale, and eager ones loop.
             count = {"dagster/row_count": event.rows}
-            return dg.AssetObservation(key, "Rebuilt in staging for a selected asset.", count)
+            return dg.AssetObservation(key, f"{_VERBS[event.kind]} for a selected asset.", count)
         node = self.graph.nodes[event.name]
         lineage = column_lineage(node, self._columns, self.mapping.keys)
         metadata = materialization_metadata(node, event, lineage)
         if stand_ins := self._stand_ins[event.name]:
-            metadata["stored inputs"] = _listed([f"{k}: {v}" for k, v in stand_ins.items()], "; ")
+            metadata["stored inputs"] = _with_notes(stand_ins)
         version = event.data_version
         if event.kind == "SourceLoad":
             # With no version of its own, a source that has new rows would look unchanged.
@@ -111,6 +115,8 @@ class StepReport:
             metadata["notes"] = "; ".join(event.notices)
         if event.reused:
             metadata[REUSED] = True
+        if stand_ins := self._stand_ins_above(event.name):
+            metadata["stored inputs"] = _with_notes(stand_ins)
         if event.sample:
             metadata["samples"] = dg.MetadataValue.md(markdown.table(event.sample))
         description = None
@@ -139,6 +145,8 @@ class StepReport:
                 continue
             held = [self._label(n.name) for n in finished.nodes if n.held_by == result.name]
             paragraph = f"{self._label(result.name)} failed.\n{result.error.render()}"
+            if stand_ins := self._stand_ins_above(result.name):
+                paragraph += f"\nIts stored inputs: {_with_notes(stand_ins)}."
             if held:
                 paragraph += f"\nIt held back: {_listed(held)}."
             paragraphs.append(paragraph)
@@ -153,6 +161,10 @@ class StepReport:
         if isinstance(node, CheckNode):
             return f"check {self._label(node.pipeline)}:{node.short_name}"
         return self.mapping.keys[name].to_user_string()
+
+
+def _with_notes(stand_ins: dict[str, str]) -> str:
+    return _listed([f"{label}: {note}" for label, note in stand_ins.items()], "; ")
 
 
 def _listed(names: list[str], separator: str = ", ") -> str:

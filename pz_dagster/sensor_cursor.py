@@ -18,7 +18,7 @@ class Watched(BaseModel):
 class Request(BaseModel):
     sources: list[str]
     left_out: list[str] = []
-    """Sinks that an earlier attempt committed."""
+    """Sinks that an earlier attempt committed, and sources that need no new read."""
     failed_runs: list[str] = []
     """Those of earlier attempts, which may have committed more than they reported."""
     partition: str | None = None
@@ -32,6 +32,8 @@ class Cursor(BaseModel):
     """Keeps run keys new after someone resets the cursor."""
     requests: int = 0
     watched: dict[str, Watched] = {}
+    unloaded: list[str] = []
+    """Sources that have changed, and that no successful run has read since."""
     last: Request | None = None
     followed_up: int = 0
     """The last of Dagster's events for which a sink that was behind got another run."""

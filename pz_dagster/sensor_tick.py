@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from pz_core import Node, Problem, SinkNode, SourceNode
-from pz_core.graph import downstream_of
+from pz_core.graph import downstream_of, reachable
 from pz_core.operations import ABSENT, digest, fingerprint_sources
 from pz_dagster.attempts import SENSOR_RETRY_TAG
 from pz_dagster.mapping import AssetMapping
@@ -99,6 +99,8 @@ class Tick:
 
     def _next_attempt(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
         """None unless the newest run failed. A cancelled run was stopped on purpose."""
+        if runs[0].status == dg.DagsterRunStatus.SUCCESS:
+            self.cursor.unloaded = sorted(set(self.cursor.unloaded) - self._nodes_of(last))
         if runs[0].status != dg.DagsterRunStatus.FAILURE:
             self.cursor.last = None
             return None
@@ -133,14 +135,17 @@ class Tick:
         for name in changed:
             seen = self.cursor.watched[name].seen
             self.cursor.watched[name] = Watched(seen=seen, handled=seen)
+        self.cursor.unloaded = sorted(
+            {*self.cursor.unloaded, *changed} & self.cursor.watched.keys()
+        )
         if retry is None:
             return Request(sources=changed)
         stale = downstream_of(self.mapping.graph, changed)
-        left_out = [sink for sink in retry.left_out if sink not in stale]
+        left_out = [name for name in retry.left_out if name not in stale]
         return Request(sources=sorted({*changed, *retry.sources}), left_out=left_out)
 
     def _for_sinks_behind(self) -> Request | None:
-        """The next window of each sink whose last run, whoever started it, left rows."""
+        """Another run for each sink whose last one, whoever started it, left rows."""
         graph = self.mapping.graph
         reached = downstream_of(graph, (source.name for source in self.sources))
         sinks = list(graph.all(SinkNode, graph.ordered(reached)))
@@ -150,14 +155,15 @@ class Tick:
             return None
         self.cursor.followed_up = max(events.values())
         stale = downstream_of(graph, behind)
-        return Request(
-            sources=[s.name for s in self.sources if behind & downstream_of(graph, [s.name])],
-            left_out=[sink.name for sink in sinks if sink.name not in stale],
-        )
+        sources = [s for s in self.sources if behind & downstream_of(graph, [s.name])]
+        left_out = [sink.name for sink in sinks if sink.name not in stale]
+        if self._has_store:  # A new read could leave the run of another sensor behind in turn.
+            left_out += [source.name for source in sources if not source.cursor]
+        return Request(sources=[source.name for source in sources], left_out=left_out)
 
     def _event_that_left_rows(self, sink: SinkNode) -> int:
         """The number of the sink's latest materialization if that did, and else 0."""
-        if not any(each.has_max_window for each in sink.filters):
+        if not self._has_store and not any(each.has_max_window for each in sink.filters):
             return 0
         key = self.mapping.keys[sink.name]
         records = self.context.instance.fetch_materializations(key, limit=1).records
@@ -169,9 +175,25 @@ class Tick:
         self.cursor.last = request
         return self._run_request(request)
 
+    @property
+    def _has_store(self) -> bool:
+        return self.mapping.graph.project.settings.store is not None
+
+    def _nodes_of(self, request: Request) -> set[str]:
+        graph, watched = self.mapping.graph, self.cursor.watched
+        sources = [name for name in request.sources if name in watched]
+        nodes = downstream_of(graph, sources) - set(request.left_out)
+        if not self._has_store:
+            return nodes
+        # The stored result of a source that is known to have changed must not stand in.
+        unsettled = {
+            name for name, each in watched.items() if each.seen not in (None, each.handled)
+        }
+        needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
+        return nodes | (needed & {*unsettled, *self.cursor.unloaded})
+
     def _run_request(self, request: Request) -> dg.RunRequest | None:
-        sources = [name for name in request.sources if name in self.cursor.watched]
-        nodes = downstream_of(self.mapping.graph, sources) - set(request.left_out)
+        nodes = self._nodes_of(request)
         if not self.mapping.asset_keys(nodes):  # The project has changed since the request.
             self.cursor.last = None
             return None

@@ -59,8 +59,8 @@ def never_refreshed(
 def _ageing(graph: Graph, names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each of these nodes that can change by itself, in words and as a selector."""
     for source in graph.all(SourceNode, names):
-        # These two kinds are read whenever they have changed, selected or not.
-        if not source.cursor and not source.writers:
+        # These kinds are read whenever they have changed or have a new window, selected or not.
+        if not (source.cursor or source.writers or source.partitioning):
             yield source.full_name, f"source:{source.full_name}"
     increments = graph.descendants(source.name for source in graph.all(SourceNode) if source.cursor)
     pipelines = [node for node in graph.all(PipelineNode, names) if node.name not in increments]
@@ -68,5 +68,5 @@ def _ageing(graph: Graph, names: Collection[str]) -> Iterator[tuple[str, str]]:
         [cause] = why_unsteady([node.query.sql], [node.upstream])
         if any(stand_in in node.query.sql for stand_in in NO_RUN.values()):
             cause = USES_RUN_VALUES
-        if cause:
+        if cause and not node.partitioning:
             yield f"{node.name} ({cause})", node.name

@@ -67,7 +67,8 @@ class NodeFinished:
     ranges: tuple[str, ...] = ()
     """For people: the cursors or windows that a source loaded, or that a sink has now received."""
     behind: bool = False
-    """A sink's `max_window`, or a retry that did not write it again, left rows for another run."""
+    """A sink needs another run: its `max_window` or a retry left rows, or another run has stored a
+    newer version of one of its sources meanwhile."""
     reused: bool = False
     """A stored result served, so it was not read, run or written."""
     fingerprint: str | None = None

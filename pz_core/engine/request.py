@@ -33,6 +33,8 @@ class RunRequest:
     """Tells apart the several runs that share one `run_id`."""
     other_steps: frozenset[str] = frozenset()
     """The nodes that the other steps of the orchestrator's run select."""
+    unselectable: frozenset[str] = frozenset()
+    """The nodes that it has no way to select, and whose stored results would never be renewed."""
     scopes: Mapping[str, str] = field(default_factory=dict)
     """By sink: what tells its write from another that has the same run id."""
 

@@ -148,8 +148,12 @@ class Pin(Record):
     """The result that a run has seen, and that its other steps and its retries must see too."""
 
     result: Result
-    was_read: bool
-    """The run asked the source itself, and did not let a stored result stand in."""
+    read_by: str | None
+    """The run that asked the source itself. None if a stored result stood in."""
+    is_fresh: bool
+    """That run was to use nothing stored."""
+    greatest_cursor: str | None = None
+    """How far an incremental source reached. Its rows are not pinned."""
 
 
 class Progress(Record):

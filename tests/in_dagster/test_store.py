@@ -1,5 +1,6 @@
 """Assets that last."""
 
+import os
 import shutil
 
 import dagster as dg
@@ -36,6 +37,10 @@ DEV = {"dev": {"connections": {"lake": {"root": "out/dev"}}}}
 def versions(result):
     found = (event.materialization for event in result.get_asset_materialization_events())
     return {each.asset_key.to_user_string(): each.tags["dagster/data_version"] for each in found}
+
+
+def rate(value):
+    return {"data/rates.csv": f"rate\n{value}\n"}
 
 
 def reused(result):
@@ -96,6 +101,34 @@ def test_fresh_uses_nothing_stored(marts):
         defs, ["one", "lake/one"], {"ops": {"pz_test": {"config": {"fresh": True}}}}
     )
     assert (observed(result), marts.output("one/*.csv")) == ({"raw/orders", "orders"}, [(5,)])
+
+
+def test_a_failure_and_a_check_name_what_stood_in(marts):
+    materialize(load_definitions(marts.root), ["raw/orders"])
+    marts.write(sidecar("orders", checks=[{"unique": "customer", "blocking": True}]))
+    result = materialize(load_definitions(marts.root), ["orders"])
+    assert "Its stored inputs: raw/orders: not selected" in failure(result)
+    assert "raw/orders" in checks(result)["unique_customer"].metadata["stored inputs"].value
+
+
+def test_what_a_partial_load_leaves_out_is_brought_up_to_date(storing):
+    storing.write(stamp="select uuid() as made", a=into("t", f"{ref('stamp')}, {ORDERS}"))
+    defs = load_definitions(storing.root, select="a")
+    outputs = []
+    for amount in (1, 2):
+        storing.orders(amount)
+        materialize(defs)
+        outputs += storing.output("t/*.csv", "made, amount")
+    [(first_stamp, _), (second_stamp, amount)] = outputs
+    assert (amount, first_stamp == second_stamp) == (2, False)
+
+
+def test_a_schedules_run_repeats_the_warning_of_a_source_that_none_selects(marts, instance):
+    marts.configure(schedules=[{"name": "s", "cron": "@daily", "select": "one"}])
+    for tags, is_warned in (({}, False), ({"dagster/schedule_name": "s"}, True)):
+        result = materialize(load_definitions(marts.root), ["one"], instance=instance, tags=tags)
+        log = " ".join(entry.user_message for entry in instance.all_logs(result.run_id))
+        assert ("PZ0252" in log) == is_warned
 
 
 def test_two_marts_agree_however_the_source_has_changed_between_them(marts):
@@ -215,6 +248,18 @@ class TestOneRunSeesOneVersion:
         materialize(load_definitions(marts.root))
         assert marts.output("two/*.csv") == [(1,)]
 
+    @pytest.mark.parametrize(("was_fresh", "total"), [(False, 1), (True, 60)])
+    def test_unless_only_the_retry_is_fresh(self, marts, instance, was_fresh, total):
+        def config(is_fresh):
+            return {"ops": {"pz_test": {"config": {"fresh": is_fresh}}}}
+
+        defs = load_definitions(marts.write({"out/two": "in the way"}).root)
+        failed = materialize(defs, None, config(was_fresh), instance=instance)
+        (marts.orders(1).root / "out/two").unlink()
+        tags = {"pz/retry_of": failed.run_id}
+        assert materialize(defs, None, config(True), instance=instance, tags=tags).success
+        assert marts.output("two/*.csv") == [(total,)]
+
     def test_across_a_sensors_attempts(self, marts):
         marts.configure(sensors=[{"name": "files"}]).write({"out/two": "in the way"})
         with Daemon(marts) as daemon:
@@ -226,3 +271,50 @@ class TestOneRunSeesOneVersion:
             assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(60,)]
             daemon.launch(daemon.settle())
         assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(1,)]
+
+
+class TestASensorOverTwoSources:
+    @pytest.fixture
+    def daemon(self, storing):
+        query = f"select sum(amount * rate) from {ORDERS}, {{{{ source('raw', 'rates') }}}}"
+        storing.configure(sensors=[{"name": "files"}]).orders(1)
+        with Daemon(storing.write(rate(1), a=into("t", query))) as daemon:
+            daemon.launch(daemon.settle())
+            yield daemon
+
+    def test_reads_one_that_has_changed_and_not_yet_settled(self, daemon, storing):
+        storing.orders(2)
+        daemon.tick()
+        storing.write(rate(10))
+        daemon.launch(daemon.tick())
+        assert storing.output("t/*.csv") == [(20,)]
+
+    def test_reads_one_whose_own_run_was_cancelled_and_then_leaves_it_alone(self, daemon, storing):
+        storing.write(rate(10))
+        daemon.instance.report_run_canceled(daemon.queue(daemon.settle()))
+        storing.orders(2)
+        daemon.launch(daemon.settle())
+        assert storing.output("t/*.csv") == [(20,)]
+        storing.orders(3)
+        assert key("raw/rates") not in daemon.settle().asset_selection
+
+    def test_writes_again_a_sink_that_was_written_from_an_older_version(self, daemon, storing):
+        storing.orders(2)
+        request = daemon.settle()
+        shutil.rmtree(storing.root / "out/t")
+        storing.write({"out/t": "in the way"})
+        assert not daemon.launch(request).success
+        (storing.root / "out/t").unlink()
+        retry = daemon.tick()
+        # Its files are as the sensor has seen them, so only the store knows of the newer rates.
+        rates = storing.root / "data/rates.csv"
+        seen = rates.stat()
+        storing.write(rate(5)).run(["src_raw__rates"])
+        os.utime(rates, ns=(seen.st_atime_ns, seen.st_mtime_ns))
+
+        notes = materialized(daemon.launch(retry))["lake/t"]["notes"]
+        assert ("newer version of raw.rates" in notes, storing.output("t/*.csv")) == (True, [(2,)])
+        follow_up = daemon.tick()
+        assert set(follow_up.asset_selection) == {key("a"), key("lake/t")}
+        daemon.launch(follow_up)
+        assert (storing.output("t/*.csv"), daemon.tick()) == ([(10,)], None)

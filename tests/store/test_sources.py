@@ -2,12 +2,13 @@
 
 import os
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 
 from pz_core import disk
-from support.increments import ALL_CONNECTIONS, EVENTS, NEW_EVENTS, appending
+from support.increments import ALL_CONNECTIONS, EVENTS, NEW_EVENTS, appending, synced
 from support.projects import CONNECTIONS, DB, READ_ORDERS, into, ref, sidecar
 from support.stores import LARGE, ORDERS, SOURCE, ran, warned
 
@@ -199,6 +200,16 @@ class TestWindows:
         assert project.output("t/*.csv", "total") == [(2,)]
         assert project.attempt("a", partition="2026-01-03..2026-01-04").error.code == "PZ0312"
 
+    def test_one_that_was_read_before_its_end_does_not(self, project):
+        day = f"{datetime.now(UTC):%Y-%m-%d}"
+        for rows in (f"{day},1\n", f"{day},1\n{day},2\n"):
+            project.write({"data/visits.csv": f"day,n\n{rows}"}).run("a", partition=day)
+        assert project.output("t/*.csv", "total") == [(3,)]
+
+    def test_needs_no_trigger_of_its_own(self, project):
+        project.configure(schedules=[{"name": "s", "cron": "@daily", "select": "a"}])
+        assert project.compile().warnings == ()
+
     def test_only_those_whose_rows_have_changed_are_written(self, project):
         project.run(partition="2026-01-01..2026-01-03")
         stamps = {file: disk.stamp(project.root / file) for file in project.files()}
@@ -274,7 +285,8 @@ class TestARetry:
         return storing
 
     def test_sees_the_version_that_its_run_saw(self, project):
-        assert project.pz("retry").exit_code == 0
+        retry = project.pz("retry")
+        assert (retry.exit_code, "PZ0543" in retry.output) == (0, True)
         assert project.output("t/*.csv") == project.output("u/*.csv") == [(1,)]
         assert project.query(f"select amount from {SOURCE}") == [(2,)]
 
@@ -287,6 +299,42 @@ class TestARetry:
             file.unlink()
         assert "that this run first saw is gone" in project.pz("retry").output
         assert project.output("u/*.csv") == [(2,)]
+
+
+class TestARetryOfAnIncrementalLoad:
+    """Its other sources stay as they were, so newer rows would find nothing to join with."""
+
+    @pytest.fixture
+    def fail_then_grow(self, storing):
+        def act(query, first_rows, later_rows):
+            known = f"select * from ({query}) semi join {ORDERS} using (id)"
+            storing.write({"data/events.csv": f"id,day\n{first_rows}"}, a=appending("log", known))
+            (storing.root / "data/orders.csv").unlink()
+            assert storing.pz("run").exit_code == 1
+            storing.orders(1, 2).write({"data/events.csv": f"id,day\n{first_rows}{later_rows}"})
+            return storing
+
+        return act
+
+    @pytest.mark.parametrize("query", [NEW_EVENTS, synced(), synced(initial=0, max_window=5)])
+    def test_leaves_newer_rows_to_the_next_run(self, fail_then_grow, query):
+        project = fail_then_grow(query, "1,2026-01-01\n", "2,2026-01-02\n")
+        assert "to the next run" in project.pz("retry").output
+        assert project.output("log/*.csv", "id") == [(1,)]
+        project.run()
+        assert project.output("log/*.csv", "id") == [(1,), (2,)]
+
+    def test_steps_over_no_window_that_has_such_rows(self, fail_then_grow):
+        query = synced(cursor="day", initial="2025-12-31", max_window="7d")
+        project = fail_then_grow(query, "0,2025-01-01\n", "2,2026-01-02\n")
+        assert project.pz("retry").exit_code == 0
+        project.run()
+        assert project.output("log/*.csv", "id") == [(2,)]
+
+    def test_takes_them_with_fresh(self, fail_then_grow):
+        project = fail_then_grow(NEW_EVENTS, "1,2026-01-01\n", "2,2026-01-02\n")
+        project.pz("retry", "--fresh")
+        assert project.output("log/*.csv", "id") == [(1,), (2,)]
 
 
 class TestBorrowing:

@@ -12,7 +12,7 @@ from pz_core.engine.events import Sample
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.staging.queries import QueryFailed
 from pz_core.errors import Problem
-from pz_core.store.results import Result, Rows
+from pz_core.store.results import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +26,8 @@ class LoadedSource:
     """For files that are read in place: raises if they are no longer what they were."""
     is_untyped: bool
     """It had no rows to infer types from, so its columns are text."""
-    stored: Rows | None = None
-    """If it has these, `relation` stands only once they are opened."""
+    results: Mapping[str | None, Result] = field(default_factory=dict)
+    """With the store on, by window. `relation` then stands only once their rows are opened."""
 
 
 @dataclass(frozen=True, kw_only=True)

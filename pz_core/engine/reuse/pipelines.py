@@ -40,6 +40,8 @@ class PipelineRules:
         if kept.is_selected(node.name):
             return Decision(reason=cause)
         pin = kept.pin_of(slot, key, context)
+        if pin is None and node.name in kept.request.unselectable:
+            return Decision(reason=cause)
         standing = pin.result if pin else history.latest
         if standing and standing.key == key and kept.is_usable(standing, node.name, context):
             reason = f"not selected, so it stays as built at {age_of(standing)}"
@@ -52,7 +54,7 @@ class PipelineRules:
         kept, result = self.kept, decision.result
         if not result.is_steady:
             context.reports.notify(decision.reason)
-            kept.pin(task.slot, Pin(result=result, was_read=False), context.reports, _never_stays)
+            kept.pin(task.slot, kept.new_pin(result, was_read=False), context.reports, _never_stays)
         elif not decision.is_latest and not kept.request.is_trial:
             confirmed = result.model_copy(update={"made_at": kept.began_at})
             kept.record_soon(task.slot, confirmed, context.reports)
@@ -93,7 +95,7 @@ class PipelineRules:
             kept.record_soon(task.slot, result, reports)
         else:  # An older result must never stand in for one that a sink has got.
             kept.record(task.slot, result, reports)
-            kept.pin(task.slot, Pin(result=result, was_read=True), reports, _never_stays)
+            kept.pin(task.slot, kept.new_pin(result, was_read=True), reports, _never_stays)
         return replace(output, results={task.window_name: result}, version=result.version)
 
     def _build(

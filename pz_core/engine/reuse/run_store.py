@@ -81,6 +81,14 @@ class RunStore:
         else:
             self.backlog.add(partial(self.record, slot, result, self.reports))
 
+    def new_pin(self, result: Result, *, was_read: bool) -> Pin:
+        read_by = self.run_id if was_read else None
+        return Pin(result=result, read_by=read_by, is_fresh=was_read and self.request.fresh)
+
+    def is_bound_by(self, pin: Pin) -> bool:
+        """A retry that is told to be fresh is free of what the attempts before it have seen."""
+        return not self.request.fresh or pin.is_fresh or pin.read_by == self.run_id
+
     def pin_of(self, slot: Slot, key: str, context: Context) -> Pin | None:
         return None if self._is_alone else self.store.pin_of(self.pin_owner, slot, key, context)
 

@@ -15,7 +15,7 @@ from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import Decision, Parents
 from pz_core.engine.reuse.keys import digest_of, miss, proof_of, sink_basis
 from pz_core.engine.reuse.run_store import RunStore
-from pz_core.errors import ConnectorError, ProjectError
+from pz_core.errors import Code, ConnectorError, ProjectError
 from pz_core.graph import SinkNode, SourceNode
 from pz_core.store.results import Proof, Result, Slot
 
@@ -44,7 +44,7 @@ class SinkRules:
         self, task: Task[SinkNode], decision: Decision, inputs: Inputs, context: TaskContext
     ) -> TaskOutput:
         result, pipeline = decision.result, inputs.parents[task.node.pipeline]
-        return TaskOutput(
+        output = TaskOutput(
             columns=pipeline.columns,
             rows=result.count,
             version=result.key,
@@ -53,6 +53,7 @@ class SinkRules:
             ranges=(f"window {task.window.name}",) if task.window else (),
             reused=True,
         )
+        return self._with_newer_sources_noted(output, task, inputs, context.reports)
 
     def make(
         self, task: Task[SinkNode], decision: Decision, inputs: Inputs, context: TaskContext
@@ -61,14 +62,18 @@ class SinkRules:
         has_positions = sink.is_incremental or context.run.former_positions.has_sink(sink)
         if has_positions and not sink.is_incremental and not sink.partitioning:
             for name, source in inputs.sources.items():  # Its positions are renewed from these.
-                assert source.stored is not None
-                open_stored(source.stored, name, task, context)
+                rows = source.results[None].rows
+                assert rows is not None
+                open_stored(rows, name, task, context)
         self._note_write(sink, context.reports)
         try:
             output = write_sink(task, inputs, context)
         finally:
             self._note_write(sink, context.reports)
-        if has_positions or sink.strategy.duplicates_on_repeat:
+        if sink.is_incremental or sink.strategy.duplicates_on_repeat:
+            return output
+        output = self._with_newer_sources_noted(output, task, inputs, context.reports)
+        if has_positions:
             return output
         basis = sink_basis(self.kept.graph, sink, task.window, inputs.results_for(task.window_name))
         result = Result(
@@ -83,6 +88,33 @@ class SinkRules:
         )
         self.kept.record(task.slot, result, context.reports)
         return replace(output, version=result.key)
+
+    def _with_newer_sources_noted(
+        self, output: TaskOutput, task: Task[SinkNode], inputs: Inputs, context: Context
+    ) -> TaskOutput:
+        """Asked after the write, so that of two runs that overlap, the last to write finds out."""
+        newer = []
+        with self.kept.tolerating(context):
+            for name, source in inputs.sources.items():
+                used = source.results.get(task.window_name)
+                if used and self._is_overtaken(used, Slot(name, task.window_name)):
+                    newer.append(self.kept.graph.get(SourceNode, name).full_name)
+        if not newer:
+            return output
+        context.warn(
+            Code.OVERTAKEN,
+            f"another run has read a newer version of {', '.join(sorted(newer))} than the one "
+            "that these rows come from",
+            f"run {task.node.name} again",
+        )
+        # A sensor or --catch-up would run the latest window, which may not be this one.
+        return replace(output, behind=task.window is None)
+
+    def _is_overtaken(self, used: Result, slot: Slot) -> bool:
+        latest = self.kept.store.history(slot, Context()).latest
+        if latest is None or latest.is_increment or latest.key != used.key:
+            return False
+        return latest.version != used.version and latest.made_at > used.made_at
 
     def _proof(self, task: Task[SinkNode], token: str) -> Proof | None:
         """None also where the destination cannot be asked. Only a write says why."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from pz_core.connectors.api import Context, ExactVersion
@@ -53,7 +54,7 @@ class SourceLookup:
         if pinned := self._for_every_window(self._pinned):
             reason = (
                 f"keeps to the version that this run first saw, read at {age_of(_oldest(pinned))}; "
-                "a new run, or `pz retry --fresh`, reads it anew"
+                "a new run, or a retry with `fresh`, reads it anew"
             )
             return Decision(reason=reason, found=pinned, is_latest=True, is_pinned=True)
         if self.kept.request.fresh:
@@ -85,7 +86,7 @@ class SourceLookup:
         return self._applies(pin, window) and self._is_whole(pin.result)
 
     def _applies(self, pin: Pin, window: str | None) -> bool:
-        if self.kept.request.fresh and not pin.was_read:
+        if not self.kept.is_bound_by(pin):
             return False
         is_alike = self._is_alike(pin.result, window, is_borrowed=True)
         return is_alike and not self._is_overwritten(pin.result)
@@ -97,8 +98,9 @@ class SourceLookup:
     def _is_wanted_anew(self) -> bool:
         """SQL that reads what the same run writes counts on seeing the entity as it is."""
         kept, name = self.kept, self.source.name
-        is_selected = kept.is_selected(name) or name in kept.request.other_steps
-        return is_selected or any(sink in kept.plan.nodes for sink in self.source.writers)
+        if kept.is_selected(name) or name in kept.request.other_steps | kept.request.unselectable:
+            return True
+        return any(sink in kept.plan.nodes for sink in self.source.writers)
 
     def _pinned(self, window: str | None) -> Result | None:
         pin = self.kept.pin_of(self.slot(window), digest_of(self.bases[window]), self.context)
@@ -116,7 +118,11 @@ class SourceLookup:
     def _standing_in(self, window: str | None) -> Result | None:
         found = [self.earlier_result(window), self._borrowed(window)]
         current = [each for each in found if each and not self._is_overwritten(each)]
-        return max(current, key=lambda result: result.made_at, default=None)
+        newest = max(current, key=lambda result: result.made_at, default=None)
+        # What was read of a window before its end is not all of it.
+        if newest and window and not self.kept.request.is_trial:
+            return newest if newest.made_at >= self._window_ends[window] else None
+        return newest
 
     def _borrowed(self, window: str | None) -> Result | None:
         lender = self.kept.store.lender
@@ -161,6 +167,10 @@ class SourceLookup:
             if result.rows and result.rows.local_files:
                 return f"{name} has changed"
         return f"the stored result of {name} is gone"
+
+    @cached_property
+    def _window_ends(self) -> dict[str, datetime]:
+        return {window.name: window.end for window in self.task.all_windows}
 
     @cached_property
     def _own(self) -> dict[str | None, Result | None]:

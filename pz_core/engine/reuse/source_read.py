@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.connectors.api import ExactVersion
+from pz_core.engine.extract.load import Reach
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.reuse.decision import ByWindow, Decision
@@ -31,7 +32,7 @@ class _Part(NamedTuple):
 
 
 def read_into_store(
-    lookup: SourceLookup, draft: Draft, decision: Decision, inputs: Inputs
+    lookup: SourceLookup, draft: Draft, decision: Decision, inputs: Inputs, limit: Reach | None
 ) -> tuple[TaskOutput, ByWindow]:
     kept, source, reports = lookup.kept, lookup.source, lookup.context
     writes: dict[str, str] = {}
@@ -42,7 +43,7 @@ def read_into_store(
             earlier = {window: lookup.earlier_result(window) for window in lookup.bases}
     already_warned = len(reports.warnings)
 
-    output = read_source(lookup.task, inputs, draft.context)
+    output = read_source(lookup.task, inputs, draft.context, limit)
 
     before = decision.exact_version
     version = before if before and lookup.exact_version() == before else None

@@ -14,12 +14,13 @@ from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import ByWindow, Decision, Parents
 from pz_core.engine.reuse.files import drafting, preview_of
 from pz_core.engine.reuse.keys import digest_of
+from pz_core.engine.reuse.reach import ReachPin
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.source_lookup import SourceLookup
 from pz_core.engine.reuse.source_read import read_into_store
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import SourceNode
-from pz_core.store.results import Pin, Rows
+from pz_core.store.results import Rows
 from pz_core.store.store import changed_local_file
 
 
@@ -54,18 +55,21 @@ class SourceRules:
         self, task: Task[SourceNode], decision: Decision, inputs: Inputs, context: TaskContext
     ) -> TaskOutput:
         lookup = SourceLookup(self.kept, task, context.reports)
+        reach = ReachPin(lookup)
         with drafting(self.kept, context) as draft:
-            output, results = read_into_store(lookup, draft, decision, inputs)
+            output, results = read_into_store(lookup, draft, decision, inputs, reach.earlier())
         for window, result in results.items():
             self.kept.record(lookup.slot(window), result, context.reports)
-        if not task.node.cursor:
+        if task.node.cursor:
+            reach.keep(results[None], output.sources[task.node.name].extent.reach)
+        else:
             pinned = self._pin(results, lookup, was_read=True)
             if _version_of(pinned) != _version_of(results):
                 context.reports.notify(
                     "keeps to the version that another step of this run has read"
                 )
                 return self._output_of(pinned, task, context)
-        loaded = replace(output.sources[task.node.name], stored=next(iter(results.values())).rows)
+        loaded = replace(output.sources[task.node.name], results=results)
         return replace(
             output,
             relation=None,
@@ -100,7 +104,7 @@ class SourceRules:
         pinned = dict(results)
         with self.kept.tolerating(lookup.context):
             for window, result in results.items():
-                pin = Pin(result=result, was_read=was_read)
+                pin = self.kept.new_pin(result, was_read=was_read)
                 pinned[window] = self.kept.pin(
                     lookup.slot(window), pin, lookup.context, keeps=partial(lookup.serves, window)
                 )
@@ -117,7 +121,7 @@ class SourceRules:
             extent=Extent(),
             guard=_guard_of(shown.rows),
             is_untyped=shown.read.is_untyped,
-            stored=shown.rows,
+            results=found,
         )
         return TaskOutput(
             results=found,
