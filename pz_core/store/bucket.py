@@ -62,6 +62,10 @@ class BucketShelf:
                 return
         raise StoreUnusable(f"others keep changing {name}")
 
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        yield
+
     def remove(self, name: str) -> None:
         self._call(name, lambda api, **place: api.delete_object(**place))
 

@@ -28,7 +28,7 @@ class LocalShelf:
         self._visits = folder / "visits"
         self._own_visit: Path | None = None
         self._why_unwritable = "it is open only for reading"
-        self._thread_lock = threading.Lock()
+        self._thread_lock = threading.RLock()
         self._file_lock = FileLock(folder / "lock", poll_interval=0.001, thread_local=False)
 
     def read(self, name: str) -> bytes | None:
@@ -46,6 +46,13 @@ class LocalShelf:
             draft = self._own_visit / "document"
             draft.write_bytes(change(self.read(name)))
             _move(draft, self._folder / name)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        with self._thread_lock, ExitStack() as stack:
+            with suppress(OSError):  # Each update says why.
+                stack.enter_context(self._file_lock)
+            yield
 
     def remove(self, name: str) -> None:
         path = self._folder / name

@@ -35,6 +35,9 @@ class Shelf(Protocol):
     def update(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
         """Replace a document in one step, with no other update lost. May call `change` again."""
 
+    def batch(self) -> AbstractContextManager[None]:
+        """Updates within this block are quicker, and those of others may have to wait for it."""
+
     def remove(self, name: str) -> None:
         """Does nothing if it is gone already."""
 

@@ -51,9 +51,14 @@ def sweep_store(store: Store, nodes: Collection[str], max_size: int) -> int:
 
     The latest result of each of `nodes` stays. Returns the size of all that could not go.
     """
-    last = decode(_LastSweep, store.shelf.read(names.SWEEP)) or _LastSweep()
+    note = store.shelf.read(names.SWEEP)
+    last = decode(_LastSweep, note) or _LastSweep()
     items = [item for folder in names.FOLDERS for item in store.shelf.items(folder)]
     size = sum(item.size for item in items)
+    if note is None and size <= max_size:  # A new store has nothing to clear away.
+        first = _LastSweep(items=len(items), size=size)
+        store.shelf.update(names.SWEEP, lambda present: present or encode(first))
+        return 0
     # Reading every record is dear, so it waits until the store has doubled.
     has_doubled = len(items) > 2 * last.items + _SLACK_ITEMS or size > 2 * last.size
     if size <= max_size and not has_doubled and not last.doomed:

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 _QUIET_SECONDS = 0.05
 _LONGEST_WAIT_SECONDS = 2
@@ -13,7 +13,9 @@ _LONGEST_WAIT_SECONDS = 2
 class Backlog:
     """Its jobs are done in order, once no more are coming in, or the oldest has waited long."""
 
-    def __init__(self) -> None:
+    def __init__(self, batch: Callable[[], AbstractContextManager[None]]) -> None:
+        """Each lot of jobs is done within a `batch`."""
+        self._batch = batch
         self._jobs: deque[tuple[float, Callable[[], None]]] = deque()
         self._has_ended = threading.Event()
 
@@ -40,6 +42,9 @@ class Backlog:
                     self._work_off()
 
     def _work_off(self) -> None:
-        for _ in range(len(self._jobs)):
-            _, job = self._jobs.popleft()
-            job()
+        if not self._jobs:
+            return
+        with self._batch():
+            for _ in range(len(self._jobs)):
+                _, job = self._jobs.popleft()
+                job()

@@ -29,11 +29,14 @@ class RunStore:
     connections: Connections
     began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     """By this machine's clock, whatever starting time the run was given."""
-    backlog: Backlog = field(default_factory=Backlog)
+    backlog: Backlog = field(init=False)
     reports: Context = field(default_factory=Context)
     """The warnings that are about no one node."""
     has_pins: bool = False
     _has_warned: bool = False
+
+    def __post_init__(self) -> None:
+        self.backlog = Backlog(self.store.shelf.batch)
 
     @property
     def graph(self) -> Graph:
