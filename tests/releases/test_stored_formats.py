@@ -2,8 +2,12 @@
 
 format_1 loaded row 1, and was killed after it had committed row 2 to both sinks, with the intent
 of mart.log still open. Its work folder is `stored`.
+
+format_2 has state of format 2 and a store of format 1. It loaded row 1 under the target dev, and
+then rows 1 and 2 under default, in a run that failed to write lake.total.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -16,17 +20,21 @@ from support.dagster_runs import Daemon, specs
 from support.projects import Project
 
 
-@pytest.fixture
-def project(tmp_path):
-    root = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "project")
+def copy_of(name, folder):
+    root = shutil.copytree(Path(__file__).with_name(name), folder / "project")
     (root / "stored").rename(root / ".pz")
     return Project(root)
 
 
-def delivered(project):
-    with closing(sqlite3.connect(project.root / "written/mart.db")) as db:
+@pytest.fixture
+def project(tmp_path):
+    return copy_of("format_1", tmp_path)
+
+
+def delivered(project, database="mart.db", folder="log"):
+    with closing(sqlite3.connect(project.root / "written" / database)) as db:
         in_table = [number for (number,) in db.execute("select id from log order by 1")]
-    files = (project.root / "written/log").glob("*.csv")
+    files = (project.root / "written" / folder).glob("*.csv")
     return in_table, sorted(int(line[0]) for f in files for line in f.read_text().split()[1:])
 
 
@@ -59,3 +67,33 @@ def test_its_asset_keys_and_sensor_cursor_hold(project):
         daemon.cursor = project.text(".pz/sensor_cursor.json")
         # The cursor holds a request that Dagster had yet to launch.
         assert daemon.tick().run_key.endswith("-1")
+
+
+class TestFormat2:
+    @pytest.fixture
+    def project(self, tmp_path):
+        project = copy_of("format_2", tmp_path)
+        (project.root / "data/orders.csv").unlink()
+        return project
+
+    def test_its_results_can_be_queried(self, project):
+        answer = project.pz("query", "from lists, total", "--format", "json").stdout
+        assert json.loads(answer) == {"amounts": [10, 20], "total": 30}
+
+    @pytest.mark.parametrize("command", [["retry"], ["run", "--select", "lake.total"]])
+    def test_its_source_is_not_read_again(self, project, command):
+        result = project.pz(*command)
+        assert (result.exit_code, "warning" in result.output) == (0, False)
+        assert project.text("written/total/total.csv").split() == ["total", "30"]
+
+    def test_each_target_goes_on_from_its_own_positions(self, project):
+        project.write({"data/events.csv": project.text("data/events.csv") + "3,c\n"})
+        for target in ("default", "dev"):
+            assert project.pz("run", "events", "--target", target).exit_code == 0
+        assert delivered(project) == ([1, 2, 3], [1, 2, 3])
+        assert delivered(project, "dev.db", "dev/log") == ([1, 2, 3], [1, 2, 3])
+
+    def test_its_sensor_cursor_holds(self, project):
+        with Daemon(project) as daemon:
+            daemon.cursor = project.text(".pz/sensor_cursor.json")
+            assert daemon.tick().run_key.endswith("-1")

@@ -1,0 +1,3 @@
+raw: { connector: localfiles, root: data }
+lake: { connector: localfiles, root: written }
+mart: { connector: sqlite, path: written/mart.db }

@@ -1,0 +1,1 @@
+SELECT list(amount ORDER BY amount) AS amounts FROM {{ source('raw', 'orders') }}
