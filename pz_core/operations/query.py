@@ -14,7 +14,7 @@ from pz_core import sql
 from pz_core.connectors.api import Context
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import is_redacted, redacted_columns
-from pz_core.errors import Code, Location, Problem, ProjectError, PzError, bad_argument
+from pz_core.errors import Code, Location, Problem, ProjectError, PzError, bad_argument, suggest
 from pz_core.graph import MAIN_CATALOG, Graph, PipelineNode, SourceNode
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText, tokenize
@@ -69,7 +69,7 @@ def query_results(graph: Graph, text: str, *, as_json: bool = False) -> Iterator
                 masked = frozenset().union(*(redacted[node.name] for node in named))
                 yield _answer(stage.db, query, masked, context, as_json=as_json)
         except duckdb.Error as error:
-            raise PzError(_explained(error, missing)) from None
+            raise PzError(_explained(error, missing, graph)) from None
         except StoreUnusable as error:
             raise store.unusable(error) from None
 
@@ -91,9 +91,13 @@ def _one_query(text: str) -> str:
     return query
 
 
+def _with_rows(graph: Graph) -> list[SourceNode | PipelineNode]:
+    return [*graph.all(SourceNode), *graph.all(PipelineNode)]
+
+
 def _named_nodes(graph: Graph, query: str) -> list[SourceNode | PipelineNode]:
     """Only these are opened, since that can mean a download."""
-    nodes: list[SourceNode | PipelineNode] = [*graph.all(SourceNode), *graph.all(PipelineNode)]
+    nodes = _with_rows(graph)
     if _LISTS_TABLES.search(query):
         return nodes
     words = set(re.findall(r"\w+", query.lower()))
@@ -141,7 +145,7 @@ def _with_finite_numbers(json_text: str) -> str:
     return f"""array_to_string([if(part[1] = '"', part, {quoted}) FOR part IN {parts}], '')"""
 
 
-def _explained(error: duckdb.Error, missing: dict[str, str]) -> Problem:
+def _explained(error: duckdb.Error, missing: dict[str, str], graph: Graph) -> Problem:
     """A name in the query that is also a node's may be only a column's, so it fails only here."""
     found = sql.explain_error(error)
     for name, why in missing.items():
@@ -151,4 +155,8 @@ def _explained(error: duckdb.Error, missing: dict[str, str]) -> Problem:
             hint = f"run `pz run --select {name}`"
             return Problem(code=Code.NO_RESULT, message=f"{name} {why}", hint=hint)
     hint = "`pz ls` lists the sources and pipelines, and DESCRIBE shows the columns of one"
+    # DuckDB would suggest one of its own tables, since it knows only the nodes that were named.
+    if unknown := re.match(r"Table with name (\w+) does not exist", found.message):
+        hint = suggest(unknown[1], (node.name for node in _with_rows(graph)), hint)
+        return Problem(code=Code.NODE_FAILED, message=unknown[0], hint=hint)
     return Problem(code=Code.NODE_FAILED, message=found.message, hint=hint)

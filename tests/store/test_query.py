@@ -73,6 +73,10 @@ def test_a_redacted_column_is_masked(project):
     assert project.query(f"from {SOURCE} limit 1") == [(1, "***", 10)]
 
 
+def test_a_mistyped_name_gets_the_nearest_node(project):
+    assert f"did you mean '{SOURCE}'?" in project.pz("query", "from staging.raw_orders").output
+
+
 @pytest.mark.parametrize(
     ("query", "code", "exit_code"),
     [

@@ -107,7 +107,7 @@ class SinkRules:
             "that these rows come from",
             f"run {task.node.name} again",
         )
-        # A sensor or --catch-up would run the latest window, which may not be this one.
+        # A sensor or --until-caught-up would run the latest window, which may not be this one.
         return replace(output, behind=task.window is None)
 
     def _is_overtaken(self, used: Result, slot: Slot) -> bool:
