@@ -185,12 +185,16 @@ class Tick:
         nodes = downstream_of(graph, sources) - set(request.left_out)
         if not self._has_store:
             return nodes
-        # The stored result of a source that is known to have changed must not stand in.
-        unsettled = {
-            name for name, each in watched.items() if each.seen not in (None, each.handled)
-        }
+        # The stored result of a source that is known to have changed must not stand in. Nor must
+        # one that is joined with an increment, which may have grown by the time the run starts.
+        changed = {*self._unsettled(), *self.cursor.unloaded}
+        joined = graph.above_incremental_sinks(nodes) & watched.keys()
         needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
-        return nodes | (needed & {*unsettled, *self.cursor.unloaded})
+        return nodes | joined | (needed & changed)
+
+    def _unsettled(self) -> set[str]:
+        watched = self.cursor.watched
+        return {name for name, each in watched.items() if each.seen not in (None, each.handled)}
 
     def _run_request(self, request: Request) -> dg.RunRequest | None:
         nodes = self._nodes_of(request)
@@ -206,6 +210,10 @@ class Tick:
                 self._remarks.append("No window is complete yet.")
                 self.cursor.last = None
                 return None
+        if self._has_store:
+            # It may be read halfway through a change, and then go back to its old fingerprint.
+            for name in nodes & self._unsettled():
+                self.cursor.watched[name].handled = None
         tags = {
             _REQUEST_TAG: self.cursor.run_key,
             "pz/attempt": f"{request.attempt} of {MAX_ATTEMPTS}",

@@ -150,10 +150,6 @@ class Pin(Record):
     result: Result
     read_by: str | None
     """The run that asked the source itself. None if a stored result stood in."""
-    is_fresh: bool
-    """That run was to use nothing stored."""
-    greatest_cursor: str | None = None
-    """How far an incremental source reached. Its rows are not pinned."""
 
 
 class Progress(Record):

@@ -248,8 +248,8 @@ class TestOneRunSeesOneVersion:
         materialize(load_definitions(marts.root))
         assert marts.output("two/*.csv") == [(1,)]
 
-    @pytest.mark.parametrize(("was_fresh", "total"), [(False, 1), (True, 60)])
-    def test_unless_only_the_retry_is_fresh(self, marts, instance, was_fresh, total):
+    @pytest.mark.parametrize("was_fresh", [False, True])
+    def test_unless_the_retry_is_fresh(self, marts, instance, was_fresh):
         def config(is_fresh):
             return {"ops": {"pz_test": {"config": {"fresh": is_fresh}}}}
 
@@ -258,7 +258,7 @@ class TestOneRunSeesOneVersion:
         (marts.orders(1).root / "out/two").unlink()
         tags = {"pz/retry_of": failed.run_id}
         assert materialize(defs, None, config(True), instance=instance, tags=tags).success
-        assert marts.output("two/*.csv") == [(total,)]
+        assert marts.output("two/*.csv") == [(1,)]
 
     def test_across_a_sensors_attempts(self, marts):
         marts.configure(sensors=[{"name": "files"}]).write({"out/two": "in the way"})
@@ -288,6 +288,27 @@ class TestASensorOverTwoSources:
         storing.write(rate(10))
         daemon.launch(daemon.tick())
         assert storing.output("t/*.csv") == [(20,)]
+
+    def test_reads_again_one_that_was_read_unsettled_and_changed_back(self, daemon, storing):
+        rates = storing.root / "data/rates.csv"
+        before = rates.stat()
+        storing.orders(2)
+        daemon.tick()
+        storing.write(rate(10))
+        daemon.launch(daemon.tick())
+        storing.write(rate(1))
+        os.utime(rates, ns=(before.st_atime_ns, before.st_mtime_ns))
+        daemon.launch(daemon.settle())
+        assert storing.output("t/*.csv") == [(2,)]
+
+    def test_reads_one_that_is_joined_with_an_increment(self, daemon, storing):
+        new = f"select id, rate from {ORDERS}, {{{{ source('raw', 'rates') }}}}"
+        new += " where id > {{ watermark('raw', 'orders') }}"
+        storing.orders(2).write(a=appending("log", new))
+        request = daemon.settle()
+        storing.write(rate(10))
+        daemon.launch(request)
+        assert storing.output("log/*.csv") == [(1, 10)]
 
     def test_reads_one_whose_own_run_was_cancelled_and_then_leaves_it_alone(self, daemon, storing):
         storing.write(rate(10))

@@ -2,11 +2,14 @@
 
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from deltalake import DeltaTable
 
-from support.increments import ALL_CONNECTIONS, appending
+import pz_core
+from support.increments import ALL_CONNECTIONS, EVENTS, NEW_EVENTS, appending, merging
 from support.projects import CONNECTIONS, READ_ORDERS, into
 from support.stores import ran
 
@@ -81,3 +84,24 @@ def test_a_delta_table_that_has_lost_a_data_file_is_written_again(storing, optio
     next((storing.root / "out/t").rglob("part*.parquet")).unlink()
     assert ran(storing.run()) == {"delta.t"}
     assert all(map(os.path.exists, DeltaTable(storing.root / "out/t").file_uris()))
+
+
+@pytest.mark.parametrize(("later_rows", "is_overtaken"), [("1", False), ("1\n2", True)])
+def test_a_sink_is_behind_if_a_newer_version_was_read_before_it_was_written(
+    storing, later_rows, is_overtaken
+):
+    """Also where another pipeline reads the same source in increments."""
+    storing.write(
+        {"data/events.csv": "id\n1\n"},
+        a=appending("log", NEW_EVENTS),
+        b=merging("t", f"select count(*) as id from {EVENTS}", "lite"),
+    ).write({"connections.yml": ALL_CONNECTIONS}).run()
+    with closing(sqlite3.connect(storing.root / "out/s.db", isolation_level=None)) as db:
+        db.execute("begin exclusive")
+        for event in pz_core.run(storing.compile(), "b"):
+            if isinstance(event, pz_core.NodeFinished) and event.name == "b":
+                storing.write({"data/events.csv": f"id\n{later_rows}\n"}).run("a")
+                db.execute("commit")
+    [sink] = [node for node in event.nodes if node.name == "lite.t"]
+    assert (sink.status, sink.behind) == ("success", is_overtaken)
+    assert [warning.code for warning in sink.warnings] == ["PZ0543"] * is_overtaken

@@ -302,39 +302,39 @@ class TestARetry:
 
 
 class TestARetryOfAnIncrementalLoad:
-    """Its other sources stay as they were, so newer rows would find nothing to join with."""
+    """Its new rows would find nothing to join with in the versions that its run first saw."""
 
     @pytest.fixture
-    def fail_then_grow(self, storing):
-        def act(query, first_rows, later_rows):
-            known = f"select * from ({query}) semi join {ORDERS} using (id)"
-            storing.write({"data/events.csv": f"id,day\n{first_rows}"}, a=appending("log", known))
-            (storing.root / "data/orders.csv").unlink()
-            assert storing.pz("run").exit_code == 1
-            storing.orders(1, 2).write({"data/events.csv": f"id,day\n{first_rows}{later_rows}"})
-            return storing
+    def project(self, storing):
+        return storing.orders(1).write({"data/events.csv": "id\n1\n"})
 
-        return act
-
-    @pytest.mark.parametrize("query", [NEW_EVENTS, synced(), synced(initial=0, max_window=5)])
-    def test_leaves_newer_rows_to_the_next_run(self, fail_then_grow, query):
-        project = fail_then_grow(query, "1,2026-01-01\n", "2,2026-01-02\n")
-        assert "to the next run" in project.pz("retry").output
-        assert project.output("log/*.csv", "id") == [(1,)]
-        project.run()
-        assert project.output("log/*.csv", "id") == [(1,), (2,)]
-
-    def test_steps_over_no_window_that_has_such_rows(self, fail_then_grow):
-        query = synced(cursor="day", initial="2025-12-31", max_window="7d")
-        project = fail_then_grow(query, "0,2025-01-01\n", "2,2026-01-02\n")
+    @pytest.mark.parametrize("query", [NEW_EVENTS, synced(initial=0, max_window=5)])
+    @pytest.mark.parametrize("in_the_way", ["out/log", "data/events.csv"])
+    def test_reads_again_what_they_are_joined_with(self, project, query, in_the_way):
+        known = f"select * from ({query}) semi join {ORDERS} using (id)"
+        project.write({in_the_way: 'id\n"'}, a=appending("log", known))
+        assert project.pz("run").exit_code == 1
+        (project.root / in_the_way).unlink()
+        project.orders(1, 2).write({"data/events.csv": "id\n1\n2\n"})
         assert project.pz("retry").exit_code == 0
-        project.run()
-        assert project.output("log/*.csv", "id") == [(2,)]
+        assert project.output("log/*.csv") == [(1,), (2,)]
 
-    def test_takes_them_with_fresh(self, fail_then_grow):
-        project = fail_then_grow(NEW_EVENTS, "1,2026-01-01\n", "2,2026-01-02\n")
-        project.pz("retry", "--fresh")
-        assert project.output("log/*.csv", "id") == [(1,), (2,)]
+    def test_builds_again_a_pipeline_that_changes_by_itself(self, project):
+        joined = f"select id, made from ({NEW_EVENTS}), ({ref('stamp')})"
+        project.write({"out/log": ""}, stamp="select uuid() as made", a=appending("log", joined))
+        project.pz("run")
+        first = project.query("from stamp")
+        (project.root / "out/log").unlink()
+        assert project.pz("retry").exit_code == 0
+        assert project.query("from stamp") != first
+
+    def test_does_not_read_what_only_stood_in(self, project):
+        known = f"select * from ({NEW_EVENTS}) semi join {ORDERS} using (id)"
+        project.write({"out/log": ""}, a=appending("log", known)).run([SOURCE])
+        (project.root / "data/orders.csv").unlink()
+        assert project.pz("run", "--select", "a").exit_code == 1
+        (project.root / "out/log").unlink()
+        assert project.pz("retry").exit_code == 0
 
 
 class TestBorrowing:

@@ -14,18 +14,12 @@ HasRow = Callable[[Bounds], bool]
 
 
 def find_advance(
-    cursor: Cursor,
-    filters: Sequence[CursorFilter],
-    stage: Stage,
-    has_row: HasRow,
-    *,
-    may_skip: bool,
+    cursor: Cursor, filters: Sequence[CursorFilter], stage: Stage, has_row: HasRow
 ) -> Advance:
     """For a sink whose rows pass through `filters`.
 
     It moves to the newest row that it gets. A `max_window` that holds no row is stepped over, but
-    only once no row can still come into it, and only if it `may_skip`, which is not so if some rows
-    have been kept out of sight.
+    only once no row can still come into it.
     """
     ceilings = [c for each in filters for c in each.comparisons if not c.is_floor]
     newest = _newest_value(cursor, filters, ceilings, stage.relation)
@@ -40,7 +34,7 @@ def find_advance(
         is_closed = _is_past(cursor, end)
     else:
         is_closed = newest is not None or _has_row_above(cursor, end, has_row)
-    if newest is None and is_closed and may_skip:
+    if newest is None and is_closed:
         newest = cursor.evaluate(f"if({_is_new(cursor, end)}, {end}::VARCHAR, NULL)")
         if newest is None and not is_last:
             message = f"the window holds no '{cursor.name}' above the position"

@@ -6,7 +6,7 @@ from pz_core import sql
 from pz_core.connectors.api import Bounds, Read, ReadOptions
 from pz_core.engine.extract.advances import find_advance
 from pz_core.engine.extract.cursor import Cursor
-from pz_core.engine.extract.load import Extent, Reach
+from pz_core.engine.extract.load import Extent
 from pz_core.engine.extract.reader import SourceReader
 from pz_core.engine.extract.rows import column_named
 from pz_core.errors import Code
@@ -16,21 +16,13 @@ from pz_core.state.records import Advance, Position, is_cursor_type
 
 class IncrementalLoad:
     def __init__(
-        self,
-        reader: SourceReader,
-        position: Position | None,
-        sinks: Sequence[SinkNode],
-        limit: Reach | None,
+        self, reader: SourceReader, position: Position | None, sinks: Sequence[SinkNode]
     ) -> None:
-        """`sinks` are those of the run that have a position in this source.
-
-        Rows beyond `limit` are left for the next run.
-        """
+        """`sinks` are those of the run that have a position in this source."""
         self._reader = reader
         self._source = reader.source
         self._stage = reader.stage
         self._sinks = sinks
-        self._limit = limit
         self._cursor = Cursor(reader.source, position, reader.stage.db)
         self._asked: Bounds | None = None
         """The bounds that the connector was given. With None, every row was staged."""
@@ -58,41 +50,16 @@ class IncrementalLoad:
             rows.retype_empty(column, cursor.type)
         self._warn_of_odd_cursors()
         self._warn_if_source_shrank()
-        has_left_rows = self._drop_rows_beyond_limit()
-        advances = self._advances(may_skip=not has_left_rows)
-        reach = self._reach()
+        advances = self._advances()
         is_new = cursor.condition(self._source.filters)
         if self._source.narrowed:
             rows.keep_only(is_new)
         ends = f"min({cursor.column})::VARCHAR, max({cursor.column})::VARCHAR"
         first, last = sql.fetch_row(rows.db, f"SELECT {ends} FROM {rows.relation} WHERE {is_new}")
         description = f"{column.name} from {first} to {last}" if first else f"no new {column.name}"
-        return Extent(
-            description=description, variables=cursor.variables, advances=advances, reach=reach
-        )
+        return Extent(description=description, variables=cursor.variables, advances=advances)
 
-    def _drop_rows_beyond_limit(self) -> bool:
-        """Returns whether there were any."""
-        if self._limit is None:
-            return False
-        cursor, rows = self._cursor, self._reader.rows
-        is_beyond = f"{cursor.column} IS NOT NULL"
-        if greatest := self._limit.greatest_cursor:
-            is_beyond = f"{cursor.column} > TRY_CAST({sql.literal(greatest)} AS {cursor.type})"
-        if not rows.has_row_where(is_beyond):
-            return False
-        rows.keep_only(f"({is_beyond}) IS NOT TRUE")
-        self._stage.notify("leaves the rows that came after this run first read it to the next run")
-        return True
-
-    def _reach(self) -> Reach:
-        cursor = self._cursor
-        greatest = cursor.evaluate(f"max({cursor.column})::VARCHAR FROM {self._stage.relation}")
-        if greatest is None and cursor.position:
-            return Reach(cursor.position.value)
-        return Reach(greatest)
-
-    def _advances(self, *, may_skip: bool) -> dict[str, Advance]:
+    def _advances(self) -> dict[str, Advance]:
         reader = self._reader
         has_row = reader.source_has_row_within if self._asked else reader.rows.has_row_within
         by_filters: dict[tuple[CursorFilter, ...], Advance] = {}
@@ -100,9 +67,7 @@ class IncrementalLoad:
         for sink in self._sinks:
             filters = tuple(each for each in sink.filters if each.source == self._source.name)
             if filters not in by_filters:
-                by_filters[filters] = find_advance(
-                    self._cursor, filters, self._stage, has_row, may_skip=may_skip
-                )
+                by_filters[filters] = find_advance(self._cursor, filters, self._stage, has_row)
             by_sink[sink.name] = by_filters[filters]
         return by_sink
 

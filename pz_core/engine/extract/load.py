@@ -2,17 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from pz_core.connectors.api import Read, ReadOptions
 from pz_core.state.records import Advance
-
-
-class Reach(NamedTuple):
-    """How far an incremental source had grown when it was read."""
-
-    greatest_cursor: str | None
-    """None if no row had one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +18,6 @@ class Extent:
     """The watermark and the bounds, which the user's SQL reads as DuckDB variables."""
     advances: Mapping[str, Advance] = field(default_factory=dict)
     """By sink."""
-    reach: Reach | None = None
 
 
 class Load(Protocol):

@@ -27,12 +27,12 @@ class StagedRows:
 
     def has_row_within(self, bounds: Bounds) -> bool:
         # With no rows the column may be text, which cannot be compared with the bounds.
-        return not self.is_empty() and self.has_row_where(within(bounds))
+        return not self.is_empty() and self._has_row_where(within(bounds))
 
     def has_value_in(self, column: sql.Column) -> bool:
-        return self.has_row_where(f"{sql.identifier(column.name)} IS NOT NULL")
+        return self._has_row_where(f"{sql.identifier(column.name)} IS NOT NULL")
 
-    def has_row_where(self, condition: str) -> bool:
+    def _has_row_where(self, condition: str) -> bool:
         query = f"SELECT EXISTS (FROM {self.relation} WHERE {condition})"
         return bool(sql.fetch_value(self.db, query))
 

@@ -2,7 +2,6 @@
 
 from pz_core.connectors.api import Stage
 from pz_core.engine.extract.drift import accept_shape, check_drift
-from pz_core.engine.extract.load import Reach
 from pz_core.engine.nodes.context import RunContext, TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.source_output import choose_load, source_output
@@ -10,12 +9,10 @@ from pz_core.engine.planning.tasks import Task
 from pz_core.graph import SinkNode, SourceNode
 
 
-def read_source(
-    task: Task[SourceNode], inputs: Inputs, context: TaskContext, limit: Reach | None = None
-) -> TaskOutput:
+def read_source(task: Task[SourceNode], inputs: Inputs, context: TaskContext) -> TaskOutput:
     source, run, stage = task.node, context.run, context.stage
     reader = context.reader_of(source)
-    load = choose_load(task, context, limit)
+    load = choose_load(task, context)
 
     version = reader.read(load.request())
     is_untyped = False

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pz_core.engine.extract.full import FullLoad
 from pz_core.engine.extract.incremental import IncrementalLoad
-from pz_core.engine.extract.load import Load, Reach
+from pz_core.engine.extract.load import Load
 from pz_core.engine.extract.windowed import WindowedLoad
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import LoadedSource, TaskOutput
@@ -12,13 +12,13 @@ from pz_core.engine.planning.tasks import Task
 from pz_core.graph import SinkNode, SourceNode
 
 
-def choose_load(task: Task[SourceNode], context: TaskContext, limit: Reach | None) -> Load:
+def choose_load(task: Task[SourceNode], context: TaskContext) -> Load:
     """Which rows the task is to see: those above a position, those of its windows, or all."""
     source, run = task.node, context.run
     reader = context.reader_of(source)
     if source.cursor:
         sinks = [sink for sink in run.plan.all(SinkNode) if source.name in sink.follows]
-        return IncrementalLoad(reader, task.position, sinks, limit)
+        return IncrementalLoad(reader, task.position, sinks)
     if source.partitioning:
         assert source.options.window_column is not None
         return WindowedLoad(reader, source.options.window_column, task.all_windows)

@@ -42,6 +42,8 @@ class PipelineRules:
         pin = kept.pin_of(slot, key, context)
         if pin is None and node.name in kept.request.unselectable:
             return Decision(reason=cause)
+        if pin and pin.read_by and kept.renews(node.name):
+            return Decision(reason=cause)
         standing = pin.result if pin else history.latest
         if standing and standing.key == key and kept.is_usable(standing, node.name, context):
             reason = f"not selected, so it stays as built at {age_of(standing)}"

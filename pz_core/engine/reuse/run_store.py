@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 
 from pz_core.connectors.api import Context
 from pz_core.engine.connections import Connections
@@ -85,12 +85,29 @@ class RunStore:
             self.backlog.add(partial(self.record, slot, result, self.reports))
 
     def new_pin(self, result: Result, *, was_read: bool) -> Pin:
-        read_by = self.run_id if was_read else None
-        return Pin(result=result, read_by=read_by, is_fresh=was_read and self.request.fresh)
+        return Pin(result=result, read_by=self.run_id if was_read else None)
 
-    def is_bound_by(self, pin: Pin) -> bool:
-        """A retry that is told to be fresh is free of what the attempts before it have seen."""
-        return not self.request.fresh or pin.is_fresh or pin.read_by == self.run_id
+    def is_bound_by(self, node: str, pin: Pin) -> bool:
+        if self.renews(node):
+            return False
+        if not self.request.fresh:
+            return True
+        if self.request.step:
+            return pin.read_by == self.run_id
+        return pin.read_by is not None  # `pz retry --fresh` has pins of its own.
+
+    def renews(self, node: str) -> bool:
+        """Whether this is a retry that must not keep to the version of the node that it first saw.
+
+        It reads an incremental source as that is now. New rows that found nothing to join with in
+        an older version would be lost for good, since the sink's position passes them.
+        """
+        is_retry = bool(self.request.retry_of or self.request.pinned_by)
+        return is_retry and node in self._above_incremental_sinks
+
+    @cached_property
+    def _above_incremental_sinks(self) -> set[str]:
+        return self.graph.above_incremental_sinks(self.plan.nodes)
 
     def pin_of(self, slot: Slot, key: str, context: Context) -> Pin | None:
         return None if self._is_alone else self.store.pin_of(self.pin_owner, slot, key, context)

@@ -112,7 +112,7 @@ class SinkRules:
 
     def _is_overtaken(self, used: Result, slot: Slot) -> bool:
         latest = self.kept.store.history(slot, Context()).latest
-        if latest is None or latest.is_increment or latest.key != used.key:
+        if latest is None or latest.key != used.key:
             return False
         return latest.version != used.version and latest.made_at > used.made_at
 

@@ -86,7 +86,7 @@ class SourceLookup:
         return self._applies(pin, window) and self._is_whole(pin.result)
 
     def _applies(self, pin: Pin, window: str | None) -> bool:
-        if not self.kept.is_bound_by(pin):
+        if not self.kept.is_bound_by(self.source.name, pin):
             return False
         is_alike = self._is_alike(pin.result, window, is_borrowed=True)
         return is_alike and not self._is_overwritten(pin.result)
@@ -100,10 +100,19 @@ class SourceLookup:
         kept, name = self.kept, self.source.name
         if kept.is_selected(name) or name in kept.request.other_steps | kept.request.unselectable:
             return True
+        if kept.renews(name) and any(pin and pin.read_by for pin in self._pins.values()):
+            return True
         return any(sink in kept.plan.nodes for sink in self.source.writers)
 
+    @cached_property
+    def _pins(self) -> dict[str | None, Pin | None]:
+        return {
+            window: self.kept.pin_of(self.slot(window), digest_of(basis), self.context)
+            for window, basis in self.bases.items()
+        }
+
     def _pinned(self, window: str | None) -> Result | None:
-        pin = self.kept.pin_of(self.slot(window), digest_of(self.bases[window]), self.context)
+        pin = self._pins[window]
         if pin is None or not self._applies(pin, window):
             return None
         if self._is_whole(pin.result):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.connectors.api import ExactVersion
-from pz_core.engine.extract.load import Reach
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.reuse.decision import ByWindow, Decision
@@ -32,7 +31,7 @@ class _Part(NamedTuple):
 
 
 def read_into_store(
-    lookup: SourceLookup, draft: Draft, decision: Decision, inputs: Inputs, limit: Reach | None
+    lookup: SourceLookup, draft: Draft, decision: Decision, inputs: Inputs
 ) -> tuple[TaskOutput, ByWindow]:
     kept, source, reports = lookup.kept, lookup.source, lookup.context
     writes: dict[str, str] = {}
@@ -43,7 +42,7 @@ def read_into_store(
             earlier = {window: lookup.earlier_result(window) for window in lookup.bases}
     already_warned = len(reports.warnings)
 
-    output = read_source(lookup.task, inputs, draft.context, limit)
+    output = read_source(lookup.task, inputs, draft.context)
 
     before = decision.exact_version
     version = before if before and lookup.exact_version() == before else None
@@ -101,7 +100,7 @@ def _version(
     part: _Part, lookup: SourceLookup, draft: Draft, output: TaskOutput, proof: Proof | None
 ) -> str:
     """A digest of the rows, unless that is dear and the source's own version will do."""
-    if lookup.source.cursor:
+    if lookup.source.narrowed:
         return uuid.uuid4().hex
     if proof and not tables.is_small(part.size, output.columns):
         return digest_of([lookup.bases[part.window], proof.digest])

@@ -14,7 +14,6 @@ from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import ByWindow, Decision, Parents
 from pz_core.engine.reuse.files import drafting, preview_of
 from pz_core.engine.reuse.keys import digest_of
-from pz_core.engine.reuse.reach import ReachPin
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.source_lookup import SourceLookup
 from pz_core.engine.reuse.source_read import read_into_store
@@ -29,9 +28,11 @@ class SourceRules:
     kept: RunStore
 
     def look_up(self, task: Task[SourceNode], parents: Parents, context: Context) -> Decision:
+        lookup = SourceLookup(self.kept, task, context)
         if task.node.cursor:
-            return Decision(reason=f"{task.node.full_name} is incremental")
-        return SourceLookup(self.kept, task, context).decide()
+            version = None if task.node.narrowed else lookup.exact_version()
+            return Decision(reason=f"{task.node.full_name} is incremental", exact_version=version)
+        return lookup.decide()
 
     def reuse(
         self, task: Task[SourceNode], decision: Decision, inputs: Inputs, context: TaskContext
@@ -55,14 +56,11 @@ class SourceRules:
         self, task: Task[SourceNode], decision: Decision, inputs: Inputs, context: TaskContext
     ) -> TaskOutput:
         lookup = SourceLookup(self.kept, task, context.reports)
-        reach = ReachPin(lookup)
         with drafting(self.kept, context) as draft:
-            output, results = read_into_store(lookup, draft, decision, inputs, reach.earlier())
+            output, results = read_into_store(lookup, draft, decision, inputs)
         for window, result in results.items():
             self.kept.record(lookup.slot(window), result, context.reports)
-        if task.node.cursor:
-            reach.keep(results[None], output.sources[task.node.name].extent.reach)
-        else:
+        if not task.node.cursor:
             pinned = self._pin(results, lookup, was_read=True)
             if _version_of(pinned) != _version_of(results):
                 context.reports.notify(
