@@ -103,7 +103,7 @@ def test_options_replace_detection(read):
         ('a,b\n1,2\n3,"cut\n4,5\n', "PZ0363", 3, "never closed"),
         ('a,b\n1,"x"y\n2,"z"\n', "PZ0363", 2, "closing quote"),
         ("", "PZ0363", None, "empty"),
-        (gzip.compress(b"a\n" + b"1\n" * 9999)[:-9], "PZ0363", None, "cut off"),
+        (gzip.compress(b"a\n" + b"1\n" * 9999, mtime=0)[:-9], "PZ0363", None, "cut off"),
         (zstd.compress(b"a\n" + b"1\n" * 9999)[:-3], "PZ0363", None, "cut off"),
         (b"PK\x03\x04 and so on", "PZ0363", None, "xlsx"),
         ("a\nKöln\n".encode("utf-8-sig") + "Köln\n".encode("cp1252"), "PZ0333", 3, "encoding"),
