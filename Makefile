@@ -4,6 +4,8 @@ PORT ?= 3000
 FLOOR_TESTS ?= -m "not server"
 BIN := $(abspath $(VENV))/bin
 FLOORS := $(abspath $(VENV))/floors
+# /dev/shm if it has 2 GB free. macOS has none, and a container's is small.
+MEMORY_DIR = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 2000000 { print $$6 }')
 
 .PHONY: dev test test-fast test-floors servers lint
 
@@ -14,8 +16,10 @@ dev: $(VENV)/.installed .dagster/dagster.yaml
 test: $(VENV)/.installed-dev
 	"$(BIN)/pytest" -n 2 --dist loadgroup
 
+# Syncing and deleting files is much of these tests' time, so they are kept in memory.
 test-fast: $(VENV)/.installed-dev
-	"$(BIN)/pytest" -n 2 --dist loadgroup -m "not server"
+	TMPDIR="$(or $(MEMORY_DIR),$(TMPDIR))" "$(BIN)/pytest" -n 2 --dist loadgroup \
+		-m "not server" -o tmp_path_retention_policy=failed
 
 # Runs FLOOR_TESTS on the oldest dependencies that pyproject.toml allows.
 test-floors: $(VENV)/.installed-dev
