@@ -31,6 +31,8 @@ class Store:
         self._shelves = shelves
         self.drafts = Path()
         """Where new files are made, during a visit."""
+        self.recorded_files: set[str] = set()
+        """Those of each result that this visit has put in a record, by their names on the shelf."""
         self._paths: dict[str, Path] = {}
         self._verdicts: dict[str, bool] = {}
         self._fetching: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -64,6 +66,11 @@ class Store:
         for item in sorted(self.shelf.items(names.of_windows(node))):
             yield self.history(Slot(node, item.name.rpartition("/")[2]), context)
 
+    def record(self, slot: Slot, result: Result, *, as_latest: bool) -> None:
+        add = History.with_latest if as_latest else History.with_other
+        self.recorded_files.update(map(names.of_file, result.files()))
+        self.change_history(slot, lambda history: add(history, result))
+
     def change_history(self, slot: Slot, change: Callable[[History], History]) -> None:
         def changed(document: bytes | None) -> bytes:
             return encode(change(decode(History, document) or History(slot=slot)))
@@ -81,6 +88,7 @@ class Store:
     def pin(self, run_id: str, slot: Slot, pin: Pin, keeps: Callable[[Pin], bool]) -> Result:
         """Returns the result that is pinned. `keeps` says whether an earlier pin stays."""
         pinned = pin
+        self.recorded_files.update(map(names.of_file, pin.result.files()))
 
         def changed(document: bytes | None) -> bytes:
             nonlocal pinned

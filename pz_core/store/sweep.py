@@ -2,9 +2,11 @@
 
 A run announces its visit before it looks anything up, and never says which files it uses. So a file
 that no record names any more is removed only once every visit that could have seen it has ended.
+Any of those visits may yet put it in a record, for later ones to find. Then its wait begins anew.
 """
 
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -31,8 +33,12 @@ class _Doomed(Record):
     visitors: frozenset[str]
     """Those that may still be using them."""
 
+    def without(self, files: set[str]) -> "_Doomed":
+        return _Doomed(files=self.files - files, visitors=self.visitors)
+
 
 class _LastSweep(Record):
+    id: str = ""
     items: int = 0
     size: int = 0
     doomed: tuple[_Doomed, ...] = ()
@@ -63,7 +69,7 @@ def sweep_store(store: Store, nodes: Collection[str], max_size: int) -> int:
     has_doubled = len(items) > 2 * last.items + _SLACK_ITEMS or size > 2 * last.size
     if size <= max_size and not has_doubled and not last.doomed:
         return 0
-    return _Sweep(store, items, last).run(nodes, max_size)
+    return _Sweep(store, items).run(nodes, max_size)
 
 
 def empty_store(store: Store) -> int:
@@ -71,8 +77,7 @@ def empty_store(store: Store) -> int:
     for folder in (names.INDEX, names.RUNS):
         for item in list(store.shelf.items(folder)):
             store.shelf.remove(item.name)
-    sweep = _Sweep(store, list(store.shelf.items(names.DATA)), _LastSweep())
-    sweep.run(nodes=(), max_size=0)
+    _Sweep(store, list(store.shelf.items(names.DATA))).run(nodes=(), max_size=0)
     return len(store.shelf.visitors())
 
 
@@ -80,7 +85,6 @@ def empty_store(store: Store) -> int:
 class _Sweep:
     store: Store
     items: list[Item]
-    last: _LastSweep
     _sizes: dict[str, int] = field(default_factory=dict)
     """Of all that is on the shelf, by name."""
     _kept: set[str] = field(default_factory=set)
@@ -90,14 +94,14 @@ class _Sweep:
         shelf = self.store.shelf
         self._sizes = {item.name: item.size for item in self.items}
         visitors_before = shelf.visitors()
-        # Listed again, since a visit that has just ended may have named some of the files.
+        # These are read again, since a visit that has just ended may have changed them.
+        last = decode(_LastSweep, shelf.read(names.SWEEP)) or _LastSweep()
         self._mark_histories(shelf.items(names.INDEX), nodes)
         self._mark_pins(shelf.items(names.RUNS))
         needed_size = self._size_of(self._kept)
         self._drop(self._keep_newest_spares(max_size - needed_size))
-        doomed = self._remove_unused(visitors_before)
-        note = _LastSweep(items=len(self._kept), size=self._size_of(self._kept), doomed=doomed)
-        shelf.update(names.SWEEP, lambda _: encode(note))
+        doomed = self._remove_unused(self._still_doomed(last), visitors_before)
+        shelf.update(names.SWEEP, partial(self._next_note, last, doomed))
         return needed_size
 
     def _mark_histories(self, items: Iterable[Item], nodes: Collection[str]) -> None:
@@ -165,12 +169,19 @@ class _Sweep:
         for slot, results in by_slot.items():
             self.store.change_history(slot, partial(History.without, lost=results))
 
-    def _remove_unused(self, visitors_before: set[str]) -> tuple[_Doomed, ...]:
+    def _still_doomed(self, note: _LastSweep) -> list[_Doomed]:
+        """Leaves out the files that have been in a record since."""
+        named = self._kept | self.store.recorded_files
+        for spare in self._spares:
+            named |= _files_of(spare.result)
+        return [batch.without(named) for batch in note.doomed]
+
+    def _remove_unused(self, doomed: list[_Doomed], visitors_before: set[str]) -> list[_Doomed]:
         """Returns the files that have to wait for a later sweep."""
         shelf = self.store.shelf
         unused = {name for name in self._sizes if name.startswith(names.DATA)} - self._kept
         waiting = []
-        for batch in self.last.doomed:
+        for batch in doomed:
             files = batch.files & unused
             unused -= files
             if batch.visitors.isdisjoint(visitors_before):
@@ -181,7 +192,21 @@ class _Sweep:
             waiting.append(_Doomed(files=frozenset(unused), visitors=frozenset(visitors)))
         else:
             self._remove(unused)
-        return tuple(batch for batch in waiting if batch.files)
+        return waiting
+
+    def _next_note(self, last: _LastSweep, doomed: list[_Doomed], document: bytes | None) -> bytes:
+        present = decode(_LastSweep, document) or _LastSweep()
+        if (
+            present.id != last.id
+        ):  # An overlapping sweep may have seen records that this one missed.
+            doomed = self._still_doomed(present)
+        note = _LastSweep(
+            id=uuid.uuid4().hex,
+            items=len(self._kept),
+            size=self._size_of(self._kept),
+            doomed=tuple(batch for batch in doomed if batch.files),
+        )
+        return encode(note)
 
     def _remove(self, files: Iterable[str]) -> None:
         for name in files:

@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from itertools import count
 
 import pytest
@@ -105,6 +106,13 @@ def test_a_wrong_setting_points_at_its_line(make, store, code):
     assert project.pz("clean", "--store").exit_code == 2
 
 
+def start_until_finished(stack, project, node):
+    """Returns the node's result. The run stays live, in `slow`, until the stack closes."""
+    events = stack.enter_context(closing(iter(pz_core.run(project.compile(), [node, "slow"]))))
+    finished = (event for event in events if isinstance(event, pz_core.NodeFinished))
+    return next(event for event in finished if event.name == node)
+
+
 class TestTheSweep:
     def test_takes_the_oldest_results_first_and_keeps_to_the_size(self, storing):
         storing.configure({"max_size": "350KB"}).write(noise=NOISE, a=READ_ORDERS)
@@ -146,6 +154,28 @@ class TestTheSweep:
             assert looked_up.exists()
         storing.run_with(["noise"], v=2)
         assert len(storing.stored("data")) == 1
+
+    @pytest.mark.parametrize("how", ["swept", "replaced"])
+    def test_leaves_a_file_that_an_earlier_sweep_met_before_its_record(self, storing, how):
+        storing.configure({"max_size": "1KB"}).write(noise=NOISE, slow=ENDLESS, other="select 1")
+        with ExitStack() as maker, ExitStack() as reader:
+            start_until_finished(maker, storing, "noise")
+            while not storing.stored("index"):
+                time.sleep(0.01)
+            [file], [record] = storing.stored("data"), storing.stored("index")
+            unwritten = record.rename(storing.root / "record")
+            storing.run(["other"])
+            unwritten.rename(record)
+
+            assert start_until_finished(reader, storing, "noise").reused
+            if how == "swept":
+                storing.run_with(["noise"], v=1)
+            else:  # As when an overlapping run records a file of its own under the same key.
+                record.unlink()
+            maker.close()
+            assert file.exists()
+        storing.run(["other"])
+        assert not file.exists()
 
     def test_forgets_the_pins_of_old_runs(self, storing):
         storing.configure({"max_size": "1KB"}).write(a=f"select nope from {ORDERS}").attempt()

@@ -13,7 +13,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.engine.reuse.backlog import Backlog
 from pz_core.errors import Code, counted
 from pz_core.graph import Graph
-from pz_core.store.results import History, Pin, Result, Slot
+from pz_core.store.results import Pin, Result, Slot
 from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import DAMAGE_HINT, Store, changed_local_file
 
@@ -73,9 +73,8 @@ class RunStore:
         return changed_local_file(result.rows) is None
 
     def record(self, slot: Slot, result: Result, context: Context) -> None:
-        add = History.with_other if self.request.is_trial else History.with_latest
         with self.tolerating(context):
-            self.store.change_history(slot, lambda history: add(history, result))
+            self.store.record(slot, result, as_latest=not self.request.is_trial)
 
     def record_soon(self, slot: Slot, result: Result, context: Context) -> None:
         """For a result that is merely made again if the process dies first."""
