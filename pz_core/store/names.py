@@ -3,7 +3,7 @@
 import re
 
 from pz_core.connectors.api import digest
-from pz_core.store.results import DataFile, Slot
+from pz_core.store.results import DataFile, Result, Slot
 
 DATA, INDEX, RUNS = "data", "index", "runs"
 FOLDERS = (INDEX, RUNS, DATA)
@@ -12,6 +12,10 @@ SWEEP = "sweep"
 
 def of_file(file: DataFile) -> str:
     return f"{DATA}/{file.name}"
+
+
+def of_files(result: Result) -> set[str]:
+    return {of_file(file) for file in result.files()}
 
 
 def of_history(slot: Slot) -> str:

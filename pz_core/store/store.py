@@ -68,7 +68,7 @@ class Store:
 
     def record(self, slot: Slot, result: Result, *, as_latest: bool) -> None:
         add = History.with_latest if as_latest else History.with_other
-        self.recorded_files.update(map(names.of_file, result.files()))
+        self.recorded_files.update(names.of_files(result))
         self.change_history(slot, lambda history: add(history, result))
 
     def change_history(self, slot: Slot, change: Callable[[History], History]) -> None:
@@ -88,7 +88,7 @@ class Store:
     def pin(self, run_id: str, slot: Slot, pin: Pin, keeps: Callable[[Pin], bool]) -> Result:
         """Returns the result that is pinned. `keeps` says whether an earlier pin stays."""
         pinned = pin
-        self.recorded_files.update(map(names.of_file, pin.result.files()))
+        self.recorded_files.update(names.of_files(pin.result))
 
         def changed(document: bytes | None) -> bytes:
             nonlocal pinned

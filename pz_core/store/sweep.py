@@ -39,6 +39,7 @@ class _Doomed(Record):
 
 class _LastSweep(Record):
     id: str = ""
+    """New with each sweep, so that one can tell whether another has ended meanwhile."""
     items: int = 0
     size: int = 0
     doomed: tuple[_Doomed, ...] = ()
@@ -115,7 +116,7 @@ class _Sweep:
             self._kept.add(item.name)
             for result in history.results:
                 if result is history.latest and history.slot.node in nodes:
-                    self._kept |= _files_of(result)
+                    self._kept |= names.of_files(result)
                 else:
                     self._spares.append(_Spare(result, history.slot))
 
@@ -137,7 +138,7 @@ class _Sweep:
             is_live = progress and progress.awaited and _age(run) < _AWAITED_SECONDS
             for result in self._pinned_by(run):
                 if is_live:
-                    self._kept |= _files_of(result)
+                    self._kept |= names.of_files(result)
                 else:
                     self._spares.append(_Spare(result, None))
 
@@ -154,7 +155,7 @@ class _Sweep:
         """Returns the rest."""
         newest_first = sorted(self._spares, key=lambda spare: spare.result.made_at, reverse=True)
         for index, spare in enumerate(newest_first):
-            files = _files_of(spare.result) - self._kept
+            files = names.of_files(spare.result) - self._kept
             room -= self._size_of(files)
             if room < 0:
                 return newest_first[index:]
@@ -173,7 +174,7 @@ class _Sweep:
         """Leaves out the files that have been in a record since."""
         named = self._kept | self.store.recorded_files
         for spare in self._spares:
-            named |= _files_of(spare.result)
+            named |= names.of_files(spare.result)
         return [batch.without(named) for batch in note.doomed]
 
     def _remove_unused(self, doomed: list[_Doomed], visitors_before: set[str]) -> list[_Doomed]:
@@ -186,7 +187,7 @@ class _Sweep:
             unused -= files
             if batch.visitors.isdisjoint(visitors_before):
                 self._remove(files)
-            elif files:
+            else:
                 waiting.append(_Doomed(files=files, visitors=batch.visitors))
         if visitors := visitors_before | shelf.visitors():
             waiting.append(_Doomed(files=frozenset(unused), visitors=frozenset(visitors)))
@@ -196,9 +197,8 @@ class _Sweep:
 
     def _next_note(self, last: _LastSweep, doomed: list[_Doomed], document: bytes | None) -> bytes:
         present = decode(_LastSweep, document) or _LastSweep()
-        if (
-            present.id != last.id
-        ):  # An overlapping sweep may have seen records that this one missed.
+        if present.id != last.id:
+            # An overlapping sweep may have seen records that this one missed.
             doomed = self._still_doomed(present)
         note = _LastSweep(
             id=uuid.uuid4().hex,
@@ -214,10 +214,6 @@ class _Sweep:
 
     def _size_of(self, kept: Iterable[str]) -> int:
         return sum(self._sizes.get(name, 0) for name in kept)
-
-
-def _files_of(result: Result) -> set[str]:
-    return set(map(names.of_file, result.files()))
 
 
 def _age(run: list[Item]) -> float:

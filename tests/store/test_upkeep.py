@@ -12,6 +12,7 @@ import pytest
 import pz_core
 from pz_core import disk
 from support.killing import run_killed
+from support.processes import wait_until
 from support.projects import CONNECTIONS, ENDLESS, READ_ORDERS, Outcome, into, place, ref
 from support.stores import LARGE, ORDERS, SOURCE, Storing, ran, warned
 
@@ -160,8 +161,7 @@ class TestTheSweep:
         storing.configure({"max_size": "1KB"}).write(noise=NOISE, slow=ENDLESS, other="select 1")
         with ExitStack() as maker, ExitStack() as reader:
             start_until_finished(maker, storing, "noise")
-            while not storing.stored("index"):
-                time.sleep(0.01)
+            wait_until(lambda: storing.stored("index"))
             [file], [record] = storing.stored("data"), storing.stored("index")
             unwritten = record.rename(storing.root / "record")
             storing.run(["other"])
