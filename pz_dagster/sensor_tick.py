@@ -188,7 +188,7 @@ class Tick:
         # The stored result of a source that is known to have changed must not stand in. Nor must
         # one that is joined with an increment, which may have grown by the time the run starts.
         changed = {*self._unsettled(), *self.cursor.unloaded}
-        joined = graph.above_incremental_sinks(nodes) & watched.keys()
+        joined = graph.beside_increments(nodes) & watched.keys()
         needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
         return nodes | joined | (needed & changed)
 

@@ -45,9 +45,10 @@ def never_refreshed(
 ) -> Iterator[Problem]:
     """What no trigger selects, and whose first stored result would therefore stand in for good."""
     selected = {name for _, nodes in selections for name in nodes}
+    rebuilt = {node.name for node in graph.all(PipelineNode, graph.beside_increments(selected))}
     for trigger, nodes in selections:
         needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
-        for what, selector in _ageing(graph, graph.ordered(needed - selected)):
+        for what, selector in _ageing(graph, graph.ordered(needed - selected - rebuilt)):
             yield trigger.at("name").problem(
                 Code.NEVER_SELECTED,
                 f"'{trigger.name}' depends on {what}, which no schedule or sensor selects, so its "
@@ -62,9 +63,9 @@ def _ageing(graph: Graph, names: Collection[str]) -> Iterator[tuple[str, str]]:
         # These kinds are read whenever they have changed or have a new window, selected or not.
         if not (source.cursor or source.writers or source.partitioning):
             yield source.full_name, f"source:{source.full_name}"
-    increments = graph.descendants(source.name for source in graph.all(SourceNode) if source.cursor)
-    pipelines = [node for node in graph.all(PipelineNode, names) if node.name not in increments]
-    for node in pipelines:
+    for node in graph.all(PipelineNode, names):
+        if node.name in graph.below_increments:
+            continue
         [cause] = why_unsteady([node.query.sql], [node.upstream])
         if any(stand_in in node.query.sql for stand_in in NO_RUN.values()):
             cause = USES_RUN_VALUES

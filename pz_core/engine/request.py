@@ -46,5 +46,9 @@ class RunRequest:
     """The run whose versions of the sources are to be seen, if not the first attempt's."""
 
     @property
+    def is_retry(self) -> bool:
+        return bool(self.retried_runs or self.pinned_by)
+
+    @property
     def retried_runs(self) -> frozenset[str]:
         return self.also_retries | {self.retry_of} if self.retry_of else self.also_retries

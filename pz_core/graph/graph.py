@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from pz_core.errors import Problem
-from pz_core.graph.nodes import Node, SinkNode
+from pz_core.graph.nodes import Node, SinkNode, SourceNode
 from pz_core.project.loader import Project
 
 N = TypeVar("N", bound=Node)
@@ -49,11 +49,15 @@ class Graph:
         """`names` and every node whose rows reach them."""
         return reachable(names, lambda name: self.nodes[name].upstream)
 
-    def above_incremental_sinks(self, among: Iterable[str]) -> set[str]:
-        """The nodes whose rows may be joined with an increment on its way to one of these."""
-        return self.ancestors(
-            sink.name for sink in self.all(SinkNode, among) if sink.is_incremental
-        )
+    def beside_increments(self, among: Iterable[str]) -> set[str]:
+        """The nodes whose rows may meet an incremental source's on the way to one of these."""
+        sinks = {sink.name for sink in self.all(SinkNode, among)}
+        return self.ancestors(sinks & self.below_increments)
+
+    @cached_property
+    def below_increments(self) -> set[str]:
+        """The incremental sources, and every node that their rows reach."""
+        return self.descendants(source.name for source in self.all(SourceNode) if source.cursor)
 
     def descendants(self, names: Iterable[str]) -> set[str]:
         """`names` and every node that their rows reach."""

@@ -6,7 +6,7 @@ from pz_core.engine.events import RunFinished
 from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
 from pz_core.errors import Code, Problem, counted
-from pz_core.graph import CheckNode, Graph
+from pz_core.graph import CheckNode, Graph, SourceNode
 from pz_core.operations.runs import prepare_run
 
 
@@ -28,14 +28,17 @@ def run_until_caught_up(
         remaining = _still_behind(graph, finished, selected)
         if not remaining or finished.status != "success":
             return []
-        request = RunRequest(fail_fast=request.fail_fast)  # A full refresh must not start again.
+        # A full refresh must not start again.
+        request = RunRequest(fail_fast=request.fail_fast, fresh=request.fresh)
     message = f"not caught up after {counted(max_runs, 'run', grouped=False)}"
     return [Problem(code=Code.BAD_WINDOW, message=message, hint="run it again")]
 
 
 def _still_behind(graph: Graph, finished: RunFinished, selected: Collection[str]) -> set[str]:
-    """The sinks that have rows left, with the selected checks on their way."""
+    """The sinks that have rows left, with the selected sources and checks on their way."""
     sinks = {node.name for node in finished.nodes if node.behind}
     feeding = graph.ancestors(sinks)
     checks = {check.name for check in graph.all(CheckNode, selected) if check.pipeline in feeding}
-    return sinks | checks
+    # Left out, a stored result would stand in, and be older than the rows that it is joined with.
+    sources = {each.name for each in graph.all(SourceNode, selected) if not each.cursor}
+    return sinks | checks | (sources & feeding)

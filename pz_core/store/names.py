@@ -20,16 +20,16 @@ def of_files(result: Result) -> set[str]:
 
 def of_history(slot: Slot) -> str:
     if slot.window is None:
-        return f"{INDEX}/{_safe(slot.node)}"
+        return f"{INDEX}/{safe(slot.node)}"
     return f"{of_windows(slot.node)}/{slot.window}"
 
 
 def of_windows(node: str) -> str:
-    return f"{INDEX}/{_safe(node)}.windows"
+    return f"{INDEX}/{safe(node)}.windows"
 
 
 def of_run(run_id: str) -> str:
-    return f"{RUNS}/{_safe(run_id)}"
+    return f"{RUNS}/{safe(run_id)}"
 
 
 def of_pin(run_id: str, slot: Slot, key: str) -> str:
@@ -44,6 +44,6 @@ def is_progress(name: str) -> bool:
     return name.endswith("/progress")
 
 
-def _safe(name: str) -> str:
+def safe(name: str) -> str:
     """Readable, and distinct also on a disk that ignores case."""
     return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:80]}-{digest(name)[:12]}"

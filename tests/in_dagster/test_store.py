@@ -231,6 +231,23 @@ class TestOneRunSeesOneVersion:
         storing.run([SOURCE, "stamped"])
         assert len(storing.stored("data")) == 5  # One for each node: the pins have been let go.
 
+    def test_but_for_what_a_later_step_joins_with_an_increment(self, storing):
+        late = "late: {connector: localfiles, root: data, entities: {orders: {deps: [between]}}}"
+        known = f"select id from ({NEW_EVENTS}) semi join {ORDERS} using (id)"
+        storing.orders(1).write(
+            {"connections.yml": CONNECTIONS + late, "data/events.csv": "id\n1\n"},
+            one=into("one", READ_ORDERS),
+            two=appending("log", known + " where exists (from {{ source('late', 'orders') }})"),
+        )
+
+        @dg.asset(deps=[key("lake/one")])
+        def between():
+            storing.orders(1, 2).write({"data/events.csv": "id\n1\n2\n"})
+
+        defs = dg.Definitions.merge(load_definitions(storing.root), dg.Definitions([between]))
+        assert len(materialize(defs).get_step_success_events()) == 3
+        assert storing.output("log/*.csv") == [(1,), (2,)]
+
     def test_across_its_retries(self, marts):
         shop = PzProject(marts.root)
 

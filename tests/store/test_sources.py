@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from pz_core import disk
-from support.increments import ALL_CONNECTIONS, EVENTS, NEW_EVENTS, appending, synced
+from support.increments import ALL_CONNECTIONS, EVENTS, NEW_EVENTS, appending
 from support.projects import CONNECTIONS, DB, READ_ORDERS, into, ref, sidecar
 from support.stores import LARGE, ORDERS, SOURCE, ran, warned
 
@@ -299,42 +299,6 @@ class TestARetry:
             file.unlink()
         assert "that this run first saw is gone" in project.pz("retry").output
         assert project.output("u/*.csv") == [(2,)]
-
-
-class TestARetryOfAnIncrementalLoad:
-    """Its new rows would find nothing to join with in the versions that its run first saw."""
-
-    @pytest.fixture
-    def project(self, storing):
-        return storing.orders(1).write({"data/events.csv": "id\n1\n"})
-
-    @pytest.mark.parametrize("query", [NEW_EVENTS, synced(initial=0, max_window=5)])
-    @pytest.mark.parametrize("in_the_way", ["out/log", "data/events.csv"])
-    def test_reads_again_what_they_are_joined_with(self, project, query, in_the_way):
-        known = f"select * from ({query}) semi join {ORDERS} using (id)"
-        project.write({in_the_way: 'id\n"'}, a=appending("log", known))
-        assert project.pz("run").exit_code == 1
-        (project.root / in_the_way).unlink()
-        project.orders(1, 2).write({"data/events.csv": "id\n1\n2\n"})
-        assert project.pz("retry").exit_code == 0
-        assert project.output("log/*.csv") == [(1,), (2,)]
-
-    def test_builds_again_a_pipeline_that_changes_by_itself(self, project):
-        joined = f"select id, made from ({NEW_EVENTS}), ({ref('stamp')})"
-        project.write({"out/log": ""}, stamp="select uuid() as made", a=appending("log", joined))
-        project.pz("run")
-        first = project.query("from stamp")
-        (project.root / "out/log").unlink()
-        assert project.pz("retry").exit_code == 0
-        assert project.query("from stamp") != first
-
-    def test_does_not_read_what_only_stood_in(self, project):
-        known = f"select * from ({NEW_EVENTS}) semi join {ORDERS} using (id)"
-        project.write({"out/log": ""}, a=appending("log", known)).run([SOURCE])
-        (project.root / "data/orders.csv").unlink()
-        assert project.pz("run", "--select", "a").exit_code == 1
-        (project.root / "out/log").unlink()
-        assert project.pz("retry").exit_code == 0
 
 
 class TestBorrowing:

@@ -37,12 +37,12 @@ class PipelineRules:
         cause = self.steadiness.why_not(node, parents)
         if cause is None:
             return miss(basis, history.latest)
-        if kept.is_selected(node.name):
+        if kept.is_selected(node.name) or kept.renews(node.name):
             return Decision(reason=cause)
         pin = kept.pin_of(slot, key, context)
         if pin is None and node.name in kept.request.unselectable:
             return Decision(reason=cause)
-        if pin and pin.read_by and kept.renews(node.name):
+        if pin is None and history.latest and kept.missed.outdates(node.name, history.latest):
             return Decision(reason=cause)
         standing = pin.result if pin else history.latest
         if standing and standing.key == key and kept.is_usable(standing, node.name, context):

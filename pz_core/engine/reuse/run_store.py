@@ -13,6 +13,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.engine.reuse.backlog import Backlog
 from pz_core.errors import Code, counted
 from pz_core.graph import Graph
+from pz_core.store.missed import Missed
 from pz_core.store.results import Pin, Result, Slot
 from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import DAMAGE_HINT, Store, changed_local_file
@@ -30,6 +31,7 @@ class RunStore:
     began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     """By this machine's clock, whatever starting time the run was given."""
     backlog: Backlog = field(init=False)
+    missed: Missed = field(init=False)
     reports: Context = field(default_factory=Context)
     """The warnings that are about no one node."""
     has_pins: bool = False
@@ -37,6 +39,7 @@ class RunStore:
 
     def __post_init__(self) -> None:
         self.backlog = Backlog(self.store.shelf.batch)
+        self.missed = Missed(self.graph.project.work_dir)
 
     @property
     def graph(self) -> Graph:
@@ -75,6 +78,9 @@ class RunStore:
     def record(self, slot: Slot, result: Result, context: Context) -> None:
         with self.tolerating(context):
             self.store.record(slot, result, as_latest=not self.request.is_trial)
+            return
+        if not self.request.is_trial:
+            self.missed.note(slot.node)
 
     def record_soon(self, slot: Slot, result: Result, context: Context) -> None:
         """For a result that is merely made again if the process dies first."""
@@ -96,17 +102,16 @@ class RunStore:
         return pin.read_by is not None  # `pz retry --fresh` has pins of its own.
 
     def renews(self, node: str) -> bool:
-        """Whether this is a retry that must not keep to the version of the node that it first saw.
+        """Whether no earlier step or attempt may fix the version of the node.
 
-        It reads an incremental source as that is now. New rows that found nothing to join with in
-        an older version would be lost for good, since the sink's position passes them.
+        Each of them reads an incremental source as that is now. New rows that found nothing to join
+        with in an older version would be lost for good, since the sink's position passes them.
         """
-        is_retry = bool(self.request.retry_of or self.request.pinned_by)
-        return is_retry and node in self._above_incremental_sinks
+        return node in self._beside_increments
 
     @cached_property
-    def _above_incremental_sinks(self) -> set[str]:
-        return self.graph.above_incremental_sinks(self.plan.nodes)
+    def _beside_increments(self) -> set[str]:
+        return self.graph.beside_increments(self.plan.nodes)
 
     def pin_of(self, slot: Slot, key: str, context: Context) -> Pin | None:
         return None if self._is_alone else self.store.pin_of(self.pin_owner, slot, key, context)

@@ -135,17 +135,22 @@ class SinkRules:
 
         This comes before a write too, in case the process dies once it has committed.
         """
-        if sink.name in self._read_back:
-            now = datetime.now(UTC)
-            note = Result(
-                key="", basis={}, version=uuid.uuid4().hex, made_at=now, count=0, is_steady=False
+        readers = [each for each in self._read_back if sink.name in each.writers]
+        if not readers:
+            return
+        now = datetime.now(UTC)
+        note = Result(
+            key="", basis={}, version=uuid.uuid4().hex, made_at=now, count=0, is_steady=False
+        )
+        with self.kept.tolerating(context):
+            self.kept.store.change_history(
+                Slot.of_writes(sink.name),
+                lambda history: history.model_copy(update={"latest": note}),
             )
-            with self.kept.tolerating(context):
-                self.kept.store.change_history(
-                    Slot.of_writes(sink.name),
-                    lambda history: history.model_copy(update={"latest": note}),
-                )
+            return
+        for source in readers:
+            self.kept.missed.note(source.name)
 
     @cached_property
-    def _read_back(self) -> set[str]:
-        return {name for source in self.kept.graph.all(SourceNode) for name in source.writers}
+    def _read_back(self) -> list[SourceNode]:
+        return [source for source in self.kept.graph.all(SourceNode) if source.writers]

@@ -100,9 +100,12 @@ class SourceLookup:
         kept, name = self.kept, self.source.name
         if kept.is_selected(name) or name in kept.request.other_steps | kept.request.unselectable:
             return True
-        if kept.renews(name) and any(pin and pin.read_by for pin in self._pins.values()):
+        if kept.request.is_retry and kept.renews(name) and not self._has_stood_in():
             return True
         return any(sink in kept.plan.nodes for sink in self.source.writers)
+
+    def _has_stood_in(self) -> bool:
+        return all(pin and pin.read_by is None for pin in self._pins.values())
 
     @cached_property
     def _pins(self) -> dict[str | None, Pin | None]:
@@ -128,6 +131,8 @@ class SourceLookup:
         found = [self.earlier_result(window), self._borrowed(window)]
         current = [each for each in found if each and not self._is_overwritten(each)]
         newest = max(current, key=lambda result: result.made_at, default=None)
+        if newest and self.kept.missed.outdates(self.source.name, newest):
+            return None
         # What was read of a window before its end is not all of it.
         if newest and window and not self.kept.request.is_trial:
             return newest if newest.made_at >= self._window_ends[window] else None

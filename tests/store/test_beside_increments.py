@@ -1,0 +1,105 @@
+"""New rows would find nothing to join with in a version that is older than they are."""
+
+import shutil
+
+import pytest
+
+from pz_core.engine.request import RunRequest
+from pz_core.operations.catch_up import run_until_caught_up
+from pz_core.operations.runs import prepare_run
+from support.increments import EVENTS, NEW_EVENTS, appending, synced
+from support.projects import Outcome, into, ref
+from support.stores import ORDERS, SOURCE, ran
+
+
+def with_known_orders(events):
+    return f"select * from ({events}) semi join {ORDERS} using (id)"
+
+
+def add_an_order_and_its_event(project):
+    project.orders(1, 2).write({"data/events.csv": "id\n1\n2\n"})
+
+
+@pytest.fixture
+def project(storing):
+    return storing.orders(1).write({"data/events.csv": "id\n1\n"})
+
+
+@pytest.mark.parametrize("query", [NEW_EVENTS, synced(initial=0, max_window=5)])
+@pytest.mark.parametrize("in_the_way", ["out/log", "data/events.csv"])
+def test_a_retry_reads_again_what_they_are_joined_with(project, query, in_the_way):
+    known = with_known_orders(query)
+    project.write({in_the_way: 'id\n"'}, a=appending("log", known))
+    assert project.pz("run").exit_code == 1
+    (project.root / in_the_way).unlink()
+    add_an_order_and_its_event(project)
+    assert project.pz("retry").exit_code == 0
+    assert project.output("log/*.csv") == [(1,), (2,)]
+
+
+def test_a_retry_builds_again_a_pipeline_that_changes_by_itself(project):
+    joined = f"select id, made from ({NEW_EVENTS}), ({ref('stamp')})"
+    project.write({"out/log": ""}, stamp="select uuid() as made", a=appending("log", joined))
+    project.pz("run")
+    first = project.query("from stamp")
+    (project.root / "out/log").unlink()
+    assert project.pz("retry").exit_code == 0
+    assert project.query("from stamp") != first
+
+
+def test_a_retry_does_not_read_what_only_stood_in(project):
+    known = with_known_orders(NEW_EVENTS)
+    project.write({"out/log": ""}, a=appending("log", known)).run([SOURCE])
+    (project.root / "data/orders.csv").unlink()
+    assert project.pz("run", "--select", "a").exit_code == 1
+    (project.root / "out/log").unlink()
+    assert project.pz("retry").exit_code == 0
+
+
+def test_a_retry_reads_again_what_the_store_has_no_record_of(project):
+    project.write({"out/log": ""}, a=appending("log", with_known_orders(NEW_EVENTS))).pz("run")
+    (project.root / "out/log").unlink()
+    shutil.rmtree(project.root / ".pz/store/v1/runs")
+    add_an_order_and_its_event(project)
+    assert (project.pz("retry").exit_code, project.output("log/*.csv")) == (0, [(1,), (2,)])
+
+
+def test_a_retry_does_the_same_for_a_full_reader_of_an_incremental_source(project):
+    whole = into("whole", with_known_orders(f"from {EVENTS}"))
+    project.write({"out/whole": ""}, a=appending("log", NEW_EVENTS), b=whole).pz("run")
+    (project.root / "out/whole").unlink()
+    add_an_order_and_its_event(project)
+    assert (project.pz("retry").exit_code, project.output("whole/*.csv")) == (0, [(1,), (2,)])
+
+
+def test_so_does_a_run_in_the_place_of_a_backfills(project):
+    project.write(a=appending("log", with_known_orders(NEW_EVENTS))).run()
+    add_an_order_and_its_event(project)
+    request = RunRequest(also_retries=frozenset(["a run of the backfill"]))
+    assert Outcome(prepare_run(project.compile(), {"lake.log"}, request)).status == "success"
+    assert project.output("log/*.csv") == [(1,), (2,)]
+
+
+def test_a_pipeline_that_changes_by_itself_never_stands_in(project):
+    joined = f"select id, made from ({NEW_EVENTS}), ({ref('stamp')})"
+    project.write(stamp="select uuid() as made", a=appending("log", joined)).run()
+    assert "stamp" in ran(project.run("a"))
+    project.configure(schedules=[{"name": "s", "cron": "@daily", "select": "a"}])
+    assert "PZ0252" not in [each.code for each in project.compile().warnings]
+
+
+@pytest.mark.parametrize(
+    ("selected", "fresh"), [({SOURCE, "lake.log"}, False), ({"lake.log"}, True)]
+)
+def test_each_pass_of_a_catch_up_reads_what_the_first_did(project, selected, fresh):
+    events = with_known_orders(synced(initial=0, max_window=1))
+    project.orders(1, 2).write({"data/events.csv": "id\n1\n2\n"}, a=appending("log", events))
+
+    def follow(run):
+        finished = Outcome(run).events[-1]
+        project.orders(1, 2, 3).write({"data/events.csv": "id\n1\n2\n3\n"})
+        return finished
+
+    request = RunRequest(fresh=fresh)
+    run_until_caught_up(project.compile(), selected, request, max_runs=5, follow=follow)
+    assert project.output("log/*.csv") == [(1,), (2,), (3,)]

@@ -1,0 +1,70 @@
+"""A result that is older than one which the store has missed does not stand in."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from support.increments import ALL_CONNECTIONS
+from support.projects import READ_ORDERS, into, ref
+from support.stores import ORDERS, SOURCE, ran, warned
+
+TOTAL = into("t", f"select sum(amount) from {ORDERS}")
+
+
+@pytest.fixture
+def project(storing):
+    return storing.configure({"path": "mounted"}).orders(1)
+
+
+@contextmanager
+def outage(project):
+    folder = project.root / "mounted"
+    away = folder.rename(project.root / "away")
+    folder.write_text("in the way")
+    yield
+    folder.unlink()
+    away.rename(folder)
+
+
+def test_a_source_that_was_read_meanwhile_is_read_once_more(project):
+    project.write(a=TOTAL, b="from {{ source('raw', 'more', path: 'orders.csv') }}").run()
+    with outage(project):
+        assert warned(project.orders(2).run("+a")) == ["PZ0540"]
+    assert "src_raw__more" not in ran(project.run("a b"))
+    assert project.output("t/*.csv") == [(2,)]
+    assert ran(project.orders(3).run("a")) == set()
+
+
+def test_so_it_is_by_a_retry(project):
+    project.write(a=TOTAL).run()
+    project.orders(2).write({"out/u": "in the way"}, a=TOTAL.replace("'t'", "'u'"))
+    with outage(project):
+        assert project.pz("run").exit_code == 1
+    (project.root / "out/u").unlink()
+    assert (project.pz("retry").exit_code, project.output("u/*.csv")) == (0, [(2,)])
+
+
+def test_so_is_an_entity_that_the_project_wrote_meanwhile(project):
+    project.write(
+        {"connections.yml": ALL_CONNECTIONS},
+        a=into("t", READ_ORDERS, "duck", strategy="replace"),
+        b=into("sum", "select sum(amount) from {{ source('duck', 't') }}"),
+    ).run()
+    with outage(project):
+        project.orders(2).run("+a")
+    project.run("b")
+    assert project.output("sum/*.csv") == [(2,)]
+
+
+def test_a_pipeline_that_changes_by_itself_is_built_once_more(project):
+    project.write(stamp="select uuid() as made", a=into("t", ref("stamp"))).run()
+    with outage(project):
+        project.run()
+    assert ["stamp" in ran(project.run("a")) for _ in range(2)] == [True, False]
+
+
+def test_a_preview_meanwhile_changes_nothing(project):
+    project.write(a=TOTAL).run()
+    with outage(project):
+        assert project.orders(2).pz("preview", "a").exit_code == 0
+    assert SOURCE not in ran(project.run("a"))
