@@ -206,6 +206,15 @@ def test_a_duckdb_file_is_compressed_and_staging_is_not(tables):
     assert ("Uncompressed",) not in methods
 
 
+@on("duckdb")
+def test_a_duckdb_file_gets_the_kinds_of_compression_that_the_store_does_without(tables):
+    tables.write(settings(store="on"))
+    tables.sink("select 'the order number ' || range as note from range(300000)")
+    tables.run()
+    used = "select compression from pragma_storage_info('t') where segment_type = 'VARCHAR'"
+    assert {method for (method,) in tables.sql(used)} & {"FSST", "DICT_FSST"}
+
+
 # The file is larger than the limit already, so it cannot grow, while the work folder's files can.
 WITH_FULL_DISK = """
 import os, resource, sys

@@ -37,6 +37,17 @@ def test_every_type_comes_back_as_it_was(storing):
         assert [text for n, text in found if n == number] == expected, query
 
 
+def test_compression_changes_no_value_of_a_large_result(storing):
+    """Odd values are scattered among plain ones, and the last column has only minus zero."""
+    odd = "['-0.0', 'nan', '-inf', '5e-324', null][range % 1000]"
+    values = f"coalesce({odd}, (range / 100)::varchar)"
+    columns = [f"{values}::double", f"{values}::float", f"{odd}::double", "'-0.0'::double"]
+    rows = f"select ({', '.join(columns)})::varchar as expected, {', '.join(columns)}"
+    storing.write(a=f"{rows} from range(300000)").run()
+    differing = "select count(*) from a where expected != (#2, #3, #4, #5)::varchar"
+    assert storing.query(differing) == [(0,)]
+
+
 @pytest.mark.parametrize("size", [3000, 400_000], ids=["small", "large"])
 def test_rows_keep_their_order_and_names_their_spelling(storing, size):
     rows = f'select range as "Id; é", -0.0::double * (range % 2 - 1) as "a""b" from range({size})'

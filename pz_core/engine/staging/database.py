@@ -84,13 +84,17 @@ class StagingDatabase:
             (self._project.root / spill).mkdir(parents=True, exist_ok=True)
             spill_dir = self._project.root / spill / f"pz-{folder.parent.name}-{folder.name}"
         file = ":memory:" if in_memory else folder / "staging.duckdb"
-        # No log and no compression: a run that dies starts anew, and both cost more than the SQL.
+        # No log: a run that dies starts anew.
         how = "(RECOVERY_MODE no_wal_writes)"
         if in_memory:
             how = ""
         elif self._project.settings.store:  # Large results are then built in files of their own.
             how = f"(RECOVERY_MODE no_wal_writes, {SMALL_BLOCKS})"
-        self._db.execute("SET GLOBAL force_compression = 'uncompressed'")
+        # Compression costs more time than the SQL. Rows that stay get the quick kinds of it.
+        if self._project.settings.store:
+            self._db.execute("SET GLOBAL disabled_compression_methods = 'fsst,dict_fsst,zstd,rle'")
+        else:
+            self._db.execute("SET GLOBAL force_compression = 'uncompressed'")
         # Opened directly, the file's name would make `staging` both a catalog and a schema.
         self._db.execute(
             f"SET GLOBAL temp_directory = {sql.literal(spill_dir)};"

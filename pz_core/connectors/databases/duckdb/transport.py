@@ -119,15 +119,20 @@ def _holding(lock: threading.Lock, context: Context) -> Iterator[None]:
 
 @contextmanager
 def _compressing(db: sql.Database, context: Context) -> Iterator[None]:
-    """Turns compression on. Staging has it off, and the setting is one for all attached files."""
+    """Turns all compression on. Staging limits it, by settings that hold for all attached files."""
     with _holding(_COMPRESSION_LOCK, context):
-        before = sql.fetch_value(db, "SELECT current_setting('force_compression')")
-        db.execute("RESET GLOBAL force_compression")
+        before = {
+            name: sql.fetch_value(db, f"SELECT current_setting('{name}')")
+            for name in ("force_compression", "disabled_compression_methods")
+        }
+        for name in before:
+            db.execute(f"RESET GLOBAL {name}")
         try:
             yield
         finally:
             with suppress(duckdb.Error):  # A cancelled run's interrupt can reach this.
-                db.execute(f"SET GLOBAL force_compression = {sql.literal(before)}")
+                for name, value in before.items():
+                    db.execute(f"SET GLOBAL {name} = {sql.literal(value)}")
 
 
 def _explain(error: duckdb.Error, options: EmbeddedOptions) -> ConnectorError:
