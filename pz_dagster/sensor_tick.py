@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from pz_core import Node, Problem, SinkNode, SourceNode
-from pz_core.graph import downstream_of, reachable
+from pz_core.graph import downstream_of
 from pz_core.operations import ABSENT, digest, fingerprint_sources
 from pz_dagster.attempts import SENSOR_RETRY_TAG
 from pz_dagster.mapping import AssetMapping
@@ -188,8 +188,8 @@ class Tick:
         # The stored result of a source that is known to have changed must not stand in. Nor must
         # one that is joined with an increment, which may have grown by the time the run starts.
         changed = {*self._unsettled(), *self.cursor.unloaded}
-        joined = graph.beside_increments(nodes) & watched.keys()
-        needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
+        needed = graph.needed_by(nodes)
+        joined = graph.beside_increments(needed) & watched.keys()
         return nodes | joined | (needed & changed)
 
     def _unsettled(self) -> set[str]:

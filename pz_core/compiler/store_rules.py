@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from pz_core.compiler.templates.renderer import NO_RUN
 from pz_core.errors import Code, Problem
-from pz_core.graph import CheckNode, Graph, PipelineNode, SourceNode, reachable
+from pz_core.graph import CheckNode, Graph, PipelineNode, SourceNode
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import Query
 from pz_core.parsing.steadiness import USES_RUN_VALUES, why_unsteady
@@ -47,7 +47,7 @@ def never_refreshed(
     selected = {name for _, nodes in selections for name in nodes}
     rebuilt = {node.name for node in graph.all(PipelineNode, graph.beside_increments(selected))}
     for trigger, nodes in selections:
-        needed = reachable(nodes, lambda name: graph.nodes[name].upstream + graph.nodes[name].gates)
+        needed = graph.needed_by(nodes)
         for what, selector in _ageing(graph, graph.ordered(needed - selected - rebuilt)):
             yield trigger.at("name").problem(
                 Code.NEVER_SELECTED,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from pz_core.errors import Problem
-from pz_core.graph.nodes import Node, SinkNode, SourceNode
+from pz_core.graph.nodes import Node, SourceNode
 from pz_core.project.loader import Project
 
 N = TypeVar("N", bound=Node)
@@ -49,10 +49,13 @@ class Graph:
         """`names` and every node whose rows reach them."""
         return reachable(names, lambda name: self.nodes[name].upstream)
 
+    def needed_by(self, names: Iterable[str]) -> set[str]:
+        """Their ancestors, the checks that can block them, and all that those need."""
+        return reachable(names, lambda name: self.nodes[name].upstream + self.nodes[name].gates)
+
     def beside_increments(self, among: Iterable[str]) -> set[str]:
         """The nodes whose rows may meet an incremental source's on the way to one of these."""
-        sinks = {sink.name for sink in self.all(SinkNode, among)}
-        return self.ancestors(sinks & self.below_increments)
+        return self.ancestors(self.below_increments.intersection(among))
 
     @cached_property
     def below_increments(self) -> set[str]:

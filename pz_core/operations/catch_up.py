@@ -23,11 +23,16 @@ def run_until_caught_up(
     `follow` iterates each run. Returns a warning if `max_runs` were not enough.
     """
     remaining = set(selected)
+    renewed = set(selected)
     for _ in range(max_runs):
         finished = follow(prepare_run(graph, remaining, request))
         remaining = _still_behind(graph, finished, selected)
         if not remaining or finished.status != "success":
             return []
+        # Left out, a source would stand in, and be older than the rows that it is joined with.
+        renewed |= {node.name for node in finished.nodes if not node.reused}
+        sources = graph.all(SourceNode, renewed & graph.needed_by(remaining))
+        remaining |= {source.name for source in sources if not source.cursor}
         # A full refresh must not start again.
         request = RunRequest(fail_fast=request.fail_fast, fresh=request.fresh)
     message = f"not caught up after {counted(max_runs, 'run', grouped=False)}"
@@ -35,10 +40,8 @@ def run_until_caught_up(
 
 
 def _still_behind(graph: Graph, finished: RunFinished, selected: Collection[str]) -> set[str]:
-    """The sinks that have rows left, with the selected sources and checks on their way."""
+    """The sinks that have rows left, with the selected checks on their way."""
     sinks = {node.name for node in finished.nodes if node.behind}
     feeding = graph.ancestors(sinks)
     checks = {check.name for check in graph.all(CheckNode, selected) if check.pipeline in feeding}
-    # Left out, a stored result would stand in, and be older than the rows that it is joined with.
-    sources = {each.name for each in graph.all(SourceNode, selected) if not each.cursor}
-    return sinks | checks | (sources & feeding)
+    return sinks | checks

@@ -12,7 +12,7 @@ class Missed:
     """Each note is an empty file, whose time is all that it says, so that it fits a full disk."""
 
     def __init__(self, work_dir: Path) -> None:
-        self._folder = work_dir / "store" / "missed" / f"v{FORMAT}"
+        self._folder = work_dir / "missed" / f"v{FORMAT}"
 
     def note(self, node: str) -> None:
         with suppress(OSError):  # The run already warns that later ones may find older results.

@@ -8,7 +8,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.operations.catch_up import run_until_caught_up
 from pz_core.operations.runs import prepare_run
 from support.increments import EVENTS, NEW_EVENTS, appending, synced
-from support.projects import Outcome, into, ref
+from support.projects import Outcome, into, ref, sidecar
 from support.stores import ORDERS, SOURCE, ran
 
 
@@ -88,8 +88,31 @@ def test_a_pipeline_that_changes_by_itself_never_stands_in(project):
     assert "PZ0252" not in [each.code for each in project.compile().warnings]
 
 
+def test_a_retry_reads_again_what_a_check_compares_them_with(project):
+    banned = f"select * from {{{{ ref('a') }}}} semi join ({ref('banned')}) using (id)"
+    project.write(
+        sidecar("a", checks=[{"custom_sql": {"name": "bans", "sql": banned}, "blocking": True}]),
+        banned=f"select id from {ORDERS} where id > 1",
+        a=appending("log", NEW_EVENTS),
+    )
+    project.write({"out/log": ""}).pz("run", "--all")
+    (project.root / "out/log").unlink()
+    add_an_order_and_its_event(project)
+    retry = project.pz("retry")
+    assert (retry.exit_code, "check_a_bans" in retry.output, project.files()) == (1, True, [])
+
+
+def test_a_later_step_reads_again_what_an_earlier_one_had_to_read(project):
+    project.write(a=appending("log", with_known_orders(NEW_EVENTS)), b=f"from {ORDERS}")
+    project.run(["b"], run_id="one", step="first")
+    add_an_order_and_its_event(project)
+    project.run(["lake.log"], run_id="one", step="second")
+    assert project.output("log/*.csv") == [(1,), (2,)]
+
+
 @pytest.mark.parametrize(
-    ("selected", "fresh"), [({SOURCE, "lake.log"}, False), ({"lake.log"}, True)]
+    ("selected", "fresh"),
+    [({SOURCE, "lake.log"}, False), ({"lake.log"}, True), ({"lake.log"}, False)],
 )
 def test_each_pass_of_a_catch_up_reads_what_the_first_did(project, selected, fresh):
     events = with_known_orders(synced(initial=0, max_window=1))

@@ -13,12 +13,12 @@ TOTAL = into("t", f"select sum(amount) from {ORDERS}")
 
 @pytest.fixture
 def project(storing):
-    return storing.configure({"path": "mounted"}).orders(1)
+    return storing.orders(1)
 
 
 @contextmanager
 def outage(project):
-    folder = project.root / "mounted"
+    folder = project.root / ".pz/store"
     away = folder.rename(project.root / "away")
     folder.write_text("in the way")
     yield
@@ -42,6 +42,23 @@ def test_so_it_is_by_a_retry(project):
         assert project.pz("run").exit_code == 1
     (project.root / "out/u").unlink()
     assert (project.pz("retry").exit_code, project.output("u/*.csv")) == (0, [(2,)])
+
+
+def test_so_it_is_by_a_retry_whose_run_saw_the_older_one(project):
+    project.write({"out/t": "in the way"}, a=TOTAL).pz("run")
+    with outage(project):
+        assert project.orders(2).pz("retry").exit_code == 1
+    (project.root / "out/t").unlink()
+    assert ("PZ0540" in project.pz("retry").output, project.output("t/*.csv")) == (True, [(2,)])
+
+
+def test_so_it_is_by_a_target_that_would_borrow_it(project):
+    dev = {"connections": {"lake": {"root": "out/dev"}}, "sources_from": "default"}
+    project.configure(targets={"dev": dev}).write(a=TOTAL).run()
+    with outage(project):
+        project.orders(2).run()
+    project.run_with("a", "dev")
+    assert project.output("dev/t/*.csv") == [(2,)]
 
 
 def test_so_is_an_entity_that_the_project_wrote_meanwhile(project):

@@ -42,9 +42,9 @@ class PipelineRules:
         pin = kept.pin_of(slot, key, context)
         if pin is None and node.name in kept.request.unselectable:
             return Decision(reason=cause)
-        if pin is None and history.latest and kept.missed.outdates(node.name, history.latest):
-            return Decision(reason=cause)
         standing = pin.result if pin else history.latest
+        if standing and kept.missed.outdates(node.name, standing):
+            return Decision(reason=cause)
         if standing and standing.key == key and kept.is_usable(standing, node.name, context):
             reason = f"not selected, so it stays as built at {age_of(standing)}"
             return Decision(reason=reason, found={slot.window: standing}, is_latest=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from pz_core.engine.reuse.origins import Origin, is_same_origin, origin_of
 from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.errors import Code, ConnectorError, ProjectError
 from pz_core.graph import SourceNode, read_request
+from pz_core.store.missed import Missed
 from pz_core.store.results import Pin, Result, Slot
 
 
@@ -83,13 +84,17 @@ class SourceLookup:
         return None
 
     def serves(self, window: str | None, pin: Pin) -> bool:
-        return self._applies(pin, window) and self._is_whole(pin.result)
+        return self._applies(pin, window) and self._still_holds(pin)
 
     def _applies(self, pin: Pin, window: str | None) -> bool:
         if not self.kept.is_bound_by(self.source.name, pin):
             return False
         is_alike = self._is_alike(pin.result, window, is_borrowed=True)
         return is_alike and not self._is_overwritten(pin.result)
+
+    def _still_holds(self, pin: Pin) -> bool:
+        is_outdated = self.kept.missed.outdates(self.source.name, pin.result)
+        return not is_outdated and self._is_whole(pin.result)
 
     def _for_every_window(self, find: Callable[[str | None], Result | None]) -> ByWindow:
         found = {window: result for window in self.bases if (result := find(window))}
@@ -100,12 +105,15 @@ class SourceLookup:
         kept, name = self.kept, self.source.name
         if kept.is_selected(name) or name in kept.request.other_steps | kept.request.unselectable:
             return True
-        if kept.request.is_retry and kept.renews(name) and not self._has_stood_in():
+        if kept.renews(name) and self._may_have_been_read():
             return True
         return any(sink in kept.plan.nodes for sink in self.source.writers)
 
-    def _has_stood_in(self) -> bool:
-        return all(pin and pin.read_by is None for pin in self._pins.values())
+    def _may_have_been_read(self) -> bool:
+        """By an earlier step or attempt. A retry that finds no pin cannot tell."""
+        return any(
+            pin.read_by if pin else self.kept.request.is_retry for pin in self._pins.values()
+        )
 
     @cached_property
     def _pins(self) -> dict[str | None, Pin | None]:
@@ -118,7 +126,7 @@ class SourceLookup:
         pin = self._pins[window]
         if pin is None or not self._applies(pin, window):
             return None
-        if self._is_whole(pin.result):
+        if self._still_holds(pin):
             return pin.result
         self.context.warn(
             Code.STORE,
@@ -144,7 +152,10 @@ class SourceLookup:
             return None
         with self.kept.tolerating(self.context):
             result = self.kept.store.history(self.slot(window), self.context, lender).latest
-            if result and self._is_alike(result, window, is_borrowed=True):
+            missed = Missed(replace(self.kept.graph.project, target_name=lender).work_dir)
+            if result is None or missed.outdates(self.source.name, result):
+                return None
+            if self._is_alike(result, window, is_borrowed=True):
                 is_usable = self.kept.is_usable(result, self.source.name, self.context)
                 return result if is_usable else None
         return None
