@@ -44,10 +44,14 @@ class RunRequest:
     """More runs whose appends are not to be repeated."""
     pinned_by: str | None = None
     """The run whose versions of the sources are to be seen, if not the first attempt's."""
+    first_selection: frozenset[str] | None = None
+    """What the first attempt selected, where that is known."""
 
-    @property
-    def is_retry(self) -> bool:
-        return bool(self.retried_runs or self.pinned_by)
+    def may_have_selected_before(self, node: str) -> bool:
+        """Whether this is a retry, and an earlier attempt may have selected the node."""
+        if self.first_selection is None:
+            return bool(self.retried_runs or self.pinned_by)
+        return node in self.first_selection
 
     @property
     def retried_runs(self) -> frozenset[str]:

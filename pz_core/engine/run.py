@@ -103,7 +103,7 @@ class Run:
 
     def _run_in(self, folder: Path) -> RunFinished:
         self._staging.open(folder)
-        results = RunResults.at_start(self._plan.graph, self._request, self._started)
+        results = RunResults.at_start(self._plan, self._request, self._started)
         results.write(folder / RESULTS_FILE)
         self._events.put(self._started)
         coordinator = Coordinator(

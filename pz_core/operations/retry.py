@@ -23,7 +23,10 @@ def prepare_retry(
     last = _last_run(load_project(project_dir.resolve(), problems=[], target=target))
     assert last.request is not None
     graph = compile_project(project_dir, last.request.variables(), target=target)
-    selected = {node.name for node in last.nodes if node.status != "success"} & graph.nodes.keys()
+    first_selection = frozenset(last.request.selected or (node.name for node in last.nodes))
+    unfinished = {node.name for node in last.nodes if node.status != "success"}
+    # What was only needed must not become selected, or a source would no longer stand in.
+    selected = unfinished & first_selection & graph.nodes.keys()
     if not selected:
         return None
     is_partitioned = any(graph.nodes[name].partitioning for name in selected)
@@ -35,6 +38,7 @@ def prepare_retry(
         pinned_by=uuid.uuid4().hex if fresh else last.request.pinned_by,
         partition=last.request.partition if is_partitioned else None,
         retry_of=last.request.first_run_id,
+        first_selection=first_selection,
         windows_as_of=last.request.windows_as_of,
     )
     return prepare_run(graph, selected, request)

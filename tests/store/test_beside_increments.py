@@ -4,12 +4,14 @@ import shutil
 
 import pytest
 
+import pz_core
 from pz_core.engine.request import RunRequest
 from pz_core.operations.catch_up import run_until_caught_up
+from pz_core.operations.retry import prepare_retry
 from pz_core.operations.runs import prepare_run
 from support.increments import EVENTS, NEW_EVENTS, appending, synced
 from support.projects import Outcome, into, ref, sidecar
-from support.stores import ORDERS, SOURCE, ran
+from support.stores import ORDERS, SOURCE, ran, warned
 
 
 def with_known_orders(events):
@@ -54,6 +56,31 @@ def test_a_retry_does_not_read_what_only_stood_in(project):
     assert project.pz("run", "--select", "a").exit_code == 1
     (project.root / "out/log").unlink()
     assert project.pz("retry").exit_code == 0
+
+
+@pytest.mark.parametrize("attempts", [1, 2])
+def test_nor_does_it_if_the_run_stopped_before_it_came_to_that_source(project, attempts):
+    project.write(a=appending("log", with_known_orders(NEW_EVENTS))).run([SOURCE])
+    (project.root / "data/orders.csv").unlink()
+    stopped = pz_core.run(project.compile(), "a")
+    stopped.cancel()
+    assert Outcome(stopped)[SOURCE].status == "skipped"
+    for _ in range(1, attempts):
+        stopped = prepare_retry(project.root, None, fail_fast=False, fresh=False)
+        stopped.cancel()
+        assert Outcome(stopped).status == "cancelled"
+    assert (project.pz("retry").exit_code, project.output("log/*.csv")) == (0, [(1,)])
+
+
+def test_a_sink_warns_if_its_new_rows_met_a_source_that_stood_in(project):
+    project.write(a=appending("log", with_known_orders(NEW_EVENTS)))
+    assert warned(project.run("a")) == []  # With nothing stored, it is read.
+    assert warned(project.run("a")) == []
+    add_an_order_and_its_event(project)
+    [warning] = project.run("a")["lake.log"].warnings
+    assert (warning.code, "source:raw.orders" in warning.hint) == ("PZ0226", True)
+    project.write({"data/events.csv": "id\n1\n2\n3\n"})
+    assert warned(project.run("a source:raw.orders")) == []
 
 
 def test_a_retry_reads_again_what_the_store_has_no_record_of(project):

@@ -57,6 +57,7 @@ def test_so_it_is_by_a_target_that_would_borrow_it(project):
     project.configure(targets={"dev": dev}).write(a=TOTAL).run()
     with outage(project):
         project.orders(2).run()
+    assert "has no stored result" in project.pz("query", f"from {SOURCE}", "--target", "dev").output
     project.run_with("a", "dev")
     assert project.output("dev/t/*.csv") == [(2,)]
 
@@ -78,6 +79,15 @@ def test_a_pipeline_that_changes_by_itself_is_built_once_more(project):
     with outage(project):
         project.run()
     assert ["stamp" in ran(project.run("a")) for _ in range(2)] == [True, False]
+
+
+def test_a_query_says_so_until_the_source_has_been_read_again(project):
+    project.write(a=TOTAL).run()
+    with outage(project):
+        project.run()
+    assert f"has missed a newer result of {SOURCE}" in project.pz("query", "from a").stderr
+    project.run()
+    assert project.pz("query", "from a").stderr == ""
 
 
 def test_a_preview_meanwhile_changes_nothing(project):

@@ -28,6 +28,8 @@ class LoadedSource:
     """It had no rows to infer types from, so its columns are text."""
     results: Mapping[str | None, Result] = field(default_factory=dict)
     """With the store on, by window. `relation` then stands only once their rows are opened."""
+    is_from_earlier: bool = False
+    """A stored result serves, and the task has not looked whether the source has changed."""
 
 
 @dataclass(frozen=True, kw_only=True)

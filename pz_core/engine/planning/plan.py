@@ -57,6 +57,11 @@ class Plan:
         return self.graph.all(kind, self.nodes)
 
     @property
+    def selected(self) -> frozenset[str]:
+        names = (name for name, each in self.nodes.items() if each.reason is Reason.SELECTED)
+        return frozenset(names)
+
+    @property
     def connections(self) -> list[str]:
         return sorted({each.connection for each in self.nodes.values() if each.connection})
 

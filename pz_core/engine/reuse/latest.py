@@ -10,6 +10,7 @@ from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import counted
 from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, SourceNode, staged
+from pz_core.store.missed import Missed
 from pz_core.store.results import Result, Rows, Slot
 from pz_core.store.store import Store, changed_local_file
 
@@ -67,6 +68,8 @@ class LatestResults:
         origin = origin_of(self.graph.project, source.connection)
         if source.writers or not is_same_origin(lent.read.connection, origin, is_borrowed=True):
             return False
+        if Missed.of(self.graph.project, self.store.lender).outdates(source.name, lent):
+            return False
         return not lent.is_increment and lent.basis == source_basis(self.graph, source, None)
 
     def _of_windows(self, node: Node) -> ByWindow:
@@ -81,7 +84,12 @@ class LatestResults:
     def _why_outdated(self, node: Node) -> str | None:
         """None if it and all above it were built by today's SQL from the latest results."""
         graph = self.graph
-        for pipeline in graph.all(PipelineNode, graph.ordered(graph.ancestors([node.name]))):
+        above = graph.ordered(graph.ancestors([node.name]))
+        for each in graph.all(Node, above):
+            unsteady = [result for result in self._of(each).values() if not result.is_steady]
+            if any(Missed.of(graph.project).outdates(each.name, result) for result in unsteady):
+                return f"the store has missed a newer result of {each.name}"
+        for pipeline in graph.all(PipelineNode, above):
             for window, result in self._of(pipeline).items():
                 built = f"{pipeline.name} was built" + (f" for {window}" if window else "")
                 if has_other_sql(graph, pipeline, result):

@@ -106,7 +106,7 @@ class Reuse:
             self.store.unpin_all(kept.pin_owner)
             return
 
-        selected = frozenset(filter(kept.is_selected, kept.plan.nodes))
+        selected = kept.plan.selected
         # Another flow shares no source with this one.
         flows = [flow for flow in kept.graph.flows if not flow.isdisjoint(selected)]
         related = request.other_steps.intersection(frozenset().union(*flows))

@@ -39,7 +39,7 @@ class RunStore:
 
     def __post_init__(self) -> None:
         self.backlog = Backlog(self.store.shelf.batch)
-        self.missed = Missed(self.graph.project.work_dir)
+        self.missed = Missed.of(self.graph.project)
 
     @property
     def graph(self) -> Graph:

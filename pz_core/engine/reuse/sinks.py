@@ -14,7 +14,7 @@ from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import Decision, Parents
 from pz_core.engine.reuse.keys import digest_of, miss, proof_of, sink_basis
-from pz_core.engine.reuse.run_store import RunStore
+from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.errors import Code, ConnectorError, ProjectError
 from pz_core.graph import SinkNode, SourceNode
 from pz_core.store.results import Proof, Result, Slot
@@ -70,6 +70,7 @@ class SinkRules:
             output = write_sink(task, inputs, context)
         finally:
             self._note_write(sink, context.reports)
+        self._warn_of_older_partners(sink, inputs, context.reports)
         if sink.is_incremental or sink.strategy.duplicates_on_repeat:
             return output
         output = self._with_newer_sources_noted(output, task, inputs, context.reports)
@@ -88,6 +89,21 @@ class SinkRules:
         )
         self.kept.record(task.slot, result, context.reports)
         return replace(output, version=result.key)
+
+    def _warn_of_older_partners(self, sink: SinkNode, inputs: Inputs, context: Context) -> None:
+        """The sink's position has passed its new rows, so no later run joins them again."""
+        advances = [inputs.sources[name].extent.advances[sink.name] for name in sink.follows]
+        if not any(advance.position for advance in advances):
+            return
+        for source in self.kept.graph.all(SourceNode, sorted(inputs.sources)):
+            loaded = inputs.sources[source.name]
+            if loaded.is_from_earlier:
+                context.warn(
+                    Code.INCREMENTAL_GAP,
+                    f"the new rows met {source.full_name} as it was read at "
+                    f"{age_of(loaded.results[None])}, and are not loaded again when it changes",
+                    f"select source:{source.full_name} too, so that it is as new as they are",
+                )
 
     def _with_newer_sources_noted(
         self, output: TaskOutput, task: Task[SinkNode], inputs: Inputs, context: Context

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
@@ -110,10 +110,9 @@ class SourceLookup:
         return any(sink in kept.plan.nodes for sink in self.source.writers)
 
     def _may_have_been_read(self) -> bool:
-        """By an earlier step or attempt. A retry that finds no pin cannot tell."""
-        return any(
-            pin.read_by if pin else self.kept.request.is_retry for pin in self._pins.values()
-        )
+        """By an earlier step or attempt, whose pin may since have been lost."""
+        was_selected = self.kept.request.may_have_selected_before(self.source.name)
+        return any(pin.read_by if pin else was_selected for pin in self._pins.values())
 
     @cached_property
     def _pins(self) -> dict[str | None, Pin | None]:
@@ -152,7 +151,7 @@ class SourceLookup:
             return None
         with self.kept.tolerating(self.context):
             result = self.kept.store.history(self.slot(window), self.context, lender).latest
-            missed = Missed(replace(self.kept.graph.project, target_name=lender).work_dir)
+            missed = Missed.of(self.kept.graph.project, lender)
             if result is None or missed.outdates(self.source.name, result):
                 return None
             if self._is_alike(result, window, is_borrowed=True):

@@ -50,7 +50,7 @@ class SourceRules:
             found = self._pin(found, lookup, was_read=not decision.is_latest)
         repeated = [each for each in first.read.warnings if each not in context.reports.warnings]
         context.reports.warnings.extend(repeated)
-        return self._output_of(found, task, context)
+        return self._output_of(found, task, context, is_from_earlier=decision.is_latest)
 
     def make(
         self, task: Task[SourceNode], decision: Decision, inputs: Inputs, context: TaskContext
@@ -66,7 +66,7 @@ class SourceRules:
                 context.reports.notify(
                     "keeps to the version that another step of this run has read"
                 )
-                return self._output_of(pinned, task, context)
+                return self._output_of(pinned, task, context, is_from_earlier=True)
         loaded = replace(output.sources[task.node.name], results=results)
         return replace(
             output,
@@ -109,7 +109,12 @@ class SourceRules:
         return pinned
 
     def _output_of(
-        self, found: ByWindow, task: Task[SourceNode], context: TaskContext
+        self,
+        found: ByWindow,
+        task: Task[SourceNode],
+        context: TaskContext,
+        *,
+        is_from_earlier: bool,
     ) -> TaskOutput:
         shown = max(found.values(), key=lambda result: result.count)
         assert shown.rows is not None
@@ -120,6 +125,7 @@ class SourceRules:
             guard=_guard_of(shown.rows),
             is_untyped=shown.read.is_untyped,
             results=found,
+            is_from_earlier=is_from_earlier,
         )
         return TaskOutput(
             results=found,

@@ -11,9 +11,10 @@ from pydantic.alias_generators import to_camel
 
 from pz_core.disk import write_text_atomically
 from pz_core.engine.events import NodeStatus, RunFinished, RunStarted, RunStatus, timestamp
+from pz_core.engine.planning.plan import Plan
 from pz_core.engine.request import RunRequest
 from pz_core.errors import Problem, bad_argument
-from pz_core.graph import Graph, Kind, Node
+from pz_core.graph import Kind, Node
 from pz_core.project.yaml_reader import WrittenNumber
 
 VERSION = 1
@@ -49,6 +50,8 @@ class RequestRecord(_Record):
     fresh: bool = False
     is_trial: bool = False
     pinned_by: str | None = None
+    selected: list[str] | None = None
+    """By the first attempt. None in a file that does not say."""
 
     def variables(self) -> dict[str, Any]:
         variables: dict[str, Any] = json.loads(self.vars, parse_float=WrittenNumber)
@@ -66,7 +69,7 @@ class RunResults(_Record):
     nodes: list[NodeRecord]
 
     @classmethod
-    def at_start(cls, graph: Graph, request: RunRequest, started: RunStarted) -> Self:
+    def at_start(cls, plan: Plan, request: RunRequest, started: RunStarted) -> Self:
         """As a run that is killed leaves them: running, and every node skipped."""
         return cls(
             version=VERSION,
@@ -74,8 +77,8 @@ class RunResults(_Record):
             status="running",
             started_at=started.started_at,
             finished_at=None,
-            request=_request_record(graph, request, started),
-            nodes=[NodeRecord(name=n.name, kind=n.kind) for n in graph.all(Node, started.nodes)],
+            request=_request_record(plan, request, started),
+            nodes=[NodeRecord(name=n.name, kind=n.kind) for n in plan.all(Node)],
         )
 
     def at_end(self, finished: RunFinished) -> Self:
@@ -104,19 +107,20 @@ class RunResults(_Record):
         return results
 
 
-def _request_record(graph: Graph, request: RunRequest, started: RunStarted) -> RequestRecord | None:
+def _request_record(plan: Plan, request: RunRequest, started: RunStarted) -> RequestRecord | None:
     # An orchestrator retries its own steps, and the other two write no sink.
     if request.step or request.leaves_no_trace or request.accepts_shapes:
         return None
     return RequestRecord(
         first_run_id=request.retry_of or started.run_id,
-        vars=_exact_json(graph.var_overrides),
+        vars=_exact_json(plan.graph.var_overrides),
         windows_as_of=request.windows_as_of or started.started_at,
         full_refresh=bool(request.full_refresh),
         partition=request.partition,
         fresh=bool(request.fresh),
         is_trial=request.is_trial,
         pinned_by=request.pinned_by,
+        selected=sorted(request.first_selection or plan.selected),
     )
 
 
