@@ -154,12 +154,23 @@ class Tick:
         if not behind:
             return None
         self.cursor.followed_up = max(events.values())
-        stale = downstream_of(graph, behind)
+        stale = self._to_write_again(behind)
         sources = [s for s in self.sources if behind & downstream_of(graph, [s.name])]
         left_out = [sink.name for sink in sinks if sink.name not in stale]
         if self._has_store:  # A new read could leave the run of another sensor behind in turn.
             left_out += [source.name for source in sources if not source.cursor]
         return Request(sources=[source.name for source in sources], left_out=left_out)
+
+    def _to_write_again(self, behind: set[str]) -> set[str]:
+        """Each sensor of an overtaken sink follows it up, so that must repeat no append."""
+        graph = self.mapping.graph
+        with_rows_left = [sink.name for sink in graph.all(SinkNode, behind) if sink.is_incremental]
+        repeating = {
+            sink.name
+            for sink in graph.all(SinkNode)
+            if sink.strategy.duplicates_on_repeat and not sink.is_incremental
+        }
+        return downstream_of(graph, with_rows_left) | (downstream_of(graph, behind) - repeating)
 
     def _event_that_left_rows(self, sink: SinkNode) -> int:
         """The number of the sink's latest materialization if that did, and else 0."""

@@ -356,3 +356,17 @@ class TestASensorOverTwoSources:
         assert set(follow_up.asset_selection) == {key("a"), key("lake/t")}
         daemon.launch(follow_up)
         assert (storing.output("t/*.csv"), daemon.tick()) == ([(10,)], None)
+
+    def test_repeats_no_append_when_it_does(self, daemon, storing):
+        storing.write(b=appending("log", "from {{ source('lake', 't', format: 'csv') }}"))
+        defs = load_definitions(storing.write({"out/log": "in the way"}).root)
+        failed = materialize(defs, instance=daemon.instance)
+        (storing.root / "out/log").unlink()
+        rates = storing.root / "data/rates.csv"
+        seen = rates.stat()
+        storing.write(rate(5)).run(["src_raw__rates"])
+        os.utime(rates, ns=(seen.st_atime_ns, seen.st_mtime_ns))
+        materialize(defs, instance=daemon.instance, tags={"pz/retry_of": failed.run_id})
+
+        daemon.launch(daemon.tick())
+        assert (storing.output("t/*.csv"), storing.output("log/*.csv")) == ([(5,)], [(1,)])
