@@ -64,12 +64,11 @@ def _addresses(graph: Graph, sink: SinkNode) -> list[str]:
     with suppress(ProjectError):
         connector = build_connector(graph.project, sink.connection, keep_unset=True)
         if identity := connector.write_identity(sink.entity, sink.options):
-            names = [identity.name, *identity.wider_names()]
-        elif type(connector).address is Connector.address:  # That is only the entity's name.
-            names = [f"{sink.entity} {connector.options.model_dump()}"]
-        else:
-            names = [connector.address(sink.entity, sink.options)]
-        return [f"{sink.connector} {name}" for name in names]
+            # Without the connector's name, since two kinds can write into one folder.
+            return [identity.name, *identity.wider_names()]
+        if type(connector).address is Connector.address:  # That is only the entity's name.
+            return [f"{sink.connector} {sink.entity} {connector.options.model_dump()}"]
+        return [f"{sink.connector} {connector.address(sink.entity, sink.options)}"]
     return []
 
 

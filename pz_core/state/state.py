@@ -192,6 +192,15 @@ class State:
             addresses = SinkAddresses(rows, sink)
             return [addresses.in_force(unless_known), *addresses.former()]
 
+    def sinks_by_address(self) -> dict[str, set[str]]:
+        """Those that have had each address, now or before."""
+        sinks: dict[str, set[str]] = {}
+        for address, sink in self._read(
+            "SELECT address, sink FROM sink_addresses WHERE project = ?"
+        ):
+            sinks.setdefault(address, set()).add(sink)
+        return sinks
+
     def former_destinations(self, sink: str) -> list[Destination]:
         with self._rows(writes=False) as rows:
             return SinkAddresses(rows, sink).former()

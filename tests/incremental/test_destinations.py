@@ -261,6 +261,14 @@ class TestASinkWhoseSharedTableAnotherMadeAnew:
         self.point_both_at(shared, "prod").run(["lite.t"])
         assert shared.attempt(["twin.t"]).error.code == "PZ0352"
 
+    def test_is_refused_if_its_connection_pointed_elsewhere_meanwhile(self, shared):
+        connections = shared.text("connections.yml")
+        twin = "twin: {connector: sqlite, path: "
+        elsewhere = connections.replace(twin + "prod", twin + "dev")
+        shared.write({"connections.yml": elsewhere}).run(["lite.t"])
+        shared.write({"connections.yml": connections})
+        assert shared.attempt(["twin.t"]).error.code == "PZ0352"
+
 
 @pytest.mark.server
 def test_an_apis_query_is_part_of_its_address_and_its_path_is_never_stored(feed, http_api):

@@ -167,6 +167,15 @@ class TestASinkOfDefault:
         project.write(a=f"INSERT INTO {{{{ {sink} }}}} select 1")
         assert ("PZ0207" in project.pz("run", "--target", "dev").output) == is_refused
 
+    @pytest.mark.parametrize("kinds", [("localfiles", "deltalake"), ("deltalake", "localfiles")])
+    def test_is_known_where_files_and_a_delta_table_would_share_a_folder(self, make, kinds):
+        of_default, of_dev = kinds
+        lake = {"lake": {"connector": of_default, "root": "out"}}
+        dev = {"connections": {"lake": {"connector": of_dev, "root": "out"}}}
+        project = make(settings(targets={"dev": dev}) | {"connections.yml": yaml.safe_dump(lake)})
+        project.write(a="INSERT INTO {{ sink('lake', 't', strategy: 'replace') }} select 1 as id")
+        assert [each.code for each in refusal(project)] == ["PZ0207"]
+
     @pytest.mark.parametrize("change", [{"root": "bucket//lake"}, {"endpoint": "LocalHost:9"}])
     def test_is_known_in_s3_under_another_spelling(self, make, change):
         s3 = "s3: {connector: s3, root: bucket/lake, endpoint: '127.0.0.1:9'}"

@@ -44,11 +44,14 @@ class WrittenFiles(Identity):
         return _can_meet(read.parts, self.parts) or self._is_in_folder_of(read)
 
     def wider_names(self) -> list[str]:
-        """A `replace` takes the files of its entity in all the Hive folders below its own."""
-        names, folder = [], self.folder
+        """A `replace` takes the files of its entity in all the Hive folders below its own.
+
+        A folder itself is the name of a Delta table that lies there.
+        """
+        names, folder = [self.folder], self.folder
         while "=" in posixpath.basename(folder):
             folder = posixpath.dirname(folder)
-            names.append(posixpath.join(folder, self.name.removeprefix(f"{self.folder}/")))
+            names += [folder, posixpath.join(folder, self.name.removeprefix(f"{self.folder}/"))]
         return names
 
     def _is_in_folder_of(self, read: ReadFiles) -> bool:

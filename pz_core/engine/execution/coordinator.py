@@ -103,7 +103,7 @@ class Coordinator:
                 afresh.add(lease.sink.name)
 
         with suppress(Cancelled):
-            for name, others in shared_with_increments(self.plan).items():
+            for name, others in shared_with_increments(self.plan, leases, self.state).items():
                 lease = leases.of(self.plan.graph.get(SinkNode, name))
                 with self.staging.stage(staged(lease.sink.pipeline)) as stage:
                     doubt_others_if_table_is_gone(self.plan, lease, others, stage)
