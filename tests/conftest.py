@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,14 @@ def read(make):
 def tables(request, tmp_path):
     """For a test that is marked with `support.tables.on`."""
     return Tables(request.param, request, tmp_path)
+
+
+@pytest.fixture
+def closed_port():
+    """It refuses connections, and is held so that no other program can answer there."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 def pytest_collection_finish():

@@ -18,7 +18,6 @@ from pz_core.errors import ConnectorError
 from support.certificates import AUTHORITY, write_certificate
 from support.increments import NEW_EVENTS
 from support.places import Place, Trial
-from support.processes import free_port
 from support.projects import Project
 from support.servers.object_store import ACCESS_KEY, SECRET_KEY, minio_server, s3_client
 
@@ -189,7 +188,7 @@ def test_an_append_whose_answer_is_lost_adds_its_rows_once(trial, bucket):
     assert (bucket.proxy.cuts, trial.get()) == (2, [(0,), (1,), (2,)])
 
 
-def test_a_missing_key_bucket_and_host_are_told_apart(trial, bucket):
+def test_a_missing_key_bucket_and_host_are_told_apart(trial, bucket, closed_port):
     def failure(**changes):
         error = trial.connect(retry={"max_attempts": 1}, **changes).attempt().error
         return f"{error.code} {error.message}"
@@ -197,7 +196,7 @@ def test_a_missing_key_bucket_and_host_are_told_apart(trial, bucket):
     trial.write(r=f"from {trial.source()}")
     assert failure() == f"PZ0312 no file matches s3://{bucket.name}/lake/t.parquet"
     assert failure(root="not-there").endswith("has no bucket 'not-there'")
-    assert failure(endpoint=f"127.0.0.1:{free_port()}").startswith("PZ0310 cannot reach")
+    assert failure(endpoint=f"127.0.0.1:{closed_port}").startswith("PZ0310 cannot reach")
     assert failure(root=None) == "PZ0301 no bucket is named"
 
 

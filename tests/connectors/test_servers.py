@@ -10,7 +10,7 @@ import pz_core
 from support.dagster_runs import Daemon
 from support.increments import appending
 from support.places import Trial
-from support.processes import free_port, wait_until
+from support.processes import wait_until
 from support.projects import settings
 
 pytestmark = pytest.mark.server
@@ -30,10 +30,10 @@ def is_postgres(trial):
     return trial.place.connection["connector"] == "postgres"
 
 
-def test_a_wrong_host_password_database_and_table_each_say_so(trial):
+def test_a_wrong_host_password_database_and_table_each_say_so(trial, closed_port):
     trial.write(r=f"from {trial.source('gone')}")
     mistakes = {
-        "PZ0310": {"port": free_port()},
+        "PZ0310": {"port": closed_port},
         "PZ0311": {"password": "hunter22"},
         "PZ0301": {"database": "nope"},
         "PZ0312": {},

@@ -8,7 +8,6 @@ import yaml
 
 from support.killing import run_killed
 from support.places import QUICK_RETRIES
-from support.processes import free_port
 from support.projects import CONNECTIONS, READ_ORDERS, into, ref
 from support.stores import LARGE, ORDERS, SOURCE, Storing, ran, warned
 
@@ -61,8 +60,8 @@ def test_a_damaged_object_or_copy_is_made_again(machine, bucket, folder):
     assert (second.query("from b"), ran(second.run())) == ([(150000,)], set())
 
 
-def test_a_bucket_that_is_down_or_read_only_is_one_warning(machine, bucket):
-    down = machine("down", endpoint=f"127.0.0.1:{free_port()}").write(b=into("t", NOTES))
+def test_a_bucket_that_is_down_or_read_only_is_one_warning(machine, bucket, closed_port):
+    down = machine("down", endpoint=f"127.0.0.1:{closed_port}").write(b=into("t", NOTES))
     assert (warned(down.run()), down.output("t/*.csv")) == (["PZ0540"], [(150000,)])
     assert (down.pz("query", "from a").exit_code, down.pz("clean", "--store").exit_code) == (3, 3)
     machine("first").run()
