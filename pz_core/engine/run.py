@@ -38,16 +38,17 @@ class Run:
         now = request.windows_as_of or started.started_at
         self._windows = plan_windows(plan, request.partition, now)
         self._connections = Connections(plan.graph)
+        self._stopping = threading.Event()
         self._reuse = None
         if self._project.settings.store:
             from pz_core.engine.reuse.reuse import Reuse  # Other projects do not pay for it.
 
             self._connections.require(plan.surely_used_connections)
-            self._reuse = Reuse(plan, request, started.run_id, self._connections)
+            self._reuse = Reuse(plan, request, started.run_id, self._connections, self._stopping)
         else:
             self._connections.require(plan.connections)
         self._state = open_state(self._project)
-        self._staging = StagingDatabase(self._project)
+        self._staging = StagingDatabase(self._project, self._stopping)
         self._cancelled = False
         self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="pz-run", daemon=True)
@@ -66,7 +67,7 @@ class Run:
     def cancel(self) -> None:
         """Ask the run to stop, from any thread or a signal handler. Its events still arrive."""
         self._cancelled = True
-        self._staging.stopping.set()
+        self._stopping.set()
 
     def close(self) -> None:
         """Cancel what still runs, and wait until it has cleaned up."""

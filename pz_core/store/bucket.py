@@ -4,16 +4,18 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pz_core.connectors.api import Context, with_retries
+from pz_core.connectors.api import Cancelled, Context, with_retries
 from pz_core.connectors.files.store import StoredFile
 from pz_core.connectors.files.stores.s3.client import Client, answer_of
 from pz_core.connectors.files.stores.s3.options import S3Options
 from pz_core.connectors.files.stores.s3.transfers import download, upload
 from pz_core.errors import Code, ConnectorError
 from pz_core.store.names import DATA
+from pz_core.store.patience import Patience
 from pz_core.store.results import DataFile
 from pz_core.store.shelf import Item, StoreUnusable, is_whole
 
@@ -29,7 +31,7 @@ _LOST_A_RACE = (404, 409, 412)
 class BucketShelf:
     is_remote = True
 
-    def __init__(self, options: S3Options, address: str, copies: Path) -> None:
+    def __init__(self, options: S3Options, address: str, copies: Path, patience: Patience) -> None:
         """`address` is the bucket and a prefix."""
         self.label = f"s3://{address}"
         self._bucket, _, self._prefix = f"{address}/".partition("/")
@@ -38,7 +40,7 @@ class BucketShelf:
         self._copies = copies
         self._drafts = Path()
         self._own_visit = f"visits/{uuid.uuid4().hex}"
-        self._outage: str | None = None
+        self._patience = patience
 
     def read(self, name: str) -> bytes | None:
         document, _ = self._call(name, _get)
@@ -70,9 +72,16 @@ class BucketShelf:
         self._call(name, lambda api, **place: api.delete_object(**place))
 
     def items(self, folder: str) -> Iterator[Item]:
-        for found in self._call(f"{folder}/", _list):
-            name = found["Key"].removeprefix(self._prefix)
-            yield Item(name, found["Size"], found["LastModified"].timestamp())
+        """Each page is a call of its own, so that a long list is not taken for a hang."""
+        following: dict[str, str] = {}
+        while True:
+            page = self._call(f"{folder}/", partial(_list, following=following))
+            for found in page.get("Contents", ()):
+                name = found["Key"].removeprefix(self._prefix)
+                yield Item(name, found["Size"], found["LastModified"].timestamp())
+            if not page.get("IsTruncated"):
+                return
+            following = {"ContinuationToken": page["NextContinuationToken"]}
 
     def stamp(self, name: str) -> str | None:
         found = self._call(name, _head)
@@ -161,21 +170,28 @@ class BucketShelf:
                 if copy.name not in present:
                     copy.unlink(missing_ok=True)
 
-    def _call(self, name: str, request: Callable[..., T], context: Context | None = None) -> T:
-        """Once the server is found to be down, no further node waits for it."""
+    def _call(self, name: str, request: Callable[..., T], transfer: Context | None = None) -> T:
+        """Once the server is found to be down, no further node waits for it.
 
-        def attempt() -> T:
+        `transfer` is the context of a task that moves a file, which may take any time.
+        """
+
+        def send() -> T:
             with self._client.calling(f"{self.label}/{name}") as api:
                 return request(api, Bucket=self._bucket, Key=self._prefix + name)
 
-        if self._outage:
-            raise StoreUnusable(self._outage)
+        attempt = partial(self._patience.wait_for_call, send, is_long=transfer is not None)
+        context = transfer or Context(stopping=self._patience.stopping)
         try:
-            return with_retries(attempt, self._retry, context or Context())
+            return with_retries(attempt, self._retry, context)
+        except Cancelled:
+            if transfer:
+                raise
+            raise self._patience.give_up("it failed, and the run was stopped") from None
         except ConnectorError as error:
             [problem] = error.problems
             if problem.code == Code.UNREACHABLE:
-                self._outage = problem.message
+                raise self._patience.give_up(problem.message) from None
             raise StoreUnusable(problem.message) from None
 
 
@@ -197,7 +213,5 @@ def _head(api: Any, **place: str) -> StoredFile | None:
     return StoredFile(place["Key"], found["ContentLength"], found["ETag"])
 
 
-def _list(api: Any, **place: str) -> list[dict[str, Any]]:
-    paginator = api.get_paginator("list_objects_v2")
-    pages = paginator.paginate(Bucket=place["Bucket"], Prefix=place["Key"])
-    return [found for page in pages for found in page.get("Contents", ())]
+def _list(api: Any, following: dict[str, str], **place: str) -> Any:
+    return api.list_objects_v2(Bucket=place["Bucket"], Prefix=place["Key"], **following)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from pz_core import disk
 from pz_core.connectors.api import Context
+from pz_core.store.patience import Patience
 from pz_core.store.results import DataFile
 from pz_core.store.shelf import Item, StoreUnusable
 
@@ -22,12 +23,13 @@ class LocalShelf:
 
     is_remote = False
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, patience: Patience) -> None:
         self.label = str(folder)
         self._folder = folder
         self._visits = folder / "visits"
         self._own_visit: Path | None = None
         self._why_unwritable = "it is open only for reading"
+        self._patience = patience
         self._thread_lock = threading.RLock()
         self._file_lock = FileLock(folder / "lock", poll_interval=0.001, thread_local=False)
 
@@ -42,16 +44,16 @@ class LocalShelf:
     def update(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
         if self._own_visit is None:
             raise StoreUnusable(self._why_unwritable)
-        with _translating(), self._thread_lock, self._file_lock:
+        with _translating(), self._locked():
             draft = self._own_visit / "document"
             draft.write_bytes(change(self.read(name)))
             _move(draft, self._folder / name)
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        with self._thread_lock, ExitStack() as stack:
-            with suppress(OSError):  # Each update says why.
-                stack.enter_context(self._file_lock)
+        with ExitStack() as stack:
+            with suppress(OSError, StoreUnusable):  # Each update says why.
+                stack.enter_context(self._locked())
             yield
 
     def remove(self, name: str) -> None:
@@ -59,7 +61,7 @@ class LocalShelf:
         with _translating():
             path.unlink(missing_ok=True)
         if name.count("/") > 1:  # The folder of one run, or of one node's windows.
-            with suppress(OSError), self._thread_lock, self._file_lock:
+            with suppress(OSError), self._locked():
                 path.parent.rmdir()
 
     def items(self, folder: str) -> Iterator[Item]:
@@ -102,6 +104,24 @@ class LocalShelf:
         with _translating():
             disk.remove_abandoned_drafts(self._visits)
             return {path.name for path in self._visits.glob(".pz-*.tmp") if path != self._own_visit}
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._thread_lock:
+            self._patience.wait(
+                self._locks_within, "another run holds its lock, and does not go on"
+            )
+            try:
+                yield
+            finally:
+                self._file_lock.release()
+
+    def _locks_within(self, seconds: float) -> bool:
+        try:
+            self._file_lock.acquire(timeout=seconds)
+        except Timeout:
+            return False
+        return True
 
 
 def _move(draft: Path, target: Path) -> None:

@@ -1,6 +1,7 @@
 """Opens the store that project.yml asks for."""
 
 import posixpath
+import threading
 from pathlib import Path
 
 from pz_core.connectors.registry import build_connector
@@ -8,35 +9,39 @@ from pz_core.errors import Code, Problem, ProjectError
 from pz_core.project.loader import Project
 from pz_core.store.documents import FORMAT
 from pz_core.store.local import LocalShelf
+from pz_core.store.patience import Patience
 from pz_core.store.shelf import Shelf
 from pz_core.store.store import Store
 
 
-def open_store(project: Project, *, borrows: bool = True) -> Store:
+def open_store(
+    project: Project, *, borrows: bool = True, stopping: threading.Event | None = None
+) -> Store:
     """Touches nothing until it is used. With the store off, this is where `store: on` has it."""
-    shelves = {project.target_name: _shelf(project, project.work_dir)}
+    stopping = stopping or threading.Event()
+    shelves = {project.target_name: _shelf(project, project.work_dir, Patience(stopping))}
     if borrows and (lender := project.target.sources_from):
         problems: list[Problem] = []
         lending = project.under_target(lender, problems)
         if problems:
             raise ProjectError(*problems)
-        shelves[lender] = _shelf(lending, project.work_dir)
+        shelves[lender] = _shelf(lending, project.work_dir, Patience(stopping))
     return Store(project.target_name, shelves)
 
 
-def _shelf(project: Project, work_dir: Path) -> Shelf:
+def _shelf(project: Project, work_dir: Path, patience: Patience) -> Shelf:
     settings = project.settings.store
     if settings is None or not (settings.connection or settings.path):
-        return LocalShelf(project.work_dir / "store" / f"v{FORMAT}")
+        return LocalShelf(project.work_dir / "store" / f"v{FORMAT}", patience)
     # Several projects may name one place.
     below = f"{settings.path or 'pz-store'}/{project.settings.name}/{project.target_name}/v{FORMAT}"
     if settings.connection is None:
-        return LocalShelf(project.root / Path(below).expanduser())
+        return LocalShelf(project.root / Path(below).expanduser(), patience)
     connection = (project.connections or {}).get(settings.connection)
     is_fitting = connection and connection.connector in ("localfiles", "s3")
     options = build_connector(project, settings.connection).options if is_fitting else None
     if connection and options and connection.connector == "localfiles":
-        return LocalShelf(project.root / Path(options.root).expanduser() / below)
+        return LocalShelf(project.root / Path(options.root).expanduser() / below, patience)
     if options is None or options.root is None:
         message = f"the store's connection '{settings.connection}' names no folder or bucket"
         place = settings.at("connection")
@@ -44,4 +49,5 @@ def _shelf(project: Project, work_dir: Path) -> Shelf:
     from pz_core.store.bucket import BucketShelf  # Most projects need nothing of S3.
 
     address = posixpath.normpath(f"{options.root}/{below}")
-    return BucketShelf(options, address, work_dir / "store" / "copies" / project.target_name)
+    copies = work_dir / "store" / "copies" / project.target_name
+    return BucketShelf(options, address, copies, patience)

@@ -86,6 +86,15 @@ def test_overlapping_machines_sweep_without_harm(machine, bucket):
     assert data_keys(bucket) == []
 
 
+def test_cleaning_reaches_past_the_first_page_of_a_listing(machine, bucket):
+    project = machine("first")
+    project.run()
+    stored = data_keys(bucket)[0]
+    for number in range(1001):
+        bucket.put(f"{stored}{number}", b"")
+    assert (project.pz("clean", "--store").exit_code, data_keys(bucket)) == (0, [])
+
+
 def test_objects_are_proved_by_their_etags_as_a_source_and_as_a_sink(machine, bucket):
     bucket.put("lake/in.csv", b"n\n1\n")
     copy = into("t", "from {{ source('s3', 'in', path: 'in.csv') }}", "s3", strategy="replace")

@@ -1,5 +1,6 @@
 """Stands between the worker and each action, and tidies the store when the run ends."""
 
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -27,10 +28,15 @@ from pz_core.store.sweep import sweep_store
 
 class Reuse:
     def __init__(
-        self, plan: Plan, request: RunRequest, run_id: str, connections: Connections
+        self,
+        plan: Plan,
+        request: RunRequest,
+        run_id: str,
+        connections: Connections,
+        stopping: threading.Event | None = None,
     ) -> None:
         """Raises `ProjectError` if the store's own connection is wrong, and touches nothing."""
-        self.store = open_store(plan.graph.project)
+        self.store = open_store(plan.graph.project, stopping=stopping)
         self._kept = kept = RunStore(
             store=self.store, plan=plan, request=request, run_id=run_id, connections=connections
         )

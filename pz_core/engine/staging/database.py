@@ -29,7 +29,7 @@ class _Attached(NamedTuple):
 
 
 class StagingDatabase:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, stopping: threading.Event | None = None) -> None:
         """Applies the project's settings, and writes nothing until `open`."""
         self._project = project
         self._db = sql.connect(file_search_path=str(project.root))
@@ -38,7 +38,7 @@ class StagingDatabase:
         """The names that each has borrowed from another."""
         self._attached: dict[Path, _Attached] = {}
         self._scratch = Path()
-        self.stopping = threading.Event()
+        self.stopping = stopping or threading.Event()
         """Set to cancel the work of every stage."""
         self._lock = threading.Lock()
         self._apply_settings()
