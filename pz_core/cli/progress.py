@@ -128,6 +128,8 @@ def _headline(node: NodeFinished) -> str:
 def _details(node: NodeFinished) -> Iterator[str]:
     yield from (click.style(printable(each), dim=True) for each in node.ranges)
     yield from (f"note: {printable(notice)}" for notice in node.notices)
+    if node.behind:
+        yield "note: another run may have more rows to write"
     yield from (styled_problem(warning, "warning", "yellow") for warning in node.warnings)
     if node.error:
         yield styled_problem(node.error, "error", "red")

@@ -131,6 +131,11 @@ class SinkNode(EntityNode):
         return bool(self.filters)
 
     @property
+    def appends_all(self) -> bool:
+        """Whether each run adds another copy of its whole result."""
+        return self.strategy.duplicates_on_repeat and not self.is_incremental
+
+    @property
     def follows(self) -> list[str]:
         """The incremental sources in which it has a position."""
         return sorted({each.source for each in self.filters})

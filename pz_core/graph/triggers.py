@@ -38,11 +38,15 @@ def watched_sources(graph: Graph, sensor: Sensor) -> list[SourceNode]:
     return watched
 
 
-def downstream_of(graph: Graph, sources: Iterable[str]) -> set[str]:
-    """All that a change reaches, also through entities that the project writes and reads back."""
+def downstream_of(graph: Graph, sources: Iterable[str], *, with_aliases: bool = False) -> set[str]:
+    """All that a change reaches, also through entities that the project writes and reads back.
+
+    A sensor does without those that are read under another name, since it can watch them.
+    """
     readers: dict[str, list[str]] = {}
     for source in graph.all(SourceNode):
-        for sink in source.after:
+        aliases = source.after_aliases if with_aliases else ()
+        for sink in source.after + aliases:
             readers.setdefault(sink, []).append(source.name)
     return reachable(sources, lambda name: graph.children[name] + readers.get(name, []))
 

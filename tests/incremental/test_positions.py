@@ -159,6 +159,19 @@ class TestWindows:
         assert feed.add(10).run()["lake.t"].rows == 1
         assert feed.delivered("lake.t") == [1, 2, 3, 9, 10]
 
+    @pytest.mark.parametrize("name", ["t", "main.t"])
+    def test_what_reads_the_sink_back_is_run_once_more_at_the_end(self, feed, name):
+        count = f"select count(*) as id from {{{{ source('lite', '{name}') }}}}"
+        feed.add(1, 2, 3, 4, 5).write(
+            a=appending("t", synced(max_window=2, initial=0), "lite"),
+            b=into("total", count),
+            c=appending("log", count),
+        )
+        output = feed.pz("run", "--all", "--until-caught-up").output
+        assert (feed.delivered("lake.total"), feed.delivered("lake.log")) == ([5], [2])
+        assert "PZ0213: lake.log got its rows before" in output
+        assert output.count("note: another run may have more rows") == 3
+
     def test_a_database_is_asked_whether_ids_lie_beyond_a_gap(self, feed):
         feed.sql("lite", "create table e as select 1 as id union select 9")
         query = synced(max_window=2, initial=0).replace("'raw', 'events'", "'lite', 'e'")
