@@ -3,7 +3,7 @@
 Someone who re-executes all of a run, or all of a backfill, does mean to write again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import dagster as dg
@@ -22,10 +22,13 @@ class Attempts(NamedTuple):
     """Runs that a sensor or a backfill has started this one in the place of."""
     sensors_first: str | None = None
     """The first of a sensor's attempts at one change, whose versions of the sources still hold."""
+    materialized: frozenset[dg.AssetKey] | None = None
+    """By the earlier attempts. None if there are none, or they are deleted or a backfill's."""
 
 
 def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
     instance, run = context.instance, context.run
+    parents = []
     while run.parent_run_id:
         parent = instance.get_run_by_id(run.parent_run_id)
         if not _is_retry(run, parent, instance):
@@ -33,16 +36,26 @@ def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
         if parent is None:  # It has been deleted.
             return Attempts(run.root_run_id or run.parent_run_id, frozenset([run.parent_run_id]))
         run = parent
-    others: set[str] = set()
+        parents.append(run.run_id)
     of_sensor: list[str] = []
+    of_backfills: list[str] = []
     if run.parent_run_id is None:  # A re-execution has only inherited these tags.
         of_sensor = run.tags.get(SENSOR_RETRY_TAG, "").split()
-        others.update(of_sensor)
-        others.update(_runs_of_retried_backfills(run, context))
+        of_backfills = list(_runs_of_retried_backfills(run, context))
     is_first = run.run_id == context.run.run_id and not context.retry_number
+    is_known = (not is_first or bool(of_sensor)) and not of_backfills
     return Attempts(
-        None if is_first else run.run_id, frozenset(others), next(iter(of_sensor), None)
+        first=None if is_first else run.run_id,
+        others=frozenset([*of_sensor, *of_backfills]),
+        sensors_first=next(iter(of_sensor), None),
+        materialized=materialized_by([*parents, *of_sensor], instance) if is_known else None,
     )
+
+
+def materialized_by(run_ids: Iterable[str], instance: dg.DagsterInstance) -> frozenset[dg.AssetKey]:
+    kind = dg.DagsterEventType.ASSET_MATERIALIZATION
+    found = (instance.get_records_for_run(run_id, of_type=kind).records for run_id in run_ids)
+    return frozenset(each.asset_key for records in found for each in records if each.asset_key)
 
 
 def _is_retry(

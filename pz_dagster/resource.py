@@ -14,7 +14,7 @@ from pydantic import Field, PrivateAttr
 from pz_core import Graph, PzError, Run, SinkNode
 from pz_core.errors import Code
 from pz_core.operations import RunRequest, digest, local_state_warning, prepare_run, with_vars
-from pz_dagster.attempts import earlier_attempts
+from pz_dagster.attempts import Attempts, earlier_attempts
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.partitions import requested_span
 from pz_dagster.project import PzProject
@@ -63,6 +63,7 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 retry_of=attempts.first,
                 also_retries=attempts.others,
                 pinned_by=attempts.sensors_first,
+                first_selection=_first_selection(mapping, attempts, context),
                 other_steps=frozenset(mapping.nodes_of_run(context) - selected),
                 unselectable=frozenset(mapping.keys.keys() - mapping.specs.keys()),
                 scopes=_scopes(mapping, selected, config),
@@ -89,6 +90,16 @@ def _start_of_run(context: dg.AssetExecutionContext) -> datetime | None:
     record = context.instance.get_run_record_by_id(context.run.run_id)
     started = record.start_time if record else None
     return None if started is None else datetime.fromtimestamp(started, UTC)
+
+
+def _first_selection(
+    mapping: AssetMapping, attempts: Attempts, context: dg.AssetExecutionContext
+) -> frozenset[str] | None:
+    """A retry selects what its earlier attempts did not materialize."""
+    if attempts.materialized is None:
+        return None
+    finished = {name for name, key in mapping.keys.items() if key in attempts.materialized}
+    return frozenset(finished | mapping.nodes_of_run(context))
 
 
 def _scopes(mapping: AssetMapping, selected: set[str], config: PzConfig) -> dict[str, str]:

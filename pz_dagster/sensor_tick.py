@@ -9,7 +9,7 @@ import dagster as dg
 from pz_core import Node, Problem, SinkNode, SourceNode
 from pz_core.graph import downstream_of
 from pz_core.operations import ABSENT, digest, fingerprint_sources
-from pz_dagster.attempts import SENSOR_RETRY_TAG
+from pz_dagster.attempts import SENSOR_RETRY_TAG, materialized_by
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.metadata import BEHIND, FINGERPRINT_TAG
 from pz_dagster.partitions import latest_complete_key
@@ -121,13 +121,7 @@ class Tick:
         )
 
     def _committed_sinks(self, runs: Sequence[dg.DagsterRun]) -> list[str]:
-        materialized = {
-            record.asset_key
-            for run in runs
-            for record in self.context.instance.get_records_for_run(
-                run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION
-            ).records
-        }
+        materialized = materialized_by((run.run_id for run in runs), self.context.instance)
         sinks = self.mapping.graph.all(SinkNode)
         return [sink.name for sink in sinks if self.mapping.keys[sink.name] in materialized]
 
@@ -165,11 +159,7 @@ class Tick:
         """Each sensor of an overtaken sink follows it up, so that must repeat no append."""
         graph = self.mapping.graph
         with_rows_left = [sink.name for sink in graph.all(SinkNode, behind) if sink.is_incremental]
-        repeating = {
-            sink.name
-            for sink in graph.all(SinkNode)
-            if sink.strategy.duplicates_on_repeat and not sink.is_incremental
-        }
+        repeating = {sink.name for sink in graph.all(SinkNode) if sink.appends_all}
         return downstream_of(graph, with_rows_left) | (downstream_of(graph, behind) - repeating)
 
     def _event_that_left_rows(self, sink: SinkNode) -> int:

@@ -99,7 +99,8 @@ def retry(project_dir: Path, target: str | None, fail_fast: bool, fresh: bool) -
     if started := operations.prepare_retry(project_dir, target, fail_fast=fail_fast, fresh=fresh):
         follow(started)
     else:
-        click.echo("nothing to retry: the last run left nothing undone", err=wants_json())
+        message = "nothing to retry: the last run left nothing undone that the project still has"
+        click.echo(message, err=wants_json())
 
 
 @click.command()

@@ -47,11 +47,9 @@ class RunRequest:
     first_selection: frozenset[str] | None = None
     """What the first attempt selected, where that is known."""
 
-    def may_have_selected_before(self, node: str) -> bool:
-        """Whether this is a retry, and an earlier attempt may have selected the node."""
-        if self.first_selection is None:
-            return bool(self.retried_runs or self.pinned_by)
-        return node in self.first_selection
+    @property
+    def retries_unknown_selection(self) -> bool:
+        return self.first_selection is None and bool(self.retried_runs or self.pinned_by)
 
     @property
     def retried_runs(self) -> frozenset[str]:

@@ -14,7 +14,9 @@ def select_nodes(graph: Graph, select: str | None = None, exclude: str | None = 
     if exclude:
         selected -= _union(graph, exclude)
     if not selected and (select is not None or exclude):
-        raise _nothing("the selection is empty", "see what each part matches with `pz ls --select`")
+        raise _nothing(
+            "the selection is empty", "see what each part matches with `pz ls --select PART`"
+        )
     return selected
 
 

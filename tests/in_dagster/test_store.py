@@ -277,6 +277,24 @@ class TestOneRunSeesOneVersion:
         assert materialize(defs, None, config(True), instance=instance, tags=tags).success
         assert marts.output("two/*.csv") == [(1,)]
 
+    def test_and_a_retry_takes_no_older_one_if_the_store_has_missed_it(self, marts, instance):
+        materialize(load_definitions(marts.root), ["raw/orders"], instance=instance)
+        marts.orders(1).configure("off").write({"out/two": "in the way"})
+        failed = materialize(load_definitions(marts.root), instance=instance)
+        (marts.configure().root / "out/two").unlink()
+        tags = {"pz/retry_of": failed.run_id}
+        materialize(load_definitions(marts.root), ["lake/two"], instance=instance, tags=tags)
+        assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(1,)]
+
+    def test_and_a_retry_reads_no_source_that_was_never_selected(self, storing, instance):
+        known = f"select id from ({NEW_EVENTS}) semi join {ORDERS} using (id)"
+        storing.write({"data/events.csv": "id\n1\n"}, a=appending("log", known)).run([SOURCE])
+        (storing.root / "data/orders.csv").unlink()
+        never_started = instance.add_run(dg.DagsterRun("lost"))
+        tags = {"pz/retry_of": never_started.run_id}
+        defs = load_definitions(storing.root)
+        assert materialize(defs, ["lake/log"], instance=instance, tags=tags).success
+
     def test_across_a_sensors_attempts(self, marts):
         marts.configure(sensors=[{"name": "files"}]).write({"out/two": "in the way"})
         with Daemon(marts) as daemon:

@@ -49,6 +49,17 @@ def test_a_retry_builds_again_a_pipeline_that_changes_by_itself(project):
     assert project.query("from stamp") != first
 
 
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_a_retry_warns_if_a_finished_sink_then_holds_an_older_version(project, has_changed):
+    known = with_known_orders(NEW_EVENTS)
+    project.write({"out/log": ""}, a=appending("log", known), b=into("t", f"from {ORDERS}"))
+    project.pz("run")
+    (project.root / "out/log").unlink()
+    if has_changed:
+        add_an_order_and_its_event(project)
+    assert ("may have written lake.t from its older" in project.pz("retry").output) == has_changed
+
+
 def test_a_retry_does_not_read_what_only_stood_in(project):
     known = with_known_orders(NEW_EVENTS)
     project.write({"out/log": ""}, a=appending("log", known)).run([SOURCE])

@@ -1,11 +1,16 @@
 """A result that is older than one which the store has missed does not stand in."""
 
+import socket
+import threading
 from contextlib import contextmanager
 
 import pytest
+from filelock import FileLock
 
+import pz_core
+from pz_core.store import patience
 from support.increments import ALL_CONNECTIONS
-from support.projects import READ_ORDERS, into, ref
+from support.projects import CONNECTIONS, READ_ORDERS, Outcome, into, ref, sidecar
 from support.stores import ORDERS, SOURCE, ran, warned
 
 TOTAL = into("t", f"select sum(amount) from {ORDERS}")
@@ -95,3 +100,49 @@ def test_a_preview_meanwhile_changes_nothing(project):
     with outage(project):
         assert project.orders(2).pz("preview", "a").exit_code == 0
     assert SOURCE not in ran(project.run("a"))
+
+
+class TestARetryWhoseVersionWasNeverStored:
+    def test_fails_a_check_again(self, project):
+        project.write(sidecar("a", checks=[{"unique": "customer"}]), a=READ_ORDERS).run()
+        with outage(project):
+            assert project.orders(1, 2).pz("test", "--all").exit_code == 1
+        retry = project.pz("retry")
+        assert (retry.exit_code, "first saw is gone" in retry.output) == (1, True)
+
+    def test_takes_nothing_older_than_its_run_saw_with_the_store_off(self, project):
+        joined = f"select made, amount from ({ref('stamp')}), {ORDERS}"
+        project.write(stamp="select uuid() as made", a=into("t", joined)).run()
+        project.orders(2).configure("off").write({"out/u": "in the way"}, a=into("u", joined))
+        assert project.pz("run").exit_code == 1
+        (project.root / "out/u").unlink()
+        assert "first saw is gone" in project.configure().pz("retry").output
+        [(first, _)], [(second, amount)] = project.output("t/*.csv"), project.output("u/*.csv")
+        assert (amount, first == second) == (2, False)
+
+
+class TestAStoreThatHangs:
+    @pytest.fixture(params=["bucket", "folder"])
+    def hanging(self, request, project):
+        project.write(a=TOTAL)
+        if request.param == "folder":
+            project.run([SOURCE])
+            with FileLock(project.root / ".pz/store/v1/lock"):
+                yield project
+            return
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            server = f"endpoint: '127.0.0.1:{silent.getsockname()[1]}', use_ssl: false"
+            s3 = f"s3: {{connector: s3, root: lake, {server}, access_key: a, secret_key: b}}"
+            project.write({"connections.yml": CONNECTIONS + s3})
+            yield project.configure({"connection": "s3"})
+
+    def test_is_given_up_on(self, hanging, monkeypatch):
+        monkeypatch.setattr(patience, "_LONGEST_WAIT_SECONDS", 0.2)
+        assert (warned(hanging.run()), hanging.output("t/*.csv")) == (["PZ0540"], [(1,)])
+
+    def test_does_not_keep_a_run_from_being_cancelled(self, hanging, monkeypatch):
+        monkeypatch.setattr(patience, "_LONGEST_WAIT_SECONDS", 10**6)
+        monkeypatch.setattr(patience, "_GRACE_SECONDS", 0.1)
+        started = pz_core.run(hanging.compile())
+        threading.Timer(0.3, started.cancel).start()
+        assert Outcome(started).status == "cancelled"

@@ -57,7 +57,7 @@ class StartingPositions:
                 raise ConnectorError(
                     Code.BAD_CURSOR,
                     f"this sink's position in {source.full_name} may not match its rows: a full "
-                    "write was interrupted, its table was gone and another sink made it anew, or "
+                    "write was interrupted, another sink has found their table gone, or "
                     "it has not been set at a new address",
                     "write it once more with `replace` or --full-refresh, or look at its rows "
                     f"and run `pz state set {source.full_name} VALUE --sink {sink.name}`",

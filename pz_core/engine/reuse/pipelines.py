@@ -40,7 +40,8 @@ class PipelineRules:
         if kept.is_selected(node.name) or kept.renews(node.name):
             return Decision(reason=cause)
         pin = kept.pin_of(slot, key, context)
-        if pin is None and node.name in kept.request.unselectable:
+        is_due = node.name in kept.request.unselectable or kept.was_finished_before(node.name)
+        if pin is None and is_due:
             return Decision(reason=cause)
         standing = pin.result if pin else history.latest
         if standing and kept.missed.outdates(node.name, standing):

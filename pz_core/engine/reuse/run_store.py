@@ -12,7 +12,7 @@ from pz_core.engine.planning.plan import Plan, Reason
 from pz_core.engine.request import RunRequest
 from pz_core.engine.reuse.backlog import Backlog
 from pz_core.errors import Code, counted
-from pz_core.graph import Graph
+from pz_core.graph import Graph, SinkNode
 from pz_core.store.missed import Missed
 from pz_core.store.results import Pin, Result, Slot
 from pz_core.store.shelf import StoreUnusable
@@ -52,6 +52,11 @@ class RunStore:
 
     def is_selected(self, name: str) -> bool:
         return self.plan.nodes[name].reason is Reason.SELECTED
+
+    def was_finished_before(self, name: str) -> bool:
+        """Whether this is a retry, and an earlier attempt selected the node and got it done."""
+        is_left = self.is_selected(name) or name in self.request.other_steps
+        return name in (self.request.first_selection or ()) and not is_left
 
     @contextmanager
     def tolerating(self, context: Context) -> Iterator[None]:
@@ -118,13 +123,33 @@ class RunStore:
 
     def pin(self, slot: Slot, pin: Pin, context: Context, keeps: Callable[[Pin], bool]) -> Result:
         """Returns the result to go on with, which is another if a parallel step has pinned one."""
+
+        def stays(earlier: Pin) -> bool:
+            if self._is_alone:
+                return False
+            if self.renews(slot.node) and earlier.result.version != pin.result.version:
+                self._warn_of_second_version(slot.node, context)
+            return keeps(earlier)
+
         if not self.request.leaves_no_trace:
             with self.tolerating(context):
                 self.has_pins = True
-                return self.store.pin(
-                    self.pin_owner, slot, pin, lambda p: not self._is_alone and keeps(p)
-                )
+                return self.store.pin(self.pin_owner, slot, pin, stays)
         return pin.result
+
+    def _warn_of_second_version(self, node: str, context: Context) -> None:
+        elsewhere = self.request.other_steps | (self.request.first_selection or frozenset())
+        below = (self.graph.descendants([node]) & elsewhere) - self.plan.nodes.keys()
+        sinks = sorted(
+            sink.name for sink in self.graph.all(SinkNode, below) if not sink.is_incremental
+        )
+        if sinks:
+            context.warn(
+                Code.OVERTAKEN,
+                f"{node} was renewed, since new rows are joined with it, and has changed; so this "
+                f"run may have written {', '.join(sinks)} from its older version",
+                "to make all sinks agree, start a new run",
+            )
 
     @property
     def _is_alone(self) -> bool:

@@ -105,14 +105,18 @@ class SourceLookup:
         kept, name = self.kept, self.source.name
         if kept.is_selected(name) or name in kept.request.other_steps | kept.request.unselectable:
             return True
-        if kept.renews(name) and self._may_have_been_read():
+        if self._has_lost_pin() or (kept.renews(name) and self._may_have_been_read()):
             return True
         return any(sink in kept.plan.nodes for sink in self.source.writers)
 
     def _may_have_been_read(self) -> bool:
         """By an earlier step or attempt, whose pin may since have been lost."""
-        was_selected = self.kept.request.may_have_selected_before(self.source.name)
-        return any(pin.read_by if pin else was_selected for pin in self._pins.values())
+        is_unknown = self.kept.request.retries_unknown_selection
+        return any(pin.read_by if pin else is_unknown for pin in self._pins.values())
+
+    def _has_lost_pin(self) -> bool:
+        """Then the latest result may be older than what an earlier attempt has read."""
+        return self.kept.was_finished_before(self.source.name) and None in self._pins.values()
 
     @cached_property
     def _pins(self) -> dict[str | None, Pin | None]:
@@ -123,16 +127,20 @@ class SourceLookup:
 
     def _pinned(self, window: str | None) -> Result | None:
         pin = self._pins[window]
-        if pin is None or not self._applies(pin, window):
-            return None
-        if self._still_holds(pin):
-            return pin.result
+        if pin and self._applies(pin, window):
+            if self._still_holds(pin):
+                return pin.result
+            self._warn_of_lost_version()
+        elif pin is None and self._has_lost_pin() and not self.kept.request.fresh:
+            self._warn_of_lost_version()
+        return None
+
+    def _warn_of_lost_version(self) -> None:
         self.context.warn(
             Code.STORE,
             f"the version of {self.source.full_name} that this run first saw is gone",
             "what the run has already written may come from older rows; if in doubt, run it all",
         )
-        return None
 
     def _standing_in(self, window: str | None) -> Result | None:
         found = [self.earlier_result(window), self._borrowed(window)]
