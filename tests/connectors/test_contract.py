@@ -27,7 +27,7 @@ SEED, TRIES = 1, 2
 """How many random values go into each type of column."""
 SERVERS = {"mysql": ["mysql", "mariadb"]}
 """The places of a connector that has several. Each has a fixture, `<place>_place`."""
-KILL_POINTS = {"s3": 23, "postgres": 24, "mysql": 26, "deltalake": 23}
+KILL_POINTS = {"s3": 24, "postgres": 25, "mysql": 27, "deltalake": 24}
 """How many changes one incremental append makes, to its destination and to the state."""
 
 

@@ -97,7 +97,7 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(tmp_path, sink, kills):
 @pytest.mark.server
 @pytest.mark.parametrize(
     ("sink", "mend", "kills", "in_doubt"),
-    [("lake.t", "write again", 22, 11), ("duck.t", "state set", 22, 10)],
+    [("lake.t", "write again", 23, 11), ("duck.t", "state set", 23, 10)],
 )
 def test_increments_after_a_killed_full_write_are_right_or_refused(
     tmp_path, sink, mend, kills, in_doubt

@@ -70,7 +70,7 @@ def test_a_dead_process_frees_its_lock_and_leaves_its_intent(kept):
             break
         kept.run()
     assert kept.delivered("lake.t") == list(range(step + 1))
-    assert step - 1 == {"local": 26, "postgres": 27}[kept.compile().project.settings.state.backend]
+    assert step - 1 == {"local": 27, "postgres": 28}[kept.compile().project.settings.state.backend]
 
 
 @pytest.mark.server
