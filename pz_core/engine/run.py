@@ -24,6 +24,7 @@ from pz_core.engine.workspace.results import RunResults
 from pz_core.errors import Code, Problem, PzError
 from pz_core.project.targets import with_target_in_hint
 from pz_core.state.location import open_state
+from pz_core.store.missed import Missed
 
 
 class Run:
@@ -121,6 +122,10 @@ class Run:
         if self._reuse:
             nodes, warnings = self._reuse.around(coordinator.run_nodes, folder / "scratch")
         else:
+            if not self._request.is_trial:
+                Missed.of(self._project).note_run_without_store(
+                    self._plan.graph, set(self._plan.nodes)
+                )
             nodes, warnings = coordinator.run_nodes(), ()
         target = self._project.target_name
         finished = RunFinished(

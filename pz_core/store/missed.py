@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from pz_core.graph import Graph, PipelineNode, SourceNode
 from pz_core.project.loader import Project
 from pz_core.store import names
 from pz_core.store.documents import FORMAT
@@ -21,6 +22,19 @@ class Missed:
     def of(cls, project: Project, target: str | None = None) -> Self:
         """The notes of the project's own target, or of another."""
         return cls(replace(project, target_name=target or project.target_name).work_dir)
+
+    def start_keeping(self) -> None:
+        """From now on, a run with the store off leaves notes too."""
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+
+    def note_run_without_store(self, graph: Graph, nodes: set[str]) -> None:
+        """For the day on which the store is switched on again."""
+        if not self._folder.is_dir():
+            return
+        written = [each for each in graph.all(SourceNode) if nodes.intersection(each.writers)]
+        for node in [*graph.all(SourceNode, nodes), *graph.all(PipelineNode, nodes), *written]:
+            self.note(node.name)
 
     def note(self, node: str) -> None:
         with suppress(OSError):  # The run already warns that later ones may find older results.

@@ -22,6 +22,13 @@ def project(storing):
 
 
 @contextmanager
+def switched_off(project):
+    project.configure("off")
+    yield
+    project.configure()
+
+
+@contextmanager
 def outage(project):
     folder = project.root / ".pz/store"
     away = folder.rename(project.root / "away")
@@ -38,6 +45,14 @@ def test_a_source_that_was_read_meanwhile_is_read_once_more(project):
     assert "src_raw__more" not in ran(project.run("a b"))
     assert project.output("t/*.csv") == [(2,)]
     assert ran(project.orders(3).run("a")) == set()
+
+
+def test_so_it_is_if_the_store_was_off(project):
+    project.write(a=TOTAL).run()
+    with switched_off(project):
+        project.orders(2).run()
+    project.run("a")
+    assert project.output("t/*.csv") == [(2,)]
 
 
 def test_so_it_is_by_a_retry(project):
@@ -67,21 +82,23 @@ def test_so_it_is_by_a_target_that_would_borrow_it(project):
     assert project.output("dev/t/*.csv") == [(2,)]
 
 
-def test_so_is_an_entity_that_the_project_wrote_meanwhile(project):
+@pytest.mark.parametrize("absence", [outage, switched_off])
+def test_so_is_an_entity_that_the_project_wrote_meanwhile(project, absence):
     project.write(
         {"connections.yml": ALL_CONNECTIONS},
         a=into("t", READ_ORDERS, "duck", strategy="replace"),
         b=into("sum", "select sum(amount) from {{ source('duck', 't') }}"),
     ).run()
-    with outage(project):
+    with absence(project):
         project.orders(2).run("+a")
     project.run("b")
     assert project.output("sum/*.csv") == [(2,)]
 
 
-def test_a_pipeline_that_changes_by_itself_is_built_once_more(project):
+@pytest.mark.parametrize("absence", [outage, switched_off])
+def test_a_pipeline_that_changes_by_itself_is_built_once_more(project, absence):
     project.write(stamp="select uuid() as made", a=into("t", ref("stamp"))).run()
-    with outage(project):
+    with absence(project):
         project.run()
     assert ["stamp" in ran(project.run("a")) for _ in range(2)] == [True, False]
 
@@ -95,9 +112,10 @@ def test_a_query_says_so_until_the_source_has_been_read_again(project):
     assert project.pz("query", "from a").stderr == ""
 
 
-def test_a_preview_meanwhile_changes_nothing(project):
+@pytest.mark.parametrize("absence", [outage, switched_off])
+def test_a_preview_meanwhile_changes_nothing(project, absence):
     project.write(a=TOTAL).run()
-    with outage(project):
+    with absence(project):
         assert project.orders(2).pz("preview", "a").exit_code == 0
     assert SOURCE not in ran(project.run("a"))
 

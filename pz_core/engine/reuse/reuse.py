@@ -52,6 +52,7 @@ class Reuse:
         self, run_nodes: Callable[[], tuple[NodeFinished, ...]], scratch: Path
     ) -> tuple[tuple[NodeFinished, ...], tuple[Problem, ...]]:
         """Visit the store for the length of a run. Returns its nodes, and warnings of its own."""
+        self._kept.missed.start_keeping()
         with self.store.visit(scratch):
             with self._kept.backlog.working():
                 nodes = run_nodes()
