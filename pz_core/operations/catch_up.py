@@ -1,6 +1,7 @@
-"""Repeats a run while a `max_window` leaves rows for another."""
+"""`pz run --until-caught-up`: repeat the sinks that a `max_window` holds back."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
 from pz_core.engine.events import RunFinished
 from pz_core.engine.request import RunRequest
@@ -18,39 +19,77 @@ def run_until_caught_up(
     max_runs: int,
     follow: Callable[[Run], RunFinished],
 ) -> list[Problem]:
-    """Run the selection, then the sinks that are behind, and at last what reads those back.
+    """Run the selection, then the sinks that are behind, and at last what those have outdated.
 
     `follow` iterates each run, and one that fails is the last. Returns warnings.
     """
-    remaining = set(selected)
-    asked = request
-    renewed = set(selected)
-    outdated: set[str] = set()
-    warnings: list[Problem] = []
+    passes = _Passes(graph, set(selected))
+    remaining, asked = set(selected), request
     for _ in range(max_runs):
         finished = follow(prepare_run(graph, remaining, asked))
         if finished.status != "success":
-            return warnings
-        behind = {node.name for node in finished.nodes if node.behind}
-        for sink in behind:
-            below = downstream_of(graph, [sink], with_aliases=True) - {sink}
-            outdated |= below.intersection(selected)
-        if behind:
-            remaining = behind | _checks_on_the_way(graph, behind, selected)
-        else:
-            sinks = graph.all(SinkNode, graph.ordered(outdated))
-            appends = [each for each in sinks if each.appends_all]
-            warnings += map(_not_repeated, appends)
-            remaining, outdated = outdated - {each.name for each in appends}, set()
+            return passes.warnings
+        remaining = passes.selection_after(finished)
         if not remaining:
-            return warnings
-        # Left out, a source would stand in, and be older than the rows that it is joined with.
-        renewed |= {node.name for node in finished.nodes if not node.reused}
-        sources = graph.all(SourceNode, renewed & graph.needed_by(remaining))
-        remaining |= {source.name for source in sources if not source.cursor}
+            return passes.warnings
         asked = _for_a_later_pass(request, graph, remaining)
     message = f"not caught up after {counted(max_runs, 'run', grouped=False)}"
-    return [*warnings, Problem(code=Code.BAD_WINDOW, message=message, hint="run it again")]
+    return [*passes.warnings, Problem(code=Code.BAD_WINDOW, message=message, hint="run it again")]
+
+
+@dataclass
+class _Passes:
+    graph: Graph
+    selected: set[str]
+    warnings: list[Problem] = field(default_factory=list)
+    _renewed: set[str] = field(default_factory=set)
+    _versions: dict[str, str | None] = field(default_factory=dict)
+    _outdated: set[str] = field(default_factory=set)
+    """What has to run once more when no sink is behind."""
+
+    def selection_after(self, finished: RunFinished) -> set[str]:
+        behind = {node.name for node in finished.nodes if node.behind}
+        for sink in behind:
+            self._outdated |= self._selected_below({sink}) - {sink}
+        self._outdated |= self._left_at_older_versions(finished)
+        self._renewed |= {node.name for node in finished.nodes if not node.reused}
+        nodes = behind or self._take_outdated()
+        nodes |= self._checks_on_the_way(nodes)
+        return nodes | self._joined_sources(nodes)
+
+    def _selected_below(self, nodes: set[str]) -> set[str]:
+        return downstream_of(self.graph, nodes, with_aliases=True) & self.selected
+
+    def _left_at_older_versions(self, finished: RunFinished) -> set[str]:
+        """What else reads a source that was renewed for the new rows, and had changed."""
+        versions = {node.name: node.data_version for node in finished.nodes}
+        joined = self.graph.beside_increments(versions) & self._versions.keys()
+        changed = {
+            source.name
+            for source in self.graph.all(SourceNode, joined & versions.keys())
+            if not source.cursor and versions[source.name] != self._versions[source.name]
+        }
+        self._versions |= versions
+        return self._selected_below(changed) - changed - self.graph.below_increments
+
+    def _take_outdated(self) -> set[str]:
+        nodes, self._outdated = self._outdated, set()
+        for sink in self.graph.all(SinkNode, self.graph.ordered(nodes)):
+            if sink.appends_all:
+                self.warnings.append(_not_repeated(sink))
+                self.selected.remove(sink.name)
+        return nodes & self.selected
+
+    def _checks_on_the_way(self, nodes: set[str]) -> set[str]:
+        feeding = self.graph.ancestors(nodes)
+        checks = self.graph.all(CheckNode, self.selected)
+        return {check.name for check in checks if check.pipeline in feeding}
+
+    def _joined_sources(self, nodes: set[str]) -> set[str]:
+        """Left out, they would stand in, and be older than the new rows that they meet."""
+        joined = self.graph.beside_increments(self.graph.needed_by(nodes))
+        sources = self.graph.all(SourceNode, joined & (self._renewed | self.selected))
+        return {source.name for source in sources if not source.cursor}
 
 
 def _for_a_later_pass(first: RunRequest, graph: Graph, selected: set[str]) -> RunRequest:
@@ -58,11 +97,6 @@ def _for_a_later_pass(first: RunRequest, graph: Graph, selected: set[str]) -> Ru
     is_partitioned = any(graph.nodes[name].partitioning for name in selected)
     partition = first.partition if is_partitioned else None
     return RunRequest(fail_fast=first.fail_fast, fresh=first.fresh, partition=partition)
-
-
-def _checks_on_the_way(graph: Graph, sinks: set[str], selected: Collection[str]) -> set[str]:
-    feeding = graph.ancestors(sinks)
-    return {check.name for check in graph.all(CheckNode, selected) if check.pipeline in feeding}
 
 
 def _not_repeated(sink: SinkNode) -> Problem:

@@ -164,3 +164,38 @@ def test_each_pass_of_a_catch_up_reads_what_the_first_did(project, selected, fre
     request = RunRequest(fresh=fresh)
     run_until_caught_up(project.compile(), selected, request, max_runs=5, follow=follow)
     assert project.output("log/*.csv") == [(1,), (2,), (3,)]
+
+
+def catch_up_while_orders_change(project, *amounts):
+    def follow(run):
+        finished = Outcome(run).events[-1]
+        statuses.append(finished.status)
+        project.orders(*amounts)
+        return finished
+
+    statuses, graph = [], project.write({"data/events.csv": "id\n1\n2\n"}).compile()
+    run_until_caught_up(graph, graph.nodes, RunRequest(), max_runs=9, follow=follow)
+    return statuses[-1]
+
+
+@pytest.mark.parametrize("store", ["on", "off"])
+def test_a_catch_up_ends_with_all_sinks_at_the_version_that_it_last_read(project, store):
+    events = with_known_orders(synced(initial=0, max_window=1))
+    project.configure(store).write(
+        a=appending("log", events), b=into("t", f"select sum(amount) from {ORDERS}")
+    )
+    assert catch_up_while_orders_change(project, 1, 2) == "success"
+    assert project.output("t/*.csv") == [(3,)]
+
+
+@pytest.mark.parametrize(("store", "status"), [("on", "success"), ("off", "failed")])
+def test_the_last_pass_of_a_catch_up_keeps_a_source_or_checks_it_again(project, store, status):
+    loaded = "{{ source('lake', 'log', format: 'csv') }}"
+    project.configure(store).write(
+        sidecar("orders", checks=[{"unique": "customer"}]),
+        orders=f"from {ORDERS}",
+        a=appending("log", synced(initial=0, max_window=1)),
+        b=into("t", f"select distinct amount from {loaded}, ({ref('orders')})"),
+    )
+    assert catch_up_while_orders_change(project, 1, 2) == status
+    assert (project.output("t/*.csv") == [(1,)]) == (status == "success")
