@@ -17,6 +17,7 @@ class Missed:
 
     def __init__(self, work_dir: Path) -> None:
         self._folder = work_dir / "missed" / f"v{FORMAT}"
+        self._noted_here: set[str] = set()
 
     @classmethod
     def of(cls, project: Project, target: str | None = None) -> Self:
@@ -37,6 +38,7 @@ class Missed:
             self.note(node.name)
 
     def note(self, node: str) -> None:
+        self._noted_here.add(node)
         with suppress(OSError):  # The run already warns that later ones may find older results.
             self._folder.mkdir(parents=True, exist_ok=True)
             (self._folder / names.safe(node)).touch()
@@ -47,3 +49,6 @@ class Missed:
         except OSError:
             return False
         return result.made_at.timestamp() <= noted_at
+
+    def is_outdated_by_another_run(self, node: str, result: Result) -> bool:
+        return node not in self._noted_here and self.outdates(node, result)

@@ -1,8 +1,9 @@
 """A result that is older than one which the store has missed does not stand in."""
 
 import socket
+import sqlite3
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from filelock import FileLock
@@ -118,6 +119,21 @@ def test_a_preview_meanwhile_changes_nothing(project, absence):
     with absence(project):
         assert project.orders(2).pz("preview", "a").exit_code == 0
     assert SOURCE not in ran(project.run("a"))
+
+
+def test_a_sink_is_behind_if_a_run_without_the_store_has_overtaken_it(project):
+    """The sink waits for its database until the other run is over."""
+    count = into("t", f"select count(*) as n from {ORDERS}", "lite", strategy="replace")
+    project.write({"connections.yml": ALL_CONNECTIONS}, a=count).run()
+    with closing(sqlite3.connect(project.root / "out/s.db", isolation_level=None)) as db:
+        db.execute("begin exclusive")
+        for event in pz_core.run(project.compile(), "a"):
+            if isinstance(event, pz_core.NodeFinished) and event.name == "a":
+                with switched_off(project):
+                    project.orders(1, 2).run([SOURCE])
+                db.execute("commit")
+    [sink] = [node for node in event.nodes if node.name == "lite.t"]
+    assert [warning.code for warning in sink.warnings] == ["PZ0543"]
 
 
 class TestARetryWhoseVersionWasNeverStored:

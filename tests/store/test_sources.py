@@ -290,6 +290,18 @@ class TestARetry:
         assert project.output("t/*.csv") == project.output("u/*.csv") == [(1,)]
         assert project.query(f"select amount from {SOURCE}") == [(2,)]
 
+    def test_warns_if_it_writes_a_window_from_an_overtaken_source(self, storing):
+        days = "{{ source('raw', 'days', window_column: 'day') }}"
+        storing.write(
+            sidecar("a", partitions={"every": "day", "start": "2026-01-01"})
+            | {"data/days.csv": "day\n2026-01-01\n", "out/t": "in the way"},
+            a=into("t", f"select day, amount from {days}, {ORDERS}", window_column="day"),
+        )
+        assert storing.pz("run", "--partition", "2026-01-01").exit_code == 1
+        (storing.root / "out/t").unlink()
+        storing.orders(2).run([SOURCE], step="an orchestrator's")
+        assert "PZ0543" in storing.pz("retry").output
+
     def test_reads_anew_with_fresh(self, project):
         assert project.orders(3).pz("retry", "--fresh").exit_code == 0
         assert project.output("u/*.csv") == [(3,)]

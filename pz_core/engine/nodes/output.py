@@ -44,6 +44,8 @@ class TaskOutput:
     """Changes when its data does, as far as that can be told."""
     sources: Mapping[str, LoadedSource] = field(default_factory=dict)
     """Each source whose rows reach the task, by its node's name."""
+    was_committed_before: bool = False
+    """A retry has found its append done by an earlier attempt."""
 
     # The rest is only reported. `NodeFinished` says what each means.
     sample: Sample | None = None

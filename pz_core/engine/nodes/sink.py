@@ -48,7 +48,13 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
     if earlier := run_that_delivered(lease, run.request.retried_runs, scope):
         stage.notify(f"not written again, since run {earlier} committed it")
         has_new_rows = any(advance.position for advance in advances.values())
-        return replace(output, rows=0, destination=lease.address, behind=has_new_rows)
+        return replace(
+            output,
+            rows=0,
+            destination=lease.address,
+            behind=has_new_rows,
+            was_committed_before=True,
+        )
 
     makes_headway = bool(output.rows) or any(moves.values())
     delivery = Delivery(

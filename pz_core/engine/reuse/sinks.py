@@ -70,6 +70,8 @@ class SinkRules:
             output = write_sink(task, inputs, context)
         finally:
             self._note_write(sink, context.reports)
+        if output.was_committed_before:
+            return replace(output, reused=True)
         self._warn_of_older_partners(sink, inputs, context.reports)
         if sink.is_incremental or sink.strategy.duplicates_on_repeat:
             return output
@@ -110,10 +112,11 @@ class SinkRules:
     ) -> TaskOutput:
         """Asked after the write, so that of two runs that overlap, the last to write finds out."""
         newer = []
-        with self.kept.tolerating(context):
-            for name, source in inputs.sources.items():
-                used = source.results.get(task.window_name)
-                if used and self._is_overtaken(used, Slot(name, task.window_name)):
+        for name, source in inputs.sources.items():
+            window = None if None in source.results else task.window_name
+            used = source.results.get(window)
+            with self.kept.tolerating(context):
+                if used and self._is_overtaken(used, Slot(name, window)):
                     newer.append(self.kept.graph.get(SourceNode, name).full_name)
         if not newer:
             return output
@@ -127,6 +130,8 @@ class SinkRules:
         return replace(output, behind=task.window is None)
 
     def _is_overtaken(self, used: Result, slot: Slot) -> bool:
+        if self.kept.missed.is_outdated_by_another_run(slot.node, used):
+            return True
         latest = self.kept.store.history(slot, Context()).latest
         if latest is None or latest.key != used.key:
             return False
