@@ -19,9 +19,7 @@ class Attempts(NamedTuple):
     first: str | None
     """The run that began what this one goes on with. None if this is a first attempt."""
     others: frozenset[str]
-    """Runs that a sensor or a backfill has started this one in the place of."""
-    sensors_first: str | None = None
-    """The first of a sensor's attempts at one change, whose versions of the sources still hold."""
+    """The other attempts of a sensor or a backfill at the same work."""
     materialized: frozenset[dg.AssetKey] | None = None
     """By the earlier attempts. None if there are none, or they are deleted or a backfill's."""
 
@@ -44,10 +42,11 @@ def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
         of_backfills = list(_runs_of_retried_backfills(run, context))
     is_first = run.run_id == context.run.run_id and not context.retry_number
     is_known = (not is_first or bool(of_sensor)) and not of_backfills
+    retried = of_sensor if is_first else [*of_sensor, run.run_id]
+    of_later_backfills = _runs_of_later_backfills(run, instance) if parents else ()
     return Attempts(
-        first=None if is_first else run.run_id,
-        others=frozenset([*of_sensor, *of_backfills]),
-        sensors_first=next(iter(of_sensor), None),
+        first=next(iter(retried), None),
+        others=frozenset([*retried, *of_backfills, *of_later_backfills]),
         materialized=materialized_by([*parents, *of_sensor], instance) if is_known else None,
     )
 
@@ -97,6 +96,16 @@ def _runs_of_retried_backfills(
         # Its runs have this tag too, but a backfill that was cancelled early has no run.
         backfill = instance.get_backfill(backfill_id)
         backfill_id = backfill.tags.get(_PARENT_BACKFILL_TAG) if backfill else None
+
+
+def _runs_of_later_backfills(run: dg.DagsterRun, instance: dg.DagsterInstance) -> Iterator[str]:
+    """Those that re-execute the run's backfill, and so may have done what the run left undone."""
+    backfill_ids = {run.tags[_BACKFILL_TAG]} if _BACKFILL_TAG in run.tags else set()
+    while backfill_ids:
+        children = dg.RunsFilter(tags={_PARENT_BACKFILL_TAG: sorted(backfill_ids)})
+        runs = [record.dagster_run for record in instance.get_run_records(children)]
+        yield from (each.run_id for each in runs)
+        backfill_ids = {each.tags[_BACKFILL_TAG] for each in runs if _BACKFILL_TAG in each.tags}
 
 
 def _materializing_runs(context: dg.AssetExecutionContext) -> Iterator[str]:

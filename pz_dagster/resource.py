@@ -1,7 +1,6 @@
 """Runs the selected part of a project inside a Dagster step."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,12 +12,13 @@ from pydantic import Field, PrivateAttr
 
 from pz_core import Graph, PzError, Run, SinkNode
 from pz_core.errors import Code
-from pz_core.operations import RunRequest, digest, local_state_warning, prepare_run, with_vars
-from pz_dagster.attempts import Attempts, earlier_attempts
+from pz_core.operations import RunRequest, digest, prepare_run, with_vars
+from pz_dagster.attempts import Attempts, earlier_attempts, materialized_by
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.partitions import requested_span
 from pz_dagster.project import PzProject
 from pz_dagster.results import Result, StepReport
+from pz_dagster.workers import has_store_on_each_worker, warn_of_local_folders
 
 _TRIGGER_TAGS = {"dagster/schedule_name", "dagster/sensor_name"}
 
@@ -49,23 +49,24 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         selected = mapping.selected_nodes(context)
         _remember_output_keys(context)
         _warn_of_unordered_steps(mapping, selected, context)
-        _warn_of_local_state(mapping.graph, selected, context)
+        warn_of_local_folders(mapping.graph, selected, context)
         try:
             graph = with_vars(mapping.graph, config.vars)
             _log_warnings(graph, selected, context)
             report = StepReport(mapping, graph, selected, context)
             partitioned = any(graph.nodes[name].partitioning for name in selected)
             attempts = earlier_attempts(context)
+            other_steps = frozenset(mapping.nodes_of_run(context) - selected)
             request = RunRequest(
                 full_refresh=config.full_refresh,
                 fresh=config.fresh,
                 partition=requested_span(context) if partitioned else None,
                 retry_of=attempts.first,
                 also_retries=attempts.others,
-                pinned_by=attempts.sensors_first,
                 first_selection=_first_selection(mapping, attempts, context),
-                other_steps=frozenset(mapping.nodes_of_run(context) - selected),
-                unselectable=frozenset(mapping.keys.keys() - mapping.specs.keys()),
+                finished_before=_finished_before(mapping, attempts, other_steps, context),
+                other_steps=other_steps,
+                never_renewed=_never_renewed(mapping, context),
                 scopes=_scopes(mapping, selected, config),
                 preview_rows=project._preview_rows,
                 run_id=context.run.run_id,
@@ -100,6 +101,25 @@ def _first_selection(
         return None
     finished = {name for name, key in mapping.keys.items() if key in attempts.materialized}
     return frozenset(finished | mapping.nodes_of_run(context))
+
+
+def _finished_before(
+    mapping: AssetMapping,
+    attempts: Attempts,
+    other_steps: frozenset[str],
+    context: dg.AssetExecutionContext,
+) -> frozenset[str]:
+    keys = attempts.materialized or frozenset()
+    if mapping.graph.project.settings.store and (other_steps or context.retry_number):
+        keys |= materialized_by([context.run.run_id], context.instance)
+    return frozenset(name for name, key in mapping.keys.items() if key in keys)
+
+
+def _never_renewed(mapping: AssetMapping, context: dg.AssetExecutionContext) -> frozenset[str]:
+    """The nodes whose results in this store may be old for good, and so must not stand in."""
+    if has_store_on_each_worker(mapping.graph, context):
+        return frozenset(mapping.keys)
+    return frozenset(mapping.keys.keys() - mapping.specs.keys())
 
 
 def _scopes(mapping: AssetMapping, selected: set[str], config: PzConfig) -> dict[str, str]:
@@ -147,18 +167,3 @@ def _remember_output_keys(context: dg.AssetExecutionContext) -> None:
     with suppress(AttributeError, dg.DagsterError):
         step: Any = context.get_step_execution_context()
         step.get_output_asset_keys = cache(step.get_output_asset_keys)
-
-
-def _warn_of_local_state(
-    graph: Graph, selected: set[str], context: dg.AssetExecutionContext
-) -> None:
-    with suppress(dg.DagsterError):  # An asset that is called directly has no job.
-        executor = context.job_def.executor_def.name
-        spreads = re.search("celery|k8s|dask|docker|ecs", executor)
-        warning = local_state_warning(graph.project, f"the {executor} executor")
-        if (
-            spreads
-            and warning
-            and any(sink.is_incremental for sink in graph.all(SinkNode, selected))
-        ):
-            context.log.warning(warning.render("warning"))

@@ -17,6 +17,7 @@ from pz_dagster.sensor_cursor import Cursor, Request, Watched
 
 MAX_ATTEMPTS = 3
 MOST_UNSETTLED_TICKS = 10
+_MOST_OVERLAPPING_RUNS = 5
 _REQUEST_TAG = "pz/request"
 
 
@@ -84,6 +85,8 @@ class Tick:
                 self._remarks.append(f"Waiting for run {going.run_id[:8]} to finish.")
                 return None
             retry = self._next_attempt(last, runs)
+        if changed and retry and self._may_append_twice(retry, changed):
+            return self._request(self._ahead_of_changes(retry, changed))
         if changed:
             return self._request(self._for_changes(changed, retry))
         if retry:
@@ -125,6 +128,19 @@ class Tick:
         sinks = self.mapping.graph.all(SinkNode)
         return [sink.name for sink in sinks if self.mapping.keys[sink.name] in materialized]
 
+    def _may_append_twice(self, retry: Request, changed: list[str]) -> bool:
+        """In a run for both. Only a retry finds out that a killed run's append has committed."""
+        graph = self.mapping.graph
+        unchanged = self._nodes_of(retry) - downstream_of(graph, changed)
+        return any(sink.appends_all for sink in graph.all(SinkNode, unchanged))
+
+    def _ahead_of_changes(self, retry: Request, changed: list[str]) -> Request:
+        """All that they reach is left to a later run, which comes even if they are undone."""
+        for name in changed:
+            self.cursor.watched[name].handled = None
+        stale = downstream_of(self.mapping.graph, changed)
+        return retry.model_copy(update={"left_out": sorted({*retry.left_out, *stale})})
+
     def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
         for name in changed:
             seen = self.cursor.watched[name].seen
@@ -163,13 +179,19 @@ class Tick:
         return downstream_of(graph, with_rows_left) | (downstream_of(graph, behind) - repeating)
 
     def _event_that_left_rows(self, sink: SinkNode) -> int:
-        """The number of the sink's latest materialization if that did, and else 0."""
+        """The number of the sink's latest materialization if that did, and else 0.
+
+        Runs that overlap may report their writes in another order than they made them. So for a
+        sink that can be overtaken, one that is not quite the latest counts too.
+        """
         if not self._has_store and not any(each.has_max_window for each in sink.filters):
             return 0
         key = self.mapping.keys[sink.name]
-        records = self.context.instance.fetch_materializations(key, limit=1).records
-        latest = records[0].asset_materialization if records else None
-        return records[0].storage_id if latest and BEHIND in latest.metadata else 0
+        limit = 1 if sink.is_incremental else _MOST_OVERLAPPING_RUNS
+        for record in self.context.instance.fetch_materializations(key, limit).records:
+            if record.asset_materialization and BEHIND in record.asset_materialization.metadata:
+                return record.storage_id
+        return 0
 
     def _request(self, request: Request) -> dg.RunRequest | None:
         self.cursor.requests += 1

@@ -33,8 +33,8 @@ class RunRequest:
     """Tells apart the several runs that share one `run_id`."""
     other_steps: frozenset[str] = frozenset()
     """The nodes that the other steps of the orchestrator's run select."""
-    unselectable: frozenset[str] = frozenset()
-    """The nodes that it has no way to select, and whose stored results would never be renewed."""
+    never_renewed: frozenset[str] = frozenset()
+    """The nodes whose results in this store it may never renew, and which must not stand in."""
     scopes: Mapping[str, str] = field(default_factory=dict)
     """By sink: what tells its write from another that has the same run id."""
 
@@ -46,10 +46,12 @@ class RunRequest:
     """The run whose versions of the sources are to be seen, if not the first attempt's."""
     first_selection: frozenset[str] | None = None
     """What the first attempt selected, where that is known."""
+    finished_before: frozenset[str] = frozenset()
+    """The selected nodes that an earlier step or attempt is known to have finished."""
 
     @property
     def retries_unknown_selection(self) -> bool:
-        return self.first_selection is None and bool(self.retried_runs or self.pinned_by)
+        return self.first_selection is None and bool(self.retried_runs)
 
     @property
     def retried_runs(self) -> frozenset[str]:

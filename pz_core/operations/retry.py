@@ -39,6 +39,7 @@ def prepare_retry(
         partition=last.request.partition if is_partitioned else None,
         retry_of=last.request.first_run_id,
         first_selection=first_selection,
+        finished_before=first_selection - unfinished,
         windows_as_of=last.request.windows_as_of,
     )
     return prepare_run(graph, selected, request)

@@ -161,5 +161,8 @@ def test_a_backfills_retry_adds_only_the_day_that_failed(flow):
     days.fail_on(None)
     retried = days.backfill_again(failed, "FROM_FAILURE")
     assert (retried["status"], days.written()) == ("COMPLETED_SUCCESS", [1, 2, 3])
+    mark = {"key": "dagster/backfill", "value": failed["backfillId"]}
+    [red] = [run for run in days.server.runs() if mark in run["tags"]]
+    assert (days.again(red, "FROM_FAILURE")["status"], days.written()) == ("SUCCESS", [1, 2, 3])
     days.backfill_again(retried, "ALL_STEPS")
     assert days.written() == [1, 1, 2, 2, 3, 3]

@@ -1,6 +1,7 @@
 """The ways of running a step again that need no daemon, through Dagster's own re-execution."""
 
 import os
+import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -51,11 +52,11 @@ def execute(project, tmp_path):
         module, "everything", reconstructor_working_directory=str(project.root)
     )
 
-    def run(failing=None, again=None):
+    def run(failing=None, again=None, tags=None):
         for name in ("before", "beside"):
             project.write({f"data/{name}.csv": "n\nx\n" if name == failing else "n\n1\n"})
         options = again and again(instance)
-        with dg.execute_job(job, instance, QUIET, reexecution_options=options) as result:
+        with dg.execute_job(job, instance, QUIET, tags, reexecution_options=options) as result:
             assert result.success == (failing is None)
             return result.run_id
 
@@ -92,6 +93,13 @@ def test_re_execute_all_of_a_failed_run_writes_again(project, execute):
     assert project.output("log/*.csv", "id") == sorted(ONCE * 2)
 
 
+def test_from_failure_repeats_no_append_of_the_sensors_next_attempt(project, execute):
+    first = execute(failing="before")
+    execute(tags={"pz/retry_of": first})
+    execute(again=from_failure(first))
+    assert project.output("log/*.csv", "id") == ONCE
+
+
 def test_a_retry_policy_repeats_no_append_and_skips_none(make):
     query = "select id + {{ var('base') }} as id from {{ source('raw', 'orders') }}"
     project = make(settings(vars={"base": 0}), log=appending("log", query))
@@ -108,7 +116,9 @@ def test_a_retry_policy_repeats_no_append_and_skips_none(make):
     assert project.output("log/*.csv") == [*ONCE, (11,), (12,), (13,)]
 
 
-def test_a_sensors_retry_repeats_no_append_that_was_never_reported(project):
+@pytest.mark.parametrize("beside", [1, 2])
+def test_a_sensors_retry_repeats_no_append_that_was_never_reported(project, beside):
+    """Also if another source has changed by the time that the sensor sees the failure."""
     project.write(settings(sensors=[{"name": "watch"}]))
     shop = PzProject(project.root)
 
@@ -119,8 +129,17 @@ def test_a_sensors_retry_repeats_no_append_that_was_never_reported(project):
 
     with Daemon(project) as daemon:
         defs = dg.Definitions([dying], resources={"pz": PzResource()})
-        assert not materialize(defs, instance=daemon.instance, tags=daemon.settle().tags).success
-        assert daemon.launch(daemon.tick()).success
+        tags = daemon.settle().tags
+        if beside != 1:
+            waiting = daemon.queue(dg.RunRequest(tags=tags))
+            project.write({"data/beside.csv": f"n\n{beside}\n"})
+            assert daemon.tick() is None
+            daemon.instance.delete_run(waiting.run_id)
+        assert not materialize(defs, instance=daemon.instance, tags=tags).success
+        shutil.rmtree(project.root / "out/other")
+        while request := daemon.tick():
+            assert daemon.launch(request).success
+    assert project.output("other/*.csv") == [(beside,)]
     assert project.output("log/*.csv", "id") == ONCE
     assert materialize(load_definitions(project.root)).success
     assert project.output("log/*.csv", "id") == sorted(ONCE * 2)

@@ -16,6 +16,7 @@ from pz_dagster import (
     pz_assets,
 )
 from support.dagster_runs import (
+    QUIET,
     Daemon,
     checks,
     failure,
@@ -32,11 +33,29 @@ from support.stores import ORDERS, SOURCE
 
 TOTAL = "select sum(amount) as total from {{ ref('orders') }}"
 DEV = {"dev": {"connections": {"lake": {"root": "out/dev"}}}}
+ON_WORKERS = """
+from pathlib import Path
+
+import dagster as dg
+
+from pz_dagster import load_definitions
+
+
+def one_mart():
+    executor = dg.in_process_executor.configured({}, name="celery")
+    job = dg.define_asset_job("one_mart", "lake/one", executor_def=executor)
+    defs = dg.Definitions.merge(load_definitions(Path(__file__).parent), dg.Definitions(jobs=[job]))
+    return defs.resolve_job_def("one_mart")
+"""
 
 
 def versions(result):
     found = (event.materialization for event in result.get_asset_materialization_events())
     return {each.asset_key.to_user_string(): each.tags["dagster/data_version"] for each in found}
+
+
+def log_of(result, instance):
+    return "\n".join(entry.user_message for entry in instance.all_logs(result.run_id))
 
 
 def rate(value):
@@ -93,6 +112,12 @@ def test_an_ancestor_gets_an_event_only_if_it_ran_and_one_line_says_what_did(mar
     assert line.endswith("ago), orders.")
 
 
+def test_an_append_that_a_retry_leaves_out_counts_as_reused(storing, instance):
+    defs = load_definitions(storing.write(a=appending("log", READ_ORDERS)).root)
+    tags = {"pz/retry_of": materialize(defs, instance=instance).run_id}
+    assert "Wrote nothing." in log_of(materialize(defs, instance=instance, tags=tags), instance)
+
+
 def test_fresh_uses_nothing_stored(marts):
     defs = load_definitions(marts.root)
     materialize(defs)
@@ -121,6 +146,18 @@ def test_what_a_partial_load_leaves_out_is_brought_up_to_date(storing):
         outputs += storing.output("t/*.csv", "made, amount")
     [(first_stamp, _), (second_stamp, amount)] = outputs
     assert (amount, first_stamp == second_stamp) == (2, False)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_nothing_stands_in_if_each_worker_has_its_own_store(marts, is_shared):
+    module = f"definitions_{os.urandom(4).hex()}"  # Dagster keeps a job by its module's name.
+    marts.configure(state={"durable": is_shared}).write({f"{module}.py": ON_WORKERS}).run()
+    job = dg.build_reconstructable_job(
+        module, "one_mart", reconstructor_working_directory=str(marts.orders(1).root)
+    )
+    with dg.instance_for_test() as instance, dg.execute_job(job, instance, QUIET) as result:
+        assert ("PZ0531" in log_of(result, instance)) != is_shared
+    assert marts.output("one/*.csv") == [(60 if is_shared else 1,)]
 
 
 def test_a_schedules_run_repeats_the_warning_of_a_source_that_none_selects(marts, instance):
@@ -286,6 +323,34 @@ class TestOneRunSeesOneVersion:
         materialize(load_definitions(marts.root), ["lake/two"], instance=instance, tags=tags)
         assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(1,)]
 
+    @pytest.mark.parametrize("first", [None, ["lake/one", "lake/two"]])
+    @pytest.mark.parametrize("is_lost", [False, True])
+    def test_or_a_retry_warns_that_it_is_gone(self, marts, instance, first, is_lost):
+        defs = load_definitions(marts.write({"out/two": "in the way"}).root)
+        failed = materialize(defs, first, instance=instance)
+        if is_lost:
+            marts.pz("clean", "--store")
+        retry = materialize(defs, first, instance=instance, tags={"pz/retry_of": failed.run_id})
+        assert ("first saw is gone" in log_of(retry, instance)) == is_lost
+
+    @pytest.mark.parametrize("is_lost", [False, True])
+    def test_or_a_later_step_warns_that_it_is_gone(self, storing, instance, is_lost):
+        late = "late: {connector: localfiles, root: data, entities: {orders: {deps: [between]}}}"
+        storing.write(
+            {"connections.yml": CONNECTIONS + late},
+            one=into("one", READ_ORDERS),
+            two=into("two", f"select o.* from {ORDERS} as o, {{{{ source('late', 'orders') }}}}"),
+        )
+
+        @dg.asset(deps=[key("lake/one")])
+        def between():
+            if is_lost:
+                storing.pz("clean", "--store")
+
+        defs = dg.Definitions.merge(load_definitions(storing.root), dg.Definitions([between]))
+        result = materialize(defs, instance=instance)
+        assert ("first saw is gone" in log_of(result, instance)) == is_lost
+
     def test_and_a_retry_reads_no_source_that_was_never_selected(self, storing, instance):
         known = f"select id from ({NEW_EVENTS}) semi join {ORDERS} using (id)"
         storing.write({"data/events.csv": "id\n1\n"}, a=appending("log", known)).run([SOURCE])
@@ -374,6 +439,13 @@ class TestASensorOverTwoSources:
         assert set(follow_up.asset_selection) == {key("a"), key("lake/t")}
         daemon.launch(follow_up)
         assert (storing.output("t/*.csv"), daemon.tick()) == ([(10,)], None)
+
+    def test_also_if_the_newer_run_reports_its_write_last(self, daemon):
+        for metadata in ({"rows left for another run": True}, {}):
+            event = dg.AssetMaterialization(key("lake/t"), metadata=metadata)
+            daemon.instance.report_runless_asset_event(event)
+        assert daemon.launch(daemon.tick()).success
+        assert daemon.tick() is None
 
     def test_repeats_no_append_when_it_does(self, daemon, storing):
         storing.write(b=appending("log", "from {{ source('lake', 't', format: 'csv') }}"))

@@ -40,7 +40,7 @@ class PipelineRules:
         if kept.is_selected(node.name) or kept.renews(node.name):
             return Decision(reason=cause)
         pin = kept.pin_of(slot, key, context)
-        is_due = node.name in kept.request.unselectable or kept.was_finished_before(node.name)
+        is_due = node.name in kept.request.never_renewed or kept.was_finished_before(node.name)
         if pin is None and is_due:
             return Decision(reason=cause)
         standing = pin.result if pin else history.latest

@@ -107,7 +107,7 @@ class Reuse:
 
     def _release_pins(self, *, has_failed: bool) -> None:
         kept, request = self._kept, self._kept.request
-        if not (kept.has_pins or request.retry_of or request.pinned_by or request.other_steps):
+        if not (kept.has_pins or request.retry_of or request.other_steps):
             return
         if not request.step and not has_failed:  # It has no other step, and will have no retry.
             self.store.unpin_all(kept.pin_owner)

@@ -54,9 +54,12 @@ class RunStore:
         return self.plan.nodes[name].reason is Reason.SELECTED
 
     def was_finished_before(self, name: str) -> bool:
-        """Whether this is a retry, and an earlier attempt selected the node and got it done."""
-        is_left = self.is_selected(name) or name in self.request.other_steps
-        return name in (self.request.first_selection or ()) and not is_left
+        return name in self.request.finished_before
+
+    @cached_property
+    def seen_before(self) -> set[str]:
+        """The nodes that an earlier step or attempt has used, whether or not it selected them."""
+        return self.graph.ancestors(self.request.finished_before & self.graph.nodes.keys())
 
     @contextmanager
     def tolerating(self, context: Context) -> Iterator[None]:
@@ -154,7 +157,7 @@ class RunStore:
     @property
     def _is_alone(self) -> bool:
         """No other step or attempt has come before it, even if its id has been used."""
-        return not (self.request.step or self.request.retry_of or self.request.pinned_by)
+        return not (self.request.step or self.request.retry_of)
 
 
 def age_of(result: Result) -> str:

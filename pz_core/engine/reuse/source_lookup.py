@@ -103,7 +103,7 @@ class SourceLookup:
     def _is_wanted_anew(self) -> bool:
         """SQL that reads what the same run writes counts on seeing the entity as it is."""
         kept, name = self.kept, self.source.name
-        if kept.is_selected(name) or name in kept.request.other_steps | kept.request.unselectable:
+        if kept.is_selected(name) or name in kept.request.other_steps | kept.request.never_renewed:
             return True
         if self._has_lost_pin() or (kept.renews(name) and self._may_have_been_read()):
             return True
@@ -131,7 +131,11 @@ class SourceLookup:
             if self._still_holds(pin):
                 return pin.result
             self._warn_of_lost_version()
-        elif pin is None and self._has_lost_pin() and not self.kept.request.fresh:
+        elif (
+            pin is None
+            and self.source.name in self.kept.seen_before
+            and not self.kept.request.fresh
+        ):
             self._warn_of_lost_version()
         return None
 
