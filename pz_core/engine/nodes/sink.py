@@ -46,7 +46,7 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
     run.positions.refuse_if_in_doubt(sink, run.state)
     scope = run.request.scopes.get(sink.name)
     if earlier := run_that_delivered(lease, run.request.retried_runs, scope):
-        stage.notify(f"not written again, since run {earlier} committed it")
+        stage.notify(f"not written again, since run {earlier} or a retry of it has committed")
         has_new_rows = any(advance.position for advance in advances.values())
         return replace(
             output,
