@@ -3,28 +3,32 @@
 Someone who re-executes all of a run, or all of a backfill, does mean to write again.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import dagster as dg
 
+from pz_dagster.backfills import runs_of_later_backfills, runs_of_retried_backfills
+
 SENSOR_RETRY_TAG = "pz/retry_of"
+BEGUN_BY_TAG = "pz/begun_by"
 _RETRY_TAGS = ("dagster/retry_number", "dagster/is_resume_retry", "dagster/is_asset_resume_retry")
-_BACKFILL_TAG = "dagster/backfill"
-_PARENT_BACKFILL_TAG = "dagster/parent_backfill_id"
-_RECENT_MATERIALIZATIONS = 100
 
 
-class Attempts(NamedTuple):
+@dataclass(frozen=True)
+class Attempts:
     first: str | None
     """The run that began what this one goes on with. None if this is a first attempt."""
     others: frozenset[str]
     """The other attempts of a sensor or a backfill at the same work."""
     materialized: frozenset[dg.AssetKey] | None = None
     """By the earlier attempts. None if there are none, or they are deleted or a backfill's."""
+    begun_by: dict[str, str] = field(default_factory=dict)
+    """For each append that a sensor's run takes over from a failed one, that run."""
 
 
-def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
+def earlier_attempts(specs: Iterable[dg.AssetSpec], context: dg.AssetExecutionContext) -> Attempts:
     instance, run = context.instance, context.run
     parents = []
     while run.parent_run_id:
@@ -36,18 +40,21 @@ def earlier_attempts(context: dg.AssetExecutionContext) -> Attempts:
         run = parent
         parents.append(run.run_id)
     of_sensor: list[str] = []
-    of_backfills: list[str] = []
+    of_backfills: set[str] = set()
+    begun_by: dict[str, str] = {}
     if run.parent_run_id is None:  # A re-execution has only inherited these tags.
         of_sensor = run.tags.get(SENSOR_RETRY_TAG, "").split()
-        of_backfills = list(_runs_of_retried_backfills(run, context))
+        of_backfills = runs_of_retried_backfills(run, specs, context)
+        begun_by = json.loads(run.tags.get(BEGUN_BY_TAG, "{}"))
     is_first = run.run_id == context.run.run_id and not context.retry_number
     is_known = (not is_first or bool(of_sensor)) and not of_backfills
     retried = of_sensor if is_first else [*of_sensor, run.run_id]
-    of_later_backfills = _runs_of_later_backfills(run, instance) if parents else ()
+    of_later_backfills = runs_of_later_backfills(run, instance) if parents else set()
     return Attempts(
         first=next(iter(retried), None),
         others=frozenset([*retried, *of_backfills, *of_later_backfills]),
         materialized=materialized_by([*parents, *of_sensor], instance) if is_known else None,
+        begun_by=begun_by,
     )
 
 
@@ -72,47 +79,3 @@ def _is_retry(
         return False
     known = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id).initial_known_state
     return known is not None and known.parent_state is not None  # It builds on its parent's steps.
-
-
-def _runs_of_retried_backfills(
-    run: dg.DagsterRun, context: dg.AssetExecutionContext
-) -> Iterator[str]:
-    """The runs of the backfills that this run's own backfill retries.
-
-    No tag tells a retry from a full re-execution. But a retry leaves out what its parent
-    materialized, so a parent that materialized any of this step's assets is not being retried.
-    """
-    instance = context.instance
-    backfill_id = run.tags.get(_PARENT_BACKFILL_TAG)
-    if backfill_id is None:
-        return
-    materializing = set(_materializing_runs(context))
-    while backfill_id:
-        records = instance.get_run_records(dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id}))
-        run_ids = [record.dagster_run.run_id for record in records]
-        if not materializing.isdisjoint(run_ids):
-            return
-        yield from run_ids
-        # Its runs have this tag too, but a backfill that was cancelled early has no run.
-        backfill = instance.get_backfill(backfill_id)
-        backfill_id = backfill.tags.get(_PARENT_BACKFILL_TAG) if backfill else None
-
-
-def _runs_of_later_backfills(run: dg.DagsterRun, instance: dg.DagsterInstance) -> Iterator[str]:
-    """Those that re-execute the run's backfill, and so may have done what the run left undone."""
-    backfill_ids = {run.tags[_BACKFILL_TAG]} if _BACKFILL_TAG in run.tags else set()
-    while backfill_ids:
-        children = dg.RunsFilter(tags={_PARENT_BACKFILL_TAG: sorted(backfill_ids)})
-        runs = [record.dagster_run for record in instance.get_run_records(children)]
-        yield from (each.run_id for each in runs)
-        backfill_ids = {each.tags[_BACKFILL_TAG] for each in runs if _BACKFILL_TAG in each.tags}
-
-
-def _materializing_runs(context: dg.AssetExecutionContext) -> Iterator[str]:
-    """Those that have lately materialized anything that this step is to."""
-    for key in context.selected_asset_keys:
-        is_partitioned = context.assets_def.get_asset_spec(key).partitions_def is not None
-        partitions = list(context.partition_keys) if is_partitioned else None
-        wanted = dg.AssetRecordsFilter(asset_key=key, asset_partitions=partitions)
-        found = context.instance.fetch_materializations(wanted, _RECENT_MATERIALIZATIONS)
-        yield from (record.run_id for record in found.records)

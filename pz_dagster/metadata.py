@@ -12,6 +12,8 @@ from pz_dagster import markdown
 
 BEHIND = "rows left for another run"
 REUSED = "reused"
+TARGET_TAG = "pz/target"
+"""On a sensor's run, and on a materialization unless its target is `default`."""
 FINGERPRINT_TAG = "pz/fingerprint"
 """With the store on, a source's data version is not its fingerprint, so this tag has a digest of
 that. A tag may hold only a few kinds of character."""

@@ -11,10 +11,11 @@ import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from pz_core import Graph, PzError, Run, SinkNode
-from pz_core.errors import Code
+from pz_core.errors import Code, bad_argument
 from pz_core.operations import RunRequest, digest, prepare_run, with_vars
 from pz_dagster.attempts import Attempts, earlier_attempts, materialized_by
 from pz_dagster.mapping import AssetMapping
+from pz_dagster.metadata import TARGET_TAG
 from pz_dagster.partitions import requested_span
 from pz_dagster.project import PzProject
 from pz_dagster.results import Result, StepReport
@@ -51,11 +52,12 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         _warn_of_unordered_steps(mapping, selected, context)
         warn_of_local_folders(mapping.graph, selected, context)
         try:
+            _refuse_run_of_another_target(mapping.graph, context)
             graph = with_vars(mapping.graph, config.vars)
             _log_warnings(graph, selected, context)
             report = StepReport(mapping, graph, selected, context)
             partitioned = any(graph.nodes[name].partitioning for name in selected)
-            attempts = earlier_attempts(context)
+            attempts = earlier_attempts(mapping.specs.values(), context)
             other_steps = frozenset(mapping.nodes_of_run(context) - selected)
             request = RunRequest(
                 full_refresh=config.full_refresh,
@@ -63,6 +65,7 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 partition=requested_span(context) if partitioned else None,
                 retry_of=attempts.first,
                 also_retries=attempts.others,
+                begun_by=attempts.begun_by,
                 first_selection=_first_selection(mapping, attempts, context),
                 finished_before=_finished_before(mapping, attempts, other_steps, context),
                 other_steps=other_steps,
@@ -85,6 +88,15 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         # generator, so this is the only code of ours that then runs.
         while self._runs:
             self._runs.pop().close()
+
+
+def _refuse_run_of_another_target(graph: Graph, context: dg.AssetExecutionContext) -> None:
+    """Its sensor would take the change for handled."""
+    loaded = graph.project.target_name
+    wanted = context.run.tags.get(TARGET_TAG, loaded)
+    if wanted != loaded:
+        message = f"this run is for the target {wanted}, but the project is loaded with {loaded}"
+        raise bad_argument(message, f"start a new run, or load the project with {wanted}")
 
 
 def _start_of_run(context: dg.AssetExecutionContext) -> datetime | None:

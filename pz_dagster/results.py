@@ -11,7 +11,7 @@ from pz_core.operations import Column, digest
 from pz_dagster import markdown
 from pz_dagster.lineage import column_lineage
 from pz_dagster.mapping import AssetMapping
-from pz_dagster.metadata import FINGERPRINT_TAG, REUSED, materialization_metadata
+from pz_dagster.metadata import FINGERPRINT_TAG, REUSED, TARGET_TAG, materialization_metadata
 
 Result = dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetObservation
 
@@ -80,7 +80,8 @@ class StepReport:
         if event.kind == "SourceLoad":
             # With no version of its own, a source that has new rows would look unchanged.
             version = version or self.context.run.run_id
-        tags = {}
+        project = self.graph.project
+        tags = {} if project.is_default else {TARGET_TAG: project.target_name}
         if event.fingerprint and event.fingerprint != version:
             tags[FINGERPRINT_TAG] = digest(event.fingerprint)
         return dg.MaterializeResult(

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from pz_core.project.targets import DEFAULT_TARGET
+
 
 class Watched(BaseModel):
     seen: str | None
@@ -21,6 +23,8 @@ class Request(BaseModel):
     """Sinks that an earlier attempt committed, and sources that need no new read."""
     failed_runs: list[str] = []
     """Those of earlier attempts, which may have committed more than they reported."""
+    begun_by: dict[str, str] = {}
+    """For each append that it takes over from a failed request, the first run of that one."""
     partition: str | None = None
     attempt: int = 1
     gave_up: bool = False
@@ -37,6 +41,11 @@ class Cursor(BaseModel):
     last: Request | None = None
     followed_up: int = 0
     """The last of Dagster's events for which a sink that was behind got another run."""
+    targets: dict[str, "Cursor"] = {}
+    """Those of the other targets, since Dagster knows a sensor only by its name."""
+
+    def of_target(self, name: str) -> "Cursor":
+        return self if name == DEFAULT_TARGET else self.targets.setdefault(name, Cursor())
 
     @property
     def run_key(self) -> str:

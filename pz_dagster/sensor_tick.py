@@ -1,5 +1,6 @@
 """One tick of a sensor: find what has changed, and ask for at most one run."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -9,15 +10,17 @@ import dagster as dg
 from pz_core import Node, Problem, SinkNode, SourceNode
 from pz_core.graph import downstream_of
 from pz_core.operations import ABSENT, digest, fingerprint_sources
-from pz_dagster.attempts import SENSOR_RETRY_TAG, materialized_by
+from pz_core.project.partitions import Partitioning
+from pz_core.project.targets import DEFAULT_TARGET
+from pz_dagster.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG, materialized_by
 from pz_dagster.mapping import AssetMapping
-from pz_dagster.metadata import BEHIND, FINGERPRINT_TAG
+from pz_dagster.metadata import BEHIND, FINGERPRINT_TAG, TARGET_TAG
 from pz_dagster.partitions import latest_complete_key
 from pz_dagster.sensor_cursor import Cursor, Request, Watched
 
 MAX_ATTEMPTS = 3
 MOST_UNSETTLED_TICKS = 10
-_MOST_OVERLAPPING_RUNS = 5
+_LATEST_EVENTS = 5
 _REQUEST_TAG = "pz/request"
 
 
@@ -26,7 +29,7 @@ class Tick:
     mapping: AssetMapping
     sources: list[SourceNode]
     context: dg.SensorEvaluationContext
-    cursor: Cursor
+    saved: Cursor
     _remarks: list[str] = field(default_factory=list)
     """Why the tick starts no run."""
 
@@ -35,8 +38,26 @@ class Tick:
         return dg.SensorResult(
             run_requests=[request] if request else [],
             skip_reason=None if request else " ".join(self._remarks) or "No source has changed.",
-            cursor=self.cursor.model_dump_json(),
+            cursor=self.saved.model_dump_json(),
         )
+
+    @property
+    def cursor(self) -> Cursor:
+        return self.saved.of_target(self._target)
+
+    @property
+    def _target(self) -> str:
+        return self.mapping.graph.project.target_name
+
+    def _latest_materializations(self, node: str) -> list[tuple[int, dg.AssetMaterialization]]:
+        """Newest first, each with its number. Another target's have the same asset key."""
+        key = self.mapping.keys[node]
+        found = []
+        for record in self.context.instance.fetch_materializations(key, _LATEST_EVENTS).records:
+            event = record.asset_materialization
+            if event and (event.tags or {}).get(TARGET_TAG, DEFAULT_TARGET) == self._target:
+                found.append((record.storage_id, event))
+        return found
 
     def _settled_changes(self) -> list[str]:
         """Sources that have changed, and have settled or have had their time to."""
@@ -65,11 +86,9 @@ class Tick:
 
     def _already_loaded(self, name: str, fingerprint: str) -> str | None:
         """At first sight, a source is new unless Dagster has loaded this very data."""
-        event = self.context.instance.get_latest_materialization_event(self.mapping.keys[name])
         if fingerprint == ABSENT:
             return ABSENT
-        latest = event.asset_materialization if event else None
-        tags = (latest.tags if latest else None) or {}
+        tags = next((event.tags for _, event in self._latest_materializations(name)), None) or {}
         is_loaded = tags.get(FINGERPRINT_TAG) == digest(fingerprint)
         return fingerprint if is_loaded else tags.get("dagster/data_version")
 
@@ -85,9 +104,7 @@ class Tick:
                 self._remarks.append(f"Waiting for run {going.run_id[:8]} to finish.")
                 return None
             retry = self._next_attempt(last, runs)
-        if changed and retry and self._may_append_twice(retry, changed):
-            return self._request(self._ahead_of_changes(retry, changed))
-        if changed:
+        if changed and not (retry and self._is_of_an_earlier_window(retry)):
             return self._request(self._for_changes(changed, retry))
         if retry:
             return self._request(retry)
@@ -118,7 +135,8 @@ class Tick:
         return Request(
             sources=last.sources,
             left_out=left_out,
-            failed_runs=[*last.failed_runs, *(run.run_id for run in runs)],
+            failed_runs=[*last.failed_runs, *(run.run_id for run in reversed(runs))],
+            begun_by=last.begun_by,
             attempt=last.attempt + 1,
             partition=last.partition,
         )
@@ -128,18 +146,12 @@ class Tick:
         sinks = self.mapping.graph.all(SinkNode)
         return [sink.name for sink in sinks if self.mapping.keys[sink.name] in materialized]
 
-    def _may_append_twice(self, retry: Request, changed: list[str]) -> bool:
-        """In a run for both. Only a retry finds out that a killed run's append has committed."""
-        graph = self.mapping.graph
-        unchanged = self._nodes_of(retry) - downstream_of(graph, changed)
-        return any(sink.appends_all for sink in graph.all(SinkNode, unchanged))
-
-    def _ahead_of_changes(self, retry: Request, changed: list[str]) -> Request:
-        """All that they reach is left to a later run, which comes even if they are undone."""
-        for name in changed:
-            self.cursor.watched[name].handled = None
-        stale = downstream_of(self.mapping.graph, changed)
-        return retry.model_copy(update={"left_out": sorted({*retry.left_out, *stale})})
+    def _is_of_an_earlier_window(self, retry: Request) -> bool:
+        """Then a run for a new change, which is of the latest window, cannot take it along."""
+        partitioning = self._partitioning_of(self._nodes_of(retry))
+        if partitioning is None:
+            return False
+        return retry.partition != latest_complete_key(partitioning, datetime.now(UTC))
 
     def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
         for name in changed:
@@ -152,7 +164,14 @@ class Tick:
             return Request(sources=changed)
         stale = downstream_of(self.mapping.graph, changed)
         left_out = [name for name in retry.left_out if name not in stale]
-        return Request(sources=sorted({*changed, *retry.sources}), left_out=left_out)
+        unfinished = self.mapping.graph.all(SinkNode, sorted(self._nodes_of(retry) - stale))
+        begun_by = {
+            sink.name: retry.begun_by.get(sink.name, retry.failed_runs[0])
+            for sink in unfinished
+            if sink.appends_all
+        }
+        sources = sorted({*changed, *retry.sources})
+        return Request(sources=sources, left_out=left_out, begun_by=begun_by)
 
     def _for_sinks_behind(self) -> Request | None:
         """Another run for each sink whose last one, whoever started it, left rows."""
@@ -186,12 +205,9 @@ class Tick:
         """
         if not self._has_store and not any(each.has_max_window for each in sink.filters):
             return 0
-        key = self.mapping.keys[sink.name]
-        limit = 1 if sink.is_incremental else _MOST_OVERLAPPING_RUNS
-        for record in self.context.instance.fetch_materializations(key, limit).records:
-            if record.asset_materialization and BEHIND in record.asset_materialization.metadata:
-                return record.storage_id
-        return 0
+        latest = self._latest_materializations(sink.name)
+        counting = latest[:1] if sink.is_incremental else latest
+        return next((number for number, event in counting if BEHIND in event.metadata), 0)
 
     def _request(self, request: Request) -> dg.RunRequest | None:
         self.cursor.requests += 1
@@ -219,13 +235,16 @@ class Tick:
         watched = self.cursor.watched
         return {name for name, each in watched.items() if each.seen not in (None, each.handled)}
 
+    def _partitioning_of(self, nodes: set[str]) -> Partitioning | None:
+        loaded = self.mapping.graph.all(Node, nodes & self.mapping.specs.keys())
+        return next((node.partitioning for node in loaded if node.partitioning), None)
+
     def _run_request(self, request: Request) -> dg.RunRequest | None:
         nodes = self._nodes_of(request)
         if not self.mapping.asset_keys(nodes):  # The project has changed since the request.
             self.cursor.last = None
             return None
-        loaded = self.mapping.graph.all(Node, nodes & self.mapping.specs.keys())
-        if partitioning := next((node.partitioning for node in loaded if node.partitioning), None):
+        if partitioning := self._partitioning_of(nodes):
             request.partition = request.partition or latest_complete_key(
                 partitioning, datetime.now(UTC)
             )
@@ -239,11 +258,14 @@ class Tick:
                 self.cursor.watched[name].handled = None
         tags = {
             _REQUEST_TAG: self.cursor.run_key,
+            TARGET_TAG: self._target,
             "pz/attempt": f"{request.attempt} of {MAX_ATTEMPTS}",
             "dagster/max_retries": "0",  # The sensor retries, and knows what to leave out.
         }
         if request.failed_runs:
             tags[SENSOR_RETRY_TAG] = " ".join(request.failed_runs)
+        if request.begun_by:
+            tags[BEGUN_BY_TAG] = json.dumps(request.begun_by)
         return dg.RunRequest(
             run_key=self.cursor.run_key,
             partition_key=request.partition if partitioning else None,

@@ -42,6 +42,8 @@ class RunRequest:
     """The first attempt at this run. An append that it committed is not repeated."""
     also_retries: frozenset[str] = frozenset()
     """More runs whose appends are not to be repeated."""
+    begun_by: Mapping[str, str] = field(default_factory=dict)
+    """By sink: the first attempt at its append, if this run only takes that along."""
     pinned_by: str | None = None
     """The run whose versions of the sources are to be seen, if not the first attempt's."""
     first_selection: frozenset[str] | None = None
@@ -51,8 +53,4 @@ class RunRequest:
 
     @property
     def retries_unknown_selection(self) -> bool:
-        return self.first_selection is None and bool(self.retried_runs)
-
-    @property
-    def retried_runs(self) -> frozenset[str]:
-        return self.also_retries | {self.retry_of} if self.retry_of else self.also_retries
+        return self.first_selection is None and bool(self.retry_of or self.also_retries)

@@ -1,6 +1,7 @@
 """Retries as the UI and the daemon start them, under the real `dagster dev`."""
 
 import os
+import shutil
 
 import pytest
 
@@ -49,7 +50,7 @@ RANGE = {
     "dagster/asset_partition_range_start": DAYS[0],
     "dagster/asset_partition_range_end": DAYS[-1],
 }
-FLOWS = ("failure", "asset_failure", "all", "auto_steps", "auto_assets", "backfill")
+FLOWS = ("failure", "asset_failure", "all", "auto_steps", "auto_assets", "backfill", "afresh")
 
 
 class Flow:
@@ -164,5 +165,19 @@ def test_a_backfills_retry_adds_only_the_day_that_failed(flow):
     mark = {"key": "dagster/backfill", "value": failed["backfillId"]}
     [red] = [run for run in days.server.runs() if mark in run["tags"]]
     assert (days.again(red, "FROM_FAILURE")["status"], days.written()) == ("SUCCESS", [1, 2, 3])
+    days.backfill_again(failed, "FROM_FAILURE")
+    assert days.written() == [1, 2, 3]
     days.backfill_again(retried, "ALL_STEPS")
     assert days.written() == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_retry_of_a_backfills_re_execute_all_goes_on_from_that_one_alone(flow):
+    days = flow("afresh")
+    first = days.backfill()
+    shutil.rmtree(days.project.root / "out/afresh")
+    days.project.write({"out/afresh": "in the way"})
+    days.fail_on(None)
+    afresh = days.backfill_again(first, "ALL_STEPS")
+    (days.project.root / "out/afresh").unlink()
+    days.backfill_again(afresh, "FROM_FAILURE")
+    assert days.written() == [1, 2, 3]

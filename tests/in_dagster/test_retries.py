@@ -129,16 +129,13 @@ def test_a_sensors_retry_repeats_no_append_that_was_never_reported(project, besi
 
     with Daemon(project) as daemon:
         defs = dg.Definitions([dying], resources={"pz": PzResource()})
-        tags = daemon.settle().tags
+        first = daemon.settle()
         if beside != 1:
-            waiting = daemon.queue(dg.RunRequest(tags=tags))
-            project.write({"data/beside.csv": f"n\n{beside}\n"})
-            assert daemon.tick() is None
-            daemon.instance.delete_run(waiting.run_id)
-        assert not materialize(defs, instance=daemon.instance, tags=tags).success
+            with daemon.kept_waiting(first):
+                project.write({"data/beside.csv": f"n\n{beside}\n"})
+        assert not materialize(defs, instance=daemon.instance, tags=first.tags).success
         shutil.rmtree(project.root / "out/other")
-        while request := daemon.tick():
-            assert daemon.launch(request).success
+        assert daemon.launch(daemon.tick()).success
     assert project.output("other/*.csv") == [(beside,)]
     assert project.output("log/*.csv", "id") == ONCE
     assert materialize(load_definitions(project.root)).success

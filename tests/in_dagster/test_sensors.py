@@ -3,7 +3,7 @@ import os
 import dagster as dg
 import pytest
 
-from pz_dagster import load_definitions
+from pz_dagster import load_definitions, sensor_tick
 from support.dagster_runs import Daemon, materialize
 from support.increments import Feed, appending, synced
 from support.projects import READ_ORDERS, into, place, ref, settings, sidecar
@@ -138,6 +138,38 @@ def test_a_failed_run_is_tried_again_without_committed_sinks_and_then_given_up(p
     assert "Gave up on src_raw__months after 3 failed runs" in daemon.said
     project.write({"data/months/mar.csv": "n\n3\n"})
     assert keys(daemon.settle()) >= {"lake/months", "lake/bad"}
+
+
+def test_a_retry_goes_on_from_the_first_run_though_someone_has_repeated_it(project, daemon):
+    project.write({"data/months/feb.csv": "n\n2\n"}, bad=f"select nope from ({ref('months')})")
+    request = daemon.settle()
+    runs = [daemon.launch(request).run_id for _ in range(2)]
+    assert daemon.tick().tags["pz/retry_of"].split() == runs
+
+
+def test_a_failed_window_is_tried_again_before_a_change_in_the_next(make, monkeypatch):
+    days = "from {{ source('raw', 'days', window_column: 'day') }}"
+    project = make(
+        SENSOR
+        | sidecar("a", partitions={"every": "day", "start": "2026-01-01"})
+        | {"data/days.csv": "day\n2026-01-01\n"},
+        a=days,
+    )
+    monkeypatch.setattr(sensor_tick, "latest_complete_key", lambda *_: "2026-01-01")
+    with Daemon(project) as daemon:
+        first = daemon.settle()
+        with daemon.kept_waiting(first):
+            project.write({"data/days.csv": "day\n2026-01-01\n2026-01-02\n"})
+        daemon.instance.report_run_failed(daemon.queue(first))
+        monkeypatch.setattr(sensor_tick, "latest_complete_key", lambda *_: "2026-01-02")
+        retry = daemon.tick()
+        assert materialize(
+            load_definitions(project.root),
+            instance=daemon.instance,
+            tags=retry.tags,
+            partition_key=retry.partition_key,
+        ).success
+        assert (retry.partition_key, daemon.tick().partition_key) == ("2026-01-01", "2026-01-02")
 
 
 def test_the_cursor_does_not_grow_with_the_files(project, daemon):

@@ -245,6 +245,31 @@ def test_every_way_of_loading_takes_a_target_and_refuses_a_sink_of_default(stori
     assert storing.files() == ["out/dev/t/t.csv"]
 
 
+class TestTargetsThatShareADagsterInstance:
+    @pytest.fixture
+    def daemon(self, storing):
+        storing.configure(targets=DEV, sensors=[{"name": "files"}])
+        with Daemon(storing.orders(1).write(a=into("t", f"select amount from {ORDERS}"))) as daemon:
+            yield daemon
+
+    def test_each_gets_every_change(self, daemon, storing, monkeypatch):
+        for amount in (2, 3):
+            storing.orders(amount)
+            for target in ("dev", "default"):
+                monkeypatch.setenv("PZ_TARGET", target)
+                assert daemon.launch(daemon.settle()).success
+                assert daemon.tick() is None
+            assert storing.output("t/*.csv") == storing.output("dev/t/*.csv") == [(amount,)]
+
+    def test_a_run_that_waited_is_not_done_under_another(self, daemon, storing, monkeypatch):
+        request = daemon.settle()
+        monkeypatch.setenv("PZ_TARGET", "dev")
+        assert "is for the target default" in failure(daemon.launch(request))
+        monkeypatch.delenv("PZ_TARGET")
+        daemon.launch(daemon.tick())
+        assert storing.output("t/*.csv") == [(1,)]
+
+
 class TestOneRunSeesOneVersion:
     def test_across_its_steps_whatever_others_store_and_sweep(self, storing):
         after = "{{ source('late', 'orders') }}"
@@ -371,6 +396,25 @@ class TestOneRunSeesOneVersion:
             assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(60,)]
             daemon.launch(daemon.settle())
         assert marts.output("one/*.csv") == marts.output("two/*.csv") == [(1,)]
+
+
+def test_a_sensor_writes_the_append_that_a_later_change_has_unblocked(storing):
+    unknown = f"from {{{{ this }}}} anti join ({ref('rates')}) on amount = rate"
+    known = {"custom_sql": {"name": "known", "blocking": True, "sql": unknown}}
+    storing.configure(sensors=[{"name": "files"}]).orders(1).write(
+        rate(1) | sidecar("a", checks=[known]),
+        a=appending("log", f"select amount from {ORDERS}"),
+        rates="from {{ source('raw', 'rates') }}",
+    )
+    with Daemon(storing) as daemon:
+        assert daemon.launch(daemon.settle()).success
+        storing.orders(2)
+        request = daemon.settle()
+        assert not daemon.launch(request).success
+        with daemon.kept_waiting(request):
+            storing.write(rate(2))
+        assert daemon.launch(daemon.tick()).success
+    assert storing.output("log/*.csv") == [(1,), (2,)]
 
 
 class TestASensorOverTwoSources:

@@ -139,3 +139,11 @@ class Daemon:
 
     def queue(self, request):
         return self.instance.add_run(dg.DagsterRun("waiting", tags=request.tags))
+
+    @contextmanager
+    def kept_waiting(self, request):
+        """What changes in the block has settled by the time that the request's run has ended."""
+        waiting = self.queue(request)
+        yield
+        assert self.tick() is None
+        self.instance.delete_run(waiting.run_id)
