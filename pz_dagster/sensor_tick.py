@@ -9,18 +9,17 @@ import dagster as dg
 
 from pz_core import Node, Problem, SinkNode, SourceNode
 from pz_core.graph import downstream_of
-from pz_core.operations import ABSENT, digest, fingerprint_sources
+from pz_core.operations import fingerprint_sources
 from pz_core.project.partitions import Partitioning
-from pz_core.project.targets import DEFAULT_TARGET
-from pz_dagster.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG, materialized_by
+from pz_dagster.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG
 from pz_dagster.mapping import AssetMapping
-from pz_dagster.metadata import BEHIND, FINGERPRINT_TAG, TARGET_TAG
+from pz_dagster.metadata import TARGET_TAG
 from pz_dagster.partitions import latest_complete_key
 from pz_dagster.sensor_cursor import Cursor, Request, Watched
+from pz_dagster.sensor_past import Past
 
 MAX_ATTEMPTS = 3
 MOST_UNSETTLED_TICKS = 10
-_LATEST_EVENTS = 5
 _REQUEST_TAG = "pz/request"
 
 
@@ -46,18 +45,12 @@ class Tick:
         return self.saved.of_target(self._target)
 
     @property
+    def _past(self) -> Past:
+        return Past(self.mapping, self.context.instance)
+
+    @property
     def _target(self) -> str:
         return self.mapping.graph.project.target_name
-
-    def _latest_materializations(self, node: str) -> list[tuple[int, dg.AssetMaterialization]]:
-        """Newest first, each with its number. Another target's have the same asset key."""
-        key = self.mapping.keys[node]
-        found = []
-        for record in self.context.instance.fetch_materializations(key, _LATEST_EVENTS).records:
-            event = record.asset_materialization
-            if event and (event.tags or {}).get(TARGET_TAG, DEFAULT_TARGET) == self._target:
-                found.append((record.storage_id, event))
-        return found
 
     def _settled_changes(self) -> list[str]:
         """Sources that have changed, and have settled or have had their time to."""
@@ -71,7 +64,7 @@ class Tick:
                 if before:
                     watched[name] = Watched(seen=None, handled=before.handled)
                 continue
-            handled = before.handled if before else self._already_loaded(name, found)
+            handled = before.handled if before else self._past.already_loaded(name, found)
             watched[name] = current = Watched(seen=found, handled=handled)
             if found == handled:
                 continue
@@ -83,14 +76,6 @@ class Tick:
                 self._remarks.append(f"{name} has changed; waiting for it to settle.")
         self.cursor.watched = watched
         return changed
-
-    def _already_loaded(self, name: str, fingerprint: str) -> str | None:
-        """At first sight, a source is new unless Dagster has loaded this very data."""
-        if fingerprint == ABSENT:
-            return ABSENT
-        tags = next((event.tags for _, event in self._latest_materializations(name)), None) or {}
-        is_loaded = tags.get(FINGERPRINT_TAG) == digest(fingerprint)
-        return fingerprint if is_loaded else tags.get("dagster/data_version")
 
     def _decide(self, changed: list[str]) -> dg.RunRequest | None:
         last = self.cursor.last
@@ -127,7 +112,7 @@ class Tick:
         if last.attempt >= MAX_ATTEMPTS:
             last.gave_up = True
             return None
-        left_out = sorted({*last.left_out, *self._committed_sinks(runs)})
+        left_out = sorted({*last.left_out, *self._past.committed_sinks(runs)})
         self.context.log.warning(
             f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
             f"{MAX_ATTEMPTS}, without the sinks that committed: {', '.join(left_out) or 'none'}."
@@ -140,11 +125,6 @@ class Tick:
             attempt=last.attempt + 1,
             partition=last.partition,
         )
-
-    def _committed_sinks(self, runs: Sequence[dg.DagsterRun]) -> list[str]:
-        materialized = materialized_by((run.run_id for run in runs), self.context.instance)
-        sinks = self.mapping.graph.all(SinkNode)
-        return [sink.name for sink in sinks if self.mapping.keys[sink.name] in materialized]
 
     def _is_of_an_earlier_window(self, retry: Request) -> bool:
         """Then a run for a new change, which is of the latest window, cannot take it along."""
@@ -178,7 +158,7 @@ class Tick:
         graph = self.mapping.graph
         reached = downstream_of(graph, (source.name for source in self.sources))
         sinks = list(graph.all(SinkNode, graph.ordered(reached)))
-        events = {sink.name: self._event_that_left_rows(sink) for sink in sinks}
+        events = {sink.name: self._past.event_that_left_rows(sink) for sink in sinks}
         behind = {name for name, event in events.items() if event > self.cursor.followed_up}
         if not behind:
             return None
@@ -196,18 +176,6 @@ class Tick:
         with_rows_left = [sink.name for sink in graph.all(SinkNode, behind) if sink.is_incremental]
         repeating = {sink.name for sink in graph.all(SinkNode) if sink.appends_all}
         return downstream_of(graph, with_rows_left) | (downstream_of(graph, behind) - repeating)
-
-    def _event_that_left_rows(self, sink: SinkNode) -> int:
-        """The number of the sink's latest materialization if that did, and else 0.
-
-        Runs that overlap may report their writes in another order than they made them. So for a
-        sink that can be overtaken, one that is not quite the latest counts too.
-        """
-        if not self._has_store and not any(each.has_max_window for each in sink.filters):
-            return 0
-        latest = self._latest_materializations(sink.name)
-        counting = latest[:1] if sink.is_incremental else latest
-        return next((number for number, event in counting if BEHIND in event.metadata), 0)
 
     def _request(self, request: Request) -> dg.RunRequest | None:
         self.cursor.requests += 1
