@@ -16,9 +16,11 @@ DEFAULT_TARGET = "default"
 
 
 def _target_name(name: str) -> str:
-    if re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_-]*", name):
+    if re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_-]{0,62}", name):  # It must fit a tag in Dagster.
         return name
-    raise OptionError("this cannot name a target", "use letters, digits, '_' and '-', as in dev")
+    raise OptionError(
+        "this cannot name a target", "use up to 63 letters, digits, '_' and '-', as in dev"
+    )
 
 
 TargetName = Annotated[str, AfterValidator(_target_name)]

@@ -196,6 +196,7 @@ MISTAKES = {
     "wrong option": ("  dev:\n    connections:\n      lake:\n        rot: x", "PZ0301", 7, "root"),
     "no such source": ("  dev:\n    sources_from: defalt", "PZ0101", 5, "default"),
     "bad name": ("  dev: {}\n  ../x: {}", "PZ0101", 5, "letters"),
+    "long name": (f"  {'x' * 64}: {{}}", "PZ0101", 4, "up to 63"),
     "no map": ("  dev:\n    connections: {lake: x}", "PZ0101", 5, "name: value"),
 }
 
