@@ -58,7 +58,9 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
             report = StepReport(mapping, graph, selected, context)
             partitioned = any(graph.nodes[name].partitioning for name in selected)
             attempts = earlier_attempts(mapping.specs.values(), context)
-            other_steps = frozenset(mapping.nodes_of_run(context) - selected)
+            of_run = frozenset(mapping.nodes_of_run(context))
+            other_steps = of_run - selected
+            finished = _finished_before(mapping, attempts, other_steps, context)
             request = RunRequest(
                 full_refresh=config.full_refresh,
                 fresh=config.fresh,
@@ -66,8 +68,9 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 retry_of=attempts.first,
                 also_retries=attempts.others,
                 begun_by=attempts.begun_by,
-                first_selection=_first_selection(mapping, attempts, context),
-                finished_before=_finished_before(mapping, attempts, other_steps, context),
+                # A retry selects what its earlier attempts did not materialize.
+                first_selection=None if attempts.materialized is None else finished | of_run,
+                finished_before=finished,
                 other_steps=other_steps,
                 never_renewed=_never_renewed(mapping, context),
                 scopes=_scopes(mapping, selected, config),
@@ -103,16 +106,6 @@ def _start_of_run(context: dg.AssetExecutionContext) -> datetime | None:
     record = context.instance.get_run_record_by_id(context.run.run_id)
     started = record.start_time if record else None
     return None if started is None else datetime.fromtimestamp(started, UTC)
-
-
-def _first_selection(
-    mapping: AssetMapping, attempts: Attempts, context: dg.AssetExecutionContext
-) -> frozenset[str] | None:
-    """A retry selects what its earlier attempts did not materialize."""
-    if attempts.materialized is None:
-        return None
-    finished = {name for name, key in mapping.keys.items() if key in attempts.materialized}
-    return frozenset(finished | mapping.nodes_of_run(context))
 
 
 def _finished_before(

@@ -51,6 +51,17 @@ class RunRequest:
     finished_before: frozenset[str] = frozenset()
     """The selected nodes that an earlier step or attempt is known to have finished."""
 
+    def first_attempt_at(self, sink: str) -> str | None:
+        """The run under whose id the sink's append is recorded, if that is not this one."""
+        return self.begun_by.get(sink, self.retry_of)
+
+    def attempts_at(self, sink: str) -> frozenset[str]:
+        """The runs whose append to the sink is not to be repeated."""
+        first = self.first_attempt_at(sink)
+        if first is None:
+            return self.also_retries
+        return self.also_retries | {first}
+
     @property
     def retries_unknown_selection(self) -> bool:
         return self.first_selection is None and bool(self.retry_of or self.also_retries)

@@ -45,9 +45,7 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
     lease.acquire(stage, settles=lease.is_tracked or run.former_positions.has_sink(sink))
     run.positions.refuse_if_in_doubt(sink, run.state)
     scope = run.request.scopes.get(sink.name)
-    first = run.request.begun_by.get(sink.name, run.request.retry_of)
-    attempts = run.request.also_retries | {first} if first else run.request.also_retries
-    if earlier := run_that_delivered(lease, attempts, scope):
+    if earlier := run_that_delivered(lease, run.request.attempts_at(sink.name), scope):
         stage.notify(f"not written again, since run {earlier} or a retry of it has committed")
         has_new_rows = any(advance.position for advance in advances.values())
         return replace(
@@ -62,7 +60,7 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
     delivery = Delivery(
         lease=lease,
         stage=stage,
-        run_id=first or run.run_id,
+        run_id=run.request.first_attempt_at(sink.name) or run.run_id,
         scope=scope,
         moves=moves,
         has_rows=bool(output.rows),
