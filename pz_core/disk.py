@@ -60,6 +60,13 @@ def publish(temporary: Path, target: Path) -> None:
     _sync_folder(target.parent)
 
 
+def sync(file: Path) -> None:
+    """See that a file which is in its place outlasts a power cut."""
+    with file.open("rb+") as opened:
+        os.fsync(opened.fileno())
+    _sync_folder(file.parent)
+
+
 def make_folder(folder: Path) -> None:
     """Create a folder and those above it, durably."""
     if not folder.exists():

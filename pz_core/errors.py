@@ -65,6 +65,10 @@ class Code(StrEnum):
     AMBIGUOUS = "PZ0333"
     SCHEMA_CHANGED = "PZ0334"
     INCREMENTAL_REPLACE = "PZ0335"
+    ON_DELETE_UNSTATED = "PZ0336"
+    BAD_ON_DELETE = "PZ0337"
+    CANNOT_MIRROR = "PZ0338"
+    CANNOT_DELETE = "PZ0339"
     OPTIONS_TWICE = "PZ0341"
     BAD_ENTITY_NAME = "PZ0344"
     CEILING_ALONE = "PZ0351"
@@ -85,6 +89,7 @@ class Code(StrEnum):
     NULL_KEY = "PZ0521"
     DUPLICATE_KEY = "PZ0522"
     OUTSIDE_WINDOW = "PZ0523"
+    BAD_HISTORY = "PZ0524"
     BAD_STATE = "PZ0530"
     FRAGILE_STATE = "PZ0531"
     OTHER_DESTINATION = "PZ0532"
@@ -92,6 +97,7 @@ class Code(StrEnum):
     STORE_FULL = "PZ0541"
     NO_RESULT = "PZ0542"
     OVERTAKEN = "PZ0543"
+    MIRROR = "PZ0544"
     FATAL = "PZ0590"
 
 
@@ -185,3 +191,7 @@ def counted(count: int, noun: str, *, grouped: bool = True) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}s" if grouped else f"{count} {noun}s"
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

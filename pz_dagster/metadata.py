@@ -36,6 +36,18 @@ def materialization_metadata(
         "dagster/column_schema": _schema(node, result.columns),
         "duration_seconds": result.duration_ms / 1000,
     }
+    if changes := result.changes:
+        counts = {
+            "rows fetched": changes.fetched,
+            "rows inserted": changes.inserted,
+            "rows updated": changes.updated,
+            "rows deleted": changes.deleted,
+            "rows in all": changes.total,
+        }
+        metadata |= {name: count for name, count in counts.items() if count is not None}
+    if result.cdc:
+        metadata["replication slot"] = result.cdc.slot
+        metadata["WAL held, in bytes"] = result.cdc.retained_bytes
     if result.destination:
         metadata["dagster/uri"] = result.destination
     if result.ranges:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from support.increments import Feed
 from support.projects import Project
 from support.reading import Reader
 from support.stores import Storing
@@ -44,6 +45,11 @@ def make(tmp_path):
 @pytest.fixture
 def storing(tmp_path):
     return Storing(tmp_path / "project")
+
+
+@pytest.fixture
+def feed(tmp_path):
+    return Feed(tmp_path / "project")
 
 
 @pytest.fixture

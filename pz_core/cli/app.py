@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pz_core.cli import init, project, query, runs, schema, state
+from pz_core.cli import cdc, init, project, query, runs, schema, state
 from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
 
@@ -60,6 +60,7 @@ for _command in (
     query.query,
     state.state,
     schema.schema,
+    cdc.cdc,
 ):
     main.add_command(_command)
 

@@ -25,7 +25,7 @@ from pz_core.engine.events import (
     RunFinished,
     RunStarted,
 )
-from pz_core.errors import counted
+from pz_core.errors import counted, megabytes
 
 Reporter = Callable[[Event], None]
 
@@ -126,6 +126,11 @@ def _headline(node: NodeFinished) -> str:
 
 
 def _details(node: NodeFinished) -> Iterator[str]:
+    if node.changes:
+        yield click.style(str(node.changes), dim=True)
+    if node.cdc:
+        held = megabytes(node.cdc.retained_bytes)
+        yield click.style(f"the slot {node.cdc.slot} holds {held} of WAL", dim=True)
     yield from (click.style(printable(each), dim=True) for each in node.ranges)
     yield from (f"note: {printable(notice)}" for notice in node.notices)
     if node.behind:

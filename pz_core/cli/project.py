@@ -68,9 +68,11 @@ def plan(graph: Graph, selected: set[str], bare: bool, **options: Any) -> None:
 def clean(project_dir: Path, target: str | None, store: bool) -> None:
     """Remove compiled output and finished runs. Outputs and state stay."""
     if store:
-        users = operations.clean_store(project_dir, target)
+        users, kept = operations.clean_store(project_dir, target)
         held = f"; its files stay while {counted(users, 'run')} may be using them" if users else ""
         click.echo(f"emptied the store{held}")
+        for source in kept:
+            click.echo(f"kept the mirror of {source}, which has rows that its source has lost")
     removed, live = operations.clean_work_folder(project_dir, target)
     summary = f"removed {counted(removed, 'run', grouped=False)}"
     click.echo(f"{summary}; {live} still running" if live else summary)

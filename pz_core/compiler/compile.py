@@ -10,6 +10,7 @@ from pz_core.compiler.cursor_filters import with_cursor_filters
 from pz_core.compiler.edges import with_gates, with_write_order
 from pz_core.compiler.fixed_graph import require_same_shape, with_earlier_order
 from pz_core.compiler.identities import with_identities
+from pz_core.compiler.mirrors import capture_problems
 from pz_core.compiler.nodes import build_nodes
 from pz_core.compiler.partitions import with_partitions
 from pz_core.compiler.queries import Queries
@@ -91,6 +92,7 @@ def _compile(
         nodes = with_shallow_views(nodes)
         nodes = with_cursor_filters(nodes, problems)
         nodes = _with_incremental_warnings(nodes, queries, warnings)
+        problems += capture_problems(nodes, project)
         nodes = with_partitions(nodes, problems)
         nodes = with_identities(nodes, project, problems, warnings)
         nodes = with_alias_order(nodes)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pz_core.compiler.mirrors import mirror_hint
 from pz_core.compiler.sync import sync_filter
 from pz_core.errors import Code, Problem
 from pz_core.graph import CursorFilter, Node, PipelineNode, SinkNode, SourceNode
@@ -27,8 +28,10 @@ def with_cursor_filters(nodes: dict[str, Node], problems: list[Problem]) -> dict
             filters += node.filters
         passed[name] = tuple(dict.fromkeys(filters))
         if isinstance(node, SinkNode) and filters:
-            result[name] = replace(node, filters=passed[name])
-            problems.extend(_sink_problems(node))
+            result[name] = sink = replace(node, filters=passed[name])
+            followed = result[filters[0].source]
+            assert isinstance(followed, SourceNode)
+            problems.extend(_sink_problems(sink, mirror_hint(followed)))
     return result
 
 
@@ -42,6 +45,12 @@ def _with_own_filters(
     by_reader = [_filters_on(source, reader) for reader in readers]
     filters = [each for of_reader in by_reader for each in of_reader]
     narrowed = all(by_reader) and all(each.covers_read for each in filters)
+    if source.is_mirrored:
+        for each in filters:
+            message = f"{source.full_name} is mirrored, so only its changes are fetched anyway"
+            hint = "take out watermark(), and the SQL sees the whole table"
+            problems.append(each.location.problem(Code.INCREMENTAL_TWICE, message, hint))
+        return source
     if source.options.sync and _syncs(source):
         for each in filters:
             message = f"{source.full_name} is incremental both here and through its `sync`"
@@ -73,14 +82,19 @@ def _cursor_problems(source: SourceNode, filters: list[CursorFilter]) -> Iterato
             yield each.location.problem(Code.BAD_WATERMARK, message, hint)
 
 
-def _sink_problems(sink: SinkNode) -> Iterator[Problem]:
+def _sink_problems(sink: SinkNode, mirror: str) -> Iterator[Problem]:
     if sink.strategy.removes_other_rows:
         yield sink.location.problem(
             Code.INCREMENTAL_REPLACE,
             f"each run would replace {sink.name} with only its new rows",
-            "for totals, joins or anything else that needs all the rows, take out watermark() or "
-            "`sync`, and keep 'replace'.\nOnly if each row stands for itself, write strategy: "
-            "'merge' with keys, or 'append' with duplicates: 'accept'",
+            f"{mirror}\nOnly if each row stands for itself, write strategy: 'merge' with keys, or "
+            "'append' with duplicates: 'accept'",
+        )
+    if sink.on_delete != "ignore":
+        yield sink.location.problem(
+            Code.BAD_ON_DELETE,
+            f"{sink.name} gets only new rows, so on_delete would take every other for deleted",
+            mirror,
         )
     if sink.strategy.duplicates_on_repeat and not sink.options.duplicates:
         yield sink.location.problem(

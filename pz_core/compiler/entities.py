@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, TypeVar
 
+from pz_core.compiler.mirrors import require_mirroring
 from pz_core.compiler.templates.calls import EntityCall
 from pz_core.connectors.api import AnyConnector, ReadOptions, WriteOptions
 from pz_core.connectors.registry import connection_problems, connector_class
@@ -78,6 +79,8 @@ class Entities:
             raise ProjectError(first.location.problem(Code.UNSUPPORTED_STRATEGY, message, hint))
         entity = connection.entities.get(first.entity, _UNDECLARED)
         given = _one_set_of_options(entity, "read", calls)
+        options = _validated(connector.read_options, given, first.entity)
+        require_mirroring(connector, connection.connector, options, given.at("sync"))
         return SourceNode(
             name=name,
             location=given.location,
@@ -85,7 +88,7 @@ class Entities:
             connection=connection.name,
             connector=connection.connector,
             entity=first.entity,
-            options=_validated(connector.read_options, given, first.entity),
+            options=options,
             deps=entity.deps,
         )
 
@@ -103,6 +106,10 @@ class Entities:
                     f"write strategy: {others}" if others else "use it only in source()",
                 )
             )
+        if options.on_delete not in (None, "ignore") and not connector.abilities.deletes:
+            message = f"the {connection.connector} connector cannot apply deletes"
+            hint = "write on_delete: 'ignore'"
+            raise ProjectError(given.at("on_delete").problem(Code.CANNOT_DELETE, message, hint))
         return SinkNode(
             name=sink_name(call.connection, call.entity),
             location=call.location,

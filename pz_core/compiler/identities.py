@@ -77,8 +77,8 @@ def _check_shared_sinks(
             if identity.cut_off != identities[other.name].cut_off:
                 what = "one table, since the database cuts long names"
                 hint = "shorten the names"
-            elif sink.strategy.removes_other_rows or other.strategy.removes_other_rows:
-                what = "one entity, so a replace would remove the other's rows"
+            elif sink.acts_on_other_rows or other.acts_on_other_rows:
+                what = "one entity, so one would remove the other's rows"
                 hint = "give each sink its own entity, or UNION ALL the rows in one pipeline"
             else:
                 continue  # Both add to it, and neither loses rows.

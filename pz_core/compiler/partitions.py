@@ -80,6 +80,9 @@ def _sink_problems(sink: SinkNode) -> Iterator[Problem]:
     elif sink.strategy.removes_other_rows and not options.window_column:
         message = f"each window would replace all of {sink.name}"
         yield _problem(sink, message, "add window_column: '<time column>'")
+    elif sink.acts_on_other_rows and not options.window_column:
+        message = f"each window would delete the keys of all others from {sink.name}"
+        yield _problem(sink, message, "add window_column: '<time column>'")
     elif sink.strategy.duplicates_on_repeat and not options.duplicates:
         message = f"running a window again would add its rows to {sink.name} twice"
         hint = "write strategy: 'replace' with a window_column, or add duplicates: 'accept'"

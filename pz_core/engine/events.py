@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from pz_core.connectors.api import Capture, RowChanges
 from pz_core.errors import Problem
 from pz_core.graph import Kind
 from pz_core.sql import Column
@@ -36,7 +37,7 @@ class NodeStarted:
 
 @dataclass(frozen=True, kw_only=True)
 class NodeWaiting:
-    """A sink takes its turn after another run that is writing it."""
+    """A sink or a mirror takes its turn after another run that is writing it."""
 
     name: str
 
@@ -73,6 +74,9 @@ class NodeFinished:
     """A stored result served, so it was not read, run or written."""
     fingerprint: str | None = None
     """What a sensor would have seen of a source when its rows were read."""
+    changes: RowChanges | None = None
+    """Of a mirror, a merge or a history."""
+    cdc: Capture | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

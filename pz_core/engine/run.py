@@ -2,9 +2,10 @@
 
 import queue
 import shutil
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -22,9 +23,12 @@ from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.workspace.folders import RESULTS_FILE, live_run_folder, sweep
 from pz_core.engine.workspace.results import RunResults
 from pz_core.errors import Code, Problem, PzError
+from pz_core.graph import SourceNode
 from pz_core.project.targets import with_target_in_hint
 from pz_core.state.location import open_state
 from pz_core.store.missed import Missed
+from pz_core.store.shelf import StoreUnusable
+from pz_core.store.store import Store
 
 
 class Run:
@@ -48,11 +52,19 @@ class Run:
             self._reuse = Reuse(plan, request, started.run_id, self._connections, self._stopping)
         else:
             self._connections.require(plan.connections)
+        self._mirror_store = None
+        if any(source.is_mirrored for source in plan.all(SourceNode)):
+            self._mirror_store = self._reuse.store if self._reuse else self._store_for_mirrors()
         self._state = open_state(self._project)
         self._staging = StagingDatabase(self._project, self._stopping)
         self._cancelled = False
         self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="pz-run", daemon=True)
+
+    def _store_for_mirrors(self) -> Store:
+        from pz_core.store.location import open_store  # Other projects do not pay for it.
+
+        return open_store(self._project, borrows=False, stopping=self._stopping)
 
     def __iter__(self) -> Iterator[Event]:
         self._thread.start()
@@ -104,12 +116,13 @@ class Run:
             self._events.put(error)
 
     def _run_in(self, folder: Path) -> RunFinished:
-        self._staging.open(folder)
+        self._staging.open(folder, has_mirrors=self._mirror_store is not None)
         results = RunResults.at_start(self._plan, self._request, self._started)
         results.write(folder / RESULTS_FILE)
         self._events.put(self._started)
         coordinator = Coordinator(
             run_id=self._started.run_id,
+            started_at=self._started.started_at,
             plan=self._plan,
             windows=self._windows,
             request=self._request,
@@ -117,6 +130,7 @@ class Run:
             state=self._state,
             staging=self._staging,
             reuse=self._reuse,
+            mirror_store=self._mirror_store,
             emit=self._events.put,
         )
         if self._reuse:
@@ -126,7 +140,8 @@ class Run:
                 Missed.of(self._project).note_run_without_store(
                     self._plan.graph, set(self._plan.nodes)
                 )
-            nodes, warnings = coordinator.run_nodes(), ()
+            with self._visiting_mirrors(folder / "scratch"):
+                nodes, warnings = coordinator.run_nodes(), ()
         target = self._project.target_name
         finished = RunFinished(
             run_id=self._started.run_id,
@@ -137,6 +152,19 @@ class Run:
         )
         results.at_end(finished).write(folder / RESULTS_FILE)
         return finished
+
+    @contextmanager
+    def _visiting_mirrors(self, scratch: Path) -> Iterator[None]:
+        """With the store off. Afterwards it removes the files that no mirror needs any more."""
+        if self._mirror_store is None:
+            yield
+            return
+        from pz_core.store.sweep import sweep_store
+
+        with self._mirror_store.visit(scratch):
+            yield
+            with suppress(StoreUnusable):  # The mirror has said so.
+                sweep_store(self._mirror_store, self._plan.graph.nodes, sys.maxsize)
 
     def _status(self, nodes: tuple[NodeFinished, ...]) -> RunStatus:
         if all(node.status == "success" for node in nodes):

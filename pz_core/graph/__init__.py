@@ -12,6 +12,7 @@ from pz_core.graph.nodes import (
     SinkNode,
     SourceNode,
     read_request,
+    refresh_request,
 )
 from pz_core.graph.order import (
     parents_first,
@@ -51,6 +52,7 @@ __all__ = [
     "reachable",
     "read_request",
     "reads_rowid",
+    "refresh_request",
     "require_nodes",
     "require_one_flow",
     "scheduled_nodes",

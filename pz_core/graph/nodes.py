@@ -4,13 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from pz_core.connectors.api import Read, ReadOptions, Strategy, WriteOptions, strategy_of
+from pz_core.connectors.api import (
+    OnDelete,
+    Read,
+    ReadOptions,
+    Refresh,
+    Strategy,
+    WriteOptions,
+    strategy_of,
+)
 from pz_core.errors import Location
 from pz_core.graph.cursors import CursorFilter
 from pz_core.parsing.query import Query
 from pz_core.project.checks import Check
 from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
+from pz_core.project.targets import DEFAULT_TARGET
 
 Kind = Literal["SourceLoad", "Pipeline", "Check", "SinkWrite"]
 
@@ -78,6 +87,15 @@ class SourceNode(EntityNode):
     """No reader sees a row outside the filters, so none is staged."""
 
     @property
+    def is_mirrored(self) -> bool:
+        return self.options.sync is not None and self.options.sync.is_mirror
+
+    @property
+    def is_captured(self) -> bool:
+        """Whether its mirror is fed from the database's log."""
+        return self.options.sync is not None and self.options.sync.mode == "cdc"
+
+    @property
     def writers(self) -> tuple[str, ...]:
         """The project's sinks that write it, under any name."""
         return (self.written_by, *self.also_written_by) if self.written_by else self.also_written_by
@@ -131,6 +149,29 @@ class SinkNode(EntityNode):
         return bool(self.filters)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether each write has all of its rows, and not an increment or one window."""
+        return not self.is_incremental and not self.partitioning
+
+    @property
+    def on_delete(self) -> OnDelete:
+        """What becomes of a key that the rows lack. A history closes it, if that can be told."""
+        if self.options.on_delete:
+            return self.options.on_delete
+        can_tell = self.is_whole or self.options.window_column is not None
+        return "delete" if self.strategy.keeps_history and can_tell else "ignore"
+
+    @property
+    def acts_on_other_rows(self) -> bool:
+        """Whether it removes, marks or closes the rows that a write lacks."""
+        return self.strategy.removes_other_rows or self.on_delete != "ignore"
+
+    @property
+    def holds_only_last_write(self) -> bool:
+        deletes = self.on_delete == "delete" and not self.strategy.keeps_history
+        return deletes or self.strategy.removes_other_rows
+
+    @property
     def appends_all(self) -> bool:
         """Whether each run adds another copy of its whole result."""
         return self.strategy.duplicates_on_repeat and not self.is_incremental
@@ -146,3 +187,14 @@ def read_request(nodes: Mapping[str, Node], source: SourceNode) -> Read[ReadOpti
     writer = nodes.get(source.written_by or "")
     written = writer.options if isinstance(writer, SinkNode) else None
     return Read(entity=source.entity, options=source.options, written=written)
+
+
+def refresh_request(
+    nodes: Mapping[str, Node], source: SourceNode, target: str
+) -> Refresh[ReadOptions]:
+    """The request for all of a mirrored source's rows."""
+    return Refresh(
+        read=read_request(nodes, source),
+        connection=source.connection,
+        target=None if target == DEFAULT_TARGET else target,
+    )

@@ -9,6 +9,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
 from pz_core.engine.workspace.manifest import write_manifest
 from pz_core.operations.catch_up import run_until_caught_up
+from pz_core.operations.cdc import SlotLine, drop_slot, slot_lines
 from pz_core.operations.clean import clean_store, clean_work_folder
 from pz_core.operations.connectors import describe_connectors, entity_kind, sink_address
 from pz_core.operations.drift import prepare_accepting_shapes
@@ -34,12 +35,14 @@ __all__ = [
     "Position",
     "Run",
     "RunRequest",
+    "SlotLine",
     "clean_store",
     "clean_work_folder",
     "compile_project",
     "describe_connectors",
     "describe_plan",
     "digest",
+    "drop_slot",
     "editor_schemas",
     "entity_kind",
     "fingerprint_sources",
@@ -55,6 +58,7 @@ __all__ = [
     "run",
     "run_until_caught_up",
     "sink_address",
+    "slot_lines",
     "validate_project",
     "with_vars",
     "write_manifest",

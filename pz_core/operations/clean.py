@@ -17,9 +17,13 @@ def clean_work_folder(project_dir: Path, target: str | None) -> tuple[int, int]:
     return remove_finished(load_project(project_dir.resolve(), problems=[], target=target))
 
 
-def clean_store(project_dir: Path, target: str | None) -> int:
-    """Returns how many runs are still going, whose files stay until a later run's sweep."""
+def clean_store(project_dir: Path, target: str | None) -> tuple[int, list[str]]:
+    """Returns how many runs are still going, whose files stay until a later run's sweep.
+
+    Also returns the sources whose mirrors stay, since they are data.
+    """
     from pz_core.store.location import open_store  # Other commands do not pay for these.
+    from pz_core.store.mirrors import all_mirrors
     from pz_core.store.sweep import empty_store
 
     problems: list[Problem] = []
@@ -30,6 +34,7 @@ def clean_store(project_dir: Path, target: str | None) -> int:
     store = open_store(project, borrows=False)
     try:
         with tempfile.TemporaryDirectory() as scratch, store.visit(Path(scratch)):
-            return empty_store(store)
+            visitors = empty_store(store)
+            return visitors, sorted(mirror.source for _, mirror in all_mirrors(store) if mirror)
     except StoreUnusable as error:
         raise store.unusable(error) from None

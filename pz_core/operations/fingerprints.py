@@ -11,6 +11,7 @@ from pz_core.engine.connections import Connections
 from pz_core.engine.execution.failures import describe_failure
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.graph import Graph, SinkNode, SourceNode, read_request
+from pz_core.operations.cdc import capture_request, capturing
 
 # Dagster gives a sensor's tick 60 seconds.
 _DEADLINE_SECONDS = 40
@@ -59,6 +60,10 @@ def _fingerprint(
         message = f"it is not watched, since the project writes it as {sink.name}"
         hint = f"give the entity `deps` on {sink.name}, and it runs right after that"
         return source.location.problem(Code.BAD_SENSOR, message, hint)
+    if source.is_captured:
+        refresh = capture_request(graph, source)
+        connector = capturing(connections, source.connection)
+        return connector.pending_fingerprint(replace(refresh, read=request))
     fingerprint = connections[source.connection].fingerprint(request)
     if fingerprint is None:
         message = f"the {source.connector} connector cannot tell when it changes"

@@ -84,6 +84,8 @@ def _extent(graph: Graph, source: SourceNode, connections: Connections) -> str:
         return f"new rows by {source.cursor}"
     if source.cursor:
         return f"in full, since not every reader is bounded by {source.cursor}"
+    if source.options.sync and source.is_mirrored:
+        return "changes from its log" if source.options.sync.mode == "cdc" else "changes"
     if source.partitioning:
         return f"windows of {source.options.window_column}"
     try:

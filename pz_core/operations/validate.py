@@ -28,8 +28,10 @@ from pz_core.graph import (
     SinkNode,
     SourceNode,
     read_request,
+    refresh_request,
     staged,
 )
+from pz_core.operations.cdc import capturing
 from pz_core.operations.targets import refuse_shared_sinks
 from pz_core.parsing.parser import Parser
 
@@ -150,12 +152,13 @@ class _Validator:
             db=self._db, relation=staged(node.name), scratch=self.stage.scratch / node.name
         )
         writer = self.graph.get(SinkNode, node.written_by).pipeline if node.written_by else None
+        declared = node.options.staged_columns
         if self._read_columns(node, stage):
-            if node.options.columns:
-                conform(node.options.columns, stage)
+            if declared:
+                conform(declared, stage)
             self.warnings += [placed(warning, node) for warning in stage.warnings]
-        elif node.options.columns:
-            stage.create_empty(node.options.columns)
+        elif declared:
+            stage.create_empty(declared)
         elif writer and writer in self._bound:
             self._db.execute(f"CREATE TABLE {stage.relation} AS FROM {staged(writer)}")
         else:
@@ -181,6 +184,9 @@ class _Validator:
             return False
         request = replace(read_request(self.graph.nodes, node), columns_only=True)
         try:
+            if node.is_captured:
+                refresh = refresh_request(self.graph.nodes, node, self.graph.project.target_name)
+                capturing(self.connections, node.connection).check_capture(refresh)
             self.connections[node.connection].read(request, stage)
         except ConnectorError as error:
             is_empty_until_written = node.written_by and node.options.columns

@@ -95,6 +95,10 @@ class State:
                 if not rows.execute(f"SELECT 1 FROM history WHERE {POSITION}", *row):
                     rows.move(sink, source, position, mark)
 
+    def add_mark(self, mark: str) -> None:
+        with self._rows(writes=True) as rows:
+            rows.execute(ADD_MARK, self.project, mark)
+
     def has_mark(self, mark: str) -> bool:
         return bool(self._read("SELECT 1 FROM marks WHERE project = ? AND name = ?", mark))
 

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -46,7 +46,9 @@ class BucketShelf:
         document, _ = self._call(name, _get)
         return document
 
-    def update(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+    def update(
+        self, name: str, change: Callable[[bytes | None], bytes], *, durable: bool = False
+    ) -> None:
         def swap(api: Any, **place: str) -> bool:
             document, etag = _get(api, **place)
             unchanged = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
@@ -63,6 +65,9 @@ class BucketShelf:
             if self._call(name, swap):
                 return
         raise StoreUnusable(f"others keep changing {name}")
+
+    def make_durable(self, files: Sequence[str]) -> None:
+        """All that a bucket has taken is."""
 
     @contextmanager
     def batch(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -19,7 +19,7 @@ _BLOCK_BYTES = 4096
 
 
 class LocalShelf:
-    """Nothing is synced to the disk, since whatever a power cut damages is found and made again."""
+    """Results are not synced to the disk, since what a power cut damages is made again."""
 
     is_remote = False
 
@@ -41,13 +41,24 @@ class LocalShelf:
         except OSError:
             return b""  # As a damaged one, it is reported and replaced.
 
-    def update(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+    def update(
+        self, name: str, change: Callable[[bytes | None], bytes], *, durable: bool = False
+    ) -> None:
         if self._own_visit is None:
             raise StoreUnusable(self._why_unwritable)
         with _translating(), self._locked():
             draft = self._own_visit / "document"
             draft.write_bytes(change(self.read(name)))
-            _move(draft, self._folder / name)
+            if durable:
+                disk.make_folder((self._folder / name).parent)
+                disk.publish(draft, self._folder / name)
+            else:
+                _move(draft, self._folder / name)
+
+    def make_durable(self, files: Sequence[str]) -> None:
+        with _translating():
+            for name in files:
+                disk.sync(self._folder / name)
 
     @contextmanager
     def batch(self) -> Iterator[None]:

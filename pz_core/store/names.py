@@ -5,8 +5,8 @@ import re
 from pz_core.connectors.api import digest
 from pz_core.store.results import DataFile, Result, Slot
 
-DATA, INDEX, RUNS = "data", "index", "runs"
-FOLDERS = (INDEX, RUNS, DATA)
+DATA, INDEX, MIRRORS, RUNS = "data", "index", "mirrors", "runs"
+FOLDERS = (INDEX, MIRRORS, RUNS, DATA)
 SWEEP = "sweep"
 
 
@@ -26,6 +26,10 @@ def of_history(slot: Slot) -> str:
 
 def of_windows(node: str) -> str:
     return f"{INDEX}/{safe(node)}.windows"
+
+
+def of_mirror(source: str) -> str:
+    return f"{MIRRORS}/{safe(source)}"
 
 
 def of_run(run_id: str) -> str:

@@ -95,13 +95,17 @@ class Result(Record):
     """When the read or the run began that made it, or that last found it up to date."""
     count: int
     rows: Rows | None = None
-    """None for a check or a sink."""
+    """None for a check, and for a sink that has no `table_version`."""
     is_steady: bool = True
     """Making it again from the same basis would give the same."""
     is_increment: bool = False
     read: SourceRead | None = None
     proof: Proof | None = None
     destination: str | None = None
+    table_version: str | None = None
+    """While a sink's table has this, only the differences from `rows` need to be written."""
+    sources_read_at: dict[str, datetime] = {}
+    """For a sink, by each source that its rows come from."""
 
     def files(self) -> list[DataFile]:
         return self.rows.files() if self.rows else []

@@ -1,7 +1,7 @@
 """What the store needs of the place that it is kept in."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -32,8 +32,13 @@ class Shelf(Protocol):
 
     def read(self, name: str) -> bytes | None: ...
 
-    def update(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+    def update(
+        self, name: str, change: Callable[[bytes | None], bytes], *, durable: bool = False
+    ) -> None:
         """Replace a document in one step, with no other update lost. May call `change` again."""
+
+    def make_durable(self, files: Sequence[str]) -> None:
+        """See that they outlast a power cut."""
 
     def batch(self) -> AbstractContextManager[None]:
         """Updates within this block are quicker, and those of others may have to wait for it."""

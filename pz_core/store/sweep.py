@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from pz_core.store import names
 from pz_core.store.documents import decode, encode
+from pz_core.store.mirrors import all_mirrors
 from pz_core.store.results import History, Pin, Progress, Record, Result, Slot
 from pz_core.store.shelf import Item
 from pz_core.store.store import Store
@@ -56,7 +57,8 @@ class _Spare(NamedTuple):
 def sweep_store(store: Store, nodes: Collection[str], max_size: int) -> int:
     """Remove what is of no more use, and then the oldest results beyond `max_size`.
 
-    The latest result of each of `nodes` stays. Returns the size of all that could not go.
+    Mirrors stay, and the latest result of each of `nodes`.
+    Returns the size of all that could not go.
     """
     note = store.shelf.read(names.SWEEP)
     last = decode(_LastSweep, note) or _LastSweep()
@@ -74,7 +76,13 @@ def sweep_store(store: Store, nodes: Collection[str], max_size: int) -> int:
 
 
 def empty_store(store: Store) -> int:
-    """Remove every result. Returns how many live runs keep their files for the time being."""
+    """Remove every result, and every mirror but those that are data.
+
+    Returns how many live runs keep their files for the time being.
+    """
+    for name, mirror in all_mirrors(store):
+        if mirror and not mirror.keeps_deleted:
+            store.shelf.remove(name)
     for folder in (names.INDEX, names.RUNS):
         for item in list(store.shelf.items(folder)):
             store.shelf.remove(item.name)
@@ -99,6 +107,7 @@ class _Sweep:
         last = decode(_LastSweep, shelf.read(names.SWEEP)) or _LastSweep()
         self._mark_histories(shelf.items(names.INDEX), nodes)
         self._mark_pins(shelf.items(names.RUNS))
+        self._mark_mirrors()
         needed_size = self._size_of(self._kept)
         self._drop(self._keep_newest_spares(max_size - needed_size))
         doomed = self._remove_unused(self._still_doomed(last), visitors_before)
@@ -119,6 +128,14 @@ class _Sweep:
                     self._kept |= names.of_files(result)
                 else:
                     self._spares.append(_Spare(result, history.slot))
+
+    def _mark_mirrors(self) -> None:
+        for name, mirror in all_mirrors(self.store):
+            self._kept.add(name)
+            if mirror:
+                self._kept.update(map(names.of_file, mirror.contents.files()))
+            else:  # Any file may be one of its own, from which its rows could yet be saved.
+                self._kept.update(name for name in self._sizes if name.startswith(names.DATA))
 
     def _mark_pins(self, items: Iterable[Item]) -> None:
         by_run: dict[str, list[Item]] = defaultdict(list)

@@ -9,6 +9,7 @@ import hashlib
 import re
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -67,6 +68,33 @@ def finish_file(path: Path, stage: Stage) -> Path:
             stage.sleep(_POLL_SECONDS)
     stage.db.execute(f"DETACH {catalog_of(path)}")
     return path.rename(path.with_suffix(DUCKDB))
+
+
+class DraftFile:
+    """A new DuckDB file, in which a table is built as it would be in staging."""
+
+    def __init__(self, db: sql.Database, folder: Path) -> None:
+        self._db = db
+        self._path = attach_new_file(db, folder)
+        self._is_finished = False
+        self.catalog = catalog_of(self._path)
+        self.relation = f"{self.catalog}.{TABLE}"
+
+    def finish(self, stage: Stage) -> Path:
+        finished = finish_file(self._path, stage)
+        self._is_finished = True
+        return finished
+
+    def close(self) -> None:
+        """Throw it away, unless it is finished."""
+        if self._is_finished:
+            return
+        # Detaching would first write the rows out.
+        for statement in (f"DROP TABLE IF EXISTS {self.relation}", f"DETACH {self.catalog}"):
+            with suppress(duckdb.Error):
+                self._db.execute(statement)
+        with suppress(OSError):
+            self._path.unlink()
 
 
 def copy_to_file(stage: Stage, columns: Sequence[sql.Column], folder: Path, *, small: bool) -> Path:

@@ -4,10 +4,5 @@ from support.increments import Feed
 
 
 @pytest.fixture
-def feed(tmp_path):
-    return Feed(tmp_path / "project")
-
-
-@pytest.fixture
 def timed(tmp_path):
     return Feed(tmp_path / "project", "id,note,ts")

@@ -15,6 +15,8 @@ class Proxy(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.target_port, self.port = target_port, self.server_address[1]
         self.cuts = 0
+        self.carried = 0
+        """The bytes that have passed, either way."""
         self.cut(times=0)
 
     def cut(self, *, after_bytes=None, on=None, times=1):
@@ -38,6 +40,7 @@ class _Relay(socketserver.BaseRequestHandler):
                     if not (data := end.recv(65536)):
                         return
                     passed += len(data)
+                    proxy.carried += len(data)
                     over = proxy.after_bytes is not None and passed > proxy.after_bytes
                     if proxy.times and (over or (doomed and end is server)):
                         proxy.times, proxy.cuts = proxy.times - 1, proxy.cuts + 1

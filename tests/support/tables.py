@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
@@ -12,12 +13,14 @@ from deltalake import DeltaTable
 from psycopg.types.json import set_json_loads
 
 from pz_core.operations import fingerprint_sources
+from pz_core.sql import literal
 from support.places import Place, Trial
 from support.projects import DB, into
 
 MYSQLS = ("mysql", "mariadb")
 SERVERS = ("postgres", *MYSQLS)
 DATABASES = ("duckdb", "sqlite", *SERVERS)
+EVERY_TABLE = (*DATABASES, "delta")
 
 
 @dataclass
@@ -50,7 +53,17 @@ class Tables(Trial):
         return self.place.sql(*statements)
 
     def rows_of(self, table="t", columns="*"):
-        return sorted(self.sql(f"select {columns} from {table}"), key=repr)
+        if self.system == "delta":
+            with DB.cursor() as db:
+                db.register("held", pa.table(DeltaTable(self.folder / "delta" / table).scan()))
+                return _rows_in(db.sql(f"select {columns} from held"))
+        # psycopg reads no timestamp in the test server's style.
+        settings = ["set datestyle = 'ISO'"] if self.system == "postgres" else []
+        query = f"select {columns} from {table}"
+        if self.system == "duckdb":
+            with duckdb.connect(self.place.connection["path"]) as db:
+                return _rows_in(db.sql(query))
+        return sorted(self.sql(*settings, query), key=repr)
 
     def fingerprint(self, **options):
         """What a sensor would see of the table `t`."""
@@ -100,6 +113,29 @@ class Tables(Trial):
         outcome = self.write(**pipelines).attempt([f"it.{name}" for name in values])
         assert not outcome.having("skipped"), outcome.errors
         return {name: outcome[f"it.{name}"].error for name in values}
+
+
+def _rows_in(relation):
+    """By way of Arrow, since DuckDB itself needs pytz for a time with a zone."""
+    columns = (column.to_pylist() for column in relation.to_arrow_table().columns)
+    return sorted(zip(*columns, strict=True), key=repr)
+
+
+def counts(node):
+    """The rows that it has inserted, updated and deleted."""
+    return node.changes.inserted, node.changes.updated, node.changes.deleted
+
+
+def in_utc(stored):
+    """A timestamp from any driver, as one with no zone."""
+    moment = datetime.fromisoformat(stored) if isinstance(stored, str) else stored
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment and moment.tzinfo else moment
+
+
+def values(*rows, names="id, note"):
+    """A query of these rows."""
+    listed = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+    return f"select * from (values {listed}) as given({names})"
 
 
 def on(*systems):

@@ -10,6 +10,7 @@ from pz_core.compiler.incremental.follower import Follower
 from pz_core.compiler.incremental.rows import Fault, Rows
 from pz_core.compiler.incremental.scope import Columns
 from pz_core.compiler.incremental.terms import Column, Period, Stored, follows_from, stored_in
+from pz_core.compiler.mirrors import mirror_hint
 from pz_core.errors import Code, Location, Problem
 from pz_core.graph import Node, PipelineNode, SinkNode, SourceNode, reachable
 from pz_core.parsing.parser import Parser
@@ -26,8 +27,8 @@ class Analysis:
 
     def __post_init__(self) -> None:
         for node in self.nodes.values():
-            if isinstance(node, SourceNode) and node.options.sync and node.options.sync.cursor:
-                self.new_rows[node.name] = _synced(node.name, node.options.sync.cursor)
+            if isinstance(node, SourceNode) and node.cursor and _is_synced(node):
+                self.new_rows[node.name] = _synced(node.name, node.cursor)
             elif isinstance(node, PipelineNode) and (
                 node.filters or not self.new_rows.keys().isdisjoint(node.upstream)
             ):
@@ -49,7 +50,13 @@ class Analysis:
                     continue
                 reported.add(fault)
                 message = f"{fault.cause}, so {effect} {sink.name}"
-                yield _locate(fault).problem(Code.INCREMENTAL_GAP, message, fault.mend)
+                hint = f"{self._mirror_hint(sink)}\nor {fault.mend}"
+                yield _locate(fault).problem(Code.INCREMENTAL_GAP, message, hint)
+
+    def _mirror_hint(self, sink: SinkNode) -> str:
+        source = self.nodes[sink.follows[0]]
+        assert isinstance(source, SourceNode)
+        return mirror_hint(source)
 
     def _follow(self, node: PipelineNode) -> Rows:
         faults = Faults(node.query, self.nodes)
@@ -99,6 +106,10 @@ class Analysis:
 
         above = reachable([name], parents)
         return {each for each in above if isinstance(self.nodes.get(each), SourceNode)}
+
+
+def _is_synced(source: SourceNode) -> bool:
+    return source.options.sync is not None and source.options.sync.mode == "incremental"
 
 
 def _synced(source: str, cursor_name: str) -> Rows:

@@ -2,11 +2,25 @@
 
 from pz_core.connectors.api.backoff import TryLater, with_retries
 from pz_core.connectors.api.bounds import Bounds, Value
+from pz_core.connectors.api.changes import RowChanges, Written
 from pz_core.connectors.api.expectations import warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.api.fingerprints import ABSENT, ExactVersion, digest
 from pz_core.connectors.api.identity import Identity, with_one_loopback
+from pz_core.connectors.api.mirrors import (
+    FILE,
+    HIDDEN,
+    Capture,
+    Capturing,
+    Fetched,
+    Held,
+    LoadInFull,
+    Refresh,
+    SlotStatus,
+    slot_name,
+)
 from pz_core.connectors.api.options import (
     ConnectionOptions,
+    OnDelete,
     RateLimit,
     ReadOptions,
     Retry,
@@ -16,12 +30,13 @@ from pz_core.connectors.api.options import (
     strategy_of,
 )
 from pz_core.connectors.api.protocol import Abilities, AnyConnector, C, Connector
-from pz_core.connectors.api.requests import Expectation, R, Read, Write
+from pz_core.connectors.api.requests import Differences, Expectation, LastWrite, R, Read, Write
 from pz_core.connectors.api.stage import Cancelled, Context, Stage
 from pz_core.connectors.api.strategies import (
     APPEND,
     MERGE,
     REPLACE,
+    SCD2,
     STRATEGIES,
     Strategy,
     strategy_names,
@@ -32,25 +47,39 @@ from pz_core.connectors.api.sync import Sync, parse_cursor_value
 __all__ = [
     "ABSENT",
     "APPEND",
+    "FILE",
+    "HIDDEN",
     "MERGE",
     "REPLACE",
+    "SCD2",
     "STRATEGIES",
     "Abilities",
     "AnyConnector",
     "Bounds",
     "C",
     "Cancelled",
+    "Capture",
+    "Capturing",
     "ConnectionOptions",
     "Connector",
     "Context",
+    "Differences",
     "ExactVersion",
     "Expectation",
+    "Fetched",
+    "Held",
     "Identity",
+    "LastWrite",
+    "LoadInFull",
+    "OnDelete",
     "R",
     "RateLimit",
     "Read",
     "ReadOptions",
+    "Refresh",
     "Retry",
+    "RowChanges",
+    "SlotStatus",
     "Stage",
     "Strategy",
     "Survey",
@@ -60,9 +89,11 @@ __all__ = [
     "Value",
     "Write",
     "WriteOptions",
+    "Written",
     "canonical_type",
     "digest",
     "parse_cursor_value",
+    "slot_name",
     "strategy_names",
     "strategy_of",
     "warn_of_missing_table",

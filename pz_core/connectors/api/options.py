@@ -6,7 +6,7 @@ from functools import cache
 from typing import Annotated, Literal, Self
 
 import duckdb
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from pz_core.connectors.api.strategies import STRATEGIES, Strategy, StrategyName
 from pz_core.connectors.api.sync import Sync
@@ -49,11 +49,8 @@ def _distinct_names(columns: dict[str, str]) -> dict[str, str]:
     return columns
 
 
-def _unsupported(value: object) -> object:
-    raise OptionError("deletes are not supported", "remove the key", code=Code.NOT_SUPPORTED)
-
-
 TypeName = Annotated[str, AfterValidator(canonical_type)]
+OnDelete = Literal["delete", "soft", "ignore"]
 
 
 class Retry(Model):
@@ -87,17 +84,24 @@ class ReadOptions(Model):
     sync: Sync | None = None
     window_column: Text | None = Field(None, description="Read only a partition's window of it.")
 
+    @property
+    def staged_columns(self) -> dict[str, str] | None:
+        """The declared columns, and any that another option adds to them."""
+        return self.columns
+
 
 class WriteOptions(Model):
     """The keys under `write:`, or in a `sink()` call."""
 
     strategy: StrategyName = "append"
-    keys: Texts = Field(default=(), description="The columns that identify a row, for merge.")
+    keys: Texts = Field(default=(), description="The columns that identify a row.")
     duplicates: Literal["accept"] | None = None
-    schema_policy: Literal["fail_on_change", "additive"] = "fail_on_change"
+    schema_policy: Literal["fail_on_change", "additive", "follow"] = "fail_on_change"
     retry: Retry | None = None
     window_column: Text | None = Field(None, description="Says which window a row belongs to.")
-    on_delete: Annotated[object, BeforeValidator(_unsupported)] = None
+    on_delete: OnDelete | None = Field(None, description="For a key that the rows lack.")
+    ignore_columns: Texts = Field(default=(), description="For scd2: these begin no version.")
+    updated_at: Text | None = Field(None, description="For scd2: says when a version began.")
 
     @model_validator(mode="after")
     def _keys_suit_the_strategy(self) -> Self:
@@ -116,6 +120,33 @@ class WriteOptions(Model):
                 code=Code.KEYS_NEED_MERGE,
                 key="keys",
             )
+        return self
+
+    @model_validator(mode="after")
+    def _deletes_suit_the_strategy(self) -> Self:
+        strategy = strategy_of(self)
+        if self.on_delete and not strategy.overwrites_by_key:
+            raise OptionError(
+                f"on_delete has no effect on {self.strategy}",
+                "remove it, or write `strategy: 'merge'` with `keys`",
+                code=Code.BAD_ON_DELETE,
+                key="on_delete",
+            )
+        if self.on_delete == "soft" and strategy.keeps_history:
+            raise OptionError(
+                f"{self.strategy} keeps a deleted row anyway, and closes it",
+                "remove on_delete, or write `on_delete: 'ignore'` to leave it open",
+                code=Code.BAD_ON_DELETE,
+                key="on_delete",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _only_a_history_has_versions(self) -> Self:
+        for key in ("ignore_columns", "updated_at"):
+            if getattr(self, key) and not strategy_of(self).keeps_history:
+                hint = "remove it, or write `strategy: 'scd2'`"
+                raise OptionError(f"{key} has no effect on {self.strategy}", hint, key=key)
         return self
 
 

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
+from pz_core.connectors.api.changes import Written
 from pz_core.connectors.api.fingerprints import ExactVersion
 from pz_core.connectors.api.identity import Identity
+from pz_core.connectors.api.mirrors import Capture, Fetched, Refresh
 from pz_core.connectors.api.options import ConnectionOptions, ReadOptions, WriteOptions
 from pz_core.connectors.api.requests import R, Read, W, Write
 from pz_core.connectors.api.stage import Context, Stage
 from pz_core.connectors.api.strategies import StrategyName
 from pz_core.connectors.api.survey import Survey
+from pz_core.project.model import OptionError
 
 C = TypeVar("C", bound=ConnectionOptions)
 
@@ -26,6 +29,10 @@ class Abilities:
     """It uses the network, so `pz validate` leaves it alone unless given `--connect`."""
     bounded_reads: bool = False
     """It makes use of `Read.bounds`."""
+    deletes: bool = False
+    """Its writes by key follow `Write.on_delete`."""
+    captures_changes: bool = False
+    """It can serve `mode: cdc`, and is a `Capturing`."""
 
 
 class Connector(Generic[C, R, W]):
@@ -59,7 +66,32 @@ class Connector(Generic[C, R, W]):
         """Which of these fields of `Read` would pay. The engine sets it where that is safe."""
         return None
 
-    def write(self, request: Write[W], stage: Stage) -> str:
+    @classmethod
+    def require_mirroring(cls, options: R) -> None:
+        """Raise `OptionError` unless `fetch_changes` can serve the `sync` of these options."""
+        assert options.sync is not None
+        if not (options.sync.keeps_deleted and options.sync.keys):
+            raise OptionError(
+                "this source cannot tell what has been deleted, nor what identifies a row",
+                "write sync: { mode: mirror, keys: [id], cursor: updated_at, deletes: ignore }",
+            )
+
+    def fetch_changes(self, request: Refresh[R], stage: Stage) -> Fetched:
+        """Create `stage.relation` from the rows that a mirror lacks, or raise `LoadInFull`.
+
+        Left as it is, this reads the rows past the cursor, for a mirror that ignores deletes.
+        """
+        fingerprint = self.read(request.read, stage)
+        keys = request.sync.keys
+        return Fetched(position="cursor", match_by=keys, key_names=keys, fingerprint=fingerprint)
+
+    def confirm_changes(
+        self, request: Refresh[R], fetched: Fetched, context: Context
+    ) -> Capture | None:
+        """The mirror has committed these, so the source may forget them."""
+        return None
+
+    def write(self, request: Write[W], stage: Stage) -> str | Written:
         """Commit every row of `stage.relation` or none, and return where they are.
 
         Call `stage.before_commit()` just before the rows become visible.

@@ -1,14 +1,17 @@
 """What a connector is asked to read, and to write."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, Literal, TypeVar
+from datetime import UTC, datetime
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pz_core.connectors.api.bounds import Bounds
-from pz_core.connectors.api.options import ReadOptions, WriteOptions
+from pz_core.connectors.api.options import OnDelete, ReadOptions, WriteOptions
 
 R = TypeVar("R", bound=ReadOptions)
 W = TypeVar("W", bound=WriteOptions)
+W_co = TypeVar("W_co", bound=WriteOptions, covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +37,42 @@ class Read(Generic[R]):
 Expectation = Literal["no rows", "earlier rows"] | None
 
 
+class Differences(NamedTuple):
+    """Two relations on the stage's connection."""
+
+    changed: str
+    """The rows whose key is new, or has other values."""
+    gone: str
+    """The keys that are no longer there."""
+
+
+class LastWrite(NamedTuple):
+    """An earlier write by the same options, whose rows the store still has."""
+
+    version: str
+    """While the table has this `Written.version`, only the differences need to be written."""
+    find_differences: Callable[[], Differences]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Write(Generic[W]):
+class Write(Generic[W_co]):
     entity: str
-    options: W
+    options: W_co
     token: str
     """32 hex digits that are unique to this delivery."""
     tracked: bool = False
     """`settle` may be asked about it, since repeating it would add its rows twice."""
     window: Bounds | None = None
-    """What a `replace` is to replace, if not everything. It holds every row."""
+    """What it may replace or delete, if not everything. It holds every row."""
     window_name: str | None = None
     """A name for `window` that is safe in a path."""
     expects: Expectation = None
     """What the sink's positions imply of the destination. Anything else is worth a warning."""
+    on_delete: OnDelete = "ignore"
+    """For the keys that the rows lack, within `window`. Unlike the option, it is always settled."""
+    is_whole: bool = False
+    """The rows are all of the sink's, and not an increment or one window."""
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """When the run began, in UTC."""
+    wants_version: bool = False
+    last_write: LastWrite | None = None

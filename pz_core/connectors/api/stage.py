@@ -2,9 +2,12 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import duckdb
 
 from pz_core.errors import Problem
 from pz_core.sql import Database, identifier
@@ -62,6 +65,16 @@ class Stage(Context):
         """Create the relation with these names and DuckDB types, and no rows."""
         listed = ", ".join(f"{identifier(name)} {type_}" for name, type_ in columns.items())
         self.db.execute(f"CREATE OR REPLACE TABLE {self.relation} ({listed})")
+
+    @contextmanager
+    def aside(self) -> Iterator["Stage"]:
+        """The same with another relation, which is dropped after the block."""
+        other = replace(self, relation=f"aside_{uuid.uuid4().hex}")
+        try:
+            yield other
+        finally:
+            with suppress(duckdb.Error):  # As in a transaction that has failed.
+                self.db.execute(f"DROP TABLE IF EXISTS {other.relation}")
 
     def scratch_file(self) -> Path:
         """A new name in the scratch folder."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-StrategyName = Literal["append", "replace", "merge"]
+StrategyName = Literal["append", "replace", "merge", "scd2"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,8 @@ class Strategy:
     """Afterwards the destination, or the window, holds only the rows of this write."""
     duplicates_on_repeat: bool
     """Writing the same rows again leaves them there twice."""
+    keeps_history: bool
+    """A row that is replaced or deleted stays, as a version that has ended."""
 
 
 APPEND = Strategy(
@@ -32,6 +34,7 @@ APPEND = Strategy(
     overwrites_by_key=False,
     removes_other_rows=False,
     duplicates_on_repeat=True,
+    keeps_history=False,
 )
 REPLACE = Strategy(
     name="replace",
@@ -39,6 +42,7 @@ REPLACE = Strategy(
     overwrites_by_key=False,
     removes_other_rows=True,
     duplicates_on_repeat=False,
+    keeps_history=False,
 )
 MERGE = Strategy(
     name="merge",
@@ -46,9 +50,18 @@ MERGE = Strategy(
     overwrites_by_key=True,
     removes_other_rows=False,
     duplicates_on_repeat=False,
+    keeps_history=False,
+)
+SCD2 = Strategy(
+    name="scd2",
+    verb="Keeps a history in",
+    overwrites_by_key=True,
+    removes_other_rows=False,
+    duplicates_on_repeat=False,
+    keeps_history=True,
 )
 
-STRATEGIES = {strategy.name: strategy for strategy in (APPEND, REPLACE, MERGE)}
+STRATEGIES = {strategy.name: strategy for strategy in (APPEND, REPLACE, MERGE, SCD2)}
 
 
 def strategy_names(strategies: Iterable[Strategy]) -> frozenset[StrategyName]:

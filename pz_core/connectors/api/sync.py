@@ -8,11 +8,17 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from pz_core.errors import Code
-from pz_core.project.model import Model, OptionError, Text, parse_duration
+from pz_core.project.model import Model, OptionError, Text, Texts, parse_duration
 
 _SIZE = r"[0-9]+(\.[0-9]+)?"
 _NUMBER = f"-?{_SIZE}"
 _DURATION = "[0-9]{1,9}(ms|[smhd])"
+_KEYS_BY_MODE = {
+    "incremental": ("cursor", "initial", "max_window", "until"),
+    "mirror": ("keys", "cursor", "lookback", "deletes"),
+    "cdc": ("slot",),
+    "auto": (),
+}
 
 
 def parse_cursor_value(text: str) -> Decimal | datetime:
@@ -24,22 +30,30 @@ def parse_cursor_value(text: str) -> Decimal | datetime:
 
 
 class Sync(Model):
-    mode: Literal["incremental", "auto", "cdc"]
-    cursor: Text | None = Field(None, description="A column that only grows.")
+    mode: Literal["mirror", "cdc", "incremental", "auto"]
+    keys: Texts = Field(default=(), description="Identify a mirror's row; else the primary key.")
+    cursor: Text | None = Field(None, description="A column that grows when a row changes.")
+    lookback: Text | None = Field(None, description="Fetch this much again, as in 10m.")
+    deletes: Literal["ignore"] | None = Field(None, description="Keep what the source has lost.")
+    slot: Text | None = Field(None, description="For cdc: the replication slot.")
     initial: Text | None = Field(None, description="Load only what is above this.")
     max_window: Text | None = Field(None, description="The most that one run loads, as in 7d.")
     until: Text | None = Field(None, description="Load nothing above this.")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.mode == "cdc":
-            hint = "write mode: incremental, with a cursor"
-            raise OptionError("cdc is not supported", hint, code=Code.NOT_SUPPORTED, key="mode")
-        if self.mode == "auto":
-            if others := self.model_fields_set - {"mode"}:
-                raise _bad(min(others), "has no effect on a full read", "write mode: incremental")
-        elif self.cursor is None:
+        if others := self.model_fields_set - {"mode", *_KEYS_BY_MODE[self.mode]}:
+            key = min(others)
+            modes = [mode for mode, keys in _KEYS_BY_MODE.items() if key in keys]
+            what = "a full read" if self.mode == "auto" else f"mode: {self.mode}"
+            raise _bad(key, f"has no effect on {what}", f"write mode: {' or '.join(modes)}")
+        if self.cursor is None and (self.mode == "incremental" or self.lookback):
             raise _bad("cursor", "is missing", "add `cursor: updated_at`")
+        if self.lookback and not re.fullmatch(f"{_DURATION}|{_SIZE}", self.lookback):
+            raise _bad("lookback", "is neither a duration nor a number", "write 10m or 1000")
+        if self.slot is not None and not re.fullmatch("[a-z0-9_]{1,63}", self.slot):
+            hint = "use up to 63 small letters, digits and underscores"
+            raise _bad("slot", "is no name that Postgres takes", hint)
         if self.max_window and not self.initial:
             raise _bad("max_window", "needs a starting point", "add `initial`")
         if self.until and not self.max_window:
@@ -50,6 +64,21 @@ class Sync(Model):
         if self.max_window and not self.step:
             raise _bad("max_window", "is zero", "give it a size")
         return self
+
+    @property
+    def is_mirror(self) -> bool:
+        return self.mode in ("mirror", "cdc")
+
+    @property
+    def keeps_deleted(self) -> bool:
+        return self.deletes == "ignore"
+
+    @property
+    def lookback_step(self) -> Decimal | timedelta | None:
+        if self.lookback is None:
+            return None
+        is_time = re.fullmatch(_DURATION, self.lookback)
+        return parse_duration(self.lookback) if is_time else Decimal(self.lookback)
 
     def bound(self, key: Literal["initial", "until"]) -> Decimal | datetime | None:
         text = getattr(self, key)

@@ -1,14 +1,16 @@
 """Gives the destination a column for each staged one, and fits the staged values to them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pz_core import sql
-from pz_core.connectors.api import WriteOptions
+from pz_core.connectors.api import WriteOptions, strategy_of
 from pz_core.connectors.databases.destination import Destination, FittedRows
 from pz_core.connectors.databases.round_trips import require_survival
 from pz_core.connectors.databases.tables import TableColumn, column_named
 from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.destination import fitted, plan_growth
+from pz_core.connectors.values.kept_times import VALID_FROM
 
 
 def prepare_table(
@@ -21,6 +23,8 @@ def prepare_table(
     dialect, table, stage = destination.dialect, destination.table, destination.stage
     staged = sql.columns_of(stage.db, stage.relation)
     keys = [find_column(key, [column.name for column in staged]) for key in options.keys]
+    if strategy_of(options).keeps_history:
+        keys.append(VALID_FROM)
 
     def native_type(column: sql.Column) -> str:
         return dialect.native_type(column, stage, is_key=column.name in keys)
@@ -44,6 +48,12 @@ def prepare_table(
     for name, type_ in growth.widened.items():
         destination.transport.execute(f"{alter} ALTER COLUMN {dialect.quote(name)} TYPE {type_}")
     return _fit(destination, staged, dialect.describe(table) or [])
+
+
+def fit_keys(destination: Destination, keys: str, existing: Sequence[TableColumn]) -> FittedRows:
+    """For a relation that has only the key's columns."""
+    destination = replace(destination, stage=replace(destination.stage, relation=keys))
+    return _fit(destination, sql.columns_of(destination.stage.db, keys), existing)
 
 
 def _fit(

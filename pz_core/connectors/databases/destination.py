@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pz_core import sql
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Bounds, Stage
 from pz_core.connectors.databases.dialect import AnyDialect
-from pz_core.connectors.databases.tables import INCOMING, Table, TableColumn
+from pz_core.connectors.databases.tables import INCOMING, Table, TableColumn, column_named
 from pz_core.connectors.databases.transport import Transport
-from pz_core.errors import Code
+from pz_core.errors import Code, ConnectorError
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,27 @@ class Destination:
         """Add the rows to the table, and return how many the database says it took."""
         if self.dialect.accepts_copy(self.table):
             return self._copy(rows, self.relation)
-        self.fill_incoming(rows)
+        self.fill_temporary(INCOMING, rows, keys=())
         return self.dialect.insert(self.table, rows.columns, f"SELECT * FROM {INCOMING}")
 
-    def fill_incoming(self, rows: FittedRows) -> None:
-        """Create the temporary table INCOMING, with these rows."""
-        self.dialect.create_incoming(self.table, rows.columns)
-        self._copy(rows, INCOMING)
+    def fill_temporary(self, name: str, rows: FittedRows, keys: Sequence[TableColumn]) -> int:
+        """Create a temporary table with these rows, and return their number."""
+        self.dialect.create_temporary(name, self.table, rows.columns, keys)
+        return self._copy(rows, name)
+
+    def count(self, rows: str) -> int:
+        """`rows` is what goes after FROM."""
+        [(count,)] = self.transport.execute(f"SELECT count(*) FROM {rows}")
+        return int(count)
+
+    def within(self, window: Bounds, columns: Sequence[TableColumn]) -> str:
+        """The condition that holds for the table's rows in the window."""
+        column = column_named(window.column, columns)
+        condition = self.dialect.condition(window, column)
+        if condition is None:
+            message = f"the window_column '{column.name}' is {column.native} in {self.table}"
+            raise ConnectorError(Code.BAD_CURSOR, message, "make it a date or a timestamp there")
+        return condition
 
     def _copy(self, rows: FittedRows, relation: str) -> int:
         staged_columns = sql.columns_of(self.stage.db, rows.subquery)
@@ -54,6 +68,11 @@ class Destination:
         ]
         target = f"{relation} ({self.dialect.column_list(rows.columns)})"
         return self.transport.copy_in(target, values, rows.subquery, self.stage)
+
+    def warn_of_any(self, rows: str, what: str) -> None:
+        """Warn if a statement has left any of these rows. `what` may have their `{count}`."""
+        if self.dialect.may_discard_rows(self.table) and (count := self.count(rows)):
+            self.warn_of_discarded(what.format(count=count))
 
     def warn_of_discarded(self, what: str) -> None:
         """Warn that the table passed over rows. Its owner may intend that, so it is no error."""

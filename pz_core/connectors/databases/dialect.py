@@ -1,15 +1,19 @@
 """The SQL that a database speaks: names, constants, types, its catalog, a write's statements."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import date
+from contextlib import AbstractContextManager
+from datetime import date, datetime
 from typing import Generic, TypeVar
 
 from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage, Value
 from pz_core.connectors.databases.tables import (
-    INCOMING,
+    Alteration,
     ForeignKey,
+    Marker,
+    RowSums,
     SourceQuery,
     Table,
     TableColumn,
@@ -17,9 +21,11 @@ from pz_core.connectors.databases.tables import (
 )
 from pz_core.connectors.databases.transport import Transport
 from pz_core.connectors.values.numbers import is_number
-from pz_core.connectors.values.times import is_moment
+from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 
 T = TypeVar("T", bound=Transport, covariant=True)
+
+_INTEGER = re.compile("U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 
 
 class Dialect(ABC, Generic[T]):
@@ -50,12 +56,27 @@ class Dialect(ABC, Generic[T]):
         """The type of a new column that is to hold this one of `stage.relation`."""
 
     @abstractmethod
+    def duckdb_type(self, native: str) -> str | None:
+        """The `TableColumn.type` of a column that is created with a type from `native_type`."""
+
+    @abstractmethod
+    def alter_columns(self, table: Table, alteration: Alteration) -> None:
+        """Each value is known to fit its new type."""
+
+    @abstractmethod
+    def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
+        """Raises if the block, which alters the table and may add columns, would break a view."""
+
+    @abstractmethod
     def sendable(self, staged: sql.Column, column: TableColumn) -> str:
         """DuckDB SQL for a staged column's values, as `transport.copy_in` is to send them."""
 
     @abstractmethod
-    def differs(self, one: str, other: str) -> str:
-        """SQL that compares two values exactly, whatever their collation. It is never NULL."""
+    def differs(self, columns: Sequence[TableColumn]) -> str:
+        """SQL that says whether the rows `t` and `s` differ in any of these, which are some.
+
+        It is exact, whatever the collation, and is never NULL.
+        """
 
     @abstractmethod
     def take_turn(self, table: Table) -> None:
@@ -63,6 +84,18 @@ class Dialect(ABC, Generic[T]):
 
         This is the first step of each transaction.
         """
+
+    @abstractmethod
+    def primary_key(self, table: Table) -> list[str]:
+        """The names of its columns. Empty if there is none."""
+
+    @abstractmethod
+    def exact_text(self, column: TableColumn) -> Marker:
+        """A text that differs for any two of the column's values, and is NULL for NULL."""
+
+    @abstractmethod
+    def key_constant(self, column: TableColumn, text: str) -> str:
+        """SQL for the value whose `marker` has this text."""
 
     # Names, constants and reads. The defaults are standard SQL.
 
@@ -78,6 +111,9 @@ class Dialect(ABC, Generic[T]):
     def constant(self, value: Value | str) -> str:
         return sql.literal(value)
 
+    def as_text(self, value: str) -> str:
+        return f"CAST({value} AS TEXT)"
+
     def condition(self, bounds: Bounds, column: TableColumn) -> str | None:
         """SQL for the rows within the bounds. None if the column is not of the bounds' kind."""
         is_of_their_kind = is_moment if are_times(bounds) else is_number
@@ -90,6 +126,30 @@ class Dialect(ABC, Generic[T]):
     ) -> list[TableColumn] | None:
         """The columns that a read can choose from. None if there is no such table or view."""
         return self.describe(table)
+
+    # What a mirror compares.
+
+    def marker(self, column: TableColumn) -> Marker:
+        if column.type and _INTEGER.fullmatch(column.type):  # Much quicker than its text.
+            return Marker(self.quote(column.name), column.native, column.type)
+        return self.exact_text(column)
+
+    def has_key_among(self, keys: Sequence[TableColumn], texts: Sequence[Sequence[str]]) -> str:
+        """A condition, given the texts of each wanted row's markers."""
+        rows = (", ".join(map(self.key_constant, keys, row)) for row in texts)
+        return f"({self.column_list(keys)}) IN (VALUES ({'), ('.join(rows)}))"
+
+    def longest_condition(self) -> int:
+        """In bytes."""
+        return 64 * 2**20
+
+    def row_version(self, table: Table) -> Marker | None:
+        """What the database itself changes with each change of a row, if it has such a thing."""
+        return None
+
+    def value_sums(self, query: SourceQuery) -> RowSums | None:
+        """A change to any of these values changes them. None where listing them is as cheap."""
+        return None
 
     # The statements of a write. The defaults suit most databases.
 
@@ -109,15 +169,24 @@ class Dialect(ABC, Generic[T]):
         """Whether `transport.copy_in` can fill the table. If not, rows go through INCOMING."""
         return True
 
-    def create_incoming(self, table: Table, columns: Sequence[TableColumn]) -> None:
-        """Create INCOMING, empty and private to this connection, with these of its columns."""
-        empty = f"SELECT {self.column_list(columns)} FROM {self.relation(table)} LIMIT 0"
-        self.transport.execute(f"CREATE TEMPORARY TABLE {INCOMING} AS {empty}")
+    def create_temporary(
+        self, name: str, table: Table, columns: Sequence[TableColumn], keys: Sequence[TableColumn]
+    ) -> None:
+        """Create an empty table, private to this connection, with these columns of `table`.
 
-    def prepare_matching(
+        Its rows will be looked up by `keys`.
+        """
+        empty = f"SELECT {self.column_list(columns)} FROM {self.relation(table)} LIMIT 0"
+        self.transport.execute(f"CREATE TEMPORARY TABLE {name} AS {empty}")
+
+    def prepare_joins(self, name: str, keys: Sequence[TableColumn]) -> None:
+        """For a temporary table whose rows have just changed."""
+        return
+
+    def respell_keys(
         self, table: Table, keys: Sequence[TableColumn], rows: str, stage: Stage
     ) -> None:
-        """Make INCOMING, which now holds `rows`, ready to be joined with the table on `keys`."""
+        """Give the keys in INCOMING, which now holds `rows`, the spelling of the table's."""
         return
 
     def insert(self, table: Table, columns: Sequence[TableColumn], query: str) -> int:
@@ -125,17 +194,67 @@ class Dialect(ABC, Generic[T]):
         target = f"{self.relation(table)} ({self.column_list(columns)}){self.identity_override}"
         return self.transport.change(f"INSERT INTO {target} {query}")
 
-    def update(self, table: Table, columns: Sequence[TableColumn], matching: str) -> int:
-        """Copy columns from each row `s` of INCOMING to the table's rows `t` that match it."""
-        names = [self.quote(column.name) for column in columns]
-        changes = ", ".join(f"{name} = s.{name}" for name in names)
+    def allow_updates(self, table: Table) -> None:
+        """Called before any row of the table is updated."""
+        return
+
+    def update_from(
+        self, target: str, source: str, values: Mapping[str, str], matching: str
+    ) -> int:
+        """Set columns of each row `t` of `target` that matches a row `s` of `source`."""
+        changes = ", ".join(f"{self.quote(name)} = {value}" for name, value in values.items())
         return self.transport.change(
-            f"UPDATE {self.relation(table)} AS t SET {changes} "
-            f"FROM {INCOMING} AS s WHERE {matching}"
+            f"UPDATE {target} AS t SET {changes} FROM {source} AS s WHERE {matching}"
         )
 
     def delete(self, table: Table, condition: str | None) -> None:
         self.transport.execute(f"DELETE FROM {self.relation(table)}{where(condition)}")
+
+    def delete_temporary(self, name: str, condition: str) -> None:
+        """Delete its rows `s` for which the condition holds."""
+        self.transport.execute(f"DELETE FROM {name} AS s WHERE {condition}")
+
+    # For a database that commits each definition at once. The other two are asked only of those.
+
+    can_undo_definitions = True
+
+    def trial_copy(self, table: Table, columns: Sequence[TableColumn]) -> Table:
+        """A temporary table with these columns of every row, which can be altered."""
+        raise NotImplementedError
+
+    def empty_successor(self, table: Table) -> Table:
+        """An empty table like this one, which takes its place in one step after the commit."""
+        raise NotImplementedError
+
+    # The times that a history and a soft delete keep.
+
+    def moment(self, value: datetime) -> str:
+        """A constant, as a column of timestamps is to store it."""
+        return self.constant(value)
+
+    def in_time_order(self, value: str) -> str:
+        """SQL for a stored timestamp, which compares with others as time does."""
+        return value
+
+    def just_after(self, value: str) -> str:
+        """SQL for the timestamp that is a microsecond later."""
+        return f"({value} + INTERVAL '1 microsecond')"
+
+    def keeps_microseconds(self, column: TableColumn) -> bool:
+        is_coarse = re.search(r"\([0-5]\)", column.native)
+        return column.type in ("TIMESTAMP", TIMESTAMPTZ) and not is_coarse
+
+    # Proof that a table is as it was left. By default there is none.
+
+    def definition(self, table: Table) -> object:
+        """What can change a table's values and leave its `row_sums` as they were."""
+        return self.describe(table)
+
+    def row_sums(
+        self, table: Table, columns: Sequence[TableColumn], condition: str | None
+    ) -> RowSums | None:
+        """Of the rows within `condition`. A change to any of these columns changes them."""
+        return None
 
     # Values that the database could change (see round_trips.py). By default there are none.
 

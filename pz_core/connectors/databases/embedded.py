@@ -1,15 +1,18 @@
 """What DuckDB and SQLite files have in common."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from pz_core.connectors.api import (
     ABSENT,
     Abilities,
+    Fetched,
     Identity,
     Read,
     ReadOptions,
+    Refresh,
     Stage,
     Survey,
     Write,
@@ -27,7 +30,7 @@ from pz_core.errors import Code, ConnectorError
 class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialect]):
     """A subclass supplies `log_suffix` and `connect`."""
 
-    abilities = Abilities(strategies=strategy_names(WRITERS), bounded_reads=True)
+    abilities = Abilities(strategies=strategy_names(WRITERS), bounded_reads=True, deletes=True)
     connection_options = EmbeddedOptions
     log_suffix: str
     """Ends the name of the file that holds commits until they are moved into the main one."""
@@ -64,13 +67,21 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialec
         return digest(stamps) if stamps else ABSENT
 
     def read(self, request: Read[ReadOptions], stage: Stage) -> str:
+        self._require_file()
+        fingerprint = self.fingerprint(request)
+        super().read(request, stage)
+        return fingerprint
+
+    def fetch_changes(self, request: Refresh[ReadOptions], stage: Stage) -> Fetched:
+        self._require_file()
+        fingerprint = self.fingerprint(request.read)
+        return replace(super().fetch_changes(request, stage), fingerprint=fingerprint)
+
+    def _require_file(self) -> None:
         if not self.file.is_file():
             message = f"there is no database file {self.options.path}"
             hint = "check `path`, which is relative to the project"
             raise ConnectorError(Code.NOT_FOUND, message, hint)
-        fingerprint = self.fingerprint(request)
-        super().read(request, stage)
-        return fingerprint
 
     def survey(
         self, request: Write[WriteOptions], tokens: Collection[str] | None, stage: Stage

@@ -7,17 +7,35 @@ from collections.abc import Collection, Sequence
 
 from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.dialect import AnyDialect
-from pz_core.connectors.databases.tables import INCOMING, ForeignKey, TableColumn
+from pz_core.connectors.databases.tables import INCOMING, ForeignKey, TableColumn, where
 from pz_core.connectors.values.columns import folded
 from pz_core.errors import Code, ConnectorError
 
-_HARMLESS = ("NO ACTION", "RESTRICT")
+HARMLESS_ACTIONS = ("NO ACTION", "RESTRICT")
 
 
-def refuse_cascading_delete(destination: Destination, condition: str | None) -> None:
-    """Raise if deleting the rows within `condition` would change any row that is not among them."""
+def delete_rows(
+    destination: Destination, condition: str | None, *, said_again: str | None = None
+) -> None:
+    """Delete the rows within `condition`, unless that would change a row that is not among them.
+
+    `said_again` is the same condition, for a statement that needs it twice.
+    """
+    _refuse_cascading_delete(destination, condition, said_again or condition)
+    destination.dialect.delete(destination.table, condition)
+    if destination.dialect.may_discard_rows(destination.table):
+        any_left = f"SELECT 1 FROM {destination.relation}{where(condition)} LIMIT 1"
+        if destination.transport.execute_if_allowed(any_left):
+            destination.warn_of_discarded("kept old rows from being deleted")
+
+
+def _refuse_cascading_delete(
+    destination: Destination, condition: str | None, said_again: str | None
+) -> None:
     dialect, table = destination.dialect, destination.table
-    acting = [key for key in dialect.foreign_keys_to(table) if key.on_delete not in _HARMLESS]
+    acting = [
+        key for key in dialect.foreign_keys_to(table) if key.on_delete not in HARMLESS_ACTIONS
+    ]
     if not condition:  # Every row goes, so none is left for the table's own keys to change.
         acting = [key for key in acting if not key.is_own]
     if acting:
@@ -28,13 +46,14 @@ def refuse_cascading_delete(destination: Destination, condition: str | None) -> 
             deleted += f" AND {condition}"
         affected = f"EXISTS (SELECT 1 FROM {dialect.relation(key.parent)} AS t WHERE {deleted})"
         if key.is_own:
-            affected += f" AND {condition} IS NOT TRUE"
+            affected += f" AND {said_again} IS NOT TRUE"
         if _child_may_have_rows(dialect, key, affected):
             raise ConnectorError(
                 Code.REFUSED,
-                f"replacing the rows of {table} would change those of "
+                f"deleting rows of {table} would change those of "
                 f"{_describe(key, 'DELETE', key.on_delete)}",
-                "write strategy: 'merge' with `keys`, which deletes no row",
+                "write strategy: 'merge' with `keys`, which leaves the rows that stay. With "
+                "on_delete: 'soft' it marks the others, and deletes none",
             )
 
 
@@ -43,16 +62,15 @@ def refuse_cascading_update(
 ) -> None:
     """Raise if a merge would give a new value to a column through which a row is referred to."""
     dialect, table = destination.dialect, destination.table
-    updated_names = {folded(column.name): column.name for column in updated}
+    by_name = {folded(column.name): column for column in updated}
     for key in dialect.foreign_keys_to(table):
         referred = map(folded, key.parent_columns)
-        names = [updated_names[name] for name in referred if name in updated_names]
-        if key.on_update in _HARMLESS or not names:
+        columns = [by_name[name] for name in referred if name in by_name]
+        names = [column.name for column in columns]
+        if key.on_update in HARMLESS_ACTIONS or not names:
             continue
         dialect.bar_new_references(table, None)
-        changes = " OR ".join(
-            dialect.differs(f"t.{name}", f"s.{name}") for name in map(dialect.quote, names)
-        )
+        changes = dialect.differs(columns)
         # A view need not have the key's other columns.
         refers = _refers_to(dialect, key, names if key.is_below_view else key.parent_columns)
         matched = f"{destination.relation} AS t JOIN {INCOMING} AS s ON {matching}"

@@ -26,6 +26,7 @@ from pz_core.connectors.databases.tables import Table, TableColumn
 from pz_core.connectors.databases.transport import Transport
 from pz_core.connectors.databases.write import WRITERS
 from pz_core.connectors.values.columns import folded
+from pz_core.project.model import OptionError
 
 SMALL_TABLE_BYTES = 16 * 2**20
 """Up to this size, a fingerprint is made from every row."""
@@ -69,9 +70,13 @@ D = TypeVar("D", bound=ServerDialect[Transport])
 class ServerDatabase(DatabaseConnector[S, Q, D], Generic[S, Q, D]):
     """A subclass supplies `scheme`, `connect`, `table_identity` and its option models."""
 
-    abilities = Abilities(strategies=strategy_names(WRITERS), remote=True, bounded_reads=True)
+    abilities = Abilities(
+        strategies=strategy_names(WRITERS), remote=True, bounded_reads=True, deletes=True
+    )
     scheme: str
     """That of a URL to the server."""
+    has_row_versions = False
+    """A mirror of one of its tables needs no cursor."""
 
     def connect(self, context: Context, *, writes: bool) -> AbstractContextManager[D]:
         raise NotImplementedError
@@ -85,6 +90,20 @@ class ServerDatabase(DatabaseConnector[S, Q, D], Generic[S, Q, D]):
             return super().source(dialect, request)
         relation = f"(\n{request.options.query.strip().rstrip(';')}\n) AS pz_query"
         return relation, dialect.describe_result(f"SELECT * FROM {relation} LIMIT 0")
+
+    def mirrored_table(self, request: Read[Q]) -> Table | None:
+        return None if request.options.query else Table.named(request.entity)
+
+    @classmethod
+    def require_mirroring(cls, options: Q) -> None:
+        assert options.sync is not None
+        if options.query and not (options.sync.keys and options.sync.cursor):
+            raise OptionError(
+                "a `query` has no key of its own, and nothing that tells when a row has changed",
+                "write sync: { mode: mirror, keys: [id], cursor: updated_at }",
+            )
+        if not cls.has_row_versions:
+            super().require_mirroring(options)
 
     def check(self, stage: Stage) -> None:
         with self.connect(stage, writes=False) as dialect:

@@ -1,13 +1,23 @@
 """What is known of a table, in the same terms for every database."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pz_core.connectors.values.columns import find_column
+from pz_core.errors import Code, ConnectorError
 
 INCOMING = "_pz_incoming"
 """The temporary table that holds rows on their way into a destination, as for a merge."""
+GONE = "_pz_gone"
+"""Another, with the destination's keys that the rows lack."""
+GONE_AGAIN = "_pz_gone_again"
+"""A copy of that, since MySQL lets a statement name a temporary table only once."""
+LAST_TIMES = "_pz_last_times"
+"""Another, with the time at which each incoming key's history was last changed."""
+TRIAL = "_pz_trial"
+"""Another, in which values are tried."""
+TEMPORARY_TABLES = (INCOMING, GONE, GONE_AGAIN, LAST_TIMES, TRIAL)
 
 
 class Table(NamedTuple):
@@ -84,6 +94,33 @@ class SourceQuery:
         conditions = " AND ".join(filter(None, [self.condition, also_where]))
         query = f"SELECT {', '.join(values)} FROM {self.relation}{where(conditions)}"
         return query if self.limit is None else f"{query} LIMIT {self.limit}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alteration:
+    dropped: Sequence[TableColumn]
+    retyped: Mapping[TableColumn, str]
+    """The new native type of each."""
+
+
+class Marker(NamedTuple):
+    """A value by which a mirror knows a row, or a row's version."""
+
+    sql: str
+    native: str
+    type: str
+
+
+class RowSums(NamedTuple):
+    """Those of two sets of rows add up to those of both."""
+
+    rows: int
+    hashes: int
+
+
+def no_such_table(table: Table) -> ConnectorError:
+    hint = "name the entity as table or schema.table, in the table's own case"
+    return ConnectorError(Code.NOT_FOUND, f"there is no table {table}", hint)
 
 
 def where(condition: str | None) -> str:

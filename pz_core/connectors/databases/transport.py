@@ -23,6 +23,8 @@ class Transport(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.after_commit: list[str] = []
+        """Statements that wait for the transaction, since they would end it."""
 
     # Required.
 
@@ -77,3 +79,5 @@ class Transport(ABC):
         self.begin()
         yield
         self.commit()
+        for statement in self.after_commit:
+            self.execute(statement)

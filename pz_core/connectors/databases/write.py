@@ -1,13 +1,15 @@
 """Writes staged rows to a table by the sink's strategy, within the caller's transaction."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from pz_core import sql
 from pz_core.connectors.api import (
     APPEND,
     MERGE,
     REPLACE,
-    Bounds,
+    SCD2,
+    RowChanges,
     Strategy,
     Write,
     WriteOptions,
@@ -15,33 +17,93 @@ from pz_core.connectors.api import (
     warn_of_missing_table,
     warn_of_rows_already_there,
 )
-from pz_core.connectors.databases.columns import prepare_table
-from pz_core.connectors.databases.destination import Destination, FittedRows
-from pz_core.connectors.databases.foreign_keys import refuse_cascading_delete
+from pz_core.connectors.databases.columns import fit_keys, prepare_table
+from pz_core.connectors.databases.destination import Destination
+from pz_core.connectors.databases.foreign_keys import delete_rows
+from pz_core.connectors.databases.history import keep_history
+from pz_core.connectors.databases.matching import Job
 from pz_core.connectors.databases.merge import merge
-from pz_core.connectors.databases.tables import column_named, where
-from pz_core.errors import Code, ConnectorError
+from pz_core.connectors.databases.reshaping import follow_rows
+from pz_core.connectors.databases.table_version import TableVersion
+from pz_core.connectors.databases.tables import TableColumn
+from pz_core.connectors.values.columns import folded
+from pz_core.connectors.values.kept_times import with_kept_times
 
 
-def write_table(destination: Destination, request: Write[WriteOptions]) -> None:
-    dialect, table, stage = destination.dialect, destination.table, destination.stage
-    existing = dialect.describe(table)
+def write_table(
+    destination: Destination, request: Write[WriteOptions]
+) -> tuple[RowChanges | None, str | None]:
+    """Returns what has changed, and the table's version, where these are known."""
+    destination = replace(destination, stage=with_kept_times(destination.stage, request))
+    existing = destination.dialect.describe(destination.table)
     if request.expects == "earlier rows" and existing is None:
-        warn_of_missing_table(str(table), stage)
+        warn_of_missing_table(str(destination.table), destination.stage)
     if request.expects == "no rows" and existing is not None:
         _warn_unless_empty(destination)
-    rows = prepare_table(destination, existing, request.options)
+    follows = request.options.schema_policy == "follow"
+    if follows and existing and (followed := follow_rows(destination, existing, request)):
+        destination, existing = followed
+        request = replace(request, last_write=None, wants_version=False)
+
+    job = _only_differences(destination, existing, request) if existing else None
+    job = job or _all_rows(destination, existing, request)
+    dialect, table = destination.dialect, destination.table
     dialect.warn_of_overwriting(table)
-    write_rows = WRITERS[strategy_of(request.options)]
-    write_rows(destination, rows, request)
-    dialect.advance_sequences(table, rows.columns, rows.subquery, stage)
+    changes = WRITERS[strategy_of(request.options)](job)
+    dialect.advance_sequences(table, job.rows.columns, job.rows.subquery, destination.stage)
+
+    if changes and request.is_whole:
+        sums = job.version.sums
+        total = sums.rows if sums else destination.count(destination.relation)
+        changes = replace(changes, total=total)
+    return changes, job.version.text
 
 
-def _append(destination: Destination, rows: FittedRows, request: Write[WriteOptions]) -> None:
+def _all_rows(
+    destination: Destination, existing: Sequence[TableColumn] | None, request: Write[WriteOptions]
+) -> Job:
+    rows = prepare_table(destination, existing, request.options)
+    version = TableVersion(destination)
+    if request.wants_version:
+        version = TableVersion.take(destination, rows.columns)
+    return Job(destination=destination, request=request, rows=rows, version=version)
+
+
+def _only_differences(
+    destination: Destination, existing: Sequence[TableColumn], request: Write[WriteOptions]
+) -> Job | None:
+    """None unless the table is provably as the last write has left it."""
+    if request.last_write is None:
+        return None
+    stage = destination.stage
+    staged = [folded(column.name) for column in sql.columns_of(stage.db, stage.relation)]
+    by_name = {folded(column.name): column for column in existing}
+    if not by_name.keys() >= set(staged):
+        return None
+    version = TableVersion.take(destination, [by_name[name] for name in staged])
+    if version.text != request.last_write.version:
+        stage.notify(f"compared every row, since {destination.table} is not as it was left")
+        return None
+
+    differences = request.last_write.find_differences()
+    changed = with_kept_times(replace(stage, relation=differences.changed), request)
+    destination = replace(destination, stage=changed)
+    return Job(
+        destination=destination,
+        request=request,
+        rows=prepare_table(destination, existing, request.options),
+        version=version,
+        gone_keys=fit_keys(destination, differences.gone, existing),
+    )
+
+
+def _append(job: Job) -> None:
+    destination, rows = job.destination, job.rows
     dialect, table = destination.dialect, destination.table
     if not dialect.may_discard_rows(table):
         destination.insert(rows)
         return
+
     redirected_before = dialect.count_redirected(table)
     taken = destination.insert(rows)
     arrived = max(taken, dialect.count_redirected(table) - redirected_before)
@@ -50,19 +112,19 @@ def _append(destination: Destination, rows: FittedRows, request: Write[WriteOpti
         destination.warn_of_discarded(f"kept out {sent - arrived:,} of the {sent:,} rows")
 
 
-def _replace(destination: Destination, rows: FittedRows, request: Write[WriteOptions]) -> None:
-    condition = _within(request.window, destination, rows) if request.window else None
-    _delete(destination, condition)
-    _append(destination, rows, request)
+def _replace(job: Job) -> None:
+    window = job.request.window
+    condition = job.destination.within(window, job.rows.columns) if window else None
+    delete_rows(job.destination, condition)
+    _append(job)
 
 
-def _merge(destination: Destination, rows: FittedRows, request: Write[WriteOptions]) -> None:
-    merge(destination, rows, [column_named(key, rows.columns) for key in request.options.keys])
-
-
-Writer = Callable[[Destination, FittedRows, Write[WriteOptions]], None]
-
-WRITERS: Mapping[Strategy, Writer] = {APPEND: _append, REPLACE: _replace, MERGE: _merge}
+WRITERS: Mapping[Strategy, Callable[[Job], RowChanges | None]] = {
+    APPEND: _append,
+    REPLACE: _replace,
+    MERGE: merge,
+    SCD2: keep_history,
+}
 """The strategies that every database can write."""
 
 
@@ -73,22 +135,3 @@ def _warn_unless_empty(destination: Destination) -> None:
         warn_of_rows_already_there(str(destination.table), destination.stage, is_sure=False)
     elif found:
         warn_of_rows_already_there(str(destination.table), destination.stage)
-
-
-def _within(window: Bounds, destination: Destination, rows: FittedRows) -> str:
-    """The condition that holds for the table's rows in the window."""
-    column = column_named(window.column, rows.columns)
-    condition = destination.dialect.condition(window, column)
-    if condition is None:
-        message = f"the window_column '{column.name}' is {column.native} in {destination.table}"
-        raise ConnectorError(Code.BAD_CURSOR, message, "make it a date or a timestamp there")
-    return condition
-
-
-def _delete(destination: Destination, condition: str | None) -> None:
-    refuse_cascading_delete(destination, condition)
-    destination.dialect.delete(destination.table, condition)
-    if destination.dialect.may_discard_rows(destination.table):
-        any_left = f"SELECT 1 FROM {destination.relation}{where(condition)} LIMIT 1"
-        if destination.transport.execute_if_allowed(any_left):
-            destination.warn_of_discarded("kept old rows from being deleted")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import (
@@ -10,11 +11,14 @@ from pz_core.connectors.api import (
     Connector,
     Context,
     ExactVersion,
+    Fetched,
     Identity,
     Read,
+    Refresh,
     Stage,
     Survey,
     Write,
+    Written,
     digest,
     strategy_names,
 )
@@ -23,13 +27,16 @@ from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaOptions, DeltaReadOptions, DeltaWriteOptions
 from pz_core.connectors.delta.strategies import WRITERS
 from pz_core.errors import Code, ConnectorError
+from pz_core.project.model import OptionError
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 
 class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
-    abilities = Abilities(strategies=strategy_names(WRITERS), remote=True, bounded_reads=True)
+    abilities = Abilities(
+        strategies=strategy_names(WRITERS), remote=True, bounded_reads=True, deletes=True
+    )
     connection_options = DeltaOptions
     read_options = DeltaReadOptions
     write_options = DeltaWriteOptions
@@ -40,20 +47,34 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
         location = self._source(request)
         with translating(location):
-            table = _open(location, request.options.version)
-            if table is None:
-                hint = "check `root`, and `path`, which names the folder that holds _delta_log"
-                message = f"there is no Delta table at {location.uri}"
-                raise ConnectorError(Code.NOT_FOUND, message, hint)
+            table = _existing(location, request.options.version)
             read_table(table, request, stage)
             return _fingerprint(table)
 
-    def write(self, request: Write[DeltaWriteOptions], stage: Stage) -> str:
+    @classmethod
+    def require_mirroring(cls, options: DeltaReadOptions) -> None:
+        assert options.sync is not None
+        if options.sync.keeps_deleted and not options.sync.keys:
+            message = "a Delta table moves rows between files, so only keys tell which it has lost"
+            raise OptionError(message, "add `keys: [id]`")
+
+    def fetch_changes(self, request: Refresh[DeltaReadOptions], stage: Stage) -> Fetched:
+        from pz_core.connectors.delta.mirror import fetch_changes
+
+        if request.sync.keeps_deleted:
+            return super().fetch_changes(request, stage)
+        location = self._source(request.read)
+        with translating(location):
+            table = _existing(location, request.read.options.version)
+            version = _exact_version(location, table)
+            fetched = fetch_changes(table, version[location.uri], request, stage)
+            return replace(fetched, fingerprint=_fingerprint(table), exact_version=version)
+
+    def write(self, request: Write[DeltaWriteOptions], stage: Stage) -> Written:
         from pz_core.connectors.delta.write import write_table
 
         location = self._location(request.options.path or request.entity)
-        write_table(location, request, stage)
-        return location.uri
+        return Written(address=location.uri, changes=write_table(location, request, stage))
 
     def settle(self, request: Write[DeltaWriteOptions], receipt: str, stage: Stage) -> bool:
         from pz_core.connectors.delta.write import was_delivered
@@ -120,6 +141,14 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
     def _location(self, path: str) -> TableLocation:
         return TableLocation.below_root(self.options, self.project_dir, path)
+
+
+def _existing(location: TableLocation, version: int | None) -> "DeltaTable":
+    table = _open(location, version)
+    if table is None:
+        hint = "check `root`, and `path`, which names the folder that holds _delta_log"
+        raise ConnectorError(Code.NOT_FOUND, f"there is no Delta table at {location.uri}", hint)
+    return table
 
 
 def _open(location: TableLocation, version: int | None) -> "DeltaTable | None":

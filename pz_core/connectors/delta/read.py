@@ -1,6 +1,6 @@
 """Streams a table into staging."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
@@ -31,28 +31,51 @@ def read_table(table: DeltaTable, request: Read[DeltaReadOptions], stage: Stage)
     if request.columns_only:
         return
     bounds = _pushable(request.bounds, types) if request.bounds else None
-    predicate = None
-    if bounds:
-        predicate = _widened(bounds).condition(sql.identifier(bounds.column), constant)
-    # Unlike the Arrow dataset, a scan applies deletion vectors and column mapping.
-    batches = pa.RecordBatchReader.from_stream(table.scan(names, predicate))
-    # DuckDB gets finished chunks, so that none of its threads ever waits for the driver.
-    for chunk in _chunks(batches, 0 if request.any_row else _CHUNK_BYTES, stage):
+    for chunk in chunks(_scan(table, names, bounds), stage, at_once=request.any_row):
         with as_view(stage.db, chunk) as view:
             stage.db.execute(f"INSERT INTO {stage.relation} BY NAME FROM {view}")
         if request.any_row and bounds and _has_row(bounds, stage):
             return
 
 
-def _chunks(batches: pa.RecordBatchReader, size: int, stage: Stage) -> Iterator[pa.Table]:
-    """The batches, gathered into tables of at least `size` bytes but for the last."""
+def copy_rows(
+    table: DeltaTable,
+    names: list[str],
+    relation: str,
+    stage: Stage,
+    *,
+    bounds: Bounds | None = None,
+    condition: str = "true",
+) -> None:
+    """Add the rows `t` for which the condition holds. Those outside `bounds` may be left out."""
+    bounds = _pushable(bounds, column_types(stage.db, table)) if bounds else None
+    for chunk in chunks(_scan(table, names, bounds), stage):
+        with as_view(stage.db, chunk) as view:
+            stage.db.execute(f"INSERT INTO {relation} BY NAME FROM {view} AS t WHERE {condition}")
+
+
+def _scan(table: DeltaTable, names: list[str], bounds: Bounds | None) -> pa.RecordBatchReader:
+    predicate = None
+    if bounds:
+        predicate = _widened(bounds).condition(sql.identifier(bounds.column), constant)
+    # Unlike the Arrow dataset, a scan applies deletion vectors and column mapping.
+    return pa.RecordBatchReader.from_stream(table.scan(names, predicate))
+
+
+def chunks(
+    batches: Iterable[pa.RecordBatch], stage: Stage, *, at_once: bool = False
+) -> Iterator[pa.Table]:
+    """The batches, gathered into large tables, unless each is wanted `at_once`.
+
+    DuckDB gets finished ones, so that none of its threads ever waits for the driver.
+    """
     held = []
     held_bytes = 0
     for batch in batches:
         stage.raise_if_cancelled()
         held.append(batch)
         held_bytes += batch.get_total_buffer_size()
-        if held_bytes >= size:
+        if at_once or held_bytes >= _CHUNK_BYTES:
             yield pa.Table.from_batches(held)
             held = []
             held_bytes = 0

@@ -36,15 +36,21 @@ class FittedRows:
 
 
 def fit_rows(
-    table: DeltaTable | None, request: Write[DeltaWriteOptions], stage: Stage
+    table: DeltaTable | None,
+    request: Write[DeltaWriteOptions],
+    stage: Stage,
+    types: Mapping[str, str] | None = None,
 ) -> FittedRows:
+    """`types` are the columns that the table is about to be given, if not its present ones."""
     entity, options = request.entity, request.options
     staged = sql.columns_of(stage.db, stage.relation)
     existing: dict[str, str] = {}
     growth = Growth(columns=list(staged), widened={})
     if table:
-        existing = column_types(stage.db, table)
-        growth = plan_growth(stage, existing, _generated(table), options.schema_policy, entity)
+        existing = dict(types or column_types(stage.db, table))
+        growth = plan_growth(
+            stage, existing, generated_columns(table), options.schema_policy, entity
+        )
         for name, type_ in growth.widened.items():
             _refuse_growth_in_maps(name, existing[name], type_, entity)
         existing |= growth.widened
@@ -64,13 +70,13 @@ def fit_rows(
     # A matched row keeps its other columns. Any other write has to give them all.
     if table and not strategy_of(options).overwrites_by_key:
         rows = _with_every_column(rows, names, existing, table)
-    types = dict(sql.columns_of(stage.db, rows))
+    fitted_types = dict(sql.columns_of(stage.db, rows))
     if table:
-        _refuse_nulls(rows, types, table, entity, stage)
-    partition_by = _partition_columns(table, request, list(types))
+        _refuse_nulls(rows, fitted_types, table, entity, stage)
+    partition_by = _partition_columns(table, request, list(fitted_types))
     for name in partition_by:
-        if name in types:
-            _check_partition_values(rows, name, types[name], stage)
+        if name in fitted_types:
+            _check_partition_values(rows, name, fitted_types[name], stage)
     return FittedRows(
         subquery=rows,
         is_empty=not sql.fetch_value(stage.db, f"SELECT EXISTS (FROM {stage.relation})"),
@@ -78,7 +84,7 @@ def fit_rows(
         keys=keys,
         partition_by=partition_by,
         adds_columns=bool(growth.columns or growth.widened),
-        window=_predicate(request.window, types, entity) if request.window else None,
+        window=_predicate(request.window, fitted_types, entity) if request.window else None,
     )
 
 
@@ -98,7 +104,7 @@ def _a_map_differs(old: DuckDBPyType, new: DuckDBPyType) -> bool:
     return any(_a_map_differs(part, fields_of(new)[name]) for name, part in fields_of(old).items())
 
 
-def _generated(table: DeltaTable) -> set[str]:
+def generated_columns(table: DeltaTable) -> set[str]:
     fields = table.schema().fields
     return {field.name for field in fields if "delta.generationExpression" in field.metadata}
 
@@ -107,7 +113,7 @@ def _with_every_column(
     rows: str, names: Sequence[str], existing: Mapping[str, str], table: DeltaTable
 ) -> str:
     """The rows, with NULL in each column of the table that they lack, unless it is generated."""
-    generated = _generated(table)
+    generated = generated_columns(table)
     selected = []
     for name in dict.fromkeys([*existing, *names]):
         if name in names:

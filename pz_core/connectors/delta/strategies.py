@@ -8,13 +8,29 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pz_core import sql
-from pz_core.connectors.api import APPEND, MERGE, REPLACE, Strategy
+from pz_core.connectors.api import APPEND, MERGE, REPLACE, SCD2, RowChanges, Strategy
 
 if TYPE_CHECKING:
     from deltalake import CommitProperties, DeltaTable
     from pyarrow import RecordBatchReader
 
     from pz_core.connectors.delta.rows import FittedRows
+
+OPERATION = "__pz_operation"
+"""A column that says what a change does, as one of the following."""
+INSERT, UPDATE, DELETE = "insert", "update", "delete"
+END = "end"
+"""Closes a version, or marks a row as deleted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    relation: str
+    """Has the rows' columns and OPERATION. A row that is ended or deleted is the table's own."""
+    counts: RowChanges
+    end_column: str | None
+    """The one that END sets."""
+    has_null_keys: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +40,8 @@ class Commit:
     batches: "RecordBatchReader"
     """The same rows, for the driver to pull."""
     properties: "CommitProperties"
+    changes: Changes | None
+    keeps_history: bool
 
 
 def _append(commit: Commit) -> None:
@@ -51,26 +69,48 @@ def _replace(commit: Commit) -> None:
     )
 
 
-def _merge(commit: Commit) -> None:
-    rows = commit.rows
-    if rows.is_empty:  # The driver's merge of no rows would not add their columns.
-        _append(commit)
-        return
-    matching = " AND ".join(f"t.{key} = s.{key}" for key in map(sql.identifier, rows.keys))
-    values = {name: f"s.{name}" for name in map(sql.identifier, rows.names)}
+def _apply_changes(commit: Commit) -> None:
+    """The batches are those of `commit.changes`."""
+    rows, changes = commit.rows, commit.changes
+    assert changes is not None
+    equals = "IS NOT DISTINCT FROM" if changes.has_null_keys else "="
+    matching = [f"(t.{key} {equals} s.{key})" for key in map(sql.identifier, rows.keys)]
+    if commit.keeps_history:
+        end = sql.identifier(changes.end_column)
+        matching += [f"t.{end} IS NULL", f"s.{OPERATION} <> '{INSERT}'"]
     merger = commit.table.merge(
         commit.batches,
-        matching,
+        " AND ".join(matching),
         source_alias="s",
         target_alias="t",
         merge_schema=rows.adds_columns,
         commit_properties=commit.properties,
     )
-    merger.when_matched_update(values).when_not_matched_insert(values).execute()
+    values = {name: f"s.{name}" for name in map(sql.identifier, rows.names)}
+    merger.when_matched_update(values, f"s.{OPERATION} = '{UPDATE}'")
+    merger.when_matched_delete(f"s.{OPERATION} = '{DELETE}'")
+    if changes.end_column:
+        end = sql.identifier(changes.end_column)
+        merger.when_matched_update({end: f"s.{end}"}, f"s.{OPERATION} = '{END}'")
+    merger.when_not_matched_insert(values, f"s.{OPERATION} = '{INSERT}'").execute()
+
+
+def overwrite_with_new_columns(commit: Commit) -> None:
+    from deltalake import write_deltalake
+
+    write_deltalake(
+        commit.table,
+        commit.batches,
+        mode="overwrite",
+        schema_mode="overwrite",
+        partition_by=commit.rows.partition_by or None,
+        commit_properties=commit.properties,
+    )
 
 
 WRITERS: Mapping[Strategy, Callable[[Commit], None]] = {
     APPEND: _append,
     REPLACE: _replace,
-    MERGE: _merge,
+    MERGE: _apply_changes,
+    SCD2: _apply_changes,
 }

@@ -15,6 +15,7 @@ from deltalake.fs import DeltaStorageHandler
 from pyarrow.fs import FileSelector
 
 from pz_core.connectors.api import (
+    RowChanges,
     Stage,
     Survey,
     Write,
@@ -25,10 +26,12 @@ from pz_core.connectors.api import (
 from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
-from pz_core.connectors.delta.rows import FittedRows, fit_rows
-from pz_core.connectors.delta.strategies import WRITERS, Commit
-from pz_core.connectors.delta.types import arrow_schema, delta_rule, grown_field
+from pz_core.connectors.delta.plan import plan_commit
+from pz_core.connectors.delta.rows import FittedRows
+from pz_core.connectors.delta.strategies import Commit
+from pz_core.connectors.delta.types import delta_rule, grown_field
 from pz_core.connectors.files.writers.exactness import exact_select
+from pz_core.connectors.values.kept_times import with_kept_times
 
 _BATCH_ROWS = 65_536
 _NO_CHANGE = "no change"
@@ -38,32 +41,39 @@ _ABANDONED = 0
 _DELIVERED = 1
 
 
-def write_table(location: TableLocation, request: Write[DeltaWriteOptions], stage: Stage) -> None:
+def write_table(
+    location: TableLocation, request: Write[DeltaWriteOptions], stage: Stage
+) -> RowChanges | None:
     with translating(location):
         table = location.open()
-        rows = fit_rows(table, request, stage)
+        plan = plan_commit(table, request, with_kept_times(stage, request))
         if request.expects == "no rows" and table and table.file_uris():
             warn_of_rows_already_there(request.entity, stage)
         if request.expects == "earlier rows" and table is None:
             warn_of_missing_table(request.entity, stage)
-    strategy = strategy_of(request.options)
-    if rows.is_empty and not rows.adds_columns and not strategy.removes_other_rows:
+    if plan.changes_nothing:
         stage.before_commit(_NO_CHANGE)
-        return
+        return plan.counts
+
     properties = _commit_properties(request.token, _DELIVERED)
-    own_fields = {}
-    if table and rows.adds_columns:
-        # When it adds a column, the driver drops the NOT NULL of any that arrives as nullable.
-        own_fields = {field.name: field for field in arrow_schema(table)}
     with (
-        exact_select(replace(stage, relation=rows.subquery), delta_rule) as query,
-        _streaming(query, own_fields, location, stage) as batches,
+        exact_select(replace(stage, relation=plan.relation), delta_rule) as query,
+        _streaming(query, plan.own_fields, location, stage) as batches,
     ):
         if table is None:
-            _create(location, rows, batches, properties)
+            _create(location, plan.rows, batches, properties)
         else:
-            write_rows = WRITERS[strategy]
-            write_rows(Commit(table=table, rows=rows, batches=batches, properties=properties))
+            plan.write(
+                Commit(
+                    table=table,
+                    rows=plan.rows,
+                    batches=batches,
+                    properties=properties,
+                    changes=plan.changes,
+                    keeps_history=strategy_of(request.options).keeps_history,
+                )
+            )
+    return plan.counts
 
 
 def _create(

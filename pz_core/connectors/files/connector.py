@@ -1,19 +1,23 @@
 """The connector behind every kind of file store."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 from pz_core.connectors.api import (
     ABSENT,
+    FILE,
     C,
     Connector,
     Context,
     ExactVersion,
+    Fetched,
     Identity,
     Read,
     ReadOptions,
+    Refresh,
     Stage,
     Survey,
     Write,
@@ -32,7 +36,7 @@ from pz_core.connectors.files.file_names import (
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
 from pz_core.connectors.files.options import FormatOptions, usual_delimiter
-from pz_core.connectors.files.read_options import FileReadOptions
+from pz_core.connectors.files.read_options import FILENAME, FileReadOptions
 from pz_core.connectors.files.readers.formats import read_files
 from pz_core.connectors.files.readers.job import Job
 from pz_core.connectors.files.readers.local_file import LocalFile
@@ -42,6 +46,9 @@ from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writers.publish import PUBLISHERS, settle_files, write_files
 from pz_core.connectors.files.writers.replaced import ReplacedFiles
+from pz_core.connectors.values.inferences import Inferences
+from pz_core.errors import Code, ConnectorError
+from pz_core.project.model import OptionError
 
 FILE_STRATEGIES = strategy_names(PUBLISHERS)
 """For the `Abilities` of every file store."""
@@ -105,25 +112,44 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
         store = self._read_store(request)
-        pattern = _pattern(request)
         files = _files_to_read(store, request, stage)
         wanted = files
         if self.abilities.remote and request.columns_only and request.options.columns:
             # One download will do. Undeclared columns would be those of all the files together.
             wanted = files[:1]
-        guard = Guard(store, wanted)
-        local = [
-            LocalFile(path=path, label=store.label(file.key), key=file.key)
-            for file, path in zip(wanted, store.fetch(wanted, stage), strict=True)
-        ]
-        job = _job(request, files, stage)
-        if job.options.file_format == "parquet" and not job.ours and files[0].key != pattern:
-            warn_of_table_log(store, files[0], stage)
-        with guard.reading():
-            read_files(local, job)
-        if request.in_place:
-            stage.confirm_unchanged = guard.confirm_unchanged
+        _read(store, wanted, request, _job(request, files, stage))
         return _fingerprint(files)
+
+    @classmethod
+    def require_mirroring(cls, options: FileReadOptions) -> None:
+        assert options.sync is not None
+        sync = options.sync
+        if sync.lookback:
+            message = "`lookback` has no effect on files, since each that has changed is read"
+            raise OptionError(message, "remove it")
+        if sync.keeps_deleted and sync.cursor and not sync.keys:
+            raise OptionError("`cursor` has no effect on files without `keys`", "add `keys: [id]`")
+
+    def fetch_changes(self, request: Refresh[FileReadOptions], stage: Stage) -> Fetched:
+        from pz_core.connectors.files.mirror import FileMirror  # Only a mirror pays for it.
+
+        store = self._read_store(request.read)
+        try:
+            files = _files_to_read(store, request.read, stage)
+        except ConnectorError as error:
+            [problem] = error.problems
+            if problem.code != Code.NOT_FOUND or not (request.held and request.sync.keeps_deleted):
+                raise
+            stage.notify(problem.message)
+            files = []
+
+        def read(some: Sequence[StoredFile], inferences: Inferences, stage: Stage) -> None:
+            job = _job(request.read, files, stage)
+            job = replace(job, file_columns=[*job.file_columns, FILE], inferences=inferences)
+            _read(store, some, request.read, job)
+
+        mirror = FileMirror(store=store, files=files, request=request, stage=stage, read=read)
+        return replace(mirror.fetch_changes(), fingerprint=_fingerprint(files))
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
         store = self.store(request.options)
@@ -149,6 +175,22 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
         return self.store(_followed_write(request) or request.options)
+
+
+def _read(
+    store: Store, files: Sequence[StoredFile], request: Read[FileReadOptions], job: Job
+) -> None:
+    guard = Guard(store, files)
+    local = [
+        LocalFile(path=path, label=store.label(file.key), key=file.key)
+        for file, path in zip(files, store.fetch(files, job.stage), strict=True)
+    ]
+    if job.options.file_format == "parquet" and not job.ours and files[0].key != _pattern(request):
+        warn_of_table_log(store, files[0], job.stage)
+    with guard.reading():
+        read_files(local, job)
+    if request.in_place:
+        job.stage.confirm_unchanged = guard.confirm_unchanged
 
 
 def _files_to_read(
@@ -184,12 +226,13 @@ def _job(request: Read[FileReadOptions], files: list[StoredFile], stage: Stage) 
     written = _followed_write(request)
     options = _as_written(request.options, written) if written else request.options.for_files(files)
     return Job(
-        options=options,
+        options=options.of_the_files_own_columns(),
         stage=stage,
         columns_only=request.columns_only,
         in_place=request.in_place,
         used_columns=request.used_columns,
         ours=written is not None,
+        file_columns=[FILENAME] if options.filename else [],
     )
 
 

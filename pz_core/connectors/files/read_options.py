@@ -23,6 +23,7 @@ from pz_core.project.model import Count, OptionError, Text, Texts
 from pz_core.project.yaml_reader import LocatedMap
 
 NO_QUOTE = "none"
+FILENAME = "filename"
 
 _EXTENSIONS = {name: name for name in FORMATS} | {"jsonl": "json", "ndjson": "json", "tab": "tsv"}
 
@@ -77,6 +78,20 @@ class FileReadOptions(ReadOptions, FormatOptions):
     null_values: Texts = Field(default=(), description="Texts that mean NULL, as in NA.")
     layout: Literal["ndjson", "array"] | None = None
     sheet: Text | None = None
+    filename: bool = Field(False, description="Add each row's file as the column `filename`.")
+
+    @property
+    def staged_columns(self) -> dict[str, str] | None:
+        if self.columns and self.filename and FILENAME not in map(str.lower, self.columns):
+            return self.columns | {FILENAME: "VARCHAR"}
+        return self.columns
+
+    def of_the_files_own_columns(self) -> Self:
+        """Without `filename` among the declared columns, if this option is what gives it."""
+        if not (self.columns and self.filename):
+            return self
+        own = {name: type_ for name, type_ in self.columns.items() if name.lower() != FILENAME}
+        return self.model_copy(update={"columns": own or None})
 
     @property
     def file_format(self) -> str:

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
@@ -11,8 +12,10 @@ from pz_core.connectors.api import (
     Abilities,
     Connector,
     Context,
+    Fetched,
     Identity,
     Read,
+    Refresh,
     Retry,
     Stage,
     Write,
@@ -57,6 +60,10 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         with self._client(stage, options.retry) as client:
             url = self._url(request.entity, options)
             return stage_pages(pages(client, url, options, request.bounds), request, stage)
+
+    def fetch_changes(self, request: Refresh[HttpReadOptions], stage: Stage) -> Fetched:
+        unseen = [] if request.read.options.columns else ["pz_page", "pz_fetched_at"]
+        return replace(super().fetch_changes(request, stage), unseen=unseen)
 
     def write(self, request: Write[HttpWriteOptions], stage: Stage) -> str:
         from pz_core.connectors.http.write import send_rows

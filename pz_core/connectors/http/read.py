@@ -71,10 +71,15 @@ def _fields(options: HttpReadOptions) -> list[_Field]:
     if options.columns:
         steps = {name: steps_of(pointer) for name, pointer in options.pointers.items()}
         return [_Field(name, type_, steps.get(name)) for name, type_ in options.columns.items()]
-    cursor = options.cursor_name
-    if not cursor or folded(cursor) in PAYLOAD_COLUMNS:
-        return []
-    return [_Field(cursor, options.cursor_type)]
+    # A mirror's keys are text, since each load would otherwise choose a type of its own.
+    types: dict[str, str | None] = dict.fromkeys(
+        options.sync.keys if options.sync else (), "VARCHAR"
+    )
+    if cursor := options.cursor_name:
+        types[cursor] = options.cursor_type
+    return [
+        _Field(name, type_) for name, type_ in types.items() if folded(name) not in PAYLOAD_COLUMNS
+    ]
 
 
 def known_columns(options: HttpReadOptions) -> dict[str, str] | None:

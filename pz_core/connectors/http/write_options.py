@@ -26,7 +26,7 @@ class HttpWriteOptions(WriteOptions):
     @model_validator(mode="after")
     def _suits_its_strategy(self) -> Self:
         strategy = strategy_of(self)
-        if strategy.removes_other_rows:
+        if strategy.removes_other_rows or strategy.keeps_history:
             return self  # No API is written that way, and the compiler's error says so.
         if strategy.overwrites_by_key:
             self._require_one_url_for_each_row()

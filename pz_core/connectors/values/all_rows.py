@@ -1,9 +1,14 @@
 """Chooses a column's converter from all of its values, or says which value rules that out."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from pz_core.connectors.api import Stage
 from pz_core.connectors.values.best_fit import SAMPLE_ROWS, Ambiguous, Misfit, Values
 from pz_core.connectors.values.choice import Choice, converters_for, text_of, unconverted
-from pz_core.connectors.values.converter import Converter
+from pz_core.connectors.values.columns import folded
+from pz_core.connectors.values.converter import Converter, Doubt
+from pz_core.connectors.values.inferences import rule_of
 from pz_core.connectors.values.messages import explain_text, remedy, shown
 from pz_core.connectors.values.raw_input import Input, RawColumn
 from pz_core.errors import Code, ConnectorError
@@ -18,7 +23,17 @@ def choose_from_all_rows(column: RawColumn, table: str, source: Input, stage: St
     if not converters:
         return unconverted(column)
     text = text_of(column, trim=True)
-    match Values(stage.db, f"(SELECT {text} AS v FROM {table})").choose(converters):
+    values = Values(stage.db, f"(SELECT {text} AS v FROM {table})")
+    known = source.inferences.known.get(folded(column.name)) if source.inferences else None
+    if known and not known.is_open and column.type == "VARCHAR":
+        if known.rule is None and not column.wanted:
+            return unconverted(column)
+        # Other files have settled any doubt about it.
+        settled = [replace(each, doubt=None) for each in converters if rule_of(each) == known.rule]
+        if settled and isinstance(converter := values.choose(settled), Converter):
+            return Choice(text, replace(converter, doubt=_doubt_of(known.rule, converters)))
+
+    match values.choose(converters):
         case Converter() as converter:
             return Choice(text, converter)
         case None if column.wanted or column.holds in ("numbers", "decimals"):
@@ -38,4 +53,9 @@ def choose_from_all_rows(column: RawColumn, table: str, source: Input, stage: St
             first = f"SELECT {text} FROM {table} WHERE {text} IS NOT NULL LIMIT {SAMPLE_ROWS}"
             sample = {cell for (cell,) in stage.db.execute(first).fetchall()}
             explain_text(column.name, converters, sample | {value}, stage)
-    return unconverted(column)
+            return unconverted(column)
+    return replace(unconverted(column), is_open=True)
+
+
+def _doubt_of(rule: str | None, converters: Sequence[Converter]) -> Doubt | None:
+    return next(each.doubt for each in converters if rule_of(each) == rule)

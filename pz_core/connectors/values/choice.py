@@ -14,6 +14,8 @@ class Choice:
     text: str
     """SQL for what the converter is applied to."""
     converter: Converter | None
+    is_open: bool = False
+    """It has none only for want of a value that settles which."""
 
 
 def unconverted(column: RawColumn) -> Choice:

@@ -59,7 +59,7 @@ def plan_growth(
             if sql.fetch_value(stage.db, has_values):
                 growth.widened[name] = str(with_fields_of(own, given))
                 unknown.append(name + extra.path)
-    if unknown and policy != "additive":
+    if unknown and policy == "fail_on_change":
         hint = "leave it out of the query, or write schema_policy: 'additive' to have it added"
         message = f"{table} has no column {', '.join(unknown)}"
         raise ConnectorError(Code.SCHEMA_CHANGED, message, hint)

@@ -9,6 +9,7 @@ from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.values.columns import distinct_names, folded, shared_names
 from pz_core.connectors.values.converter import Spelling
+from pz_core.connectors.values.inferences import Inferences
 from pz_core.connectors.values.json_numbers import unmarked, with_exact_numbers, with_marked_numbers
 from pz_core.connectors.values.json_shapes import (
     NUMBERS,
@@ -56,6 +57,8 @@ class JsonRecords:
     """More text columns of the table, which go after the keys."""
     files: Sequence[str]
     spelling: Spelling
+    added: Mapping[str, str]
+    inferences: Inferences | None
     locate: Callable[[Sequence[str], str], Place]
     """From a column's keys and a value to where it is."""
 
@@ -117,6 +120,8 @@ class JsonRecords:
                 columns=[raw for _, raw in parts],
                 spelling=self.spelling,
                 files=self.files,
+                added=self.added,
+                inferences=self.inferences,
                 locate=lambda name, text: self.locate(keys.get(name, ()), text),
             )
             load(source, declared, self.stage, columns_only)

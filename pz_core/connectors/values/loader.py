@@ -11,15 +11,16 @@ from dataclasses import replace
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.api import Context, Stage
+from pz_core.connectors.api import Context, Stage, digest
 from pz_core.connectors.values.all_rows import choose_from_all_rows
 from pz_core.connectors.values.choice import Choice
-from pz_core.connectors.values.columns import find_column
+from pz_core.connectors.values.columns import find_column, folded
 from pz_core.connectors.values.first_rows import guess_from_first_rows
+from pz_core.connectors.values.inferences import Inference, Inferences, rule_of
 from pz_core.connectors.values.raw_input import JUNK, Input, RawColumn
 from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.connectors.values.several_files import DoubtfulColumn, warn_of_doubtful_files
-from pz_core.errors import counted
+from pz_core.errors import Code, ConnectorError, counted
 from pz_core.sql import identifier
 
 __all__ = ["PEEKED_ROWS", "Input", "RawColumn", "conform", "load"]
@@ -39,11 +40,14 @@ def load(
     if columns_only:
         source = replace(source, query=f"FROM ({source.query}) LIMIT {PEEKED_ROWS}")
     with _no_optimizer_if_wide(len(columns), stage):
-        choices = guess_from_first_rows(source, columns, stage)
+        has_known = source.inferences and source.inferences.known
+        choices = None if has_known else guess_from_first_rows(source, columns, stage)
         if choices is None or not _stage_if_all_fit(source, choices, stage):
             choices = _examine_and_stage(source, columns, stage)
         _tell_what_was_detected(choices, stage)
         _warn_of_doubts(source, choices, stage)
+    if source.inferences:
+        _note_inferences(source.inferences, source, columns, choices, stage)
     if columns_only:
         stage.db.execute(f"DELETE FROM {stage.relation}")
 
@@ -60,12 +64,32 @@ def conform(declared: Mapping[str, str], stage: Stage) -> None:
 def _columns_to_stage(source: Input, declared: Mapping[str, str] | None) -> dict[str, RawColumn]:
     """The input's columns, by the names that they are to have."""
     by_name = {column.name: column for column in source.columns}
-    if not declared:
-        return by_name
-    return {
-        name: replace(by_name[find_column(name, list(by_name))], wanted=type_)
-        for name, type_ in declared.items()
-    }
+    if declared:
+        by_name = {
+            name: replace(by_name[find_column(name, list(by_name))], wanted=type_)
+            for name, type_ in declared.items()
+        }
+    for name in by_name:
+        if folded(name) in source.added:
+            message = f"the files have a column '{name}' of their own"
+            hint = f"remove `{folded(name)}: true`, or declare the `columns` without it"
+            raise ConnectorError(Code.NAME_CLASH, message, hint)
+    return by_name
+
+
+def _note_inferences(
+    inferences: Inferences,
+    source: Input,
+    columns: Mapping[str, RawColumn],
+    choices: Mapping[str, Choice],
+    stage: Stage,
+) -> None:
+    types = dict(sql.columns_of(stage.db, stage.relation))
+    inferences.spelling = digest(source.spelling)
+    for name, choice in choices.items():
+        is_from_text = columns[name].type == "VARCHAR"
+        rule = rule_of(choice.converter) if choice.converter and is_from_text else None
+        inferences.found[name] = Inference(types[name], rule, choice.is_open)
 
 
 @contextmanager
@@ -89,7 +113,7 @@ def _stage_if_all_fit(source: Input, choices: Mapping[str, Choice], stage: Stage
         rows = f"(FROM {rows} WHERE if({JUNK} IS NULL, true, error('{_MISFIT}')))"
     converts = any(choice.converter for choice in choices.values())
     kind = "VIEW" if source.may_be_view and not converts else "TABLE"
-    query = _converted(choices, rows, checked=True)
+    query = _converted(choices, source.added, rows, checked=True)
     try:
         stage.db.execute(f"CREATE OR REPLACE {kind} {stage.relation} AS {query}")
     except duckdb.InvalidInputException as error:
@@ -109,7 +133,7 @@ def _examine_and_stage(
             name: choose_from_all_rows(column, table, source, stage)
             for name, column in columns.items()
         }
-        query = _converted(choices, table, checked=False)
+        query = _converted(choices, source.added, table, checked=False)
         stage.db.execute(f"CREATE OR REPLACE TABLE {stage.relation} AS {query}")
     return choices
 
@@ -122,7 +146,9 @@ def _remove_junk(table: str, stage: Stage) -> None:
     stage.db.execute(f"DELETE {junk}")
 
 
-def _converted(choices: Mapping[str, Choice], rows: str, *, checked: bool) -> str:
+def _converted(
+    choices: Mapping[str, Choice], added: Mapping[str, str], rows: str, *, checked: bool
+) -> str:
     """A query of the converted columns. If `checked`, a value that does not fit fails it.
 
     It has three layers, so that DuckDB computes each text and each value once.
@@ -130,7 +156,8 @@ def _converted(choices: Mapping[str, Choice], rows: str, *, checked: bool) -> st
     texts = []
     values = ["*"]
     results = []
-    for index, (name, choice) in enumerate(choices.items()):
+    every_choice = {**choices, **{name: Choice(value, None) for name, value in added.items()}}
+    for index, (name, choice) in enumerate(every_choice.items()):
         text = f"__pz_text{index}"
         value = f"__pz_value{index}"
         texts.append(f"{choice.text} AS {text}")
@@ -162,4 +189,5 @@ def _warn_of_doubts(source: Input, choices: Mapping[str, Choice], stage: Stage) 
     rows = f"({source.query})"
     if source.has_junk:
         rows += f" WHERE {JUNK} IS NULL"
-    warn_of_doubtful_files(doubtful, rows, source.files, stage)
+    if len(source.files) > 1 or (source.files and source.inferences and source.inferences.known):
+        warn_of_doubtful_files(doubtful, rows, source.files, stage)

@@ -1,11 +1,12 @@
 """What a reader hands to the loader: a query whose columns do not have their final types yet."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pz_core.connectors.values.candidates import Holds
 from pz_core.connectors.values.converter import Spelling
+from pz_core.connectors.values.inferences import Inferences
 
 JUNK = "__pz_junk"
 """A column that is NULL in a row of data. In any other row it says what that is: "blank row"."""
@@ -38,6 +39,9 @@ class Input:
     """How messages name them. If there are several, `query` has the column FILE_NUMBER."""
     has_junk: bool = False
     """`query` has the column JUNK."""
+    added: Mapping[str, str] = field(default_factory=dict)
+    """Text columns that follow the others, each as SQL over `query`."""
+    inferences: Inferences | None = None
     may_be_view: bool = False
     """If no column needs converting, the rows need not be copied."""
     locate: Callable[[str, str], Place] = lambda column, text: Place()

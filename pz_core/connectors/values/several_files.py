@@ -26,7 +26,7 @@ def warn_of_doubtful_files(
     columns: Sequence[DoubtfulColumn], rows: str, files: Sequence[str], stage: Stage
 ) -> None:
     """For each column, name the first file that would be ambiguous if it were read alone."""
-    if not columns or len(files) < 2:
+    if not columns:
         return
     examples = ", ".join(map(_example, columns))
     query = f"SELECT {FILE_NUMBER}, {examples} FROM {rows} GROUP BY 1 ORDER BY 1"

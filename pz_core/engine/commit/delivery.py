@@ -9,9 +9,10 @@ import uuid
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 
-from pz_core.connectors.api import Bounds, Expectation, Stage
+from pz_core.connectors.api import Bounds, Expectation, LastWrite, Stage, Written
 from pz_core.engine.commit.lease import Lease
 from pz_core.errors import ConnectorError
 from pz_core.state.records import Intent, Moves, delivery_name
@@ -28,14 +29,17 @@ class Delivery:
     has_rows: bool
     window: Bounds | None
     expects: Expectation
+    started_at: datetime
+    wants_version: bool
+    last_write: LastWrite | None
     guards: Sequence[Callable[[], None]]
     """Each raises if the rows must not become visible after all."""
     token: str = field(default="", init=False)
     """That of the last attempt."""
     _open_intent: Intent | None = field(default=None, init=False)
 
-    def commit(self) -> str:
-        """Write `stage.relation`, and return where the rows are."""
+    def commit(self) -> Written:
+        """Write `stage.relation`."""
         with self.lease.holding_entity(self.stage):
             try:
                 return self.lease.retrying(self._attempt, self.stage)
@@ -43,12 +47,12 @@ class Delivery:
                 # Not left to the next run, or part of an append could stay visible until then.
                 with suppress(ConnectorError):
                     if self._failed_attempt_committed():
-                        return self.lease.address
+                        return Written(address=self.lease.address)
                 raise
 
-    def _attempt(self) -> str:
+    def _attempt(self) -> Written:
         if self._failed_attempt_committed():
-            return self.lease.address
+            return Written(address=self.lease.address)
         self.token = uuid.uuid4().hex
         intent = Intent(
             sink=self.lease.sink.name,
@@ -64,11 +68,16 @@ class Delivery:
             window=self.window,
             window_name=self.lease.window_name if self.window else None,
             expects=self.expects,
+            on_delete=self.lease.sink.on_delete,
+            is_whole=self.lease.sink.is_whole,
+            started_at=self.started_at,
+            wants_version=self.wants_version,
+            last_write=self.last_write,
         )
         stage = replace(self.stage, on_commit=partial(self._before_commit, intent))
-        destination = self.lease.connector.write(request, stage)
+        written = self.lease.connector.write(request, stage)
         self._after_commit(intent)
-        return destination
+        return written if isinstance(written, Written) else Written(address=written)
 
     def _before_commit(self, intent: Intent, receipt: str) -> None:
         """The connector calls this just before the rows become visible."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pz_core import sql
-from pz_core.connectors.api import Stage, Strategy
+from pz_core.connectors.api import Stage
 from pz_core.engine.planning.plan import Plan
 from pz_core.errors import Code
 from pz_core.graph import SinkNode, SourceNode
@@ -45,24 +45,27 @@ class FormerPositions:
             for source_name, position in former.items():
                 _warn_of_unknown_extent(source_name, position, stage)
             return {}
-        strategy = sink.strategy
+        # Any other write keeps the rows up to the former position.
+        replaces = sink.holds_only_last_write
         # A source that it no longer reads has no rows left in a sink that is replaced.
-        moves: Moves = dict.fromkeys(former) if strategy.removes_other_rows else {}
+        moves: Moves = dict.fromkeys(former) if replaces else {}
         for source in self._graph.all(SourceNode, relations):
             if old := former.get(source.full_name):
                 read = relations[source.name]
-                moves[source.full_name] = _after_full_write(old, source, read, strategy, stage)
+                moves[source.full_name] = _after_full_write(
+                    old, source, read, stage, replaces=replaces
+                )
         # Its rows may come from the same data under another name.
         for source_name in sorted(former.keys() - moves.keys()):
             _warn_of_unknown_extent(source_name, former[source_name], stage)
-        if strategy.removes_other_rows:
+        if replaces:
             return moves
         # A position that only stays is not set, since that would end any doubt about it.
         return {name: new for name, new in moves.items() if new != former[name]}
 
 
 def _after_full_write(
-    former: Position, source: SourceNode, read: str, strategy: Strategy, stage: Stage
+    former: Position, source: SourceNode, read: str, stage: Stage, *, replaces: bool
 ) -> Position | None:
     """The position in the source's relation `read` that matches the rows of `stage.relation`.
 
@@ -70,9 +73,6 @@ def _after_full_write(
     """
     greatest = _greatest(stage.db, read, former.cursor)
     written = _count(stage.db, stage.relation)
-    replaces = (
-        strategy.removes_other_rows
-    )  # Any other write keeps the rows up to the former position.
     if greatest is None or written == 0:
         return None if replaces else former
     if not replaces and greatest.rank <= former.rank:

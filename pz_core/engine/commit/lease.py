@@ -70,11 +70,12 @@ class Lease:
             outcome = "had committed" if committed else "had not committed"
             stage.notify(f"the interrupted write of run {intent.run_id} {outcome}")
 
-    def acquire_early(self, stage: Stage, before_settling: Callable[[], None]) -> None:
+    def acquire_early(self, stage: Stage, before_settling: Callable[[], None] | None) -> None:
         """Before any task runs. What comes of it is reported by the sink's own `acquire`."""
         try:
             self.acquire(stage, settles=False)
-            before_settling()
+            if before_settling:
+                before_settling()
             self.settle_open_intent(stage)
         except ConnectorError as error:
             self._early_failure = error

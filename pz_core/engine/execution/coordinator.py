@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -28,8 +29,9 @@ from pz_core.engine.planning.windows import Windows
 from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import redacted_columns
-from pz_core.graph import SinkNode, staged
+from pz_core.graph import SinkNode, SourceNode, staged
 from pz_core.state.state import State
+from pz_core.store.store import Store
 
 if TYPE_CHECKING:  # A project with no store does not pay for importing it.
     from pz_core.engine.reuse.reuse import Reuse
@@ -38,6 +40,7 @@ if TYPE_CHECKING:  # A project with no store does not pay for importing it.
 @dataclass(frozen=True, kw_only=True)
 class Coordinator:
     run_id: str
+    started_at: datetime
     plan: Plan
     windows: Windows
     request: RunRequest
@@ -45,6 +48,7 @@ class Coordinator:
     state: State
     staging: StagingDatabase
     reuse: "Reuse | None"
+    mirror_store: Store | None
     emit: Callable[[Event], None]
     _started_nodes: set[str] = field(default_factory=set, init=False)
 
@@ -54,12 +58,15 @@ class Coordinator:
         positions = self._hold_positions(leases)
         context = RunContext(
             run_id=self.run_id,
+            started_at=self.started_at,
             plan=self.plan,
             request=self.request,
             connections=self.connections,
             staging=self.staging,
             state=self.state,
             store=self.reuse.store if self.reuse else None,
+            mirror_store=self.mirror_store,
+            on_wait=self._report_waiting,
             leases=leases,
             former_positions=FormerPositions(self.plan, self.state),
             positions=positions,
@@ -107,20 +114,33 @@ class Coordinator:
                 lease = leases.of(self.plan.graph.get(SinkNode, name))
                 with self.staging.stage(staged(lease.sink.pipeline)) as stage:
                     doubt_others_if_table_is_gone(self.plan, lease, others, stage)
-            for sink in self._sinks_with_positions():
-                lease = leases.of(sink)
-                with self.staging.stage(staged(sink.pipeline)) as stage:
-                    lease.acquire_early(stage, partial(choose_destination, lease, stage))
+            with_positions = self._sinks_with_positions()
+            # In one order, so that no two runs wait for each other.
+            for name in sorted(with_positions | self._sinks_written_in_order()):
+                lease = leases.of(self.plan.graph.get(SinkNode, name))
+                with self.staging.stage(staged(lease.sink.pipeline)) as stage:
+                    choose = partial(choose_destination, lease, stage)
+                    lease.acquire_early(stage, choose if name in with_positions else None)
             return StartingPositions.read(self.plan, self.state, afresh)
         # Every task will be skipped.
         return StartingPositions(graph=self.plan.graph, stored={}, afresh=afresh)
 
-    def _sinks_with_positions(self) -> list[SinkNode]:
-        """In one order, so that no two runs wait for each other."""
+    def _sinks_with_positions(self) -> set[str]:
         sinks = [sink for sink in self.plan.all(SinkNode) if not sink.partitioning]
         had_positions = self.state.sinks_with_positions() if sinks else set()
-        found = [sink for sink in sinks if sink.is_incremental or sink.name in had_positions]
-        return sorted(found, key=lambda sink: sink.name)
+        return {sink.name for sink in sinks if sink.is_incremental or sink.name in had_positions}
+
+    def _sinks_written_in_order(self) -> set[str]:
+        """Of two runs that overlap, the one that reads later must be the one that writes later."""
+        mirrors = [source.name for source in self.plan.all(SourceNode) if source.is_mirrored]
+        below_mirrors = self.plan.graph.descendants(mirrors) if mirrors else set()
+        return {
+            sink.name
+            for sink in self.plan.all(SinkNode)
+            if sink.is_whole
+            and not sink.appends_all
+            and (sink.strategy.keeps_history or sink.name in below_mirrors)
+        }
 
     def _report_start(self, task: AnyTask) -> None:
         if task.node.name not in self._started_nodes:

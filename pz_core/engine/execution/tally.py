@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pz_core.connectors.api import digest
+from pz_core.connectors.api import RowChanges, digest
 from pz_core.engine.events import NodeFinished
 from pz_core.engine.planning.tasks import AnyTask
 
@@ -54,6 +54,18 @@ def _combined(results: list[NodeFinished]) -> NodeFinished:
         ranges=tuple(ranges),
         reused=all(result.reused for result in results),
         data_version=_one_version({result.data_version for result in results}),
+        changes=_summed([result.changes for result in results if result.changes]),
+    )
+
+
+def _summed(changes: list[RowChanges]) -> RowChanges | None:
+    """Only a sink has several, one for each window."""
+    if not changes:
+        return None
+    return RowChanges(
+        inserted=sum(each.inserted for each in changes),
+        updated=sum(each.updated for each in changes),
+        deleted=sum(each.deleted for each in changes),
     )
 
 

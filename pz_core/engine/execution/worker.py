@@ -131,4 +131,6 @@ def _report(node: Node, output: TaskOutput) -> NodeFinished:
         behind=output.behind,
         reused=output.reused,
         fingerprint=output.fingerprint,
+        changes=output.changes,
+        cdc=output.cdc,
     )

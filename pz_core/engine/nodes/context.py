@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 from pz_core import sql
@@ -26,12 +27,18 @@ class RunContext:
     """The same for every task of a run."""
 
     run_id: str
+    started_at: datetime
     plan: Plan
     request: RunRequest
     connections: Connections
     staging: StagingDatabase
     state: State
     store: Store | None
+    """None unless it is on."""
+    mirror_store: Store | None
+    """The same, or with the store off, where it would be. None unless the plan has a mirror."""
+    on_wait: Callable[[str], None]
+    """Is given the name of a node that has to wait for another run."""
     leases: Leases
     positions: StartingPositions
     former_positions: FormerPositions

@@ -8,6 +8,7 @@ from functools import cached_property
 import duckdb
 
 from pz_core import sql
+from pz_core.connectors.api import Capture, RowChanges
 from pz_core.engine.events import Sample
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.staging.queries import QueryFailed
@@ -54,8 +55,12 @@ class TaskOutput:
     behind: bool = False
     reused: bool = False
     fingerprint: str | None = None
+    changes: RowChanges | None = None
+    cdc: Capture | None = None
     token: str | None = None
     """That of a sink's delivery."""
+    table_version: str | None = None
+    """Proof of the state in which a write has left its table."""
     error: Problem | None = None
     """For a check that ran and found violations. Any other failure is raised."""
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from pz_core import sql
-from pz_core.connectors.api import Bounds
+from pz_core.connectors.api import Bounds, LastWrite, Stage
 from pz_core.engine.commit.delivery import Delivery, run_that_delivered
+from pz_core.engine.commit.lease import Lease
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.merge_keys import one_row_for_each_key
 from pz_core.engine.nodes.output import Inputs, TaskOutput
@@ -16,13 +17,21 @@ from pz_core.graph import SinkNode
 from pz_core.state.location import local_state_warning
 
 
-def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> TaskOutput:
+def write_sink(
+    task: Task[SinkNode],
+    inputs: Inputs,
+    context: TaskContext,
+    *,
+    wants_version: bool = False,
+    last_write: LastWrite | None = None,
+) -> TaskOutput:
     sink, run = task.node, context.run
     lease = run.leases.of(sink, task.window_name)
 
     if inputs.untyped_sources and not sink.strategy.removes_other_rows:
         output = context.describe_rows()
-        if not output.rows:  # A table made now would keep text columns for good.
+        # A table made now would keep text columns for good.
+        if not output.rows and not _may_have_keys_to_delete(lease, context.stage):
             return replace(output, destination=lease.address)
     if sink.strategy.overwrites_by_key:
         relation = one_row_for_each_key(sink, context.stage, context.redacted)
@@ -66,14 +75,31 @@ def write_sink(task: Task[SinkNode], inputs: Inputs, context: TaskContext) -> Ta
         has_rows=bool(output.rows),
         window=window,
         expects=run.positions.expectation(sink, makes_headway=makes_headway),
+        started_at=run.started_at,
+        wants_version=wants_version,
+        last_write=last_write,
         guards=inputs.guards,
     )
     ranges = (f"window {task.window.name}",) if task.window else run.positions.describe(sink, moves)
     behind = any(advance.behind for advance in advances.values())
-    destination = delivery.commit()
+    written = delivery.commit()
     return replace(
-        output, destination=destination, token=delivery.token, ranges=ranges, behind=behind
+        output,
+        destination=written.address,
+        changes=written.changes,
+        table_version=written.version,
+        token=delivery.token,
+        ranges=ranges,
+        behind=behind,
     )
+
+
+def _may_have_keys_to_delete(lease: Lease, stage: Stage) -> bool:
+    if lease.sink.on_delete == "ignore":
+        return False
+    request = lease.request(token="")
+    survey = lease.retrying(lambda: lease.connector.survey(request, None, stage), stage)
+    return survey is None or survey.exists
 
 
 def _window_to_write(task: Task[SinkNode], context: TaskContext) -> Bounds | None:

@@ -3,6 +3,7 @@
 from pz_core.connectors.api import Stage
 from pz_core.engine.extract.drift import accept_shape, check_drift
 from pz_core.engine.nodes.context import RunContext, TaskContext
+from pz_core.engine.nodes.mirror import refresh_mirror, stage_mirror, with_refresh_reported
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.source_output import choose_load, source_output
 from pz_core.engine.planning.tasks import Task
@@ -14,13 +15,21 @@ def read_source(task: Task[SourceNode], inputs: Inputs, context: TaskContext) ->
     reader = context.reader_of(source)
     load = choose_load(task, context)
 
-    version = reader.read(load.request())
+    refreshed = None
+    if source.is_mirrored:
+        refreshed = refresh_mirror(task, context)
+        stage_mirror(refreshed.mirror.contents, task, context)
+        version = refreshed.fetched.fingerprint
+    else:
+        version = reader.read(load.request())
     is_untyped = False
     if not source.options.columns:  # Before any row is dropped, or none may be left to judge by.
         is_untyped = reader.rows.is_untyped()
         compare_shape(source, stage, run)
     output = source_output(task, load, context, version=version, is_untyped=is_untyped)
 
+    if refreshed:
+        output = with_refresh_reported(output, refreshed)
     for sink in run.plan.graph.all(SinkNode, source.after_aliases):
         if sink.name in run.plan.nodes:
             stage.notify(f"read after the write of {sink.name}, which is the same entity")

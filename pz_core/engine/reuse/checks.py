@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 
 from pz_core.connectors.api import Context
+from pz_core.engine.digests import digest_of
 from pz_core.engine.nodes.check import run_check, verdict
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.parents import open_parents
 from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import Decision, Parents
-from pz_core.engine.reuse.keys import digest_of, miss, query_basis
+from pz_core.engine.reuse.keys import miss, query_basis
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.steadiness import Steadiness
 from pz_core.graph import CheckNode

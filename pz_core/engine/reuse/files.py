@@ -1,10 +1,8 @@
 """Gets a task's rows into a file of the store, and writes large ones only once."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-import duckdb
 
 from pz_core.engine.events import Sample
 from pz_core.engine.nodes.context import TaskContext
@@ -18,24 +16,18 @@ from pz_core.store import tables
 from pz_core.store.results import DataFile, Rows
 
 
-class Draft:
-    """A new DuckDB file, in which an action builds its table as it would in staging."""
+class Draft(tables.DraftFile):
+    """For an action, which is given `context`."""
 
     def __init__(self, kept: RunStore, context: TaskContext) -> None:
+        super().__init__(context.stage.db, kept.store.drafts)
         self._kept = kept
-        self._db = context.stage.db
-        self._path = tables.attach_new_file(self._db, kept.store.drafts)
-        self.catalog = tables.catalog_of(self._path)
-        self.relation = f"{self.catalog}.{tables.TABLE}"
         self.context = context.on(self.relation)
-        self._is_kept = False
 
     def keep(self, output: TaskOutput) -> DataFile:
         if tables.is_small(output.rows, output.columns):
             return keep_copy(self._kept, output, self.context)
-        finished = tables.finish_file(self._path, self.context.stage)
-        self._is_kept = True
-        return _add(self._kept, finished, self.context)
+        return _add(self._kept, self.finish(self.context.stage), self.context)
 
     def view_text(self) -> str | None:
         """Its query, if the action has made a view and no table."""
@@ -51,16 +43,6 @@ class Draft:
             f"DROP VIEW {self.relation};"
             f"ALTER TABLE {self.catalog}.copied RENAME TO {tables.TABLE}"
         )
-
-    def close(self) -> None:
-        if self._is_kept:
-            return
-        # Detaching would first write the rows out.
-        for statement in (f"DROP TABLE IF EXISTS {self.relation}", f"DETACH {self.catalog}"):
-            with suppress(duckdb.Error):
-                self._db.execute(statement)
-        with suppress(OSError):
-            self._path.unlink()
 
 
 @contextmanager

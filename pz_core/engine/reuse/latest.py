@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from pz_core.connectors.api import Context, digest
+from pz_core.engine.origins import is_same_origin, origin_of
 from pz_core.engine.reuse.decision import ByWindow
 from pz_core.engine.reuse.keys import has_other_sql, parent_version, source_basis
-from pz_core.engine.reuse.origins import is_same_origin, origin_of
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import counted

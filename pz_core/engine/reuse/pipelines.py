@@ -4,13 +4,14 @@ import uuid
 from dataclasses import dataclass, replace
 
 from pz_core.connectors.api import Context
+from pz_core.engine.digests import digest_of
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.pipeline import build_as, prefers_view
 from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import Decision, Parents
 from pz_core.engine.reuse.files import drafting, keep_copy, preview_of
-from pz_core.engine.reuse.keys import digest_of, miss, query_basis
+from pz_core.engine.reuse.keys import miss, query_basis
 from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.engine.reuse.steadiness import Steadiness
 from pz_core.graph import PipelineNode

@@ -20,7 +20,7 @@ from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.sinks import SinkRules
 from pz_core.engine.reuse.sources import SourceRules
 from pz_core.engine.reuse.steadiness import Steadiness
-from pz_core.errors import Code, ConnectorError, Problem
+from pz_core.errors import Code, ConnectorError, Problem, megabytes
 from pz_core.store.location import open_store
 from pz_core.store.results import Progress
 from pz_core.store.sweep import sweep_store
@@ -100,8 +100,8 @@ class Reuse:
             if needed > settings.max_size:
                 context.warn(
                     Code.STORE_FULL,
-                    f"the store needs {needed / 1e6:,.1f} MB for its latest results alone, which "
-                    "is more than its max_size",
+                    f"the store needs {megabytes(needed)} for its latest results and mirrors "
+                    "alone, which is more than its max_size",
                     "raise `store.max_size` in project.yml, or empty it with `pz clean --store`",
                 )
 

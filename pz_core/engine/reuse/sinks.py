@@ -7,14 +7,16 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from pz_core.connectors.api import Context, Write
+from pz_core.engine.digests import digest_of
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.parents import open_stored
 from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import Decision, Parents
-from pz_core.engine.reuse.keys import digest_of, miss, proof_of, sink_basis
+from pz_core.engine.reuse.keys import miss, proof_of, sink_basis
 from pz_core.engine.reuse.run_store import RunStore, age_of
+from pz_core.engine.reuse.sink_memory import SinkMemory
 from pz_core.errors import Code, ConnectorError, ProjectError
 from pz_core.graph import SinkNode, SourceNode
 from pz_core.store.results import Proof, Result, Slot
@@ -65,9 +67,18 @@ class SinkRules:
                 rows = source.results[None].rows
                 assert rows is not None
                 open_stored(rows, name, task, context)
+        memory = SinkMemory(self.kept, task, inputs, context)
+        if memory.has_later_history():
+            return self._passed_over(task, inputs, context)
         self._note_write(sink, context.reports)
         try:
-            output = write_sink(task, inputs, context)
+            output = write_sink(
+                task,
+                inputs,
+                context,
+                wants_version=memory.rows_to_keep is not None,
+                last_write=memory.last_write(),
+            )
         finally:
             self._note_write(sink, context.reports)
         if output.was_committed_before:
@@ -76,9 +87,9 @@ class SinkRules:
         if sink.is_incremental or sink.strategy.duplicates_on_repeat:
             return output
         output = self._with_newer_sources_noted(output, task, inputs, context.reports)
-        if has_positions:
-            return output
         basis = sink_basis(self.kept.graph, sink, task.window, inputs.results_for(task.window_name))
+        # With no proof it is always written, which is what keeps its former positions true.
+        proof = None if has_positions else self._proof_after(output, task, memory.latest)
         result = Result(
             key=digest_of(basis),
             basis=basis,
@@ -86,11 +97,34 @@ class SinkRules:
             made_at=datetime.now(UTC),
             count=output.rows,
             is_steady=False,
-            proof=self._proof(task, output.token) if output.token else None,
+            proof=proof,
+            rows=memory.rows_to_keep if output.table_version else None,
+            table_version=output.table_version,
+            sources_read_at=memory.sources_read_at,
             destination=self.kept.connections.scrubber.text(output.destination or ""),
         )
         self.kept.record(task.slot, result, context.reports)
         return replace(output, version=result.key)
+
+    def _passed_over(
+        self, task: Task[SinkNode], inputs: Inputs, context: TaskContext
+    ) -> TaskOutput:
+        context.reports.notify(
+            "not written, since a run that read its sources later has written this history"
+        )
+        pipeline = inputs.parents[task.node.pipeline]
+        address = context.run.leases.of(task.node).address
+        return TaskOutput(columns=pipeline.columns, rows=0, destination=address, reused=True)
+
+    def _proof_after(
+        self, output: TaskOutput, task: Task[SinkNode], before: Result | None
+    ) -> Proof | None:
+        """A write that changes nothing may commit nothing, so the last one's proof goes on."""
+        proof = self._proof(task, output.token) if output.token else None
+        is_unchanged = output.changes and output.changes.is_nothing
+        if proof is None and is_unchanged and before and before.proof:
+            return before.proof if self._proof(task, before.proof.token) == before.proof else None
+        return proof
 
     def _warn_of_older_partners(self, sink: SinkNode, inputs: Inputs, context: Context) -> None:
         """The sink's position has passed its new rows, so no later run joins them again."""

@@ -7,10 +7,11 @@ from datetime import datetime
 from functools import cached_property
 
 from pz_core.connectors.api import Context, ExactVersion
+from pz_core.engine.digests import digest_of
+from pz_core.engine.origins import Origin, is_same_origin, origin_of
 from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import ByWindow, Decision
-from pz_core.engine.reuse.keys import Basis, digest_of, proof_of, source_basis
-from pz_core.engine.reuse.origins import Origin, is_same_origin, origin_of
+from pz_core.engine.reuse.keys import Basis, proof_of, source_basis
 from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.errors import Code, ConnectorError, ProjectError
 from pz_core.graph import SourceNode, read_request
@@ -70,6 +71,9 @@ class SourceLookup:
 
     def exact_version(self) -> ExactVersion | None:
         """None also where the source cannot be asked. Only a read says why."""
+        sync = self.source.options.sync
+        if sync and sync.is_mirror and (sync.keeps_deleted or self.kept.request.full_refresh):
+            return None
         request = read_request(self.kept.graph.nodes, self.source)
         with suppress(ConnectorError, ProjectError, OSError):
             connector = self.kept.connections[self.source.connection]
@@ -178,7 +182,8 @@ class SourceLookup:
         name = self.source.full_name
         proofs = [result.proof for result in earlier.values()]
         if version is None or None in proofs:
-            reason = f"only a read tells whether {name} has changed"
+            how = "a refresh" if self.source.is_mirrored else "a read"
+            reason = f"only {how} tells whether {name} has changed"
             return Decision(reason=reason, is_certain=False, exact_version=version)
         present = proof_of(version)
         other = next((proof for proof in proofs if proof and proof != present), None)

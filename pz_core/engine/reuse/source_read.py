@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.connectors.api import ExactVersion
+from pz_core.engine.digests import digest_of
+from pz_core.engine.mirrors.refresh import Refreshed
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.mirror import refresh_mirror
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.reuse.decision import ByWindow, Decision
 from pz_core.engine.reuse.files import Draft
-from pz_core.engine.reuse.keys import digest_of, proof_of
+from pz_core.engine.reuse.keys import proof_of
 from pz_core.engine.reuse.source_lookup import SourceLookup
 from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.errors import Code
@@ -83,6 +87,33 @@ def read_into_store(
             proof=proof,
         )
     return output, results
+
+
+def mirror_as_result(lookup: SourceLookup, context: TaskContext) -> tuple[Refreshed, Result]:
+    writes: dict[str, str] = {}
+    with lookup.kept.tolerating(lookup.context):
+        writes = lookup.writes
+    refreshed = refresh_mirror(lookup.task, context)
+    contents, fetched = refreshed.mirror.contents, refreshed.fetched
+    read = SourceRead(
+        connection=lookup.origin,
+        writes=writes,
+        fingerprint=fetched.fingerprint,
+        is_untyped=not contents.count and {type_ for _, type_ in contents.columns} == {"VARCHAR"},
+        warnings=(),
+    )
+    return refreshed, Result(
+        key=digest_of(lookup.bases[None]),
+        basis=lookup.bases[None],
+        version=contents.version,
+        # Runs refresh a mirror in turn, which need not be the order in which they began.
+        made_at=refreshed.mirror.refreshed_at,
+        count=contents.count,
+        rows=contents.rows(),
+        is_steady=False,
+        read=read,
+        proof=proof_of(fetched.exact_version) if fetched.exact_version else None,
+    )
 
 
 def _parts(lookup: SourceLookup, draft: Draft, output: TaskOutput) -> Iterator[_Part]:

@@ -4,19 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pz_core.connectors.api import Context
+from pz_core.connectors.api import Context, RowChanges
+from pz_core.engine.digests import digest_of
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.mirror import with_refresh_reported
 from pz_core.engine.nodes.output import Inputs, LoadedSource, TaskOutput
 from pz_core.engine.nodes.parents import open_stored
 from pz_core.engine.nodes.source import compare_shape
 from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.decision import ByWindow, Decision, Parents
 from pz_core.engine.reuse.files import drafting, preview_of
-from pz_core.engine.reuse.keys import digest_of
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.source_lookup import SourceLookup
-from pz_core.engine.reuse.source_read import read_into_store
+from pz_core.engine.reuse.source_read import mirror_as_result, read_into_store
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import SourceNode
 from pz_core.store.results import Rows
@@ -50,14 +51,20 @@ class SourceRules:
             found = self._pin(found, lookup, was_read=not decision.is_latest)
         repeated = [each for each in first.read.warnings if each not in context.reports.warnings]
         context.reports.warnings.extend(repeated)
-        return self._output_of(found, task, context, is_from_earlier=decision.is_latest)
+        output = self._output_of(found, task, context, is_from_earlier=decision.is_latest)
+        if task.node.is_mirrored and not decision.is_latest:
+            return replace(output, changes=RowChanges(fetched=0, total=output.rows))
+        return output
 
     def make(
         self, task: Task[SourceNode], decision: Decision, inputs: Inputs, context: TaskContext
     ) -> TaskOutput:
         lookup = SourceLookup(self.kept, task, context.reports)
-        with drafting(self.kept, context) as draft:
-            output, results = read_into_store(lookup, draft, decision, inputs)
+        if task.node.is_mirrored and not task.node.partitioning:
+            output, results = self._refresh(lookup, context)
+        else:
+            with drafting(self.kept, context) as draft:
+                output, results = read_into_store(lookup, draft, decision, inputs)
         for window, result in results.items():
             self.kept.record(lookup.slot(window), result, context.reports)
         if not task.node.cursor:
@@ -75,6 +82,14 @@ class SourceRules:
             version=_version_of(results),
             sources={task.node.name: loaded},
         )
+
+    def _refresh(self, lookup: SourceLookup, context: TaskContext) -> tuple[TaskOutput, ByWindow]:
+        """The result has the mirror's own files, which are opened only if something reads them."""
+        refreshed, result = mirror_as_result(lookup, context)
+        assert result.rows is not None
+        self._check_shape(result.rows, lookup.task, context)
+        output = self._output_of({None: result}, lookup.task, context, is_from_earlier=False)
+        return with_refresh_reported(replace(output, reused=False), refreshed), {None: result}
 
     def _check_shape(self, rows: Rows, task: Task[SourceNode], context: TaskContext) -> None:
         """The accepted shape may have changed, though the source has not."""

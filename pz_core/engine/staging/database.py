@@ -74,7 +74,7 @@ class StagingDatabase:
                 )
             ) from None
 
-    def open(self, folder: Path, *, in_memory: bool = False) -> None:
+    def open(self, folder: Path, *, in_memory: bool = False, has_mirrors: bool = False) -> None:
         """The staging file and all temporary files go in `folder`."""
         self._scratch = folder / "scratch"
         spill = self._project.settings.engine.duckdb.temp_directory
@@ -91,7 +91,7 @@ class StagingDatabase:
         elif self._project.settings.store:  # Large results are then built in files of their own.
             how = f"(RECOVERY_MODE no_wal_writes, {SMALL_BLOCKS})"
         # Compression costs more time than the SQL. Rows that stay get the quick kinds of it.
-        if self._project.settings.store:
+        if self._project.settings.store or has_mirrors:
             self._db.execute("SET GLOBAL disabled_compression_methods = 'fsst,dict_fsst,zstd,rle'")
         else:
             self._db.execute("SET GLOBAL force_compression = 'uncompressed'")

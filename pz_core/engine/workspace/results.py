@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 from pydantic.alias_generators import to_camel
 
+from pz_core.connectors.api import Capture, RowChanges
 from pz_core.disk import write_text_atomically
 from pz_core.engine.events import NodeStatus, RunFinished, RunStarted, RunStatus, timestamp
 from pz_core.engine.planning.plan import Plan
@@ -36,6 +37,8 @@ class NodeRecord(_Record):
     duration_ms: int = 0
     error: Problem | None = None
     reused: bool = False
+    changes: RowChanges | None = None
+    cdc: Capture | None = None
 
 
 class RequestRecord(_Record):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.processes import free_port, require_program, started
+from support.processes import free_port, require_program, started, wait_until
 from support.servers.databases import (
     CONNECT,
     PASSWORD,
@@ -15,6 +15,10 @@ from support.servers.databases import (
     server_folder,
     wait_for_database,
 )
+
+DROP_SLOTS = """
+    select case when not active then pg_drop_replication_slot(slot_name) end
+    from pg_replication_slots where database = current_database()"""
 
 PGBOUNCER_SETTINGS = """
 [databases]
@@ -83,7 +87,8 @@ def left_in_the_pool(port, database, sessions):
 @pytest.fixture(scope="session")
 def postgres_port():
     # Unusual settings, which no result may depend on.
-    with postgres_server("fsync=off", "timezone=Asia/Kolkata", "datestyle=SQL,DMY") as port:
+    unusual = ["timezone=Asia/Kolkata", "datestyle=SQL,DMY"]
+    with postgres_server("fsync=off", "wal_level=logical", *unusual) as port:
         yield port
 
 
@@ -91,6 +96,7 @@ def postgres_port():
 def postgres_place(postgres_port):
     with new_database("postgres", postgres_port) as database:
         yield database
+        wait_until(lambda: not database.sql(DROP_SLOTS))
 
 
 @pytest.fixture

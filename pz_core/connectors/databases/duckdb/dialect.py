@@ -1,13 +1,17 @@
 """DuckDB's SQL. Its types are those of staging, so no value needs converting or trying."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.dialect import Dialect
+from pz_core.connectors.databases.duckdb import altering
 from pz_core.connectors.databases.duckdb.transport import DuckDbTransport
 from pz_core.connectors.databases.sequences import IdSequence, furthest_id
-from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn
+from pz_core.connectors.databases.tables import Alteration, Marker, SourceQuery, Table, TableColumn
+from pz_core.connectors.databases.views import trying_views
+from pz_core.connectors.values.differences import rows_differ
 from pz_core.connectors.values.nested_types import UNTYPED
 from pz_core.errors import Code
 
@@ -41,14 +45,34 @@ class DuckDbDialect(Dialect[DuckDbTransport]):
     def native_type(self, column: sql.Column, stage: Stage, *, is_key: bool) -> str:
         return "VARCHAR" if column.type == UNTYPED else column.type
 
+    def duckdb_type(self, native: str) -> str:
+        return native
+
+    def alter_columns(self, table: Table, alteration: Alteration) -> None:
+        altering.alter_columns(self, table, alteration)
+
+    def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
+        return trying_views(lambda: altering.working_views(self.transport), table)
+
     def sendable(self, staged: sql.Column, column: TableColumn) -> str:
         return sql.identifier(staged.name)
 
-    def differs(self, one: str, other: str) -> str:
-        return f"encode({one}::VARCHAR) IS DISTINCT FROM encode({other}::VARCHAR)"
+    def differs(self, columns: Sequence[TableColumn]) -> str:
+        return rows_differ([sql.Column(column.name, column.native) for column in columns])
 
     def take_turn(self, table: Table) -> None:
         """Nothing to wait for: the transport has the whole file to itself."""
+
+    def primary_key(self, table: Table) -> list[str]:
+        described = self.transport.execute(f"DESCRIBE {self.relation(table)}")
+        return [name for name, _, _, key, _, _ in described if key == "PRI"]
+
+    def exact_text(self, column: TableColumn) -> Marker:
+        # By way of its bytes, which leaves any collation behind.
+        return Marker(f"decode(encode({self.quote(column.name)}::VARCHAR))", "VARCHAR", "VARCHAR")
+
+    def key_constant(self, column: TableColumn, text: str) -> str:
+        return f"{sql.literal(text)}::{column.native}"
 
     def relation(self, table: Table) -> str:
         return f"{self.transport.catalog}.{self.quote(_schema_of(table))}.{self.quote(table.name)}"

@@ -16,7 +16,7 @@ from pz_core import disk, sql
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.databases import failures
 from pz_core.connectors.databases.options import EmbeddedOptions
-from pz_core.connectors.databases.tables import INCOMING
+from pz_core.connectors.databases.tables import TEMPORARY_TABLES
 from pz_core.connectors.databases.transport import Rows, Transport
 from pz_core.errors import ConnectorError
 
@@ -32,8 +32,10 @@ class DuckDbTransport(Transport):
     def __init__(self, context: Context, db: sql.Database) -> None:
         super().__init__(context)
         self._db = db
+        self._is_writing = False
         self.catalog = f"file_{uuid.uuid4().hex}"
         """The name under which the file is attached."""
+        self._go_back = f"USE {sql.identifier(sql.fetch_value(db, 'SELECT current_database()'))}"
 
     def execute(self, statement: str) -> Rows:
         return self._db.execute(statement).fetchall()
@@ -43,16 +45,25 @@ class DuckDbTransport(Transport):
 
     def begin(self) -> None:
         self.execute("BEGIN")
+        self._is_writing = True
 
     def copy_out(self, query: str, stage: Stage) -> None:
         """The rows go straight into `stage.relation`."""
-        self.execute(f"CREATE TABLE {stage.relation} AS {query}")
+        kind = "TEMP TABLE" if self._is_writing else "TABLE"  # A transaction can write one file.
+        self.execute(f"CREATE {kind} {stage.relation} AS {query}")
 
     def copy_in(self, target: str, values: Sequence[str], rows: str, stage: Stage) -> int:
         return self.change(f"INSERT INTO {target} SELECT {', '.join(values)} FROM {rows}")
 
     def columns_of(self, relation: str) -> Sequence[sql.Column]:
         return sql.columns_of(self._db, relation)
+
+    @contextmanager
+    def inside_file(self) -> Iterator[None]:
+        """In the block, a name with no catalog is the file's. If it fails, `detach` goes back."""
+        self.execute(f"USE {self.catalog}")
+        yield
+        self.execute(self._go_back)
 
     def attach(self, options: EmbeddedOptions, file: Path, *, writes: bool) -> None:
         """Waits while another program has the file locked."""
@@ -70,7 +81,8 @@ class DuckDbTransport(Transport):
             self.context.sleep(_POLL_SECONDS)
 
     def detach(self) -> None:
-        for statement in ("ROLLBACK", f"DROP TABLE IF EXISTS {INCOMING}", f"DETACH {self.catalog}"):
+        drops = [f"DROP TABLE IF EXISTS temp.{name}" for name in TEMPORARY_TABLES]
+        for statement in ("ROLLBACK", self._go_back, *drops, f"DETACH {self.catalog}"):
             with suppress(duckdb.Error):  # What was committed stands, whatever happens here.
                 self._db.execute(statement)
 

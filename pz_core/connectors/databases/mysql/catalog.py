@@ -76,6 +76,13 @@ def _is_row_number(column: types.ShownColumn) -> bool:
     return column.name == ROW_NUMBER and "INVISIBLE" in column.extra
 
 
+def primary_key(dialect: AnyDialect, table: Table) -> list[str]:
+    is_primary = "AND constraint_name = 'PRIMARY' ORDER BY ordinal_position"
+    return [
+        name for (name,) in _look_up(dialect, table, "column_name", "key_column_usage", is_primary)
+    ]
+
+
 def change_times(dialect: AnyDialect, table: Table) -> list[datetime | None] | None:
     """When the table was last updated, and when it was created. None unless it is large."""
     # MySQL 8 would answer from a cache that is up to a day old. MariaDB skips the comment.
@@ -145,6 +152,17 @@ def foreign_keys_to(dialect: AnyDialect, table: Table) -> list[ForeignKey]:
                 )
             )
     return found
+
+
+def has_triggers_or_references(dialect: AnyDialect, table: Table) -> bool:
+    """Whether it has any of what CREATE TABLE ... LIKE leaves out."""
+    schema = dialect.constant(table.schema) if table.schema else "DATABASE()"
+    triggers = dialect.transport.execute(
+        f"SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {schema} "
+        f"AND event_object_table = {dialect.constant(table.name)}"
+    )
+    is_foreign = "AND referenced_table_name IS NOT NULL"
+    return bool(triggers or _look_up(dialect, table, "1", "key_column_usage", is_foreign))
 
 
 def shows_every_foreign_key(dialect: AnyDialect, table: Table) -> bool:

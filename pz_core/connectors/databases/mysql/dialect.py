@@ -2,22 +2,34 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import date, datetime
 
 from pz_core import sql
 from pz_core.connectors.api import Stage, Value
-from pz_core.connectors.databases.mysql import catalog, new_tables, read, round_trips, types
+from pz_core.connectors.databases.mysql import (
+    altering,
+    catalog,
+    new_tables,
+    read,
+    round_trips,
+    types,
+)
 from pz_core.connectors.databases.mysql.transport import MySqlTransport
 from pz_core.connectors.databases.server import ServerDialect
 from pz_core.connectors.databases.tables import (
-    INCOMING,
+    Alteration,
     ForeignKey,
+    Marker,
+    RowSums,
     SourceQuery,
     Table,
     TableColumn,
     where,
 )
+from pz_core.connectors.databases.views import refuse_to_break
 from pz_core.connectors.values.destination import refuse_any
+from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError
 
@@ -33,11 +45,27 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
         key_collation = new_tables.exact_collation(self.transport) if is_key else None
         return types.native_type(column.type, key_collation)
 
+    def duckdb_type(self, native: str) -> str | None:
+        return types.duckdb_type(types.as_shown(native))
+
+    def alter_columns(self, table: Table, alteration: Alteration) -> None:
+        altering.alter_columns(self, table, alteration)
+
+    def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
+        refuse_to_break(altering.views_using(self, table, alteration), table)
+        return nullcontext()
+
     def sendable(self, staged: sql.Column, column: TableColumn) -> str:
         return types.sendable(sql.identifier(staged.name), staged.type)
 
-    def differs(self, one: str, other: str) -> str:
-        return f"NOT (CAST({one} AS BINARY) <=> CAST({other} AS BINARY))"
+    def differs(self, columns: Sequence[TableColumn]) -> str:
+        same = []
+        for column in columns:
+            name = self.quote(column.name)
+            same.append(f"t.{name} <=> s.{name}")
+            if column.type in ("VARCHAR", "JSON"):  # A collation may ignore case and spaces.
+                same.append(f"CAST(t.{name} AS BINARY) <=> CAST(s.{name} AS BINARY)")
+        return f"NOT ({' AND '.join(same)})"
 
     def take_turn(self, table: Table) -> None:
         # This lock lasts as long as the connection, and so outlives the commit of a definition.
@@ -73,6 +101,28 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
             totals += self.transport.execute(f"SELECT {sums} FROM {relation}")
         return totals
 
+    # What a mirror compares.
+
+    def primary_key(self, table: Table) -> list[str]:
+        return catalog.primary_key(self, table)
+
+    def exact_text(self, column: TableColumn) -> Marker:
+        return Marker(types.readable(column, self.quote(column.name)), "TEXT", "VARCHAR")
+
+    def key_constant(self, column: TableColumn, text: str) -> str:
+        if column.type == "BLOB":
+            return f"X'{text}'"
+        # As a text, a long number would be compared as a float.
+        return text if is_number(column.type or "") else self.constant(text)
+
+    def has_key_among(self, keys: Sequence[TableColumn], texts: Sequence[Sequence[str]]) -> str:
+        rows = (", ".join(map(self.key_constant, keys, row)) for row in texts)
+        return f"({self.column_list(keys)}) IN (({'), ('.join(rows)}))"
+
+    def longest_condition(self) -> int:
+        [(longest_statement,)] = self.transport.execute("SELECT @@max_allowed_packet")
+        return int(longest_statement) // 2
+
     # Names and constants.
 
     def quote(self, name: str) -> str:
@@ -85,20 +135,29 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
             return self.transport.text_constant(str(value))
         return sql.literal(value)
 
+    def as_text(self, value: str) -> str:
+        return f"CAST({value} AS CHAR)"
+
     # The statements of a write.
 
     def create(self, table: Table, natives: Mapping[str, str], keys: Sequence[str]) -> None:
         new_tables.create(self, table, natives, keys)
 
-    def create_incoming(self, table: Table, columns: Sequence[TableColumn]) -> None:
-        new_tables.create_incoming(self, table, columns)
+    def create_temporary(
+        self, name: str, table: Table, columns: Sequence[TableColumn], keys: Sequence[TableColumn]
+    ) -> None:
+        new_tables.create_temporary(self, name, table, columns, keys)
 
-    def update(self, table: Table, columns: Sequence[TableColumn], matching: str) -> int:
-        names = [self.quote(column.name) for column in columns]
-        changes = ", ".join(f"t.{name} = s.{name}" for name in names)
+    def update_from(
+        self, target: str, source: str, values: Mapping[str, str], matching: str
+    ) -> int:
+        changes = ", ".join(f"t.{self.quote(name)} = {value}" for name, value in values.items())
         return self.transport.change(
-            f"UPDATE {self.relation(table)} AS t JOIN {INCOMING} AS s ON {matching} SET {changes}"
+            f"UPDATE {target} AS t JOIN {source} AS s ON {matching} SET {changes}"
         )
+
+    def delete_temporary(self, name: str, condition: str) -> None:
+        self.transport.execute(f"DELETE s FROM {name} AS s WHERE {condition}")
 
     def delete(self, table: Table, condition: str | None) -> None:
         transport = self.transport
@@ -121,6 +180,43 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
             "alone, and may refer to rows that are gone",
             "grant it REFERENCES on the whole database, and SHOW VIEW if this is a view",
         )
+
+    # Definitions, each of which commits.
+
+    can_undo_definitions = False
+
+    def trial_copy(self, table: Table, columns: Sequence[TableColumn]) -> Table:
+        return altering.trial_copy(self, table, columns)
+
+    def empty_successor(self, table: Table) -> Table:
+        return altering.empty_successor(self, table)
+
+    # The times that a history and a soft delete keep.
+
+    def just_after(self, value: str) -> str:
+        return f"({value} + INTERVAL 1 MICROSECOND)"
+
+    def keeps_microseconds(self, column: TableColumn) -> bool:
+        return column.native in ("datetime(6)", "timestamp(6)")
+
+    # Proof that a table is as it was left.
+
+    def row_sums(
+        self, table: Table, columns: Sequence[TableColumn], condition: str | None
+    ) -> RowSums | None:
+        relation = self.relation(table)
+        as_read = self.describe_result(
+            f"SELECT {self.column_list(columns)} FROM {relation} LIMIT 0"
+        )
+        return self.value_sums(SourceQuery(relation=relation, columns=as_read, condition=condition))
+
+    def value_sums(self, query: SourceQuery) -> RowSums | None:
+        digest = f"SHA2({read.row_as_json(self, query.columns)}, 256)"
+        number = f"CAST(CONV(LEFT({digest}, 16), 16, 10) AS UNSIGNED)"
+        [(rows, hashes)], warnings = self.transport.execute_with_warnings(
+            query.select(["count(*)", f"coalesce(sum({number}), 0)"])
+        )
+        return None if warnings else RowSums(int(rows), int(hashes))
 
     # Values that the database could change.
 

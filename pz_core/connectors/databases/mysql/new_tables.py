@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import catalog, types
-from pz_core.connectors.databases.tables import INCOMING, Table, TableColumn
+from pz_core.connectors.databases.tables import Table, TableColumn
 from pz_core.connectors.databases.transport import Transport
 
 _INDEX_BYTES = 3072
 _INDEX_COLUMNS = 16
+_LONGEST_PREFIX = 63
+"""The characters that even a TINYTEXT holds."""
 _SHORT_KEY_BYTES = {"INTEGER": 4, "DATE": 3, "SMALLINT": 2, "TINYINT": 1, "BOOLEAN": 1}
 _ROW_NUMBER = f"{catalog.ROW_NUMBER} BIGINT UNSIGNED NOT NULL AUTO_INCREMENT"
 # The usual ones ignore case and accents, and even utf8mb4_bin ignores trailing spaces.
@@ -38,11 +40,38 @@ def create(
     transport.execute(statement)
 
 
-def create_incoming(dialect: AnyDialect, table: Table, columns: Sequence[TableColumn]) -> None:
+def create_temporary(
+    dialect: AnyDialect,
+    name: str,
+    table: Table,
+    columns: Sequence[TableColumn],
+    keys: Sequence[TableColumn],
+) -> None:
+    definitions = []
     # A server that requires a primary key does so of temporary tables too.
-    key = f"({_ROW_NUMBER} PRIMARY KEY)" if _requires_primary_key(dialect.transport) else ""
+    if _requires_primary_key(dialect.transport):
+        definitions.append(f"{_ROW_NUMBER} PRIMARY KEY")
+    # Now, since adding an index later would commit.
+    if parts := _index_parts(dialect, keys):
+        definitions.append(f"INDEX ({', '.join(parts)})")
+    listed = f"({', '.join(definitions)})" if definitions else ""
     empty = f"SELECT {dialect.column_list(columns)} FROM {dialect.relation(table)} LIMIT 0"
-    dialect.transport.execute(f"CREATE TEMPORARY TABLE {INCOMING} {key} {empty}")
+    dialect.transport.execute(f"CREATE TEMPORARY TABLE {name} {listed} {empty}")
+
+
+def _index_parts(dialect: AnyDialect, keys: Sequence[TableColumn]) -> list[str]:
+    """As much of each key as surely fits one index."""
+    indexed = keys[:_INDEX_COLUMNS]
+    parts = []
+    for key in indexed:
+        kind, sizes = types.split_native(key.native)
+        longest = _INDEX_BYTES // len(indexed) // 4
+        is_long = kind.endswith(("char", "binary")) and sizes[0] > longest
+        if is_long or kind.endswith(("text", "blob")):
+            parts.append(f"{dialect.quote(key.name)}({min(longest, _LONGEST_PREFIX)})")
+        elif kind not in ("json", "vector", *types.SHAPES):
+            parts.append(dialect.quote(key.name))
+    return parts
 
 
 def exact_collation(transport: Transport) -> str:

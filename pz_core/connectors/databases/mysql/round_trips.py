@@ -14,7 +14,7 @@ from pz_core.connectors.databases.round_trips import (
     same_number,
     values_unless,
 )
-from pz_core.connectors.databases.tables import Table, TableColumn
+from pz_core.connectors.databases.tables import TRIAL, Table, TableColumn
 from pz_core.connectors.values.converter import matches
 from pz_core.connectors.values.destination import inexact
 from pz_core.connectors.values.messages import shown
@@ -29,7 +29,6 @@ _LOSSLESS = {
     *types.BINARIES,
     *types.SHAPES,
 }
-_TRIAL = "_pz_trial"
 
 
 def doubtful_texts(staged: sql.Column, column: TableColumn, rows: str) -> str | None:
@@ -111,7 +110,7 @@ def _store_on_trial(
     """What a temporary table with the same column makes of each text."""
     name = dialect.quote(column.name)
     created = dialect.transport.execute_if_allowed(
-        f"CREATE TEMPORARY TABLE {_TRIAL} (_pz_row INT NOT NULL DEFAULT 0 PRIMARY KEY) "
+        f"CREATE TEMPORARY TABLE {TRIAL} (_pz_row INT NOT NULL DEFAULT 0 PRIMARY KEY) "
         f"SELECT {name} FROM {dialect.relation(table)} LIMIT 0"
     )
     if created is None:
@@ -123,14 +122,14 @@ def _store_on_trial(
         )
     rows = ", ".join(f"({n}, {_constant(dialect, column, text)})" for n, text in enumerate(texts))
     # With IGNORE the server stores what it can, which shows the value that does not fit.
-    dialect.transport.execute(f"INSERT IGNORE INTO {_TRIAL} (_pz_row, {name}) VALUES {rows}")
+    dialect.transport.execute(f"INSERT IGNORE INTO {TRIAL} (_pz_row, {name}) VALUES {rows}")
     value = name
     if column.type == "BLOB":
         value = f"HEX({name})"
     elif column.type == "FLOAT":  # Its own text has only six digits.
         value = f"{name} + 0e0"
-    kept = dialect.transport.execute(f"SELECT CAST({value} AS CHAR) FROM {_TRIAL} ORDER BY _pz_row")
-    dialect.transport.execute(f"DROP TEMPORARY TABLE {_TRIAL}")
+    kept = dialect.transport.execute(f"SELECT CAST({value} AS CHAR) FROM {TRIAL} ORDER BY _pz_row")
+    dialect.transport.execute(f"DROP TEMPORARY TABLE {TRIAL}")
     return [text for (text,) in kept]
 
 

@@ -95,21 +95,30 @@ class ShownColumn(NamedTuple):
 def column_of_table(shown: ShownColumn) -> TableColumn:
     """A column as a write finds it."""
     native = shown.native.decode() if isinstance(shown.native, bytes) else shown.native
-    kind, sizes = split_native(native)
-    type_ = _DEFINED.get(kind, "VARCHAR")
-    if kind in _DEFINED_INTEGERS:
-        type_ = f"U{_DEFINED_INTEGERS[kind]}" if "unsigned" in native else _DEFINED_INTEGERS[kind]
-    elif kind == "decimal":
-        type_ = f"DECIMAL({sizes[0]},{sizes[1]})" if sizes[0] <= 38 else None
     is_generated = "auto_increment" in shown.extra or "GENERATED" in shown.extra
     return TableColumn(
         shown.name,
         native,
-        type_,
+        duckdb_type(native),
         has_default=shown.default is not None or is_generated,
         is_readable="select" in shown.rights,
         is_nullable=shown.nullable == "YES",
     )
+
+
+def duckdb_type(native: str) -> str | None:
+    """For a type as the server shows it."""
+    kind, sizes = split_native(native)
+    if kind in _DEFINED_INTEGERS:
+        return f"U{_DEFINED_INTEGERS[kind]}" if "unsigned" in native else _DEFINED_INTEGERS[kind]
+    if kind == "decimal":
+        return f"DECIMAL({sizes[0]},{sizes[1]})" if sizes[0] <= 38 else None
+    return _DEFINED.get(kind, "VARCHAR")
+
+
+def as_shown(native: str) -> str:
+    """For a type from `native_type`."""
+    return native.lower().replace("boolean", "tinyint(1)").replace("integer", "int")
 
 
 def split_native(native: str) -> tuple[str, list[int]]:

@@ -123,6 +123,15 @@ def columns(dialect: AnyDialect, table: Table) -> list[TableColumn] | None:
     return found
 
 
+def primary_key(dialect: AnyDialect, table: Table) -> list[str]:
+    names = _KEY_COLUMNS.format(numbers="conkey", oid="conrelid")
+    found = dialect.transport.execute(
+        f"SELECT {names} FROM pg_constraint "
+        f"WHERE contype = 'p' AND conrelid = {_oid_of(dialect, table)}"
+    )
+    return found[0][0] if found else []
+
+
 def traits(dialect: AnyDialect, table: Table) -> Traits:
     query = _TRAITS.format(
         family=family_of(dialect, table), oid=_oid_of(dialect, table), instead=_INSTEAD_OF_INSERT

@@ -5,6 +5,7 @@ listen, and so waits for good on a server that is itself waiting to send a trigg
 """
 
 import selectors
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ from psycopg.pq.abc import PGconn, PGresult
 from pz_core.connectors.databases.watchdog import Watchdog
 
 _CHUNK_BYTES = 2**20
+_BINARY_HEADER_BYTES = 19
+_BEFORE_VALUE_BYTES = 6
+"""A row's number of columns, and its first value's length."""
 
 
 class CsvFile(NamedTuple):
@@ -70,6 +74,22 @@ class Copy:
                     break
         self._finish()
         return CsvFile(path, rows, longest_row)
+
+    def to_function(self, statement: str, take: Callable[[bytes], None]) -> None:
+        """For a binary COPY TO STDOUT of one column with no NULL."""
+        self._start(statement, pq.ExecStatus.COPY_OUT)
+        take_row = self._libpq.get_copy_data
+        start = _BINARY_HEADER_BYTES + _BEFORE_VALUE_BYTES
+        while True:
+            size, row = take_row(1)
+            if size > start:  # Or else it is the trailer.
+                take(bytes(row)[start:])
+                start = _BEFORE_VALUE_BYTES
+            elif size == 0:
+                self._receive()
+            elif size < 0:
+                break
+        self._finish()
 
     def _start(self, statement: str, status: pq.ExecStatus) -> None:
         self._libpq.send_query(statement.encode())

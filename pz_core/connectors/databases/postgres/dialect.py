@@ -1,23 +1,36 @@
 """The SQL of Postgres."""
 
+import json
 import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.databases.postgres import catalog, read, round_trips, sequences, types
+from pz_core.connectors.databases.postgres import (
+    altering,
+    catalog,
+    read,
+    round_trips,
+    row_versions,
+    sequences,
+    types,
+)
 from pz_core.connectors.databases.postgres.names import LONGEST_NAME_BYTES, as_kept
 from pz_core.connectors.databases.postgres.replica_identity import ensure_replica_identity
 from pz_core.connectors.databases.postgres.transport import PostgresTransport
 from pz_core.connectors.databases.server import ServerDialect
 from pz_core.connectors.databases.tables import (
-    INCOMING,
+    Alteration,
     ForeignKey,
+    Marker,
+    RowSums,
     SourceQuery,
     Table,
     TableColumn,
 )
+from pz_core.connectors.databases.views import refuse_to_break
 from pz_core.connectors.values.destination import refuse_any
 from pz_core.errors import Code, ConnectorError
 
@@ -48,18 +61,31 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
             raise ConnectorError(Code.INEXACT, message, "give it a shorter one with AS")
         return types.native_type(column.type)
 
+    def duckdb_type(self, native: str) -> str | None:
+        return types.duckdb_type(native)
+
+    def alter_columns(self, table: Table, alteration: Alteration) -> None:
+        altering.alter_columns(self, table, alteration)
+
+    def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
+        refuse_to_break(altering.views_using(self, table, alteration), table)
+        return nullcontext()
+
     def sendable(self, staged: sql.Column, column: TableColumn) -> str:
         return types.sendable(staged, column)
 
-    def differs(self, one: str, other: str) -> str:
-        # A row prints NULL too, and keeps the trailing spaces that a cast to text may drop.
-        return f'ROW({one})::text <> ROW({other})::text COLLATE "C"'
+    def differs(self, columns: Sequence[TableColumn]) -> str:
+        # It compares the bytes that are stored, so it needs no operator, which json lacks.
+        names = [self.quote(column.name) for column in columns]
+        held, given = (", ".join(f"{row}.{name}" for name in names) for row in ("t", "s"))
+        return f"record_image_ne(ROW({held}), ROW({given}))"
 
     def take_turn(self, table: Table) -> None:
         # Without the schema, which one spelling of the table may give and another leave out.
-        self._lock(as_kept(table.name))
+        self.lock(as_kept(table.name))
 
-    def _lock(self, name: str) -> None:
+    def lock(self, name: str) -> None:
+        """Until the transaction ends."""
         key = zlib.crc32(name.encode()) >> 1  # It has to fit a signed integer.
         self.transport.execute(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {key})")
 
@@ -84,13 +110,48 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
             f"SELECT count(*), sum(hashtextextended(pz_row::text, 0)) FROM {rows}"
         )
 
+    def server_version(self) -> int:
+        [(number,)] = self.transport.execute("SHOW server_version_num")
+        return int(number) // 10_000
+
+    # What a mirror compares.
+
+    def primary_key(self, table: Table) -> list[str]:
+        return catalog.primary_key(self, table)
+
+    def exact_text(self, column: TableColumn) -> Marker:
+        # Unlike a cast, this spells a value as the log does.
+        name = self.quote(column.name)
+        return Marker(f"CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END", "text", "VARCHAR")
+
+    def key_constant(self, column: TableColumn, text: str) -> str:
+        return f"{sql.literal(text)}::{column.native}"
+
+    def has_key_among(self, keys: Sequence[TableColumn], texts: Sequence[Sequence[str]]) -> str:
+        # As one constant for each column, since the parser needs a kilobyte for each constant.
+        columns = (json.dumps(column, ensure_ascii=False) for column in zip(*texts, strict=True))
+        lists = ", ".join(f"json_array_elements_text({sql.literal(each)})" for each in columns)
+        names = [f"pz_key{number}" for number in range(len(keys))]
+        values = ", ".join(f"{name}::{key.native}" for name, key in zip(names, keys, strict=True))
+        wanted = f"SELECT {values} FROM ROWS FROM ({lists}) AS pz_wanted({', '.join(names)})"
+        return f"({self.column_list(keys)}) IN ({wanted})"
+
+    def row_version(self, table: Table) -> Marker | None:
+        return row_versions.ROW_VERSION if row_versions.has_row_versions(self, table) else None
+
+    def value_sums(self, query: SourceQuery) -> RowSums:
+        row = f"ROW({self.column_list(query.columns)})::text"
+        hashes = f'coalesce(sum(hashtextextended({row} COLLATE "C", 0)), 0)'
+        [(rows, total)] = self.transport.execute(query.select(["count(*)", hashes]))
+        return RowSums(rows, int(total))
+
     # The statements of a write.
 
     identity_override = " OVERRIDING SYSTEM VALUE"
 
     def create(self, table: Table, natives: Mapping[str, str], keys: Sequence[str]) -> None:
         # IF NOT EXISTS fails when two transactions create the same thing at once.
-        self._lock("creating")
+        self.lock("creating")
         if table.schema:
             schema = self.quote(table.schema)
             [(found,)] = self.transport.execute(f"SELECT to_regnamespace({sql.literal(schema)})")
@@ -101,27 +162,36 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
     def accepts_copy(self, table: Table) -> bool:
         return not self._traits(table).refuses_copy
 
-    def create_incoming(self, table: Table, columns: Sequence[TableColumn]) -> None:
+    def create_temporary(
+        self, name: str, table: Table, columns: Sequence[TableColumn], keys: Sequence[TableColumn]
+    ) -> None:
         # From the table's row type, which needs no right to read the table.
         row = f"(NULL::{self._traits(table).row_type})"
         fields = ", ".join(f"{row}.{self.quote(column.name)}" for column in columns)
         self.transport.execute(
-            f"CREATE TEMPORARY TABLE {INCOMING} ON COMMIT DROP AS SELECT {fields} WITH NO DATA"
+            f"CREATE TEMPORARY TABLE {name} ON COMMIT DROP AS SELECT {fields} WITH NO DATA"
         )
 
-    def prepare_matching(
-        self, table: Table, keys: Sequence[TableColumn], rows: str, stage: Stage
-    ) -> None:
+    def prepare_joins(self, name: str, keys: Sequence[TableColumn]) -> None:
         # The planner needs statistics, and nothing else gathers those of a temporary table.
-        self.transport.execute(f"ANALYZE {INCOMING}")
+        self.transport.execute(f"ANALYZE {name} ({self.column_list(keys)})")
 
-    def update(self, table: Table, columns: Sequence[TableColumn], matching: str) -> int:
+    def allow_updates(self, table: Table) -> None:
         ensure_replica_identity(self, table, self._traits(table), "update")
-        return super().update(table, columns, matching)
 
     def delete(self, table: Table, condition: str | None) -> None:
         ensure_replica_identity(self, table, self._traits(table), "delete")
         super().delete(table, condition)
+
+    # Proof that a table is as it was left.
+
+    def definition(self, table: Table) -> object:
+        return row_versions.definition(self, table)
+
+    def row_sums(
+        self, table: Table, columns: Sequence[TableColumn], condition: str | None
+    ) -> RowSums | None:
+        return row_versions.sums(self, table, condition)
 
     # Values that the database could change.
 

@@ -15,15 +15,17 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 # By SQLSTATE: a broken connection, too many of them, or a server that is starting or stopping.
 _GONE = ("08", "53300", "57P")
-# A serialization failure, a deadlock, or a lock time-out.
-_WORTH_REPEATING = ("40001", "40P01", "55P03")
+# A serialization failure, a deadlock, a lock time-out, or a slot that is in use.
+_WORTH_REPEATING = ("40001", "40P01", "55P03", "55006")
 # A failed sign-in, or a missing right.
 _DENIED = ("28", "42501")
 _NO_SUCH_TABLE = "42P01"
 _VERIFYING = ("verify-ca", "verify-full")
 
 
-def open_connection(options: PostgresOptions, project_dir: Path) -> Connection:
+def open_connection(
+    options: PostgresOptions, project_dir: Path, *, replicates: bool = False
+) -> Connection:
     ssl_mode, authority = _tls_settings(options, project_dir)
     return psycopg.connect(
         host=options.host,
@@ -39,6 +41,7 @@ def open_connection(options: PostgresOptions, project_dir: Path) -> Connection:
         keepalives_count=3,
         client_encoding="UTF8",
         application_name="pz",
+        replication="database" if replicates else None,
         autocommit=True,
         prepare_threshold=None,  # A pooler may not keep prepared statements.
     )

@@ -1,5 +1,6 @@
 """Stages the CSV files that COPY gives."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def stage_files(
 def _may_hold_bc_date(file: CsvFile) -> bool:
     with file.path.open("rb") as opened:
         while lines := opened.read(2**20) + opened.readline():
-            if b" BC," in lines or b" BC\n" in lines:
+            if b" BC" in lines and re.search(rb' BC[,"\n]', lines):
                 return True
     return False
 

@@ -1,6 +1,6 @@
 """A connection to Postgres, which moves rows by COPY."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,15 +110,25 @@ class PostgresTransport(Transport):
         with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
             return copy.to_file(f"COPY ({query}) TO STDOUT (FORMAT csv)", stage.scratch_file())
 
+    def copy_values_out(self, query: str, take: Callable[[bytes], None]) -> None:
+        """Hand over each value of a query's one `bytea` column, as it arrives."""
+        with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
+            copy.to_function(f"COPY ({query}) TO STDOUT (FORMAT binary)", take)
+
 
 @contextmanager
 def open_transport(
-    options: PostgresOptions, project_dir: Path, context: Context, *, writes: bool
+    options: PostgresOptions,
+    project_dir: Path,
+    context: Context,
+    *,
+    writes: bool,
+    replicates: bool = False,
 ) -> Iterator[PostgresTransport]:
     watchdog = None
     try:
         with (
-            closing(open_connection(options, project_dir)) as db,
+            closing(open_connection(options, project_dir, replicates=replicates)) as db,
             Watchdog(
                 db.fileno(), context.stopping, options.timeout, lambda: db.cancel_safe(timeout=1)
             ) as watchdog,

@@ -25,7 +25,7 @@ _SAME = {
 }
 # Types whose text has to be changed on its way to DuckDB.
 _RESPELT = {"bytea": "BLOB", "interval": "INTERVAL", "money": "DECIMAL(19,2)"}
-_DUCKDB_TYPES = {**_SAME, **_RESPELT, "json": "JSON"}
+_DUCKDB_TYPES = {**_SAME, **_RESPELT, "json": "JSON", "timestamp": "TIMESTAMP"}
 # For a new column, by its DuckDB type.
 _NATIVE_TYPES = {
     **{type_: native for native, type_ in _SAME.items()},

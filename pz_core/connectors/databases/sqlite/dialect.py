@@ -1,21 +1,29 @@
 """SQLite's SQL."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date
+from contextlib import AbstractContextManager
+from datetime import date, datetime
 
 from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage, Value
 from pz_core.connectors.databases.dialect import Dialect, are_times
 from pz_core.connectors.databases.round_trips import same_number, values_unless
-from pz_core.connectors.databases.sqlite import catalog, read, types
+from pz_core.connectors.databases.sqlite import altering, catalog, read, types
 from pz_core.connectors.databases.sqlite.functions import utc_text
 from pz_core.connectors.databases.sqlite.key_spellings import respell_incoming_keys
 from pz_core.connectors.databases.sqlite.transport import SqliteTransport
-from pz_core.connectors.databases.tables import ForeignKey, SourceQuery, Table, TableColumn
+from pz_core.connectors.databases.tables import (
+    TRIAL,
+    Alteration,
+    ForeignKey,
+    Marker,
+    SourceQuery,
+    Table,
+    TableColumn,
+)
+from pz_core.connectors.databases.views import refuse_to_break, trying_views
 from pz_core.connectors.values.destination import refuse_any
 from pz_core.errors import Code
-
-_TRIAL = "_pz_trial"
 
 
 class SqliteDialect(Dialect[SqliteTransport]):
@@ -37,14 +45,42 @@ class SqliteDialect(Dialect[SqliteTransport]):
     def native_type(self, column: sql.Column, stage: Stage, *, is_key: bool) -> str:
         return types.native_type(column, stage)
 
+    def duckdb_type(self, native: str) -> str | None:
+        return types.duckdb_type(native)
+
+    def alter_columns(self, table: Table, alteration: Alteration) -> None:
+        altering.alter_columns(self, table, alteration)
+
+    def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
+        refuse_to_break(altering.views_quoting(self.transport, table, alteration), table)
+        return trying_views(lambda: altering.working_views(self.transport), table)
+
     def sendable(self, staged: sql.Column, column: TableColumn) -> str:
         return types.sendable(sql.identifier(staged.name), staged.type, column)
 
-    def differs(self, one: str, other: str) -> str:
-        return f"{one} COLLATE BINARY IS NOT {other}"
+    def differs(self, columns: Sequence[TableColumn]) -> str:
+        names = [self.quote(column.name) for column in columns]
+        return " OR ".join(f"t.{name} COLLATE BINARY IS NOT s.{name}" for name in names)
 
     def take_turn(self, table: Table) -> None:
         """Nothing to wait for: the transaction has the whole file to itself."""
+
+    def primary_key(self, table: Table) -> list[str]:
+        name = sql.literal(catalog.name_of(table))
+        query = f"SELECT name FROM pragma_table_info({name}) WHERE pk > 0 ORDER BY pk"
+        return [name for (name,) in self.transport.execute(query)]
+
+    def exact_text(self, column: TableColumn) -> Marker:
+        name = self.quote(column.name)
+        return Marker(f"CASE WHEN {name} IS NOT NULL THEN quote({name}) END", "TEXT", "VARCHAR")
+
+    def key_constant(self, column: TableColumn, text: str) -> str:
+        """SQLite has written the text as a constant."""
+        return text
+
+    def marker(self, column: TableColumn) -> Marker:
+        """A column of integers may hold any value."""
+        return self.exact_text(column)
 
     # Names, constants and reads.
 
@@ -67,10 +103,25 @@ class SqliteDialect(Dialect[SqliteTransport]):
 
     # The statements of a write.
 
-    def prepare_matching(
+    def prepare_joins(self, name: str, keys: Sequence[TableColumn]) -> None:
+        listed = self.column_list(keys)
+        self.transport.execute(f"CREATE INDEX IF NOT EXISTS {name}_keys ON {name} ({listed})")
+
+    def respell_keys(
         self, table: Table, keys: Sequence[TableColumn], rows: str, stage: Stage
     ) -> None:
         respell_incoming_keys(self, table, keys, dict(sql.columns_of(stage.db, rows)))
+
+    # The times that a history and a soft delete keep.
+
+    def moment(self, value: datetime) -> str:
+        return sql.literal(value.isoformat(" "))
+
+    def in_time_order(self, value: str) -> str:
+        return f"pz_utc({value})"
+
+    def just_after(self, value: str) -> str:
+        return f"pz_just_after({value})"
 
     # Values that the database could change.
 
@@ -90,10 +141,10 @@ class SqliteDialect(Dialect[SqliteTransport]):
         self, table: Table, column: TableColumn, texts: Sequence[str]
     ) -> Iterable[tuple[str, str]]:
         empty = f"SELECT {self.quote(column.name)} FROM {self.relation(table)} LIMIT 0"
-        self.transport.execute(f"CREATE TEMPORARY TABLE {_TRIAL} AS {empty}")
-        self.transport.change_each(f"INSERT INTO {_TRIAL} VALUES (?)", [(text,) for text in texts])
-        kept = self.transport.execute(f"SELECT * FROM {_TRIAL} ORDER BY _rowid_")
-        self.transport.execute(f"DROP TABLE {_TRIAL}")
+        self.transport.execute(f"CREATE TEMPORARY TABLE {TRIAL} AS {empty}")
+        self.transport.change_each(f"INSERT INTO {TRIAL} VALUES (?)", [(text,) for text in texts])
+        kept = self.transport.execute(f"SELECT * FROM {TRIAL} ORDER BY _rowid_")
+        self.transport.execute(f"DROP TABLE {TRIAL}")
         return zip(texts, (str(value) for (value,) in kept), strict=True)
 
     def is_same(self, column: TableColumn, sent: str, kept: str) -> bool:

@@ -1,13 +1,14 @@
-"""SQL functions that pz adds to each connection. Each gives one spelling for all of a value's."""
+"""SQL functions that pz adds to each connection. Most give one spelling for all of a value's."""
 
 import re
 import sqlite3
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
 
 def add_functions(db: sqlite3.Connection) -> None:
     db.create_function("pz_utc", 1, utc_text, deterministic=True)
+    db.create_function("pz_just_after", 1, _just_after, deterministic=True)
     db.create_function("pz_number", 1, _number_text, deterministic=True)
     db.create_function("pz_text", 1, _as_text, deterministic=True)
 
@@ -23,6 +24,14 @@ def utc_text(value: object) -> str | None:
     except (ValueError, OverflowError):
         return None
     return moment.isoformat(" ", "microseconds")
+
+
+def _just_after(value: object) -> str | None:
+    text = utc_text(value)
+    if text is None:
+        return None
+    moment = datetime.fromisoformat(text).replace(tzinfo=UTC)
+    return (moment + timedelta(microseconds=1)).isoformat(" ")
 
 
 def _number_text(value: object) -> str | None:

@@ -75,7 +75,8 @@ def _number_type(column: sql.Column, stage: Stage) -> str:
 
     def any_value(condition: str) -> bool:
         values = f"(SELECT {sql.identifier(column.name)} AS v FROM {stage.relation})"
-        return bool(sql.fetch_value(stage.db, f"SELECT EXISTS (FROM {values} WHERE {condition})"))
+        found = f"FROM {values} WHERE v IS NOT NULL AND {condition}"
+        return bool(sql.fetch_value(stage.db, f"SELECT EXISTS ({found})"))
 
     if not column.type.startswith("DECIMAL("):
         return "DECIMAL_TEXT(38,0)" if any_value(f"NOT ({_WHOLE})") else "INTEGER"

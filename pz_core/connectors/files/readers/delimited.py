@@ -96,6 +96,8 @@ def _load(tables: Sequence[Table], job: Job) -> None:
         columns=[RawColumn(name, holds="anything") for name in names],
         spelling=job.spelling(point_may_group=any(table.layout.continental for table in tables)),
         files=labels,
+        added=job.added_columns([table.file for group, _ in groups for table in group]),
+        inferences=job.inferences,
         has_junk=not job.ours,
         locate=lambda column, text: _locate(tables, column, text),
     )

@@ -1,12 +1,16 @@
 """One read of some files: what every reader is told besides the files themselves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.readers.local_file import LocalFile
 from pz_core.connectors.values.converter import Spelling
+from pz_core.connectors.values.inferences import Inferences
+from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, Problem
+from pz_core.sql import literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,16 @@ class Job:
     used_columns: frozenset[str] | None
     ours: bool
     """The project wrote the files, so that no row in them is decoration."""
+    file_columns: Sequence[str] = ()
+    """Columns to add, each with the key of the row's file."""
+    inferences: Inferences | None = None
+
+    def added_columns(self, files: Sequence[LocalFile]) -> dict[str, str]:
+        """For `Input.added`, given the files in the order in which FILE_NUMBER counts them."""
+        if not self.file_columns:
+            return {}
+        keys = literal([file.key for file in files])
+        return dict.fromkeys(self.file_columns, f"{keys}[{FILE_NUMBER} + 1]")
 
     def spelling(self, *, point_may_group: bool = False) -> Spelling:
         return Spelling(

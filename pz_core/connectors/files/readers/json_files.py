@@ -99,6 +99,8 @@ def _load(sources: Sequence[JsonFile], parser: _Parser, job: Job) -> None:
             table=table,
             extra=folders,
             files=labels,
+            added=job.added_columns([file for group in by_format.values() for file in group]),
+            inferences=job.inferences,
             spelling=job.spelling(),
             locate=lambda keys, text: locate(sources, keys, text, job),
         )

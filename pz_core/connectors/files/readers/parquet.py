@@ -17,6 +17,7 @@ from pz_core.connectors.values.columns import folded, shared_names
 from pz_core.connectors.values.loader import load
 from pz_core.connectors.values.nested_types import UNTYPED
 from pz_core.connectors.values.raw_input import Input, Place, RawColumn
+from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import identifier, literal
 
@@ -53,11 +54,15 @@ def _input(files: Sequence[LocalFile], job: Job) -> Input:
     names = joined_names(named, job)
     wanted = set(map(folded, job.options.columns or names))
     names = [name for name in names if folded(name) in wanted]
-    query = " UNION ALL ".join(
-        f"SELECT {', '.join(selected(names, own))} FROM {group.relation}"
-        for group, own in zip(groups, columns, strict=True)
-    )
-    joined = sql.columns_of(job.stage.db, f"({query})")
+    scans = []
+    in_order: list[LocalFile] = []
+    for group, own in zip(groups, columns, strict=True):
+        number = f"{len(in_order)} + file_index::BIGINT AS {FILE_NUMBER}"
+        values = [*selected(names, own), *([number] if job.file_columns else [])]
+        scans.append(f"SELECT {', '.join(values)} FROM {group.relation}")
+        in_order += group.files
+    query = " UNION ALL ".join(scans)
+    joined = sql.columns_of(job.stage.db, f"({query})")[: len(names)]
     if len(groups) > 1:
         for group in groups:
             _require_lossless_join(group, {folded(name): type_ for name, type_ in joined}, job)
@@ -72,6 +77,8 @@ def _input(files: Sequence[LocalFile], job: Job) -> Input:
         query=query,
         may_be_view=job.in_place and all(group.is_one_scan for group in groups),
         columns=raw,
+        added=job.added_columns(in_order),
+        inferences=job.inferences,
         locate=lambda column, text: _locate(groups, column, text, job),
     )
 

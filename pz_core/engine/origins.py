@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, SecretStr
 
 from pz_core.connectors.registry import connector_class
-from pz_core.engine.reuse.keys import digest_of, digest_with_secrets
+from pz_core.engine.digests import digest_of, digest_with_secrets
 from pz_core.project.environment import expand, referenced_names
 from pz_core.project.loader import Project
 

@@ -1,0 +1,69 @@
+"""Drops and retypes columns by making the table anew, since SQLite cannot alter a type."""
+
+import sqlite3
+from contextlib import suppress
+
+from pz_core import sql
+from pz_core.connectors.databases.definitions import altered_definition, is_about_dropped
+from pz_core.connectors.databases.dialect import Dialect
+from pz_core.connectors.databases.foreign_keys import HARMLESS_ACTIONS
+from pz_core.connectors.databases.sqlite.catalog import name_of
+from pz_core.connectors.databases.sqlite.transport import SqliteTransport
+from pz_core.connectors.databases.tables import TRIAL, Alteration, Table
+from pz_core.errors import Code, ConnectorError
+
+
+def alter_columns(dialect: Dialect[SqliteTransport], table: Table, alteration: Alteration) -> None:
+    transport, relation = dialect.transport, dialect.relation(table)
+    for key in dialect.foreign_keys_to(table):
+        if key.on_delete not in HARMLESS_ACTIONS:
+            message = f"SQLite would have to make {table} anew, which changes rows of {key.child}"
+            hint = "change its columns yourself, with foreign_keys off"
+            raise ConnectorError(Code.SCHEMA_CHANGED, message, hint)
+
+    name = sql.literal(name_of(table))
+    parts = transport.execute(
+        "SELECT type, sql FROM sqlite_master "
+        f"WHERE tbl_name = {name} COLLATE NOCASE AND sql IS NOT NULL ORDER BY rowid"
+    )
+    create_table = next((text for kind, text in parts if kind == "table"), None)
+    if create_table is None:
+        message = f"{table} is a view, whose columns cannot be changed"
+        raise ConnectorError(Code.SCHEMA_CHANGED, message, "change the view yourself")
+    definition = altered_definition(create_table, alteration)
+    listed = ", ".join(map(sql.identifier, definition.stored_columns))
+    indexes = [
+        text for kind, text in parts if kind == "index" and not is_about_dropped(text, alteration)
+    ]
+    for statement in (
+        "PRAGMA defer_foreign_keys = ON",
+        f"CREATE TEMPORARY TABLE {TRIAL} AS SELECT {listed} FROM {relation}",
+        f"DROP TABLE {relation}",
+        f"CREATE TABLE {relation} {definition.body}",
+        f"INSERT INTO {relation} ({listed}) SELECT * FROM {TRIAL}",
+        f"DROP TABLE {TRIAL}",
+        *indexes,
+        *(text for kind, text in parts if kind == "trigger"),
+    ):
+        transport.execute(statement)
+
+
+def working_views(transport: SqliteTransport) -> set[str]:
+    working = set()
+    for (name,) in transport.execute("SELECT name FROM sqlite_master WHERE type = 'view'"):
+        with suppress(sqlite3.OperationalError):
+            transport.execute(f"SELECT * FROM {sql.identifier(name)} LIMIT 0")
+            working.add(name)
+    return working
+
+
+def views_quoting(transport: SqliteTransport, table: Table, alteration: Alteration) -> list[str]:
+    """They would not fail, since SQLite takes the quoted name of no column for a text."""
+    quoted = [sql.identifier(column.name).lower() for column in alteration.dropped]
+    return [
+        name
+        for name, text in transport.execute(
+            "SELECT name, sql FROM sqlite_master WHERE type = 'view'"
+        )
+        if name_of(table).lower() in text.lower() and any(each in text.lower() for each in quoted)
+    ]

@@ -1,0 +1,32 @@
+"""Compares rows in DuckDB, exactly."""
+
+import re
+from collections.abc import Sequence
+
+from pz_core import sql
+
+# Two equal values of any other type may still differ, as 0.0 and -0.0 do, a month and 30 days, and
+# two texts under a collation.
+_SAME_IF_EQUAL = re.compile(
+    r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\d+\)|BLOB|UUID|DATE|TIME"
+    r"|TIMESTAMP.*"
+)
+
+
+def rows_differ(columns: Sequence[sql.Column]) -> str:
+    """SQL that says whether the rows `t` and `s` differ in any of these. It is never NULL."""
+    return " OR ".join(map(_differs, columns)) or "false"
+
+
+def same_key(keys: Sequence[str]) -> str:
+    """SQL that joins the rows `t` and `s`."""
+    return " AND ".join(f"t.{name} = s.{name}" for name in map(sql.identifier, keys))
+
+
+def _differs(column: sql.Column) -> str:
+    name = sql.identifier(column.name)
+    as_values = f"t.{name} IS DISTINCT FROM s.{name}"
+    as_texts = f"encode(t.{name}::VARCHAR) IS DISTINCT FROM encode(s.{name}::VARCHAR)"
+    if _SAME_IF_EQUAL.fullmatch(column.type):
+        return as_values
+    return as_texts if column.type == "VARCHAR" else f"{as_values} OR {as_texts}"

@@ -1,0 +1,35 @@
+"""Counts how the rows that enter a mirror differ from those that leave it."""
+
+from collections.abc import Sequence
+
+from pz_core import sql
+from pz_core.connectors.api import RowChanges
+from pz_core.connectors.values.differences import rows_differ, same_key
+
+
+def count_by_key(
+    db: sql.Database, old: str, new: str, keys: Sequence[str], compared: Sequence[sql.Column]
+) -> RowChanges:
+    key = sql.identifier(keys[0])
+    inserted, updated, deleted = sql.fetch_row(
+        db,
+        f"SELECT count(*) FILTER (t.{key} IS NULL), "
+        f"count(*) FILTER (t.{key} = s.{key} AND ({rows_differ(compared)})), "
+        f"count(*) FILTER (s.{key} IS NULL) "
+        f"FROM {old} AS t FULL JOIN {new} AS s ON {same_key(keys)}",
+    )
+    return RowChanges(inserted=inserted, updated=updated, deleted=deleted)
+
+
+def count_without_keys(
+    db: sql.Database, old: str, new: str, compared: Sequence[sql.Column]
+) -> RowChanges:
+    """A row that has changed counts as deleted, and as inserted. A hash will do for a count."""
+    row = f"hash({', '.join(sql.identifier(column.name) for column in compared) or 0})"
+    inserted, deleted = sql.fetch_row(
+        db,
+        "SELECT coalesce(sum(greatest(gain, 0)), 0), coalesce(sum(greatest(-gain, 0)), 0) "
+        f"FROM (SELECT sum(one) AS gain FROM (SELECT {row} AS row, 1 AS one FROM {new} "
+        f"UNION ALL SELECT {row}, -1 FROM {old}) GROUP BY row)",
+    )
+    return RowChanges(inserted=inserted, deleted=deleted)

@@ -1,0 +1,226 @@
+"""Makes a mirror's next contents from its earlier ones and from what was fetched."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pz_core import sql
+from pz_core.connectors.api import FILE, HIDDEN, Fetched, LoadInFull, RowChanges, Stage, Sync
+from pz_core.connectors.values.columns import folded
+from pz_core.connectors.values.differences import rows_differ, same_key
+from pz_core.connectors.values.scratch_table import scratch_table
+from pz_core.connectors.values.times import is_moment
+from pz_core.engine.extract.rows import StagedRows, column_named
+from pz_core.engine.mirrors.bounds import require_orderable
+from pz_core.engine.mirrors.columns import misfit_among, under, widened
+from pz_core.engine.mirrors.counts import count_by_key, count_without_keys
+from pz_core.engine.mirrors.keys import keep_newest_of_each_key, require_one_row_for_each_key
+from pz_core.engine.mirrors.parts import Parts
+from pz_core.errors import Code, ConnectorError
+from pz_core.graph import SourceNode
+from pz_core.store.mirrors import Contents, unless_among
+from pz_core.store.results import Rows
+from pz_core.store.tables import is_small
+
+_LARGEST_SHARE_OF_CHANGES = 0.25
+"""Beyond this, writing the base anew costs less than reading past them each time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rewrite:
+    source: SourceNode
+    stage: Stage
+    """Its relation has the fetched rows."""
+    fetched: Fetched
+    gone: str
+    earlier: Contents | None
+    parts: Parts
+    open: Callable[[Rows], str]
+    redacted: frozenset[str]
+
+    @property
+    def _sync(self) -> Sync:
+        assert self.source.options.sync is not None
+        return self.source.options.sync
+
+    @property
+    def _rows(self) -> StagedRows:
+        return StagedRows(self.stage.db, self.stage.relation)
+
+    @property
+    def _match_by(self) -> tuple[str, ...]:
+        return tuple(self.fetched.match_by)
+
+    def run(self) -> tuple[Contents, RowChanges]:
+        """Raises `LoadInFull` if the changes do not go with the mirror."""
+        fetched, earlier = self.fetched, self.earlier
+        if earlier and not fetched.has_rows and not fetched.has_gone:
+            return earlier, RowChanges(fetched=0, total=earlier.count)
+        if earlier and not fetched.has_rows:
+            self.stage.create_empty(dict(earlier.base.rows.columns))
+        fetched_count = self._count(self.stage.relation)
+        self._settle_keys()
+        if earlier is None or (fetched.is_everything and not self._sync.keeps_deleted):
+            contents, changes = self._replace_all()
+        else:
+            contents, changes = self._apply(earlier)
+        return contents, replace(changes, fetched=fetched_count, total=contents.count)
+
+    def _settle_keys(self) -> None:
+        if not self.fetched.key_names:
+            return
+        if self._sync.keeps_deleted:
+            keep_newest_of_each_key(self.stage, self._match_by, self._cursor, self.fetched.unseen)
+        require_one_row_for_each_key(
+            self.stage, self._match_by, self.fetched.key_names, self.redacted
+        )
+
+    @cached_property
+    def _cursor(self) -> str | None:
+        """If it says which of two rows is the newer."""
+        if not (self._sync.cursor and self._sync.keeps_deleted):
+            return None
+        cursor = column_named(self._sync.cursor, self._rows.columns)
+        if self._rows.has_value_in(cursor):
+            require_orderable(cursor, self._sync)
+        return cursor.name
+
+    def _replace_all(self) -> tuple[Contents, RowChanges]:
+        columns, earlier = self._rows.columns, self.earlier
+        changes = RowChanges(inserted=self._count(self.stage.relation))
+        if earlier and earlier.match_by == self._match_by:
+            held = self.open(earlier.rows(with_hidden=True))
+            changes = self._changes(held, self.stage.relation)
+        base = self.parts.keep_fetched()
+        contents = Contents(
+            version=uuid.uuid4().hex,
+            columns=self._visible(columns),
+            match_by=self._match_by,
+            count=base.count,
+            base=base,
+        )
+        return contents, changes
+
+    def _apply(self, earlier: Contents) -> tuple[Contents, RowChanges]:
+        if list(map(folded, earlier.match_by)) != list(map(folded, self._match_by)):
+            message = f"the mirror of {self.source.full_name} knows its rows by other keys"
+            hint = "put the `keys` back, or select it and use --full-refresh, which drops its rows"
+            raise ConnectorError(Code.MIRROR, message, hint)
+        held = self.open(earlier.rows(with_hidden=True))
+        columns = self._columns_for_both(held)
+        held = under(columns, held, self.stage)
+        with (
+            scratch_table(self.stage, self._news(columns, held)) as new,
+            scratch_table(self.stage, self._values_that_go(new)) as going,
+        ):
+            count = self._count(f"{held} SEMI JOIN {going} USING ({self._listed})")
+            count = earlier.count - count + self._count(new)
+            if self.fetched.source_count not in (None, count):
+                raise LoadInFull("its changes do not add up to the rows that the source has")
+            old = f"(FROM {held} SEMI JOIN {going} USING ({self._listed}))"
+            changes = self._changes(old, new)
+            contents = earlier.model_copy(
+                update={"count": count, "columns": self._visible(columns)}
+            )
+            if columns != earlier.base.rows.columns or self._count(going):
+                contents = self._written(contents, columns, held, new, going)
+
+        # Without keys, the counts do not show a change of order.
+        may_have_moved = not self.fetched.key_names and contents.files() != earlier.files()
+        if changes.is_nothing and contents.columns == earlier.columns and not may_have_moved:
+            return contents, changes
+        return contents.model_copy(update={"version": uuid.uuid4().hex}), changes
+
+    def _columns_for_both(self, held: str) -> tuple[sql.Column, ...]:
+        rows = StagedRows(self.stage.db, held)
+        if self._sync.keeps_deleted:
+            return widened(self._rows, rows, list(self.source.options.columns or ()))
+        if name := misfit_among(self._rows, rows.columns):
+            raise LoadInFull(f"the column '{name}' is new, or has another type")
+        return tuple(rows.columns)
+
+    def _news(self, columns: Sequence[sql.Column], held: str) -> str:
+        """The fetched rows, less those that come again as they were, or in an older state."""
+        rows = under(columns, self.stage.relation, self.stage)
+        if not (self.fetched.key_names and (self._sync.keeps_deleted or self._sync.lookback)):
+            return f"FROM {rows}"
+        compared = [column for column in columns if column.name not in self.fetched.unseen]
+        is_no_news = f"NOT ({rows_differ(compared)})"
+        if self._cursor:
+            cursor = sql.identifier(self._cursor)
+            is_no_news += (
+                f" OR (s.{cursor} < t.{cursor} AND {self._is_past(f't.{cursor}', columns)})"
+            )
+        matching = f"{same_key(self._match_by)} AND ({is_no_news})"
+        return f"FROM {rows} AS s ANTI JOIN {held} AS t ON {matching}"
+
+    def _is_past(self, cursor: str, columns: Sequence[sql.Column]) -> str:
+        """A time that is yet to come was a mistake, which an earlier one may well correct."""
+        assert self._cursor is not None
+        is_time = is_moment(column_named(self._cursor, columns).type)
+        return f"{cursor} <= now() + INTERVAL 1 DAY" if is_time else "true"
+
+    def _values_that_go(self, new: str) -> str:
+        query = f"SELECT DISTINCT {self._listed} FROM {new}"
+        if self.fetched.has_gone:
+            query += f" UNION SELECT {self._listed} FROM {self.gone}"
+        return query
+
+    def _written(
+        self, contents: Contents, columns: tuple[sql.Column, ...], held: str, new: str, going: str
+    ) -> Contents:
+        base, added, removed = contents.base, contents.added, contents.removed
+        changed = sum(part.count for part in (added, removed) if part) + self._count(new)
+        dead = base.count + (added.count if added else 0) + self._count(new) - contents.count
+        if (
+            columns != base.rows.columns
+            or self.fetched.is_out_of_order
+            or is_small(base.count, columns)
+            or max(changed, dead) > base.count * _LARGEST_SHARE_OF_CHANGES
+        ):
+            query = f"FROM {held} {unless_among(going, self._match_by)} UNION ALL FROM {new}"
+            if self.fetched.is_out_of_order:
+                numbered = f"SELECT *, row_number() OVER () AS __pz_place FROM ({query})"
+                query = f"SELECT * EXCLUDE __pz_place FROM ({numbered}) ORDER BY {FILE}, __pz_place"
+            base = self.parts.keep(query)
+            return contents.model_copy(update={"base": base, "added": None, "removed": None})
+
+        all_added = f"FROM {new}"
+        if added:
+            still_there = f"FROM {self.open(added.rows)} {unless_among(going, self._match_by)}"
+            all_added = f"{still_there} UNION ALL {all_added}"
+        all_removed = f"FROM {going} SEMI JOIN {self.open(base.rows)} USING ({self._listed})"
+        if removed:
+            all_removed += f" UNION FROM {self.open(removed.rows)}"
+        parts = {
+            "added": self.parts.keep_any(all_added),
+            "removed": self.parts.keep_any(all_removed),
+        }
+        return contents.model_copy(update=parts)
+
+    def _changes(self, old: str, new: str) -> RowChanges:
+        db = self.stage.db
+        before, after = sql.columns_of(db, old), sql.columns_of(db, new)
+        compared = [
+            c for c in self._visible(after) if c in before and c.name not in self.fetched.unseen
+        ]
+        keys = self._match_by if self.fetched.key_names else self._sync.keys
+        key_columns = [column_named(key, after) for key in keys]
+        if key_columns and all(column in before for column in key_columns):
+            return count_by_key(db, old, new, [column.name for column in key_columns], compared)
+        return count_without_keys(db, old, new, compared)
+
+    def _visible(self, columns: Sequence[sql.Column]) -> tuple[sql.Column, ...]:
+        """A mirror that is data also keeps the columns that are no longer declared."""
+        visible = [column for column in columns if not column.name.startswith(HIDDEN)]
+        if declared := self.source.options.staged_columns:
+            return tuple(column_named(name, visible) for name in declared)
+        return tuple(visible)
+
+    @property
+    def _listed(self) -> str:
+        return ", ".join(map(sql.identifier, self._match_by))
+
+    def _count(self, rows: str) -> int:
+        return int(sql.fetch_value(self.stage.db, f"SELECT count(*) FROM {rows}"))

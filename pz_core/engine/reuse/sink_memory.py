@@ -1,0 +1,120 @@
+"""What the store knows of a sink's last write, from which the next one can tell its differences."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+
+from pz_core import sql
+from pz_core.connectors.api import Context, Differences, LastWrite
+from pz_core.connectors.values.columns import find_column
+from pz_core.connectors.values.differences import rows_differ, same_key
+from pz_core.engine.nodes.context import TaskContext
+from pz_core.engine.nodes.output import Inputs
+from pz_core.engine.planning.tasks import Task
+from pz_core.engine.reuse.keys import differs_only_in_parents, parent_version, sink_basis
+from pz_core.engine.reuse.run_store import RunStore
+from pz_core.engine.staging.stored import StoredRelations
+from pz_core.graph import PipelineNode, SinkNode, staged
+from pz_core.store.results import Result, Rows
+
+_CHANGED, _GONE = "__pz_changed", "__pz_gone"
+
+
+@dataclass(frozen=True)
+class SinkMemory:
+    kept: RunStore
+    task: Task[SinkNode]
+    inputs: Inputs
+    context: TaskContext
+
+    @property
+    def _sink(self) -> SinkNode:
+        return self.task.node
+
+    @cached_property
+    def _result(self) -> Result:
+        """The pipeline's, which is to be written."""
+        return self.inputs.parents[self._sink.pipeline].result_for(self.task.window_name)
+
+    @cached_property
+    def latest(self) -> Result | None:
+        if self._sink.strategy.overwrites_by_key and not self.kept.request.fresh:
+            with self.kept.tolerating(self.context.reports):
+                return self.kept.store.history(self.task.slot, Context()).latest
+        return None
+
+    @property
+    def rows_to_keep(self) -> Rows | None:
+        """Not those of a user's view, which could break ties otherwise when it is read again."""
+        sink = self._sink
+        is_view = self.kept.graph.get(PipelineNode, sink.pipeline).materialization == "view"
+        if is_view or not (sink.is_whole and sink.strategy.overwrites_by_key):
+            return None
+        return self._result.rows
+
+    def last_write(self) -> LastWrite | None:
+        latest, rows = self.latest, self.rows_to_keep
+        if not (latest and latest.table_version and latest.rows and rows):
+            return None
+        basis = sink_basis(self.kept.graph, self._sink, None, self.inputs.results_for(None))
+        is_comparable = (
+            differs_only_in_parents(basis, latest) and latest.rows.columns == rows.columns
+        )
+        if self.kept.request.full_refresh or not is_comparable:
+            return None
+        with self.kept.tolerating(self.context.reports):
+            if self.kept.is_usable(latest, self._sink.name, Context()):
+                return LastWrite(latest.table_version, self._find_differences)
+        return None
+
+    def _find_differences(self) -> Differences:
+        latest, db, new = self.latest, self.context.stage.db, self.context.stage.relation
+        assert latest is not None
+        assert latest.rows is not None
+        columns = sql.columns_of(db, new)
+        keys = [find_column(key, [name for name, _ in columns]) for key in self._sink.options.keys]
+        changed = f"FROM {new} LIMIT 0"
+        gone = f"SELECT {', '.join(map(sql.identifier, keys))} FROM ({changed})"
+        if parent_version(latest, self._sink.pipeline) != self._result.version:
+            name, run = f"__pz_last_{latest.version}", self.context.run
+            relations = StoredRelations(run.staging, self.kept.store, self.context.reports)
+            relations.open(latest.rows, self.task.catalog, name)
+            changed, gone = _differences(staged(name), new, keys, columns)
+        db.execute(f"CREATE OR REPLACE TEMP TABLE {_CHANGED} AS {changed}")
+        if self._sink.on_delete == "ignore":
+            gone = f"FROM ({gone}) LIMIT 0"
+        db.execute(f"CREATE OR REPLACE TEMP TABLE {_GONE} AS {gone}")
+        return Differences(changed=_CHANGED, gone=_GONE)
+
+    @property
+    def sources_read_at(self) -> dict[str, datetime]:
+        if not (self._sink.strategy.keeps_history and self._sink.is_whole):
+            return {}
+        return {name: each.results[None].made_at for name, each in self.inputs.sources.items()}
+
+    def has_later_history(self) -> bool:
+        """As under a retry. Its older rows would come back as versions that never were."""
+        if self.latest is None or self.kept.request.full_refresh:
+            return False
+        theirs, ours = self.latest.sources_read_at, self.sources_read_at
+        if not ours or theirs.keys() != ours.keys() or theirs == ours:
+            return False
+        now = datetime.now(UTC)  # A time that is yet to come is from a clock that was wrong.
+        return all(ours[name] <= theirs[name] <= now for name in ours)
+
+
+def _differences(
+    old: str, new: str, keys: list[str], columns: tuple[sql.Column, ...]
+) -> tuple[str, str]:
+    """Queries of the changed rows, and of the keys that are gone."""
+    is_same_key = same_key(keys)
+    # A collation may take two keys for one, and the table may not.
+    key_columns = [column for column in columns if column.name in keys]
+    is_same_key += f" AND NOT ({rows_differ(key_columns)})"
+    first_key = sql.identifier(keys[0])
+    changed = (
+        f"SELECT s.* FROM {new} AS s LEFT JOIN {old} AS t ON {is_same_key} "
+        f"WHERE t.{first_key} IS NULL OR {rows_differ(columns)}"
+    )
+    listed = ", ".join(map(sql.identifier, keys))
+    return changed, f"SELECT {listed} FROM {old} AS t ANTI JOIN {new} AS s ON {is_same_key}"
