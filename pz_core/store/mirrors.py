@@ -43,7 +43,7 @@ class Contents(Record):
         if self.added:
             query += f" UNION ALL {select} FROM staging.added"
             parents["added"] = self.added.rows
-        return Rows(columns=columns, view=query, parents=parents)
+        return Rows(columns=columns, view=query, parents=parents, match_by=self.match_by)
 
     def files(self) -> list[DataFile]:
         return self.rows().files()
@@ -71,6 +71,36 @@ def unless_among(relation: str, columns: tuple[str, ...]) -> str:
     if len(columns) == 1:  # Unlike a join, this keeps the rows in their order.
         return f"WHERE {listed} NOT IN (SELECT {listed} FROM {relation})"
     return f"ANTI JOIN {relation} USING ({listed})"
+
+
+def without_shared_rows(old: Rows, new: Rows) -> tuple[Rows, Rows]:
+    """Both, less the rows of a mirror's base that are in both. Any other pair is left as it is.
+
+    A view of one parent must only repeat that parent.
+    """
+    is_mirror = old.match_by or new.match_by
+    if len(old.parents) == 1 and old.view == new.view and not is_mirror:
+        [old_source], [new_source] = old.parents.values(), new.parents.values()
+        return without_shared_rows(old_source, new_source)
+    is_same_base = old.match_by and new.match_by and old.parents["base"] == new.parents["base"]
+    if not is_same_base:
+        return old, new
+    return _without_rows_of(new, old), _without_rows_of(old, new)
+
+
+def _without_rows_of(other: Rows, rows: Rows) -> Rows:
+    select = f"SELECT {', '.join(sql.identifier(column.name) for column in rows.columns)}"
+    parents = dict(rows.parents)
+    query = f"({select} FROM staging.base LIMIT 0)"
+    if "removed" in other.parents:
+        parents["lacked"] = other.parents["removed"]
+        listed = ", ".join(map(sql.identifier, rows.match_by))
+        query = f"{select} FROM staging.base SEMI JOIN staging.lacked USING ({listed})"
+        if "removed" in parents:
+            query += " " + unless_among("staging.removed", rows.match_by)
+    if "added" in parents:
+        query += f" UNION ALL {select} FROM staging.added"
+    return Rows(columns=rows.columns, view=query, parents=parents)
 
 
 class DamagedMirror(Exception):

@@ -51,6 +51,8 @@ class Rows(Record):
     view: str | None = None
     parents: dict[str, "Rows"] = {}
     """What the view reads as `staging.<name>`."""
+    match_by: tuple[str, ...] = ()
+    """For a mirror's view, the columns by which it leaves out rows of its base."""
     local_files: dict[str, str] = {}
     """The user's own files that the view reads in place, each with its stamp."""
 

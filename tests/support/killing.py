@@ -16,7 +16,11 @@ import duckdb
 
 import pz_core
 
-CHANGING_SQL = re.compile(r"\s*(INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|COMMIT|DETACH)\b", re.I)
+CHANGING_SQL = re.compile(
+    r"\s*(INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|COMMIT|DETACH)\b"
+    r"|CREATE_REPLICATION_SLOT|SELECT pg_(drop_)?replication_slot",
+    re.I,
+)
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["pz_core"])
 

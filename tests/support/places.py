@@ -32,9 +32,10 @@ class Trial(Project):
         self.place = place
         self.connect()
 
-    def connect(self, **changes):
+    def connect(self, also=None, **changes):
         connection = {"retry": QUICK_RETRIES} | self.place.connection | changes
-        return self.write({"connections.yml": CONNECTIONS + yaml.safe_dump({"it": connection})})
+        others = yaml.safe_dump({"it": connection} | (also or {}))
+        return self.write({"connections.yml": CONNECTIONS + others})
 
     def sink(self, query, strategy="append", entity="t", **options):
         options = self.place.write_options(entity, strategy) | options

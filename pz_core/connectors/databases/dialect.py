@@ -194,6 +194,10 @@ class Dialect(ABC, Generic[T]):
         target = f"{self.relation(table)} ({self.column_list(columns)}){self.identity_override}"
         return self.transport.change(f"INSERT INTO {target} {query}")
 
+    def expect_few_rows(self) -> None:
+        """Called if the write has only the differences from the last one."""
+        return
+
     def allow_updates(self, table: Table) -> None:
         """Called before any row of the table is updated."""
         return

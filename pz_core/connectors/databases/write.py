@@ -85,6 +85,7 @@ def _only_differences(
         stage.notify(f"compared every row, since {destination.table} is not as it was left")
         return None
 
+    destination.dialect.expect_few_rows()
     differences = request.last_write.find_differences()
     changed = with_kept_times(replace(stage, relation=differences.changed), request)
     destination = replace(destination, stage=changed)

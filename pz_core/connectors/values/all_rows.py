@@ -30,8 +30,11 @@ def choose_from_all_rows(column: RawColumn, table: str, source: Input, stage: St
             return unconverted(column)
         # Other files have settled any doubt about it.
         settled = [replace(each, doubt=None) for each in converters if rule_of(each) == known.rule]
-        if settled and isinstance(converter := values.choose(settled), Converter):
-            return Choice(text, replace(converter, doubt=_doubt_of(known.rule, converters)))
+        match settled and values.choose(settled):
+            case Converter() as converter:
+                return Choice(text, replace(converter, doubt=_doubt_of(known.rule, converters)))
+            case None if not column.wanted:  # Its empty texts are NULL, as in the other files.
+                return Choice(text, None, is_open=True)
 
     match values.choose(converters):
         case Converter() as converter:

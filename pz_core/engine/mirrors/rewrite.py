@@ -23,7 +23,7 @@ from pz_core.store.mirrors import Contents, unless_among
 from pz_core.store.results import Rows
 from pz_core.store.tables import is_small
 
-_LARGEST_SHARE_OF_CHANGES = 0.25
+_LARGEST_SHARE_OF_CHANGES = 0.5
 """Beyond this, writing the base anew costs less than reading past them each time."""
 
 
@@ -171,8 +171,8 @@ class Rewrite:
         self, contents: Contents, columns: tuple[sql.Column, ...], held: str, new: str, going: str
     ) -> Contents:
         base, added, removed = contents.base, contents.added, contents.removed
-        changed = sum(part.count for part in (added, removed) if part) + self._count(new)
-        dead = base.count + (added.count if added else 0) + self._count(new) - contents.count
+        changed = (added.count if added else 0) + self._count(new)
+        dead = base.count + changed - contents.count
         if (
             columns != base.rows.columns
             or self.fetched.is_out_of_order

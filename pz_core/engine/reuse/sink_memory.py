@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from pz_core import sql
-from pz_core.connectors.api import Context, Differences, LastWrite
+from pz_core.connectors.api import Context, Differences, LastWrite, digest
 from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.differences import rows_differ, same_key
 from pz_core.engine.nodes.context import TaskContext
@@ -15,6 +15,7 @@ from pz_core.engine.reuse.keys import differs_only_in_parents, parent_version, s
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.graph import PipelineNode, SinkNode, staged
+from pz_core.store.mirrors import without_shared_rows
 from pz_core.store.results import Result, Rows
 
 _CHANGED, _GONE = "__pz_changed", "__pz_gone"
@@ -76,15 +77,20 @@ class SinkMemory:
         changed = f"FROM {new} LIMIT 0"
         gone = f"SELECT {', '.join(map(sql.identifier, keys))} FROM ({changed})"
         if parent_version(latest, self._sink.pipeline) != self._result.version:
-            name, run = f"__pz_last_{latest.version}", self.context.run
-            relations = StoredRelations(run.staging, self.kept.store, self.context.reports)
-            relations.open(latest.rows, self.task.catalog, name)
-            changed, gone = _differences(staged(name), new, keys, columns)
+            assert self._result.rows is not None
+            before, after = without_shared_rows(latest.rows, self._result.rows)
+            changed, gone = _differences(self._open(before), self._open(after), keys, columns)
         db.execute(f"CREATE OR REPLACE TEMP TABLE {_CHANGED} AS {changed}")
         if self._sink.on_delete == "ignore":
             gone = f"FROM ({gone}) LIMIT 0"
         db.execute(f"CREATE OR REPLACE TEMP TABLE {_GONE} AS {gone}")
         return Differences(changed=_CHANGED, gone=_GONE)
+
+    def _open(self, rows: Rows) -> str:
+        run, name = self.context.run, f"__pz_{digest(rows)}"
+        relations = StoredRelations(run.staging, self.kept.store, self.context.reports)
+        relations.open(rows, self.task.catalog, name)
+        return staged(name)
 
     @property
     def sources_read_at(self) -> dict[str, datetime]:

@@ -16,6 +16,7 @@ from psycopg.pq.abc import PGconn, PGresult
 from pz_core.connectors.databases.watchdog import Watchdog
 
 _CHUNK_BYTES = 2**20
+_BATCH_BYTES = 2**17
 _BINARY_HEADER_BYTES = 19
 _BEFORE_VALUE_BYTES = 6
 """A row's number of columns, and its first value's length."""
@@ -75,21 +76,28 @@ class Copy:
         self._finish()
         return CsvFile(path, rows, longest_row)
 
-    def to_function(self, statement: str, take: Callable[[bytes], None]) -> None:
+    def to_function(self, statement: str, take: Callable[[list[bytes]], None]) -> None:
         """For a binary COPY TO STDOUT of one column with no NULL."""
         self._start(statement, pq.ExecStatus.COPY_OUT)
         take_row = self._libpq.get_copy_data
         start = _BINARY_HEADER_BYTES + _BEFORE_VALUE_BYTES
+        batch: list[bytes] = []
+        batch_bytes = 0
         while True:
             size, row = take_row(1)
             if size > start:  # Or else it is the trailer.
-                take(bytes(row)[start:])
+                batch.append(row.tobytes()[start:])
                 start = _BEFORE_VALUE_BYTES
+                batch_bytes += size
+                if batch_bytes > _BATCH_BYTES:
+                    take(batch)
+                    batch, batch_bytes = [], 0
             elif size == 0:
                 self._receive()
             elif size < 0:
                 break
         self._finish()
+        take(batch)
 
     def _start(self, statement: str, status: pq.ExecStatus) -> None:
         self._libpq.send_query(statement.encode())

@@ -176,6 +176,10 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
         # The planner needs statistics, and nothing else gathers those of a temporary table.
         self.transport.execute(f"ANALYZE {name} ({self.column_list(keys)})")
 
+    def expect_few_rows(self) -> None:
+        # Or the planner would rather scan the table than look up one row in a hundred.
+        self.transport.execute("SET LOCAL random_page_cost = 1")
+
     def allow_updates(self, table: Table) -> None:
         ensure_replica_identity(self, table, self._traits(table), "update")
 

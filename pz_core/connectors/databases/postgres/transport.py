@@ -20,7 +20,8 @@ from pz_core.connectors.databases.watchdog import Watchdog
 _SETTINGS = (
     "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'postgres';"
     "SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on;"
-    "SET LOCAL array_nulls = on; SET LOCAL bytea_output = hex"
+    "SET LOCAL array_nulls = on; SET LOCAL bytea_output = hex;"
+    "SET LOCAL jit = off"  # It takes a tenth of a second over each question to the catalog.
 )
 _INSUFFICIENT_PRIVILEGE = "42501"
 
@@ -110,8 +111,8 @@ class PostgresTransport(Transport):
         with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
             return copy.to_file(f"COPY ({query}) TO STDOUT (FORMAT csv)", stage.scratch_file())
 
-    def copy_values_out(self, query: str, take: Callable[[bytes], None]) -> None:
-        """Hand over each value of a query's one `bytea` column, as it arrives."""
+    def copy_values_out(self, query: str, take: Callable[[list[bytes]], None]) -> None:
+        """Hand over the values of a query's one `bytea` column, a batch at a time."""
         with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
             copy.to_function(f"COPY ({query}) TO STDOUT (FORMAT binary)", take)
 

@@ -151,6 +151,7 @@ class LogReader:
             self._require_unbroken(dialect, slot, earlier)
             if lsn_number(until) < lsn_number(earlier.lsn):
                 raise LoadInFull("the server has been set back to an earlier time")
+            slot.decode_in_memory()
             slot.advance_to(earlier.lsn)  # The last run may have died before it could.
 
             query = self.query_of(dialect, captured.root.key)
@@ -206,9 +207,8 @@ class LogReader:
             server = cache(lambda: connections.enter_context(self.connect(writes=False)).transport)
             spool = Spool(path, file, columns, server)
 
-            def take(message: bytes) -> None:
-                if cells := decoder.cells(message):
-                    spool.add(cells, len(message))
+            def take(batch: list[bytes]) -> None:
+                spool.add([cells for cells in map(decoder.cells, batch) if cells])
 
             assert isinstance(query.dialect, PostgresDialect)
             query.dialect.transport.copy_values_out(messages, take)

@@ -1,5 +1,6 @@
 """Takes apart the messages of `pgoutput`, in version 1 of its protocol."""
 
+import re
 import struct
 from collections.abc import Callable, Collection, Sequence
 from operator import itemgetter
@@ -18,6 +19,9 @@ _NUMBER = struct.Struct("!I")
 _LSN = struct.Struct("!Q")
 _ROW_START = 5
 """Past a change's kind and its table's id."""
+_LONGEST_SHORT_TEXT = 2**16 - 1
+_BEFORE_SHORT_TEXT = re.compile(rb"t\0\0..", re.S)
+"""A value's kind and length. No text has a zero byte, so this splits a row of short texts."""
 
 
 _Picker = Callable[[list[bytes]], tuple[bytes, ...]]
@@ -29,6 +33,7 @@ class _Layout(NamedTuple):
     values: _Picker
     """With the key after them."""
     key: _Picker
+    width: int
 
 
 class Decoder:
@@ -58,14 +63,17 @@ class Decoder:
         if layout is None:
             return None
 
-        row, end = _row(message, _ROW_START + 1)
         if message[_ROW_START] == _NEW_ROW:
             if kind == _INSERT:
                 self.inserts += 1
             else:
                 self.updates += 1
+            head, *row = _BEFORE_SHORT_TEXT.split(message[_ROW_START + 3 :])
+            if head or len(row) != layout.width or len(message) > _LONGEST_SHORT_TEXT:
+                row, _ = _row(message, _ROW_START + 1)
             return layout.values(row) + self._no_key
 
+        row, end = _row(message, _ROW_START + 1)
         old_key = layout.key(row)
         if NULL in old_key or UNCHANGED in old_key:
             raise LoadInFull("the log lacks the key of a row")
@@ -110,6 +118,7 @@ class Decoder:
         return _Layout(
             values=itemgetter(*[places[name] for name in self._names], *key),
             key=lambda row: tuple(row[place] for place in key),
+            width=len(places),
         )
 
 

@@ -62,6 +62,13 @@ class Slot:
         """Until the transaction ends. Postgres refuses a second reader, such as a sensor."""
         self.dialect.lock(f"slot {self.name}")
 
+    def decode_in_memory(self) -> None:
+        """A transaction that spills to the disk takes twice as long. A chosen limit stays."""
+        self.dialect.transport.execute(
+            "SELECT set_config(name, '256MB', true) FROM pg_settings "
+            "WHERE name = 'logical_decoding_work_mem' AND source = 'default'"
+        )
+
     def advance_to(self, lsn: str) -> None:
         self.dialect.transport.execute(
             f"SELECT pg_replication_slot_advance(slot_name, '{lsn}') FROM pg_replication_slots "

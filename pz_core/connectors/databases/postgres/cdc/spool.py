@@ -13,9 +13,10 @@ from pz_core.connectors.databases.postgres.read import CsvColumn
 from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.databases.transport import Transport
 
-_BATCH_BYTES = 2**20
+_BYTES_FOR_EACH_CELL = 8
 # No UTF-8 text from Postgres has these bytes.
 _NEXT_CELL, _NEXT_ROW = b"\0", b"\xfd"
+_NONE_UNCHANGED = _NEXT_CELL + NULL + _NEXT_ROW
 
 
 class Spool:
@@ -38,51 +39,45 @@ class Spool:
             if types.readable(column.source, as_text=column.as_text)
             != sql.identifier(column.source.name)
         }
-        self._batch: list[Sequence[bytes]] = []
-        self._batch_bytes = 0
         self._rows = 0
         self._longest_row = 0
         self.unchanged_places: set[int] = set()
 
-    def add(self, cells: tuple[bytes, ...], size: int) -> None:
-        listed = NULL
-        if UNCHANGED in cells:
-            places = [place for place, cell in enumerate(cells) if cell == UNCHANGED]
-            self.unchanged_places.update(places)
-            listed = f",{','.join(map(str, places))},".encode()
-            cells = tuple(NULL if cell == UNCHANGED else cell for cell in cells)
-        self._batch.append((*cells, listed))
-        self._batch_bytes += size
-        if self._batch_bytes > _BATCH_BYTES:
-            self._write_batch()
-
-    def finish(self) -> CsvFile:
-        if self._batch:
-            self._write_batch()
-        self._file.flush()
-        return CsvFile(self._path, self._rows, self._longest_row)
-
-    def _write_batch(self) -> None:
-        rows = self._batch
+    def add(self, rows: Sequence[Sequence[bytes]]) -> None:
+        if not rows:
+            return
         if self._respelt:
             columns: list[Sequence[bytes]] = list(zip(*rows, strict=True))
             for place, column in self._respelt.items():
                 columns[place] = self._as_read(columns[place], column)
             rows = list(zip(*columns, strict=True))
         lines = [_NEXT_CELL.join(row) for row in rows]
-        # Quoted all at once, which is several times as quick as each by itself.
-        text = _NEXT_ROW.join(lines).replace(b'"', b'""')
-        text = b'"' + text.replace(_NEXT_CELL, b'","').replace(_NEXT_ROW, b'"\n"') + b'"\n'
-        self._file.write(text.replace(b'"' + NULL + b'"', b""))
+        text = _NONE_UNCHANGED.join(lines) + _NONE_UNCHANGED
+        if UNCHANGED in text:
+            text = b"".join(map(self._with_unchanged_listed, rows))
+        # Quoted all at once, which is several times as quick as each cell by itself.
+        text = text.replace(b'"', b'""').replace(_NEXT_CELL, b'","').replace(_NEXT_ROW, b'"\n"')
+        self._file.write((b'"' + text[:-1]).replace(b'"' + NULL + b'"', b""))
         self._rows += len(rows)
-        self._longest_row = max(self._longest_row, 3 * max(map(len, lines)) + 3)
-        self._batch, self._batch_bytes = [], 0
+        longest = max(map(len, lines)) + _BYTES_FOR_EACH_CELL * len(rows[0])
+        self._longest_row = max(self._longest_row, 2 * longest)
+
+    def finish(self) -> CsvFile:
+        self._file.flush()
+        return CsvFile(self._path, self._rows, self._longest_row)
+
+    def _with_unchanged_listed(self, row: Sequence[bytes]) -> bytes:
+        places = [place for place, cell in enumerate(row) if cell == UNCHANGED]
+        self.unchanged_places.update(places)
+        cells = [NULL if cell == UNCHANGED else cell for cell in row]
+        cells.append(f",{','.join(map(str, places))},".encode())
+        return _NEXT_CELL.join(cells) + _NEXT_ROW
 
     def _as_read(self, cells: Sequence[bytes], column: TableColumn) -> list[bytes]:
         """A read has the server spell some types otherwise than the log does."""
         if column.native == "bytea":
             return [cell.removeprefix(b"\\x") for cell in cells]
-        texts = sorted(set(cells) - {NULL})
+        texts = sorted(set(cells) - {NULL, UNCHANGED})
         if not texts:
             return list(cells)
         listed = sql.literal(json.dumps([text.decode() for text in texts], ensure_ascii=False))
@@ -93,4 +88,4 @@ class Spool:
             "ORDER BY place"
         )
         respelt = {old: new.encode() for old, (new,) in zip(texts, spellings, strict=True)}
-        return [respelt.get(cell, NULL) for cell in cells]
+        return [respelt.get(cell, cell) for cell in cells]
