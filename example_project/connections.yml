@@ -6,6 +6,8 @@ shop:
       description: One row for each order, exported by the web shop a month at a time.
       read:
         path: orders/*.csv
+        # Only new and changed files are parsed, and SQL sees the rows of all.
+        sync: { mode: mirror }
         columns:
           order_id: bigint
           customer_id: bigint

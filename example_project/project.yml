@@ -15,7 +15,7 @@ sensors:
     every: 30s
 
 schedules:
-  - name: nightly_crm
+  - name: nightly
     cron: "0 5 * * *"
     timezone: Europe/Amsterdam
-    select: +tag:crm
+    select: +tag:crm +price_history

@@ -10,15 +10,20 @@ from pz_core.errors import bad_argument
 from pz_core.operations import editor_schemas
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_FIRST_STEPS = {
+    "starter": [],
+    "daily": [],
+    "postgres": ["# fill in .env, and run sample_orders.sql on that server"],
+}
 
 
 @click.command()
 @click.argument("name", type=click.Path(path_type=Path))
 @click.option(
     "--template",
-    type=click.Choice(["starter", "daily"]),
+    type=click.Choice(list(_FIRST_STEPS)),
     default="starter",
-    help="daily is partitioned by day.",
+    help="daily is partitioned by day, and postgres mirrors a table.",
 )
 def init(name: Path, template: str) -> None:
     """Start a small project in the folder NAME."""
@@ -40,6 +45,8 @@ def init(name: Path, template: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text.replace("__name__", project_name), encoding="utf-8")
     click.echo(f"created {project_name}. Next:\n\n  cd {shlex.quote(str(name))}")
+    for step in _FIRST_STEPS[template]:
+        click.echo(f"  {step}")
     click.echo("  pz run --all    # run it here\n  dagster dev     # or in Dagster's UI")
 
 
