@@ -9,9 +9,19 @@ from pathlib import Path
 
 import click
 
-from benchmarks import environments, growth, layers, orchestrated, report, stored, tpch, transfers
+from benchmarks import (
+    environments,
+    growth,
+    layers,
+    mirrors,
+    orchestrated,
+    report,
+    stored,
+    tpch,
+    transfers,
+)
 from benchmarks.agreement import check_agreement
-from benchmarks.postgres_server import Postgres, postgres_server
+from benchmarks.postgres_server import Postgres, StartPostgres, postgres_server
 from benchmarks.timing import median_costs
 from benchmarks.workload import Bench, BenchmarkError, Generate, Target, Workload
 
@@ -25,6 +35,7 @@ LOCAL: dict[str, Generate] = {
     "store-tpch": stored.tpch,
     "store-200": stored.small_pipelines,
     "store-growth": stored.growth,
+    "mirror-files": mirrors.one_new_file,
     "dagster-4": partial(orchestrated.materialize, count=4, target=Target("pz", ["dbt"], 1 / 2.2)),
     "dagster-200": partial(orchestrated.materialize, count=200, target=Target("pz", ["bare"], 1.2)),
     "dagster-load": orchestrated.load,
@@ -33,9 +44,13 @@ LOCAL: dict[str, Generate] = {
     "growth-memory": growth.beyond_memory,
     "growth-dagster": orchestrated.growth,
 }
-WITH_POSTGRES: dict[str, Callable[[Bench, Postgres], Workload]] = {
+WITH_POSTGRES: dict[str, Callable[[Bench, StartPostgres], Workload]] = {
     "postgres-read": transfers.postgres_to_parquet,
     "postgres-write": transfers.parquet_to_postgres,
+    "mirror-changes": mirrors.few_changes,
+    "mirror-unchanged": mirrors.no_changes,
+    "mirror-growth": mirrors.growth,
+    "cdc-transaction": mirrors.large_transaction,
 }
 NAMES = [*LOCAL, *WITH_POSTGRES]
 OPT_IN = {"growth-dagster"}
@@ -87,8 +102,12 @@ def _measure(bench: Bench, tools: set[str], runs: int) -> str:
     if bench.folder.exists():
         shutil.rmtree(bench.folder)
     with ExitStack() as servers:
+
+        def start_postgres(*flags: str) -> Postgres:
+            return servers.enter_context(postgres_server(*flags))
+
         if bench.name in WITH_POSTGRES:
-            workload = WITH_POSTGRES[bench.name](bench, servers.enter_context(postgres_server()))
+            workload = WITH_POSTGRES[bench.name](bench, start_postgres)
         else:
             workload = LOCAL[bench.name](bench)
         contenders = [contender for contender in workload.contenders if contender.tool in tools]

@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,8 +35,12 @@ class Postgres:
         return [self.programs / "psql", *options, self.url]
 
 
+StartPostgres = Callable[..., Postgres]
+"""Starts a server that lasts as long as the workload. It takes the flags of `postgres_server`."""
+
+
 @contextmanager
-def postgres_server() -> Iterator[Postgres]:
+def postgres_server(*flags: str) -> Iterator[Postgres]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         server = Postgres(_programs(), probe.getsockname()[1], secrets.token_hex())
@@ -54,7 +58,7 @@ def postgres_server() -> Iterator[Postgres]:
         login = ["-Ubench", "--pwfile=password", "-Ascram-sha-256"]
         call("initdb", *login, "-EUTF8", "--no-locale", "--no-sync")
         settings = f"-p {server.port} --listen_addresses=127.0.0.1 --unix_socket_directories="
-        call("pg_ctl", "start", "--wait", "--log=log", f"--options={settings}")
+        call("pg_ctl", "start", "--wait", "--log=log", f"--options={settings} {' '.join(flags)}")
         try:
             yield server
         finally:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.environments import installed_versions
 from benchmarks.timing import Cost
-from benchmarks.workload import Margin, Target, Workload
+from benchmarks.workload import Margin, Pace, Target, Workload
 
 HEADER = (
     "| workload | median time, peak memory | pz's time over theirs | target | outputs |\n"
@@ -25,10 +25,7 @@ def row(name: str, workload: Workload, costs: Mapping[str, Cost], matched: int) 
         for other in ran
         if ours.tool == "pz" != other.tool and ours.variant == other.variant
     ]
-    verdicts = [
-        _verdict(target, costs) if isinstance(target, Target) else _margin_verdict(target, costs)
-        for target in workload.targets
-    ]
+    verdicts = [_verdict(target, costs) for target in workload.targets]
     outputs = f"{matched} agree" if matched else "not compared"
     cells = ["; ".join(parts) or "none" for parts in (figures, ratios, verdicts)]
     return f"| `{name}`: {workload.title} | {' | '.join(cells)} | {outputs} |"
@@ -38,7 +35,25 @@ def failed_row(name: str, error: Exception) -> str:
     return f"| `{name}` | | | | **failed**: {' '.join(str(error).split())} |"
 
 
-def _verdict(target: Target, costs: Mapping[str, Cost]) -> str:
+def _verdict(target: Target | Margin | Pace, costs: Mapping[str, Cost]) -> str:
+    match target:
+        case Target():
+            return _ratio_verdict(target, costs)
+        case Margin():
+            return _margin_verdict(target, costs)
+        case Pace():
+            return _pace_verdict(target, costs)
+
+
+def _pace_verdict(pace: Pace, costs: Mapping[str, Cost]) -> str:
+    if pace.subject not in costs:
+        return f"{pace.subject}: not run"
+    rate = pace.rows / costs[pace.subject].time
+    outcome = "holds" if rate >= pace.per_second else "**missed**"
+    return f"{pace.subject} {rate:,.0f} rows a second, at least {pace.per_second:,}: {outcome}"
+
+
+def _ratio_verdict(target: Target, costs: Mapping[str, Cost]) -> str:
     rivals = " or ".join(target.rivals)
     if not {target.subject, *target.rivals} <= costs.keys():
         return f"{target.subject} against {rivals}: not run"

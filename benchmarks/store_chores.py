@@ -1,8 +1,11 @@
-"""The untimed steps of the store's workloads. Each runs in a project's folder."""
+"""The untimed steps of the store's and the mirrors' workloads. Each runs in a project's folder."""
 
 import json
+import shutil
+import time
 import uuid
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,11 +31,33 @@ def edit(path: Path) -> None:
 @click.argument("expected", type=int)
 def expect_not_reused(expected: int) -> None:
     """Fail if the last run did other work than its workload claims."""
-    last = max(Path(".pz/runs").glob("*/run_results.json"), key=lambda path: path.stat().st_mtime)
-    nodes = json.loads(last.read_bytes())["nodes"]
-    names = [node["name"] for node in nodes if not node.get("reused")]
+    names = [node["name"] for node in _last_runs_nodes() if not node.get("reused")]
     if len(names) != expected:
         raise click.ClickException(f"{expected} nodes should have run, but these did: {names}")
+
+
+@main.command()
+@click.argument("folder", type=Path)
+def add_file(folder: Path) -> None:
+    """Copy the first file to the end of the folder."""
+    files = sorted(folder.iterdir())
+    shutil.copyfile(files[0], folder / f"{len(files):05}.csv")
+    time.sleep(1)  # A file that has only just changed would be read by the next run too.
+
+
+@main.command()
+@click.argument("folder", type=Path)
+def expect_last_file_fetched(folder: Path) -> None:
+    """Fail unless the last run's mirror has fetched as many rows as the last file has."""
+    expected = len(max(folder.iterdir()).read_bytes().splitlines()) - 1
+    [fetched] = [node["changes"]["fetched"] for node in _last_runs_nodes() if node.get("changes")]
+    if fetched != expected:
+        raise click.ClickException(f"{fetched} rows were fetched, and the new file has {expected}")
+
+
+def _last_runs_nodes() -> Any:
+    last = max(Path(".pz/runs").glob("*/run_results.json"), key=lambda path: path.stat().st_mtime)
+    return json.loads(last.read_bytes())["nodes"]
 
 
 @main.command()

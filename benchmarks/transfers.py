@@ -7,12 +7,12 @@ from dataclasses import replace
 import duckdb
 
 from benchmarks.environments import PZ
-from benchmarks.postgres_server import Postgres
+from benchmarks.postgres_server import Postgres, StartPostgres
 from benchmarks.projects import pz_files
 from benchmarks.tpch import scaled, tables
 from benchmarks.workload import Bench, Contender, Target, Workload, write_files
 
-_ORDERS = """(
+ORDERS = """(
     o_orderkey bigint, o_custkey bigint, o_orderstatus text, o_totalprice numeric(15,2),
     o_orderdate date, o_orderpriority text, o_clerk text, o_shippriority integer, o_comment text
 )"""
@@ -68,13 +68,11 @@ pipeline.run(orders, loader_file_format="parquet")
 """
 
 
-def postgres_to_parquet(bench: Bench, server: Postgres) -> Workload:
-    scale = scaled(bench, 1)
+def postgres_to_parquet(bench: Bench, start: StartPostgres) -> Workload:
+    server, scale = start(), scaled(bench, 1)
     path = tables(bench, "csv", scale, ["orders"])["orders"]
     fill = f"\\copy orders FROM '{path}' CSV HEADER"
-    subprocess.run(
-        server.psql(f"CREATE TABLE orders {_ORDERS}", fill, "VACUUM ANALYZE"), check=True
-    )
+    subprocess.run(server.psql(f"CREATE TABLE orders {ORDERS}", fill, "VACUUM ANALYZE"), check=True)
     sink = "{{ sink('lake', 'orders', strategy: 'replace') }}"
     ours = _pz(
         bench,
@@ -94,8 +92,8 @@ def postgres_to_parquet(bench: Bench, server: Postgres) -> Workload:
     )
 
 
-def parquet_to_postgres(bench: Bench, server: Postgres) -> Workload:
-    scale = scaled(bench, 1)
+def parquet_to_postgres(bench: Bench, start: StartPostgres) -> Workload:
+    server, scale = start(), scaled(bench, 1)
     path = bench.folder / "data/orders.parquet"
     path.parent.mkdir(parents=True)
     # Written again because the generator marks text as string_view, which dlt refuses.

@@ -61,10 +61,19 @@ class Margin:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """`subject` has to get through its `rows` at no less than `per_second`."""
+
+    subject: str
+    rows: int
+    per_second: int
+
+
+@dataclass(frozen=True)
 class Workload:
     title: str
     contenders: Sequence[Contender]
-    targets: Sequence[Target | Margin] = ()
+    targets: Sequence[Target | Margin | Pace] = ()
     warm_up: bool = True
 
 

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from support.projects import sidecar
+from support.projects import settings, sidecar
 from support.tables import SERVERS, on
 
 THREE = "select range as id, 'new' as note from range(3)"
@@ -84,6 +84,33 @@ def test_a_merge_needs_its_own_columns_and_a_temporary_table(tables):
     sign_in_with(tables, rights, temporary(tables))
     tables.put(THREE, "merge", keys="id")
     assert tables.rows_of() == [(0, "new", 9), (1, "new", None), (2, "new", None)]
+
+
+@on(*SERVERS)
+def test_deletes_and_a_history_need_no_more_than_a_merge_and_delete(tables):
+    tables.write(settings(store="on"))
+    ways = {"t": {"strategy": "merge", "on_delete": "delete"}, "h": {"strategy": "scd2"}}
+    for entity, options in ways.items():
+        tables.put(THREE, entity=entity, keys="id", **options)
+    rights = "select, insert, update"
+    sign_in_with(tables, f"{rights}, delete on t", f"{rights} on h", temporary(tables))
+    for entity, options in ways.items():
+        for number in (0, 1):
+            query = f"select {number}::bigint as id, 'newer' as note"
+            tables.put(query, entity=entity, keys="id", **options)
+    assert tables.rows_of() == tables.rows_of("h where valid_to is null", "id, note")
+
+
+@on(*SERVERS)
+def test_dropping_and_retyping_need_the_right_to_define(tables):
+    tables.sql("create table t (id int, note int, old int)", "insert into t values (1, 2, 3)")
+    if tables.system == "postgres":
+        tables.sql(f"alter table t owner to {sign_in_with(tables)}")
+    else:
+        rights = "select, insert, delete, create, alter, drop, show view on {all}"
+        sign_in_with(tables, rights, temporary(tables))
+    tables.put(THREE, "replace", schema_policy="follow")
+    assert tables.rows_of() == NEW
 
 
 @on(*SERVERS)

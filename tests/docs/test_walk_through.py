@@ -35,8 +35,8 @@ def test_the_walk_through_runs_under_dagster(make, postgres_place, http_api, buc
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
     erp.sql(
-        "create table orders (order_id int, status text, total numeric, updated_at timestamptz)",
-        "insert into orders values (1, 'NEW', 10, '2026-01-01'), (2, 'NEW', 20, '2026-01-02')",
+        "create table orders (order_id int primary key, status text, total numeric)",
+        "insert into orders values (1, 'NEW', 10), (2, 'NEW', 20)",
     )
     http_api.add("refunds", *(refund(number, 1) for number in (1, 2, 3)))
     project = make(dict(files_in(REPO / "docs/walk-through.md")))
@@ -44,16 +44,12 @@ def test_the_walk_through_runs_under_dagster(make, postgres_place, http_api, buc
     defs = load_definitions(project.root)
     assert materialize(defs).success
 
-    erp.sql("update orders set status = 'PAID', updated_at = '2026-01-03' where order_id = 2")
+    erp.sql("update orders set status = 'PAID' where order_id = 2")
     http_api.add("refunds", refund(4, 2))
     shown = materialized(materialize(defs))
-    assert [
-        shown[key]["dagster/row_count"] for key in ("erp/public.orders", "payments/refunds")
-    ] == [1, 1]
-    assert erp.sql("select order_id, status from reporting.orders order by 1") == [
-        (1, "new"),
-        (2, "paid"),
-    ]
+    assert shown["erp/public.orders"]["rows fetched"] == 1
+    assert shown["payments/refunds"]["dagster/row_count"] == 1
+    assert erp.sql("select * from reporting.totals order by 1") == [("new", 10), ("paid", 20)]
     archived = (pq.read_table(io.BytesIO(bucket.get(key)))["refund_id"] for key in bucket.keys())  # noqa: SIM118
     assert sorted(number for column in archived for number in column.to_pylist()) == [1, 2, 3, 4]
     for secret in (erp.secret, http_api.token, s3["secret_key"]):

@@ -10,7 +10,8 @@ from pz_core.connectors.databases.postgres.dialect import PostgresDialect
 from pz_core.connectors.databases.tables import Table
 
 _PARTS = """{family}
-    SELECT c.oid, c.oid::regclass::text, relkind::text, relispartition, relpersistence = 'p',
+    SELECT c.oid, relnamespace::regnamespace::text || '.' || quote_ident(relname),
+           relkind::text, relispartition, relpersistence = 'p',
            relreplident::text, relfilenode, row_security_active(c.oid),
            ARRAY(
                SELECT attname::text
