@@ -28,6 +28,8 @@ class Contents(Record):
     columns: tuple[sql.Column, ...]
     """Those that SQL sees. The parts have hidden ones too."""
     match_by: tuple[str, ...]
+    key_names: tuple[str, ...]
+    """The user's name for each of those, if they are a key."""
     count: int
     base: Part
     added: Part | None = None
@@ -51,6 +53,7 @@ class Contents(Record):
 
 class Mirror(Record):
     source: str
+    connector: str
     revision: str
     """New with each commit."""
     options: str

@@ -2,6 +2,8 @@
 
 from decimal import Decimal
 
+import pytest
+
 from support.projects import sidecar
 from support.tables import DATABASES, EVERY_TABLE, MYSQLS, SERVERS, counts, on, values
 
@@ -135,3 +137,49 @@ def test_a_conversion_that_the_database_would_bend_is_refused(tables):
     held = tables.rows_of()
     assert "would change" in tables.refused(f"select {new} as v", **FOLLOW).message
     assert tables.rows_of() == held
+
+
+@on(*DATABASES)
+def test_a_merge_does_not_start_afresh_at_the_cost_of_a_column_that_it_does_not_give(tables):
+    tables.sql(
+        "create table t (id int primary key, note text, owner varchar(9) default 'nobody')",
+        "insert into t values (1, 'n/a', 'ann')",
+    )
+    assert tables.refused("select 1 as id, 7 as note", "merge", **MERGE).code == "PZ0334"
+    assert tables.rows_of() == [(1, "n/a", "ann")]
+
+
+@on(*DATABASES)
+@pytest.mark.parametrize("index", ["unique (id, part)", "primary key (id, part)", None])
+def test_a_part_of_a_unique_key_is_not_dropped(tables, index):
+    tables.sql(f"create table t (id int, part int, {index or 'other int'})")
+    if index is None:
+        tables.sql("create unique index both_parts on t (id, part)")
+    error = tables.refused("select 1 as id", "replace", **FOLLOW)
+    assert (error.code, "unique key" in error.message) == ("PZ0334", True)
+
+
+@on("mysql")
+def test_a_drop_that_fails_after_the_commit_is_a_warning(tables):
+    tables.sql("create table t (id int, low int, check (low < id))")
+    [warning] = tables.put("select 1 as id", "replace", **FOLLOW).warnings
+    assert warning.message.startswith("the rows are written, but")
+
+
+@on("duckdb", "delta")
+def test_keys_are_not_renamed_or_made_one(tables):
+    tables.put(values(("7", "a"), ("7.0", "b")), "merge", **MERGE)
+    assert tables.refused(values((8, "c")), "merge", **MERGE).code == "PZ0334"
+    renamed = tables.refused("select 8 as code, 'c' as note", "merge", keys="code", **FOLLOW)
+    assert "lacks the key 'code'" in renamed.message
+
+
+@on("sqlite")
+def test_a_deleted_id_is_not_given_out_again(tables):
+    tables.sql(
+        "create table t (id integer primary key autoincrement, note text, old int)",
+        "insert into t (id) values (1), (5)",
+        "delete from t where id = 5",
+    )
+    tables.put("select 'a' as note", **FOLLOW)
+    assert tables.rows_of() == [(1, None), (6, "a")]

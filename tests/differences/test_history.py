@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
+import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from support.increments import EVENTS, MARK
-from support.projects import settings
+from support.projects import settings, sidecar
 from support.tables import EVERY_TABLE, counts, in_utc, on, values
 
 TICK = timedelta(microseconds=1)
@@ -179,3 +180,44 @@ def test_a_retry_does_not_bring_back_what_a_later_run_has_closed(tables):
     retried = tables.run(retry_of=first.run_id)["it.t"]
     assert "not written" in retried.notices[0]
     assert [note for _, note, _, _ in history(tables)] == ["old", "new"]
+
+
+@on("delta")
+def test_nor_if_that_run_had_nothing_to_write(tables):
+    tables.write(settings(store="on") | {"data/e.csv": "id,note\n1,right\n"})
+    query = "from {{ source('raw', 'e') }}"
+    tables.sink(query, "scd2", keys="id").run()
+    held_back = sidecar("w", checks=[{"row_count": {"min": 2}, "blocking": True}])
+    wrong = tables.write(held_back | {"data/e.csv": "id,note\n1,wrong\n"}).attempt()
+    tables.write(sidecar("w") | {"data/e.csv": "id,note\n1,right\n"}).run()
+    tables.run(retry_of=wrong.run_id)
+    assert [note for _, note, _, _ in history(tables)] == ["right"]
+
+
+@on(*EVERY_TABLE)
+def test_a_window_that_is_run_again_brings_back_no_old_state(tables):
+    query = "select 1 as id, day({{ partition_start }}) as note, {{ partition_start.date }} as day"
+    tables.write(sidecar("w", partitions={"every": "day", "start": "2026-01-01"}))
+    tables.sink(query, "scd2", keys="id", updated_at="day", window_column="day")
+    tables.run(partition="2026-01-01..2026-01-02")
+    again = tables.run(partition="2026-01-01")["it.t"]
+    assert again.notices == ("passed over 1 row with an older 'day' than its key has",)
+    assert history(tables) == [(1, 1, day(1), day(2)), (1, 2, day(2), None)]
+
+
+@on("duckdb", "postgres", "delta")
+@pytest.mark.parametrize("policy", ["additive", "follow"])
+def test_a_history_and_a_merged_table_are_not_taken_for_each_other(tables, policy):
+    options = {"keys": "id", "schema_policy": policy}
+    load(tables, 1, values((1, "a")))
+    load(tables, 2, values((1, "b")))
+    assert tables.refused(values((1, "c")), "merge", **options).code == "PZ0524"
+    tables.put(values((1, "a")), "merge", "plain", **options)
+    assert tables.refused(values((1, "a")), "scd2", "plain", **options).code == "PZ0524"
+
+
+@on("sqlite")
+def test_an_end_that_is_no_time_is_refused(tables):
+    load(tables, 1, values((1, "a")))
+    tables.sql("update t set valid_to = ''")
+    assert tables.refused(values((1, "a")), "scd2", keys="id").code == "PZ0524"

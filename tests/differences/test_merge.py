@@ -85,8 +85,7 @@ def test_the_least_difference_is_one(tables):
 def test_a_soft_delete_is_marked_once_and_cleared_when_the_key_returns(tables):
     merge(tables, ABC)
     without_b = values((1, "a"), (3, None))
-    assert tables.refused(without_b, "merge", keys="id", on_delete="soft").code == "PZ0334"
-    soft = {"on_delete": "soft", "schema_policy": "additive"}
+    soft = {"on_delete": "soft"}
     assert counts(merge(tables, without_b, **soft)) == (0, 0, 1)
     marked = tables.rows_of()
     assert [(id_, note, bool(at)) for id_, note, at in marked] == [
@@ -229,3 +228,42 @@ def test_a_mistake_is_found_before_anything_runs(feed, files, sql, code, hint):
 def test_two_sinks_of_one_table_may_not_delete_each_others_rows(feed):
     feed.write(a=merging("t", "select 1", on_delete="delete"), b=merging("main.t", "select 2"))
     assert feed.problem().code == "PZ0206"
+
+
+@on("postgres")
+def test_two_spellings_of_a_key_are_one_also_with_the_store_on(tables):
+    key, options = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", {"keys": "id", "on_delete": "delete"}
+    tables.write(settings(store="on")).sql("create table t (id uuid primary key, note text)")
+    tables.put(values((key, "a")), "merge", **options)
+    both = values((key, "a"), (key.upper(), "b"))
+    assert tables.refused(both, "merge", **options).code == "PZ0522"
+    assert counts(tables.put(values((key.upper(), "a")), "merge", **options)) == (0, 0, 0)
+
+
+@on("duckdb", "delta")
+@pytest.mark.parametrize("on_delete", ["delete", "soft"])
+def test_a_key_that_is_in_other_windows_too_stays_there(tables, on_delete):
+    query = "select {} as id, {{{{ partition_start.date }}}} as day"
+    tables.write(DAILY).sink(query.format(1), "replace", window_column="day")
+    tables.run(partition="2026-01-01..2026-01-03")
+    tables.sink(query.format(2), "merge", keys="id", on_delete=on_delete, window_column="day")
+    tables.run(partition="2026-01-02")
+    is_live = "true" if on_delete == "delete" else "_pz_deleted_at is null"
+    rows = tables.rows_of(columns=f"id, day(day), {is_live}")
+    assert [(key, day) for key, day, live in rows if live] == [(1, 1), (1, 3), (2, 2)]
+
+
+@on("duckdb", "postgres", "delta")
+def test_deletes_can_become_soft_and_hard_again(tables):
+    both = values((1, "a"), (2, "b"))
+    tables.put(both, "merge", keys="id")
+    assert counts(tables.put(values((1, "a")), "merge", keys="id", on_delete="soft")) == (0, 0, 1)
+    tables.put(both, "merge", keys="id", on_delete="delete")
+    assert tables.rows_of() == [(1, "a", None), (2, "b", None)]
+
+
+@on("duckdb", "delta")
+def test_structs_may_have_the_names_of_common_aliases(tables):
+    query = "select 1 as id, {'id': 2} as s, {'id': 3} as t"
+    changes = [counts(tables.put(query, "merge", keys="id", on_delete="delete")) for _ in range(2)]
+    assert changes == [(1, 0, 0), (0, 0, 0)]

@@ -28,7 +28,7 @@ WINDOWED = "from {{ source('raw', 'events', window_column: 'ts') }}"
         (f"{NEW_EVENTS} and ts > {MARK}", "PZ0224"),
         (f"from {EVENTS} where id < {MARK}", "PZ0351"),
         (f"{synced()} where id > {MARK}", "PZ0225"),
-        (synced(mode="cdc"), "PZ0106"),
+        (synced(mode="cdc"), "PZ0213"),
         (synced(max_window="2"), "PZ0213"),
         (synced(max_window="2d", initial=0), "PZ0213"),
         (synced(max_window="2", initial="2026-01-01"), "PZ0213"),
@@ -125,6 +125,7 @@ def give_sinks_a_new_strategy(monkeypatch, **properties):
         "overwrites_by_key": False,
         "removes_other_rows": False,
         "duplicates_on_repeat": False,
+        "keeps_history": False,
     }
     strategy = Strategy(name="new", verb="Writes", **neither | properties)
     monkeypatch.setattr(SinkNode, "strategy", strategy)

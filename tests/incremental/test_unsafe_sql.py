@@ -229,7 +229,7 @@ def test_safe_sql_is_quiet(tmp_path, queries):
 def test_the_mend_that_a_warning_shows_is_right(tmp_path, name):
     [query] = UNSAFE[name][1]
     feed = project_of(tmp_path, [query])
-    mend = feed.compile().warnings[0].hint.split("\n")[1]
+    mend = feed.compile().warnings[0].hint.split("\n")[2]
     feed.write(a=re.sub("where .* group by", f"{mend} group by", query))
     assert feed.compile().warnings == ()
     assert agreeing_tables(feed, ["t"]) == {"t"}
@@ -238,7 +238,7 @@ def test_the_mend_that_a_warning_shows_is_right(tmp_path, name):
 def test_the_mend_for_totals_keeps_the_group_of_null(tmp_path):
     query = by("g", f"select coalesce(k, 0) as g, sum(v) as s {NEW} group by k")
     feed = project_of(tmp_path, [query]).add("0,,9,true,2026-01-01 07:00")
-    mend = feed.compile().warnings[0].hint.split("\n")[1]
+    mend = feed.compile().warnings[0].hint.split("\n")[2]
     feed.write(a=re.sub("where .* group by", f"{mend} group by", query)).add("1,1,1,true,").run()
     assert feed.sql("lite", "select * from t order by g") == [(0, 9), (1, 1)]
 
@@ -294,8 +294,7 @@ def test_a_spelt_out_first_load_is_still_pushed_into_the_read(feed):
 
 def test_the_hint_for_a_replace_does_not_lead_to_partial_totals(feed):
     hint = feed.write(a=into("t", f"select note, count(*) {NEW} group by 1")).problem().hint
-    assert hint.startswith("for totals")
-    assert "keep 'replace'" in hint
+    assert "sync: { mode: mirror }" in hint.splitlines()[0]
 
 
 class TestChecks:

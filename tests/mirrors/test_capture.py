@@ -1,16 +1,17 @@
 """`mode: cdc`, on a server with `wal_level=logical`."""
 
 import json
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from pz_core.operations import fingerprint_sources
 from support.mirrors import CDC, MIRROR, fetched, loaded_in_full, mirror_of
-from support.places import Trial
+from support.places import Place, Trial
 from support.projects import into, settings
-from support.servers.databases import new_database
-from support.servers.postgres import postgres_server
+from support.servers.databases import CONNECT, PASSWORD, new_database
+from support.servers.postgres import postgres_cluster, postgres_server
 from support.tables import on
 
 pytestmark = on("postgres")
@@ -128,6 +129,17 @@ UNLOGGED_CHANGES = {
         "delete from t where id = 1",
         "alter publication pz_it set (publish = 'insert, update, delete, truncate')",
     ],
+    "a time with no key": [
+        "alter table t replica identity full, drop constraint t_pkey",
+        "update t set id = id + 1",
+        "alter table t add primary key (id)",
+    ],
+    "a time under other names": [
+        "alter table t rename note to x; alter table t rename large to note",
+        "alter table t rename x to large; update t set note = 'n', large = 'l'",
+        "alter table t rename note to x; alter table t rename large to note",
+        "alter table t rename x to large",
+    ],
     "a table made anew": ["drop table t", TABLE, "insert into t values (5, 'e')"],
 }
 
@@ -161,6 +173,43 @@ def test_a_partitioned_table(tables, via_root):
     assert it.refresh().rows == 2
     tables.sql("alter table t detach partition high")
     assert it.refresh().rows == 0
+
+
+def test_a_partition_that_changes_while_it_is_detached(tables):
+    tables.sql(
+        f"{TABLE} partition by range (id); create table low partition of t default; {ROWS}",
+        "create publication pz_it for table t",
+    )
+    it = mirror_of(tables).read_with(CDC)
+    it.refresh()
+    tables.sql(
+        "alter table t detach partition low",
+        "update low set note = 'mended'",
+        "alter table t attach partition low default",
+    )
+    assert loaded_in_full(it.refresh())
+
+
+def test_a_server_that_is_restored_from_a_copy_of_its_disk(tables, tmp_path):
+    def run_after(*statements):
+        with closing(CONNECT["postgres"](port, "postgres")) as db:
+            for statement in statements:
+                db.execute(statement)
+        return it.refresh()
+
+    with postgres_cluster("fsync=off", "wal_level=logical") as (data, running):
+        with running() as port:
+            address = {"connector": "postgres", "host": "127.0.0.1", "port": port}
+            login = {"database": "postgres", "user": "pz", "password": PASSWORD}
+            it = mirror_of(Trial(tmp_path / "other", Place(address | login))).read_with(CDC)
+            run_after(TABLE, ROWS, "create publication pz_it for table t")
+        subprocess.run(["cp", "-a", data, data.with_name("copy")], check=True)
+        with running():
+            assert not loaded_in_full(run_after("delete from t where id = 1"))
+        data.rename(data.with_name("discarded"))
+        data.with_name("copy").rename(data)
+        with running():
+            assert run_after("create table other as select generate_series(1, 50000)").rows == 2
 
 
 def test_a_late_commit_and_one_that_does_not_wait_for_the_disk(tables):
@@ -280,9 +329,9 @@ def test_all_that_is_missing_is_reported_together(tables, tmp_path):
         "1. ALTER SYSTEM SET wal_level = logical; -- and restart the server",
         "2. ALTER SYSTEM SET max_replication_slots = 10; -- and restart the server",
         '3. ALTER ROLE "reader" REPLICATION;',
-        "4. ALTER TABLE t ADD PRIMARY KEY (...);",
-        '5. GRANT SELECT ON t TO "reader";',
-        '6. CREATE PUBLICATION "pz_it" FOR TABLE t;',
+        "4. ALTER TABLE public.t ADD PRIMARY KEY (...);",
+        '5. GRANT SELECT ON public.t TO "reader";',
+        '6. CREATE PUBLICATION "pz_it" FOR TABLE public.t;',
         "7. declare the `columns` without it, and compute it in SQL, or write mode: mirror",
     ]
 

@@ -95,6 +95,11 @@ def test_postgres_needs_no_cursor_and_sees_a_row_that_commits_late(tables):
 UNSEEN_BY_XMIN = {
     "a renamed label": ["alter type mood rename value 'sad' to 'blue'"],
     "a column made anew": ["alter table t drop note", "alter table t add note text default 'x'"],
+    "a column made anew in a detached partition": [
+        "alter table t detach partition t1",
+        "alter table t1 drop note; alter table t1 add note text default 'x'",
+        "alter table t attach partition t1 default",
+    ],
     "a swapped partition": [
         "alter table t detach partition t1",
         "alter table t attach partition spare default",
@@ -305,3 +310,52 @@ def test_a_mirror_takes_no_watermark(make):
     source = "{{ source('raw', 'orders', sync: {mode: 'mirror'}) }}"
     project = make(r=f"from {source} where id > {{{{ watermark('raw', 'orders') }}}}")
     assert project.problem().code == "PZ0225"
+
+
+@on(*DATABASES)
+def test_a_view_that_is_defined_anew_loads_in_full(tables):
+    inner = "create view scaled as select id, id * {} as n, changed from t"
+    tables.sql(TABLE, ROWS, inner.format(2), "create view shown as select * from scaled")
+    it = mirror_of(tables, "shown").read_with(BY_CURSOR | {"keys": "id"})
+    it.refresh()
+    assert not loaded_in_full(it.refresh())
+    if tables.system == "sqlite":
+        tables.sql("drop view scaled", inner.format(3))
+    else:
+        tables.sql(inner.format(3).replace("create", "create or replace"))
+    assert loaded_in_full(it.refresh())
+
+
+@on("postgres")
+def test_a_number_that_only_text_holds_loads_in_full(tables):
+    table = "create table t (id int primary key, n numeric)"
+    it = mirror(tables, MIRROR, table, "insert into t values (1, 1.5)")
+    it.refresh()
+    tables.sql("insert into t values (2, 1e30)")
+    assert loaded_in_full(it.refresh())
+
+
+@on("postgres")
+def test_a_mirror_that_is_data_refuses_another_key_and_follows_its_type(tables):
+    it = mirror(tables, MIRROR | {"deletes": "ignore"})
+    it.rows()
+    tables.sql("delete from t where id = 1", "alter table t alter id type numeric(10,2)")
+    assert [note for _, note, _ in it.rows()] == ["a", "b", "c"]
+    tables.sql("alter table t drop constraint t_pkey, add primary key (changed)")
+    assert it.refused().code == "PZ0544"
+
+
+@on("duckdb")
+def test_a_mirror_that_is_data_fetches_a_new_column_for_older_rows_too(tables):
+    it = mirror(tables, KEEPING)
+    it.rows()
+    tables.sql("delete from t where id = 1", "alter table t add more int default 5")
+    assert [row[-1] for row in it.rows()] == [None, 5, 5]
+
+
+@on("duckdb")
+def test_a_mirror_that_is_data_is_pointed_out_when_its_source_is_renamed(tables):
+    mirror(tables, KEEPING).rows()
+    mirror_of(tables, "main.t").read_with(KEEPING)
+    [warning] = tables.run(["src_it__main_t"])["src_it__main_t"].warnings
+    assert (warning.code, "src_it__t, with 3 rows" in warning.message) == ("PZ0544", True)

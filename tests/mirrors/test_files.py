@@ -1,6 +1,7 @@
 """A mirror of files gives what a full read would, and parses only those that have changed."""
 
 import os
+import shutil
 from random import Random
 
 import pyarrow as pa
@@ -103,6 +104,17 @@ def test_parquet_in_hive_folders_and_a_declared_filename(landing):
     assert landing.rows()[1][0] == "t/day=2026-01-02/p.parquet"
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("0.5::double", "0.1::float"), ("1::int", "null::bigint"), ("0.5::double", "null::varchar")],
+)
+def test_a_parquet_file_brings_its_type_whatever_its_values(landing, first, second):
+    (landing.project.root / "in/t").mkdir(parents=True)
+    for name, value in ("a", first), ("b", second):
+        DB.execute(f"copy (select {value} as v) to '{landing.project.root}/in/t/{name}.parquet'")
+        landing.refresh()
+
+
 def test_filename_does_not_hide_a_column_of_that_name(landing):
     landing.put(a_csv="FileName\nx\n").read_with(MIRROR, path="t", filename=True)
     assert landing.refused().code == "PZ0110"
@@ -122,6 +134,25 @@ def test_with_deletes_ignored_the_rows_of_collected_files_stay(landing):
     wider = landing.put(b_csv=None, c_csv="id,zip,more\nx,1,true\n").rows()
     assert wider == [("1", "01234", None), ("2", "56789", None), ("x", "1", True)]
     assert landing.put(a_csv="id,zip\n1,01234\n").rows() == wider
+
+
+def test_old_values_that_become_text_are_warned_of_once_their_file_is_gone(landing):
+    landing.read_with(KEEPING, path="t").put(a_csv="a,b\n3.10,1.50\n").rows()
+    assert landing.put(b_csv="a,b\nx,2\n").rows()[0][0] == "3.10"
+    assert landing.last.warnings == ()
+    landing.put(a_csv=None, c_csv="a,b\ny,z\n").rows()
+    assert [warning.code for warning in landing.last.warnings] == ["PZ0332"]
+
+
+def test_a_file_that_is_only_read_again_does_not_bring_back_its_old_rows(landing):
+    landing.read_with(KEEPING | {"keys": "id"}, path="t").put(m_csv="id,v\n1,old\n2,old\n").rows()
+    landing.put(b_csv="id,v\n1,new\n").rows()
+    landing.put(b_csv=None, a_csv="id,v,more\n2,new,5\n")
+    assert landing.rows() == [(1, "new", None), (2, "new", 5)]
+    assert landing.rows(fresh=True) == [(1, "new", None), (2, "new", 5)]
+    shutil.copytree(landing.project.root / "in", landing.project.root / "moved")
+    landing.project.connect(root="moved", also={"twin": landing.project.place.connection})
+    assert landing.rows(fresh=True) == [(1, "new", None), (2, "new", 5)]
 
 
 def test_with_keys_too_an_export_that_is_overwritten_adds_up(landing):

@@ -19,7 +19,9 @@ def counts(metadata):
 
 
 @pytest.mark.parametrize("mode", ["mirror", "cdc"])
-def test_a_change_starts_one_run_which_shows_its_counts(tmp_path, postgres_place, monkeypatch, mode):
+def test_a_change_starts_one_run_which_shows_its_counts(
+    tmp_path, postgres_place, monkeypatch, mode
+):
     CliRunner().invoke(main, ["init", str(tmp_path / "shop"), "--template", "postgres"])
     project, erp = Project(tmp_path / "shop"), postgres_place
     for key, value in erp.connection.items():

@@ -29,6 +29,15 @@ class Held:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Former:
+    """Where a mirror stood that loads in full, and keeps its rows."""
+
+    position: str
+    has_moved: bool
+    """Its connection leads to another place."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Refresh(Generic[R]):
     read: Read[R]
     """Its bounds, if any, are those of the rows that are to be fetched whatever else is."""
@@ -37,6 +46,7 @@ class Refresh(Generic[R]):
     """None for the default one. These two go into the name of anything made on the server."""
     held: Held | None = None
     """With None, every row is wanted."""
+    former: Former | None = None
     gone: str = ""
     """The name for a relation of the `match_by` values whose rows are to go."""
 
@@ -87,6 +97,8 @@ class Fetched:
     """The rows are all that the source has."""
     is_out_of_order: bool = False
     """Some of the rows belong before rows that stay, by FILE."""
+    read_again: Sequence[str] = ()
+    """Files that are as before. Their rows take the place of none that came from another."""
     source_count: int | None = None
     """How many rows the source has, if that is known."""
     fingerprint: str | None = None

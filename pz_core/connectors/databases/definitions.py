@@ -64,11 +64,15 @@ def _parsed(create_table: str) -> tuple[list[list[str]], str]:
 
 def is_about_dropped(definition: str, alteration: Alteration) -> bool:
     """Whether a constraint or an index goes with a column, as it would in Postgres."""
+    return any(mentions(definition, column.name) for column in alteration.dropped)
+
+
+def mentions(definition: str, column: str) -> bool:
     _, _, in_brackets = definition.partition("(")
     names = [_unquoted(word).lower() for word in _TOKEN.findall(in_brackets) if word[0] != "'"]
     if "references" in names:  # What follows is another table's.
         names = names[: names.index("references")]
-    return any(column.name.lower() in names for column in alteration.dropped)
+    return column.lower() in names
 
 
 def _top_level(text: str) -> list[str]:

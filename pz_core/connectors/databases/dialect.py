@@ -64,6 +64,10 @@ class Dialect(ABC, Generic[T]):
         """Each value is known to fit its new type."""
 
     @abstractmethod
+    def unique_keys(self, table: Table) -> list[list[str]]:
+        """The columns of its primary key, and of each of its unique indexes."""
+
+    @abstractmethod
     def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
         """Raises if the block, which alters the table and may add columns, would break a view."""
 
@@ -73,7 +77,7 @@ class Dialect(ABC, Generic[T]):
 
     @abstractmethod
     def differs(self, columns: Sequence[TableColumn]) -> str:
-        """SQL that says whether the rows `t` and `s` differ in any of these, which are some.
+        """SQL that says whether the rows `_t` and `_s` differ in any of these, which are some.
 
         It is exact, whatever the collation, and is never NULL.
         """
@@ -205,18 +209,18 @@ class Dialect(ABC, Generic[T]):
     def update_from(
         self, target: str, source: str, values: Mapping[str, str], matching: str
     ) -> int:
-        """Set columns of each row `t` of `target` that matches a row `s` of `source`."""
+        """Set columns of each row `_t` of `target` that matches a row `_s` of `source`."""
         changes = ", ".join(f"{self.quote(name)} = {value}" for name, value in values.items())
         return self.transport.change(
-            f"UPDATE {target} AS t SET {changes} FROM {source} AS s WHERE {matching}"
+            f"UPDATE {target} AS _t SET {changes} FROM {source} AS _s WHERE {matching}"
         )
 
     def delete(self, table: Table, condition: str | None) -> None:
         self.transport.execute(f"DELETE FROM {self.relation(table)}{where(condition)}")
 
     def delete_temporary(self, name: str, condition: str) -> None:
-        """Delete its rows `s` for which the condition holds."""
-        self.transport.execute(f"DELETE FROM {name} AS s WHERE {condition}")
+        """Delete its rows `_s` for which the condition holds."""
+        self.transport.execute(f"DELETE FROM {name} AS _s WHERE {condition}")
 
     # For a database that commits each definition at once. The other two are asked only of those.
 

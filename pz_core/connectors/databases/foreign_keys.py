@@ -1,6 +1,6 @@
 """Keeps a write from changing other rows through a foreign key's ON DELETE or ON UPDATE.
 
-In each query, `t` is a row of the parent table and `c` is a row of the child that refers to it.
+In each query, `_t` is a row of the parent table and `c` is a row of the child that refers to it.
 """
 
 from collections.abc import Collection, Sequence
@@ -44,7 +44,7 @@ def _refuse_cascading_delete(
         deleted = _refers_to(dialect, key, key.parent_columns)
         if condition and not key.is_below_view:
             deleted += f" AND {condition}"
-        affected = f"EXISTS (SELECT 1 FROM {dialect.relation(key.parent)} AS t WHERE {deleted})"
+        affected = f"EXISTS (SELECT 1 FROM {dialect.relation(key.parent)} AS _t WHERE {deleted})"
         if key.is_own:
             affected += f" AND {said_again} IS NOT TRUE"
         if _child_may_have_rows(dialect, key, affected):
@@ -52,8 +52,8 @@ def _refuse_cascading_delete(
                 Code.REFUSED,
                 f"deleting rows of {table} would change those of "
                 f"{_describe(key, 'DELETE', key.on_delete)}",
-                "write strategy: 'merge' with `keys`, which leaves the rows that stay. With "
-                "on_delete: 'soft' it marks the others, and deletes none",
+                "a merge with on_delete: 'soft' deletes none, and marks them instead. One with "
+                "on_delete: 'delete' deletes only the keys that the rows lack",
             )
 
 
@@ -73,7 +73,7 @@ def refuse_cascading_update(
         changes = dialect.differs(columns)
         # A view need not have the key's other columns.
         refers = _refers_to(dialect, key, names if key.is_below_view else key.parent_columns)
-        matched = f"{destination.relation} AS t JOIN {INCOMING} AS s ON {matching}"
+        matched = f"{destination.relation} AS _t JOIN {INCOMING} AS _s ON {matching}"
         affected = f"EXISTS (SELECT 1 FROM {matched} WHERE {refers} AND ({changes}))"
         if _child_may_have_rows(dialect, key, affected):
             raise ConnectorError(
@@ -85,10 +85,10 @@ def refuse_cascading_update(
 
 
 def _refers_to(dialect: AnyDialect, key: ForeignKey, parent_columns: Collection[str]) -> str:
-    """The condition under which `c` refers to `t`, judged by these columns of the parent."""
+    """The condition under which `c` refers to `_t`, judged by these columns of the parent."""
     compared = set(map(folded, parent_columns))
     return " AND ".join(
-        f"t.{dialect.quote(parent)} = c.{dialect.quote(child)}"
+        f"_t.{dialect.quote(parent)} = c.{dialect.quote(child)}"
         for parent, child in zip(key.parent_columns, key.child_columns, strict=True)
         if folded(parent) in compared
     )

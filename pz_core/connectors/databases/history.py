@@ -32,6 +32,8 @@ class _History:
         matching.refuse_conflated_keys()
         closed = 0 if self._job.request.on_delete == "ignore" else self._close_gone()
         differing = matching.keep_only_differences()
+        if differing:
+            differing -= self._pass_over_outdated()
         if not differing:
             return RowChanges(deleted=closed)
 
@@ -60,8 +62,9 @@ class _History:
         end = order(self._valid_to)
         never_ending = self._transport.execute(
             f"SELECT {self._dialect.as_text(self._valid_to)} FROM {self._relation} "
-            f"WHERE {end} > {order(far_ahead)} "
-            f"AND {end} > {order(self._dialect.just_after(latest_start))} LIMIT 1"
+            f"WHERE ({end} > {order(far_ahead)} "
+            f"AND {end} > {order(self._dialect.just_after(latest_start))}) "
+            f"OR ({self._valid_to} IS NOT NULL AND {end} IS NULL) LIMIT 1"
         )
         if never_ending:
             raise kept_times.end_of_time(table, never_ending[0][0])
@@ -81,22 +84,38 @@ class _History:
         self._destination.warn_of_any(f"{self._relation} {still_open}", "kept a version open")
         return gone.count
 
+    def _pass_over_outdated(self) -> int:
+        """An increment or a window that comes again tells of the past, unlike the whole input."""
+        request, dialect = self._job.request, self._dialect
+        if request.is_whole or request.options.updated_at is None:
+            return 0
+        name = dialect.quote(column_named(request.options.updated_at, self._job.rows.columns).name)
+        is_later = f"{dialect.in_time_order(f'_t.{name}')} > {dialect.in_time_order(f'_s.{name}')}"
+        later = (
+            f"SELECT 1 FROM {self._relation} AS _t WHERE {self._matching.same_key} AND {is_later}"
+        )
+        count = self._destination.count(f"{INCOMING} AS _s WHERE EXISTS ({later})")
+        if count:
+            dialect.delete_temporary(INCOMING, f"EXISTS ({later})")
+            self._destination.stage.notify(kept_times.outdated_notice(count, request.options))
+        return count
+
     def _start_after_last_change(self) -> None:
         """Put off each new version that would overlap an earlier one of its key."""
         dialect, matching, order = self._dialect, self._matching, self._dialect.in_time_order
-        keys = ", ".join(f"t.{dialect.quote(key.name)}" for key in matching.keys)
-        last_change = order(f"coalesce(t.{self._valid_to}, t.{self._valid_from})")
+        keys = ", ".join(f"_t.{dialect.quote(key.name)}" for key in matching.keys)
+        last_change = order(f"coalesce(_t.{self._valid_to}, _t.{self._valid_from})")
         columns = [*matching.keys, self._start]
         dialect.create_temporary(LAST_TIMES, self._table, columns, matching.keys)
         overlapping = self._transport.change(
             f"INSERT INTO {LAST_TIMES} ({dialect.column_list(columns)}) "
             f"SELECT {keys}, max({last_change}) "
-            f"FROM {INCOMING} AS s JOIN {self._relation} AS t ON {matching.same_key} "
-            f"WHERE {last_change} >= {order(f's.{self._valid_from}')} GROUP BY {keys}"
+            f"FROM {INCOMING} AS _s JOIN {self._relation} AS _t ON {matching.same_key} "
+            f"WHERE {last_change} >= {order(f'_s.{self._valid_from}')} GROUP BY {keys}"
         )
         if overlapping:
             dialect.prepare_joins(LAST_TIMES, matching.keys)
-            start = {self._start.name: self._run_start_or_after(f"s.{self._valid_from}")}
+            start = {self._start.name: self._run_start_or_after(f"_s.{self._valid_from}")}
             dialect.update_from(INCOMING, LAST_TIMES, start, matching.same_key)
             notice = kept_times.late_start_notice(overlapping, self._job.request.options)
             self._destination.stage.notify(notice)
@@ -110,13 +129,13 @@ class _History:
 
     def _close_changed(self) -> None:
         self._dialect.allow_updates(self._table)
-        end = {self._end.name: f"s.{self._valid_from}"}
+        end = {self._end.name: f"_s.{self._valid_from}"}
         self._dialect.update_from(self._relation, INCOMING, end, self._matching.condition)
 
     def _insert(self) -> None:
         """Only beside no open version, even if a trigger has kept one from being closed."""
         matching, columns = self._matching, self._job.rows.columns
         self._destination.warn_of_any(matching.matched, "kept a version open")
-        values = ", ".join(f"s.{self._dialect.quote(column.name)}" for column in columns)
+        values = ", ".join(f"_s.{self._dialect.quote(column.name)}" for column in columns)
         self._dialect.insert(self._table, columns, f"SELECT {values} FROM {matching.unmatched}")
         self._destination.warn_of_any(matching.unmatched, "kept out {count:,} of the rows")

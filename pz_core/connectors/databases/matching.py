@@ -1,6 +1,6 @@
 """Finds how incoming rows differ from a table's, by key. It needs no unique index.
 
-In each statement, `s` is a row of INCOMING and `t` is a row of the destination.
+In each statement, `_s` is a row of INCOMING and `_t` is a row of the destination.
 """
 
 from collections.abc import Sequence
@@ -47,13 +47,13 @@ class Matching:
         self._names = [dialect.quote(key.name) for key in self.keys]
         self._loose_keys = [key for key in self.keys if dialect.may_conflate(key)]
 
-        self.same_key = " AND ".join(f"t.{name} = s.{name}" for name in self._names)
+        self.same_key = " AND ".join(f"_t.{name} = _s.{name}" for name in self._names)
         self.condition = self.same_key
         if unless_ended_by:
-            self.condition += f" AND t.{dialect.quote(unless_ended_by)} IS NULL"
-        join = f"JOIN {self._relation} AS t ON {self.condition}"
-        self.matched = f"{INCOMING} AS s {join}"
-        self.unmatched = f"{INCOMING} AS s LEFT {join} WHERE t.{self._names[0]} IS NULL"
+            self.condition += f" AND _t.{dialect.quote(unless_ended_by)} IS NULL"
+        join = f"JOIN {self._relation} AS _t ON {self.condition}"
+        self.matched = f"{INCOMING} AS _s {join}"
+        self.unmatched = f"{INCOMING} AS _s LEFT {join} WHERE _t.{self._names[0]} IS NULL"
 
     def send_rows(self) -> None:
         destination, rows = self._destination, self._job.rows
@@ -84,7 +84,7 @@ class Matching:
         columns = self._job.rows.columns
         names = compared_names([column.name for column in columns], self._job.request.options)
         compared = [column for column in columns if column.name in names]
-        partners = f"SELECT 1 FROM {self._relation} AS t WHERE {self.condition}"
+        partners = f"SELECT 1 FROM {self._relation} AS _t WHERE {self.condition}"
         is_unchanged = f"EXISTS ({partners})"
         if compared:  # A table with no unique index may have a key twice.
             is_unchanged += f" AND NOT EXISTS ({partners} AND ({self._dialect.differs(compared)}))"
@@ -112,7 +112,7 @@ class Matching:
             self._dialect.create_temporary(GONE, destination.table, self.keys, self.keys)
             count = self._transport.change(
                 f"INSERT INTO {GONE} ({self.key_list}) SELECT {self.key_list} "
-                f"FROM {self._relation} AS t WHERE {self._is_lacked(unless_ended_by)}"
+                f"FROM {self._relation} AS _t WHERE {self._is_lacked(unless_ended_by)}"
             )
         self._dialect.prepare_joins(GONE, self.keys)
         return Gone(count, destination.count(f"{GONE} WHERE {self._has_null_key}") > 0)
@@ -128,7 +128,7 @@ class Matching:
         is_partner = self.same_key
         if self._loose_keys:  # A key that has changed only its case is gone too.
             is_partner += f" AND NOT ({self._dialect.differs(self._loose_keys)})"
-        conditions = [f"NOT EXISTS (SELECT 1 FROM {INCOMING} AS s WHERE {is_partner})"]
+        conditions = [f"NOT EXISTS (SELECT 1 FROM {INCOMING} AS _s WHERE {is_partner})"]
         if unless_ended_by:
             conditions.append(f"{self._dialect.quote(unless_ended_by)} IS NULL")
         return " AND ".join([*conditions, *self._in_window])

@@ -105,7 +105,7 @@ class _Merge:
                 )
         updatable = [column for column in columns if column.is_updatable]
         refuse_cascading_update(self._destination, updatable, matching.condition)
-        values = {column.name: f"s.{self._dialect.quote(column.name)}" for column in updatable}
+        values = {column.name: f"_s.{self._dialect.quote(column.name)}" for column in updatable}
         self._dialect.allow_updates(self._table)
         updated = self._dialect.update_from(
             self._destination.relation, INCOMING, values, matching.condition
@@ -119,6 +119,6 @@ class _Merge:
 
     def _insert(self, columns: Sequence[TableColumn]) -> None:
         unmatched = self._matching.unmatched
-        values = ", ".join(f"s.{self._dialect.quote(column.name)}" for column in columns)
+        values = ", ".join(f"_s.{self._dialect.quote(column.name)}" for column in columns)
         self._dialect.insert(self._table, columns, f"SELECT {values} FROM {unmatched}")
         self._destination.warn_of_any(unmatched, "kept out {count:,} of the rows")

@@ -95,14 +95,15 @@ class _Comparison:
 
     def _differences(self, fetched: Fetched, held: Held, listing: str) -> Fetched:
         db, keys = self.stage.db, ", ".join(fetched.match_by)
-        same_key = " AND ".join(f"t.{key} = s.{key}" for key in fetched.match_by)
-        either_key = ", ".join(f"coalesce(s.{key}, t.{key}) AS {key}" for key in fetched.match_by)
+        same_key = " AND ".join(f"_t.{key} = _s.{key}" for key in fetched.match_by)
+        either_key = ", ".join(f"coalesce(_s.{key}, _t.{key}) AS {key}" for key in fetched.match_by)
         differing = (
-            f"SELECT {either_key}, s.is_listed "
-            f"FROM (SELECT *, true AS is_listed FROM {listing}) AS s "
-            f"FULL JOIN (SELECT {keys}, {VERSION}, true AS is_held FROM {held.open()}) AS t "
+            f"SELECT {either_key}, _s.is_listed "
+            f"FROM (SELECT *, true AS is_listed FROM {listing}) AS _s "
+            f"FULL JOIN (SELECT {keys}, {VERSION}, true AS is_held FROM {held.open()}) AS _t "
             f"ON {same_key} "
-            f"WHERE (s.is_listed AND t.is_held) IS NULL OR s.{VERSION} IS DISTINCT FROM t.{VERSION}"
+            f"WHERE (_s.is_listed AND _t.is_held) IS NULL "
+            f"OR _s.{VERSION} IS DISTINCT FROM _t.{VERSION}"
         )
         count = sql.fetch_value(db, f"SELECT count(*) FROM {listing}")
         with scratch_table(self.stage, differing) as different:

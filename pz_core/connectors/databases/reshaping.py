@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.connectors.api import Stage, Write, WriteOptions, strategy_of
@@ -27,13 +28,20 @@ from pz_core.connectors.values.reshape import (
     retyped,
     staying_rows,
 )
-from pz_core.errors import ConnectorError
+from pz_core.errors import Code, ConnectorError
+
+
+class Followed(NamedTuple):
+    destination: Destination
+    """Where the rows are now to go."""
+    columns: list[TableColumn]
+    reshape: Reshape
 
 
 def follow_rows(
     destination: Destination, existing: Sequence[TableColumn], request: Write[WriteOptions]
-) -> tuple[Destination, list[TableColumn]] | None:
-    """Where the rows are now to go, and the columns there. None if nothing had to change."""
+) -> Followed | None:
+    """None if nothing had to change."""
     stage = destination.stage
     follower = _Follower(destination, existing, request)
     reshape = plan_reshape(
@@ -41,6 +49,7 @@ def follow_rows(
         [column.name for column in existing],
         [column.name for column in existing if column.has_default],
         follower.has_type,
+        request.options.keys,
     )
     staged = {folded(column.name) for column in sql.columns_of(stage.db, stage.relation)}
     if not reshape.names and staged <= {folded(column.name) for column in existing}:
@@ -78,16 +87,28 @@ class _Follower:
         is_key = folded(name) in map(folded, self.request.options.keys)
         return self.destination.dialect.native_type(staged, self._stage, is_key=is_key)
 
-    def follow(self, reshape: Reshape) -> tuple[Destination, list[TableColumn]]:
+    def follow(self, reshape: Reshape) -> Followed:
         destination, dialect = self.destination, self.destination.dialect
         alteration = self._alteration(reshape)
+        self._refuse_to_change_what_is_unique(reshape)
         with dialect.keeping_views(destination.table, alteration):
             if reshape.names:
                 destination = self._make_room(reshape)
                 self._alter(destination, alteration)
             prepare_table(destination, self._columns_of(destination, reshape), self.request.options)
-        reshape.announce(self._stage, self._name)
-        return destination, self._columns_of(destination, reshape)
+        return Followed(destination, self._columns_of(destination, reshape), reshape)
+
+    def _refuse_to_change_what_is_unique(self, reshape: Reshape) -> None:
+        """MySQL would make the other columns unique by themselves, and the rest drop the key."""
+        dropped = set(reshape.dropped)
+        for key in self.destination.dialect.unique_keys(self.destination.table):
+            if dropped & set(key) and set(key) - dropped:
+                raise ConnectorError(
+                    Code.SCHEMA_CHANGED,
+                    f"dropping '{min(dropped & set(key))}' would take the unique key "
+                    f"({', '.join(key)}) from {self._name}",
+                    "select it again, or change that key yourself",
+                )
 
     def _columns_of(self, destination: Destination, reshape: Reshape) -> list[TableColumn]:
         """Without those that are to be dropped after the commit."""
@@ -118,15 +139,25 @@ class _Follower:
         with self._fetched(destination.table, names) as held:
             staying = staying_rows(held, self._stage, request)
             reshaped(staying, reshape, self._stage, self._name)
+
             try:
                 retyped(held, reshape.retyped, self._stage, self._name)
             except ConnectorError:
-                if not sql.fetch_value(self._stage.db, f"SELECT EXISTS (FROM {staying})"):
+                has_rows_that_stay = sql.fetch_value(
+                    self._stage.db, f"SELECT EXISTS (FROM {staying})"
+                )
+                if not has_rows_that_stay and (replaces or self._gives_every_column(reshape)):
                     return self._emptied()
                 if not (replaces and request.window and destination.dialect.can_undo_definitions):
                     raise
                 delete_rows(destination, destination.within(request.window, self.existing))
         return destination
+
+    def _gives_every_column(self, reshape: Reshape) -> bool:
+        """A merge leaves the others as they are, such as an id that the table has given out."""
+        staged = sql.columns_of(self._stage.db, self._stage.relation)
+        known = {*map(folded, reshape.dropped), *(folded(column.name) for column in staged)}
+        return all(folded(column.name) in known for column in self.existing)
 
     def _emptied(self) -> Destination:
         destination = self.destination
@@ -177,6 +208,6 @@ class _Follower:
 def _values_differ(one: str, other: str, column: sql.Column, stage: Stage) -> bool:
     name = sql.identifier(column.name)
     in_order = [f"(SELECT {name} FROM {rows} ORDER BY ALL)" for rows in (one, other)]
-    pairs = f"{in_order[0]} AS t POSITIONAL JOIN {in_order[1]} AS s"
+    pairs = f"{in_order[0]} AS _t POSITIONAL JOIN {in_order[1]} AS _s"
     differing = f"FROM {pairs} WHERE {rows_differ([column])}"
     return bool(sql.fetch_value(stage.db, f"SELECT EXISTS ({differing})"))

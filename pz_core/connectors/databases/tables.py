@@ -1,8 +1,8 @@
 """What is known of a table, in the same terms for every database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pz_core.connectors.values.columns import find_column
 from pz_core.errors import Code, ConnectorError
@@ -52,6 +52,14 @@ class TableColumn(NamedTuple):
     is_nullable: bool = True
     category: str = ""
     """The family of its type, where the name does not tell. In Postgres, its `typcategory`."""
+
+
+def grouped(pairs: Iterable[tuple[Any, ...]]) -> list[list[str]]:
+    """The columns of each index, from pairs of an index and a column."""
+    columns: dict[object, list[str]] = {}
+    for index, name in pairs:
+        columns.setdefault(index, []).append(name)
+    return list(columns.values())
 
 
 def column_named(name: str, columns: Sequence[TableColumn]) -> TableColumn:

@@ -1,7 +1,7 @@
 """A connection to a database: how statements and rows get there and back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,8 +23,8 @@ class Transport(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.after_commit: list[str] = []
-        """Statements that wait for the transaction, since they would end it."""
+        self.after_commit: list[Callable[[], object]] = []
+        """Steps that wait for the transaction, since they would end it."""
 
     # Required.
 
@@ -79,5 +79,5 @@ class Transport(ABC):
         self.begin()
         yield
         self.commit()
-        for statement in self.after_commit:
-            self.execute(statement)
+        for step in self.after_commit:
+            step()

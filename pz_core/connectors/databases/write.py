@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pz_core import sql
 from pz_core.connectors.api import (
@@ -25,24 +26,33 @@ from pz_core.connectors.databases.matching import Job
 from pz_core.connectors.databases.merge import merge
 from pz_core.connectors.databases.reshaping import follow_rows
 from pz_core.connectors.databases.table_version import TableVersion
-from pz_core.connectors.databases.tables import TableColumn
+from pz_core.connectors.databases.tables import TableColumn, column_named
 from pz_core.connectors.values.columns import folded
-from pz_core.connectors.values.kept_times import with_kept_times
+from pz_core.connectors.values.kept_times import refuse_other_kind_of_table, with_kept_times
+from pz_core.connectors.values.numbers import is_number
+from pz_core.connectors.values.times import is_moment
+
+_PLAIN_TEXTS = ("text", "varchar", "character varying")
 
 
 def write_table(
     destination: Destination, request: Write[WriteOptions]
 ) -> tuple[RowChanges | None, str | None]:
     """Returns what has changed, and the table's version, where these are known."""
-    destination = replace(destination, stage=with_kept_times(destination.stage, request))
     existing = destination.dialect.describe(destination.table)
+    name, names = str(destination.table), [column.name for column in existing or ()]
+    destination = replace(destination, stage=with_kept_times(destination.stage, request, names))
+    if existing:
+        has_a_key_twice = partial(_has_a_key_twice, destination, existing, request.options)
+        refuse_other_kind_of_table(destination.stage, request, names, has_a_key_twice)
     if request.expects == "earlier rows" and existing is None:
-        warn_of_missing_table(str(destination.table), destination.stage)
+        warn_of_missing_table(name, destination.stage)
     if request.expects == "no rows" and existing is not None:
         _warn_unless_empty(destination)
     follows = request.options.schema_policy == "follow"
-    if follows and existing and (followed := follow_rows(destination, existing, request)):
-        destination, existing = followed
+    followed = follow_rows(destination, existing, request) if follows and existing else None
+    if followed:
+        destination, existing = followed.destination, followed.columns
         request = replace(request, last_write=None, wants_version=False)
 
     job = _only_differences(destination, existing, request) if existing else None
@@ -51,12 +61,22 @@ def write_table(
     dialect.warn_of_overwriting(table)
     changes = WRITERS[strategy_of(request.options)](job)
     dialect.advance_sequences(table, job.rows.columns, job.rows.subquery, destination.stage)
+    if followed:
+        followed.reshape.announce(destination.stage, name)
 
     if changes and request.is_whole:
         sums = job.version.sums
         total = sums.rows if sums else destination.count(destination.relation)
         changes = replace(changes, total=total)
     return changes, job.version.text
+
+
+def _has_a_key_twice(
+    destination: Destination, existing: Sequence[TableColumn], options: WriteOptions
+) -> bool:
+    keys = destination.dialect.column_list([column_named(key, existing) for key in options.keys])
+    repeated = f"SELECT 1 FROM {destination.relation} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
+    return bool(destination.transport.execute(repeated))
 
 
 def _all_rows(
@@ -76,9 +96,12 @@ def _only_differences(
     if request.last_write is None:
         return None
     stage = destination.stage
-    staged = [folded(column.name) for column in sql.columns_of(stage.db, stage.relation)]
+    staged = {folded(name): type_ for name, type_ in sql.columns_of(stage.db, stage.relation)}
     by_name = {folded(column.name): column for column in existing}
     if not by_name.keys() >= set(staged):
+        return None
+    keys = map(folded, request.options.keys)
+    if any(_has_many_spellings(staged[key], by_name[key]) for key in keys):
         return None
     version = TableVersion.take(destination, [by_name[name] for name in staged])
     if version.text != request.last_write.version:
@@ -87,7 +110,7 @@ def _only_differences(
 
     destination.dialect.expect_few_rows()
     differences = request.last_write.find_differences()
-    changed = with_kept_times(replace(stage, relation=differences.changed), request)
+    changed = with_kept_times(replace(stage, relation=differences.changed), request, by_name)
     destination = replace(destination, stage=changed)
     return Job(
         destination=destination,
@@ -96,6 +119,13 @@ def _only_differences(
         version=version,
         gone_keys=fit_keys(destination, differences.gone, existing),
     )
+
+
+def _has_many_spellings(staged_type: str, column: TableColumn) -> bool:
+    """Differences are found among the staged keys, two of which the table might take for one."""
+    if is_number(staged_type) or is_moment(staged_type) or staged_type in ("UUID", "BOOLEAN"):
+        return False
+    return not (staged_type == "VARCHAR" and column.native.startswith(_PLAIN_TEXTS))
 
 
 def _append(job: Job) -> None:

@@ -1,6 +1,6 @@
 """Finds how rows differ from a table's, by key. DuckDB compares them, since it does so exactly.
 
-In each query, `s` is one of the rows and `t` is a row of the table.
+In each query, `_s` is one of the rows and `_t` is a row of the table.
 """
 
 from datetime import UTC, datetime
@@ -75,25 +75,36 @@ class _Finder:
             f"(SELECT {self._key_list}, max(coalesce({end}, {start})) AS __pz_last "
             f"FROM {self._held} GROUP BY ALL)"
         )
-        overlaps = f"t.__pz_last >= s.{start}"
-        later = f"if({overlaps}, {self._run_start_or_after('t.__pz_last')}, s.{start})"
+        overlaps = f"_t.__pz_last >= _s.{start}"
+        later = f"if({overlaps}, {self._run_start_or_after('_t.__pz_last')}, _s.{start})"
         versions = []
-        for rows in (self._new(current), self._changed(current)):
-            joined = f"({rows}) AS s LEFT JOIN {last_times} AS t ON {self._same_key}"
+        for rows in self._without_outdated([self._new(current), self._changed(current)]):
+            joined = f"({rows}) AS _s LEFT JOIN {last_times} AS _t ON {self._same_key}"
             versions.append(
-                self._add(INSERT, f"SELECT s.* REPLACE ({later} AS {start}) FROM {joined}")
+                self._add(INSERT, f"SELECT _s.* REPLACE ({later} AS {start}) FROM {joined}")
             )
         inserted, updated = versions
-        put_off = f"{_CHANGES} AS t JOIN {self._rows.subquery} AS s ON {self._same_key}"
-        if count := self._count(f"{put_off} WHERE t.{start} <> s.{start}"):
+        put_off = f"{_CHANGES} AS _t JOIN {self._rows.subquery} AS _s ON {self._same_key}"
+        if count := self._count(f"{put_off} WHERE _t.{start} <> _s.{start}"):
             self._stage.notify(kept_times.late_start_notice(count, self._request.options))
 
-        superseded = f"{current} AS t JOIN {_CHANGES} AS s ON {self._same_key}"
-        self._add(END, f"SELECT t.* REPLACE (s.{start} AS {end}) FROM {superseded}")
+        superseded = f"{current} AS _t JOIN {_CHANGES} AS _s ON {self._same_key}"
+        self._add(END, f"SELECT _t.* REPLACE (_s.{start} AS {end}) FROM {superseded}")
         deleted = 0
         if self._request.on_delete != "ignore":
             deleted = self._end_gone(self._run_start_or_after(start))
         return RowChanges(inserted=inserted, updated=updated, deleted=deleted)
+
+    def _without_outdated(self, queries: list[str]) -> list[str]:
+        """An increment or a window that comes again tells of the past, unlike the whole input."""
+        options = self._request.options
+        if self._request.is_whole or options.updated_at is None:
+            return queries
+        name = sql.identifier(self._name(options.updated_at))
+        later = f"JOIN {self._held} AS _t ON {self._same_key} AND _t.{name} > _s.{name}"
+        if count := sum(self._count(f"({rows}) AS _s SEMI {later}") for rows in queries):
+            self._stage.notify(kept_times.outdated_notice(count, options))
+        return [f"FROM ({rows}) AS _s ANTI {later}" for rows in queries]
 
     def _require_sound_history(self, current: str, start: str, end: str) -> None:
         """The table may have been made or filled by another program."""
@@ -118,18 +129,18 @@ class _Finder:
         return f"greatest({sql.literal(self._request.started_at)}, {time} + INTERVAL 1 microsecond)"
 
     def _new(self, held: str) -> str:
-        return f"FROM {self._rows.subquery} AS s ANTI JOIN {held} AS t ON {self._same_key}"
+        return f"FROM {self._rows.subquery} AS _s ANTI JOIN {held} AS _t ON {self._same_key}"
 
     def _changed(self, held: str) -> str:
         names = kept_times.compared_names(self._rows.names, self._request.options)
         differ = rows_differ([column for column in self._columns if column.name in names])
         is_other = f"{self._same_key} AND ({differ})"
-        return f"FROM {self._rows.subquery} AS s SEMI JOIN {held} AS t ON {is_other}"
+        return f"FROM {self._rows.subquery} AS _s SEMI JOIN {held} AS _t ON {is_other}"
 
     def _gone(self, held: str) -> str:
         window = self._request.window
         within = window.condition(sql.identifier(window.column), sql.literal) if window else "true"
-        lacked = f"{held} AS t ANTI JOIN {self._rows.subquery} AS s ON {self._same_key}"
+        lacked = f"{held} AS _t ANTI JOIN {self._rows.subquery} AS _s ON {self._same_key}"
         # The driver lets only one row act on each of the table's.
         return f"SELECT DISTINCT ON ({self._key_list}) * FROM {lacked} WHERE {within}"
 

@@ -1,8 +1,9 @@
 """Decides what one commit is to hold."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 
 import pyarrow as pa
 from deltalake import DeltaTable, Field
@@ -17,7 +18,9 @@ from pz_core.connectors.delta.reshaping import all_rows_afterwards, reshape_of
 from pz_core.connectors.delta.rows import FittedRows, fit_rows
 from pz_core.connectors.delta.strategies import WRITERS, Changes, Commit, overwrite_with_new_columns
 from pz_core.connectors.delta.types import INTEGERS, arrow_schema, column_types
+from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.differences import same_key
+from pz_core.connectors.values.kept_times import refuse_other_kind_of_table, with_kept_times
 
 _HELD = "__pz_held"
 
@@ -38,6 +41,11 @@ class CommitPlan:
 def plan_commit(
     table: DeltaTable | None, request: Write[DeltaWriteOptions], stage: Stage
 ) -> CommitPlan:
+    names = list(column_types(stage.db, table)) if table else []
+    stage = with_kept_times(stage, request, names)
+    if table:
+        has_a_key_twice = partial(_has_a_key_twice, table, request.options.keys, stage)
+        refuse_other_kind_of_table(stage, request, names, has_a_key_twice)
     follows = request.options.schema_policy == "follow"
     if follows and table and (plan := _for_new_columns(table, request, stage)):
         return plan
@@ -60,15 +68,27 @@ def plan_commit(
     return _for_differences(table, plan, request, stage)
 
 
+def _has_a_key_twice(table: DeltaTable, keys: Sequence[str], stage: Stage) -> bool:
+    types = column_types(stage.db, table)
+    names = [find_column(key, list(types)) for key in keys]
+    with stage.aside() as held:
+        held.create_empty({name: types[name] for name in names})
+        copy_rows(table, names, held.relation, stage)
+        return _count(f"(SELECT DISTINCT * FROM {held.relation})", stage) < _count(
+            held.relation, stage
+        )
+
+
 def _for_new_columns(
     table: DeltaTable, request: Write[DeltaWriteOptions], stage: Stage
 ) -> CommitPlan | None:
-    reshape = reshape_of(table, stage)
+    reshape = reshape_of(table, request.options.keys, stage)
     if not reshape.names:
         return None
     rows, counts = all_rows_afterwards(table, reshape, request, stage)
     if counts and request.is_whole:
         counts = replace(counts, total=_count(rows.subquery, stage))
+    reshape.announce(stage, request.entity)
     fields = {name: own for name, own in _fields_of(table).items() if name not in reshape.names}
     return CommitPlan(
         rows=rows,
@@ -88,7 +108,7 @@ def _for_differences(
     if request.is_whole or request.on_delete != "ignore":
         copy_rows(table, names, _HELD, stage)
     elif not rows.is_empty and existing.keys() >= set(rows.keys):
-        is_given = f"EXISTS (FROM {rows.subquery} AS s WHERE {same_key(rows.keys)})"
+        is_given = f"EXISTS (FROM {rows.subquery} AS _s WHERE {same_key(rows.keys)})"
         copy_rows(table, names, _HELD, stage, bounds=_key_range(rows, stage), condition=is_given)
 
     changes = find_changes(_HELD, rows, request, stage)

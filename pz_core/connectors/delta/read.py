@@ -47,11 +47,11 @@ def copy_rows(
     bounds: Bounds | None = None,
     condition: str = "true",
 ) -> None:
-    """Add the rows `t` for which the condition holds. Those outside `bounds` may be left out."""
+    """Add the rows `_t` for which the condition holds. Those outside `bounds` may be left out."""
     bounds = _pushable(bounds, column_types(stage.db, table)) if bounds else None
     for chunk in chunks(_scan(table, names, bounds), stage):
         with as_view(stage.db, chunk) as view:
-            stage.db.execute(f"INSERT INTO {relation} BY NAME FROM {view} AS t WHERE {condition}")
+            stage.db.execute(f"INSERT INTO {relation} BY NAME FROM {view} AS _t WHERE {condition}")
 
 
 def _scan(table: DeltaTable, names: list[str], bounds: Bounds | None) -> pa.RecordBatchReader:

@@ -4,6 +4,7 @@ Delta drops or retypes a column only by an overwrite, so the rows that stay are 
 the same commit as the new ones.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import duckdb
@@ -15,7 +16,7 @@ from pz_core.connectors.delta.changes import find_changes
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.read import copy_rows
 from pz_core.connectors.delta.rows import FittedRows, fit_rows, generated_columns
-from pz_core.connectors.delta.strategies import DELETE, INSERT, OPERATION
+from pz_core.connectors.delta.strategies import DELETE, INSERT, OPERATION, UPDATE
 from pz_core.connectors.delta.types import column_types, delta_rule
 from pz_core.connectors.files.writers.exactness import exact_select
 from pz_core.connectors.values.columns import folded
@@ -27,7 +28,7 @@ _OLD = "__pz_old"
 _KEPT = "__pz_kept"
 
 
-def reshape_of(table: DeltaTable, stage: Stage) -> Reshape:
+def reshape_of(table: DeltaTable, keys: Sequence[str], stage: Stage) -> Reshape:
     existing = column_types(stage.db, table)
     with exact_select(stage, delta_rule) as query:
         as_written = dict(sql.columns_of(stage.db, f"({query})"))
@@ -37,7 +38,7 @@ def reshape_of(table: DeltaTable, stage: Stage) -> Reshape:
         only_gains_fields = "MAP" not in str(old) and with_fields_of(old, new) == new
         return old == new or only_gains_fields
 
-    reshape = plan_reshape(stage, list(existing), generated_columns(table), has_type)
+    reshape = plan_reshape(stage, list(existing), generated_columns(table), has_type, keys)
     by_folded = {folded(name): type_ for name, type_ in as_written.items()}
     return replace(reshape, retyped={name: by_folded[folded(name)] for name in reshape.retyped})
 
@@ -57,7 +58,6 @@ def all_rows_afterwards(
     if request.window or not strategy.removes_other_rows:
         copy_rows(table, list(old_types), _OLD, stage)
     kept = reshaped(staying_rows(_OLD, stage, request), reshape, stage, request.entity)
-    reshape.announce(stage, request.entity)
     if not strategy.overwrites_by_key:
         return replace(rows, subquery=f"(FROM {kept} UNION ALL BY NAME FROM {rows.subquery})"), None
 
@@ -67,12 +67,17 @@ def all_rows_afterwards(
     )
     changes = find_changes(_KEPT, rows, request, stage)
     is_replaced = [
-        f"t.{key} IS NOT DISTINCT FROM s.{key}" for key in map(sql.identifier, rows.keys)
+        f"_t.{key} IS NOT DISTINCT FROM _s.{key}" for key in map(sql.identifier, rows.keys)
     ]
-    is_replaced.append(f"s.{OPERATION} <> '{INSERT}'")
+    is_replaced.append(f"_s.{OPERATION} <> '{INSERT}'")
     if strategy.keeps_history:
-        is_replaced.append(f"t.{sql.identifier(changes.end_column)} IS NULL")
-    untouched = f"{_KEPT} AS t ANTI JOIN {changes.relation} AS s ON {' AND '.join(is_replaced)}"
+        is_replaced.append(f"_t.{sql.identifier(changes.end_column)} IS NULL")
+    elif request.window:
+        within = request.window.condition(
+            f"_t.{sql.identifier(request.window.column)}", sql.literal
+        )
+        is_replaced.append(f"(_s.{OPERATION} = '{UPDATE}' OR {within})")
+    untouched = f"{_KEPT} AS _t ANTI JOIN {changes.relation} AS _s ON {' AND '.join(is_replaced)}"
     written = (
         f"SELECT * EXCLUDE {OPERATION} FROM {changes.relation} WHERE {OPERATION} <> '{DELETE}'"
     )

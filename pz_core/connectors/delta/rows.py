@@ -33,6 +33,8 @@ class FittedRows:
     """The table gains a column, or a field in one of its structs."""
     window: str | None
     """A predicate in the driver's SQL."""
+    window_of_target: str | None
+    """The same, on the row `_t` of a merge."""
 
 
 def fit_rows(
@@ -84,7 +86,8 @@ def fit_rows(
         keys=keys,
         partition_by=partition_by,
         adds_columns=bool(growth.columns or growth.widened),
-        window=_predicate(request.window, fitted_types, entity) if request.window else None,
+        window=_predicate(request.window, fitted_types, entity),
+        window_of_target=_predicate(request.window, fitted_types, entity, "_t."),
     )
 
 
@@ -173,10 +176,14 @@ def _check_partition_values(rows: str, name: str, type_: str, stage: Stage) -> N
         refuse_any(stage, rows, name, means_null, "a Delta partition, where it means NULL")
 
 
-def _predicate(window: Bounds, types: Mapping[str, str], entity: str) -> str:
+def _predicate(
+    window: Bounds | None, types: Mapping[str, str], entity: str, prefix: str = ""
+) -> str | None:
+    if window is None:
+        return None
     name = find_column(window.column, list(types))
     if not is_moment(types[name]) or (types[name] == "DATE" and isinstance(window.lower, datetime)):
         message = f"the window_column '{name}' is {types[name]} in {entity}"
         hint = "make it a date both there and in the query, or a timestamp there"
         raise ConnectorError(Code.BAD_CURSOR, message, hint)
-    return window.condition(sql.identifier(name), constant)
+    return window.condition(prefix + sql.identifier(name), constant)

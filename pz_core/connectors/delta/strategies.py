@@ -74,25 +74,27 @@ def _apply_changes(commit: Commit) -> None:
     rows, changes = commit.rows, commit.changes
     assert changes is not None
     equals = "IS NOT DISTINCT FROM" if changes.has_null_keys else "="
-    matching = [f"(t.{key} {equals} s.{key})" for key in map(sql.identifier, rows.keys)]
+    matching = [f"(_t.{key} {equals} _s.{key})" for key in map(sql.identifier, rows.keys)]
     if commit.keeps_history:
         end = sql.identifier(changes.end_column)
-        matching += [f"t.{end} IS NULL", f"s.{OPERATION} <> '{INSERT}'"]
+        matching += [f"_t.{end} IS NULL", f"_s.{OPERATION} <> '{INSERT}'"]
     merger = commit.table.merge(
         commit.batches,
         " AND ".join(matching),
-        source_alias="s",
-        target_alias="t",
+        source_alias="_s",
+        target_alias="_t",
         merge_schema=rows.adds_columns,
         commit_properties=commit.properties,
     )
-    values = {name: f"s.{name}" for name in map(sql.identifier, rows.names)}
-    merger.when_matched_update(values, f"s.{OPERATION} = '{UPDATE}'")
-    merger.when_matched_delete(f"s.{OPERATION} = '{DELETE}'")
+    values = {name: f"_s.{name}" for name in map(sql.identifier, rows.names)}
+    merger.when_matched_update(values, f"_s.{OPERATION} = '{UPDATE}'")
+    # A key may be in other windows too. In a history it has only one open version.
+    within = "true" if commit.keeps_history else rows.window_of_target or "true"
+    merger.when_matched_delete(f"_s.{OPERATION} = '{DELETE}' AND {within}")
     if changes.end_column:
         end = sql.identifier(changes.end_column)
-        merger.when_matched_update({end: f"s.{end}"}, f"s.{OPERATION} = '{END}'")
-    merger.when_not_matched_insert(values, f"s.{OPERATION} = '{INSERT}'").execute()
+        merger.when_matched_update({end: f"_s.{end}"}, f"_s.{OPERATION} = '{END}' AND {within}")
+    merger.when_not_matched_insert(values, f"_s.{OPERATION} = '{INSERT}'").execute()
 
 
 def overwrite_with_new_columns(commit: Commit) -> None:

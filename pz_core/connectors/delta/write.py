@@ -31,7 +31,6 @@ from pz_core.connectors.delta.rows import FittedRows
 from pz_core.connectors.delta.strategies import Commit
 from pz_core.connectors.delta.types import delta_rule, grown_field
 from pz_core.connectors.files.writers.exactness import exact_select
-from pz_core.connectors.values.kept_times import with_kept_times
 
 _BATCH_ROWS = 65_536
 _NO_CHANGE = "no change"
@@ -46,7 +45,7 @@ def write_table(
 ) -> RowChanges | None:
     with translating(location):
         table = location.open()
-        plan = plan_commit(table, request, with_kept_times(stage, request))
+        plan = plan_commit(table, request, stage)
         if request.expects == "no rows" and table and table.file_uris():
             warn_of_rows_already_there(request.entity, stage)
         if request.expects == "earlier rows" and table is None:

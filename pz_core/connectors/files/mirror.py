@@ -51,7 +51,8 @@ class FileMirror:
             ledger = Ledger(
                 versions=versions, inferences=inferences.found, spelling=inferences.spelling
             )
-            return replace(self._fetched(ledger, list(versions)), is_everything=True)
+            fetched = self._fetched(ledger, list(versions))
+            return replace(fetched, is_everything=True, read_again=self._taken_in(versions))
 
         earlier = Ledger.model_validate_json(self.request.held.position)
         unchanged = {
@@ -89,11 +90,25 @@ class FileMirror:
                 exact |= store.exact_version([file], self.stage) or {}
         return {file.key: exact.get(store.address(file.key), _UNSETTLED) for file in self.files}
 
+    def _taken_in(self, versions: Mapping[str, str]) -> list[str]:
+        """The files that the mirror has had already. A move gives each of them a new version."""
+        former = self.request.former
+        if former is None:
+            return []
+        known = Ledger.model_validate_json(former.position).versions
+        return [
+            key
+            for key, version in versions.items()
+            if key in known and (former.has_moved or (version and known[key] == version))
+        ]
+
     def _added(self, ledger: Ledger, new: Sequence[StoredFile]) -> Fetched:
         """Files that are gone cannot be read again, so the mirror widens their columns itself."""
         if not new:
             return replace(self._fetched(ledger, []), has_rows=False)
+        read_again = []
         if not self._reads_as_before(new, ledger, comes_first=False):
+            read_again = sorted(ledger.versions.keys() - {file.key for file in new})
             new = self.files
             inferences = Inferences(known=_by_folded_name(ledger.inferences))
             self.read(new, inferences, self.stage)
@@ -103,7 +118,7 @@ class FileMirror:
             }
             ledger = ledger.model_copy(update=found)
         self.stage.notify(f"read {counted(len(new), 'file')} of {len(self.files):,}")
-        return self._fetched(ledger, [file.key for file in new])
+        return replace(self._fetched(ledger, [file.key for file in new]), read_again=read_again)
 
     def _fetched(self, ledger: Ledger, gone: Sequence[str]) -> Fetched:
         sync, versions = self.request.sync, ledger.versions
@@ -148,6 +163,8 @@ class FileMirror:
         is_alike = (found.rule, found.is_open) == (before.rule, before.is_open)
         if is_alike and is_within(self.stage.db, found.type, before.type):
             return True
+        if found.rule is None and not found.is_open:  # Its file says its type, values or none.
+            return False
         values = f"FROM {self.stage.relation} WHERE {sql.identifier(name)} IS NOT NULL"
         return not sql.fetch_value(self.stage.db, f"SELECT EXISTS ({values})")
 

@@ -9,6 +9,7 @@ from pz_core import sql
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.columns import find_column, folded
+from pz_core.connectors.values.kept_times import DELETED_AT
 from pz_core.connectors.values.messages import shown
 from pz_core.connectors.values.nested_types import UNTYPED, extra_fields, with_fields_of
 from pz_core.connectors.values.numbers import is_number
@@ -59,9 +60,10 @@ def plan_growth(
             if sql.fetch_value(stage.db, has_values):
                 growth.widened[name] = str(with_fields_of(own, given))
                 unknown.append(name + extra.path)
-    if unknown and policy == "fail_on_change":
+    refused = [name for name in unknown if name != DELETED_AT]
+    if refused and policy == "fail_on_change":
         hint = "leave it out of the query, or write schema_policy: 'additive' to have it added"
-        message = f"{table} has no column {', '.join(unknown)}"
+        message = f"{table} has no column {', '.join(refused)}"
         raise ConnectorError(Code.SCHEMA_CHANGED, message, hint)
     if unknown:
         stage.notify(f"added to {table}: {', '.join(unknown)}")

@@ -1,4 +1,7 @@
-"""Compares rows in DuckDB, exactly."""
+"""Compares rows in DuckDB, exactly.
+
+The aliases have an underscore, since within a subquery a struct column `s` would hide a row `s`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,19 +17,19 @@ _SAME_IF_EQUAL = re.compile(
 
 
 def rows_differ(columns: Sequence[sql.Column]) -> str:
-    """SQL that says whether the rows `t` and `s` differ in any of these. It is never NULL."""
+    """SQL that says whether the rows `_t` and `_s` differ in any of these. It is never NULL."""
     return " OR ".join(map(_differs, columns)) or "false"
 
 
 def same_key(keys: Sequence[str]) -> str:
-    """SQL that joins the rows `t` and `s`."""
-    return " AND ".join(f"t.{name} = s.{name}" for name in map(sql.identifier, keys))
+    """SQL that joins the rows `_t` and `_s`."""
+    return " AND ".join(f"_t.{name} = _s.{name}" for name in map(sql.identifier, keys))
 
 
 def _differs(column: sql.Column) -> str:
     name = sql.identifier(column.name)
-    as_values = f"t.{name} IS DISTINCT FROM s.{name}"
-    as_texts = f"encode(t.{name}::VARCHAR) IS DISTINCT FROM encode(s.{name}::VARCHAR)"
+    as_values = f"_t.{name} IS DISTINCT FROM _s.{name}"
+    as_texts = f"encode(_t.{name}::VARCHAR) IS DISTINCT FROM encode(_s.{name}::VARCHAR)"
     if _SAME_IF_EQUAL.fullmatch(column.type):
         return as_values
     return as_texts if column.type == "VARCHAR" else f"{as_values} OR {as_texts}"

@@ -1,6 +1,6 @@
 """What `schema_policy: follow` drops and retypes, and whether that would lose a value."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import duckdb
@@ -20,6 +20,7 @@ class Reshape:
     dropped: list[str]
     retyped: dict[str, str]
     """The type that the rows have."""
+    keys: Sequence[str]
 
     @property
     def names(self) -> list[str]:
@@ -38,6 +39,7 @@ def plan_reshape(
     existing: Collection[str],
     defaulted: Collection[str],
     has_type: Callable[[str, sql.Column], bool],
+    keys: Sequence[str],
 ) -> Reshape:
     """`has_type` says whether the table's column of that name has the staged one's type.
 
@@ -50,7 +52,12 @@ def plan_reshape(
         column = staged.get(folded(name))
         if column and not has_type(name, column) and _is_typed(column, stage):
             retyped[name] = column.type
-    return Reshape(dropped=dropped, retyped=retyped)
+    for key in keys:
+        if (dropped or retyped) and folded(key) not in map(folded, existing):
+            message = f"the table lacks the key '{key}', so its rows cannot be matched"
+            hint = "rename or add that column yourself, or write to a new table"
+            raise ConnectorError(Code.SCHEMA_CHANGED, message, hint)
+    return Reshape(dropped=dropped, retyped=retyped, keys=keys)
 
 
 def _is_typed(column: sql.Column, stage: Stage) -> bool:
@@ -78,9 +85,9 @@ def staying_rows(held: str, stage: Stage, request: Write[WriteOptions]) -> str:
     if strategy.overwrites_by_key:
         # As texts, since the key's own type may be what changes.
         keys = map(sql.identifier, request.options.keys)
-        same_key = " AND ".join(f"t.{key}::VARCHAR = s.{key}::VARCHAR" for key in keys)
-        conditions.append(f"NOT EXISTS (FROM {stage.relation} AS s WHERE {same_key})")
-    return f"(FROM {held} AS t WHERE {' AND '.join(conditions)})"
+        same_key = " AND ".join(f"_t.{key}::VARCHAR = _s.{key}::VARCHAR" for key in keys)
+        conditions.append(f"NOT EXISTS (FROM {stage.relation} AS _s WHERE {same_key})")
+    return f"(FROM {held} AS _t WHERE {' AND '.join(conditions)})"
 
 
 def reshaped(rows: str, reshape: Reshape, stage: Stage, table: str) -> str:
@@ -96,7 +103,12 @@ def reshaped(rows: str, reshape: Reshape, stage: Stage, table: str) -> str:
     if not kept:
         return rows
     remaining = f"(SELECT {', '.join(map(sql.identifier, kept))} FROM {rows})"
-    return retyped(remaining, reshape.retyped, stage, table)
+    converted = retyped(remaining, reshape.retyped, stage, table)
+    if set(map(folded, reshape.keys)) & set(map(folded, reshape.retyped)):
+        keys = f"SELECT count(DISTINCT row({', '.join(map(sql.identifier, reshape.keys))})) FROM"
+        if sql.fetch_value(stage.db, f"SELECT ({keys} {converted}) < ({keys} {remaining})"):
+            raise cannot_retype("two keys would become one", table)
+    return converted
 
 
 def retyped(rows: str, types: Mapping[str, str], stage: Stage, table: str) -> str:

@@ -32,6 +32,8 @@ def _is_within(db: sql.Database, narrow: DuckDBPyType, wide: DuckDBPyType) -> bo
     if str(narrow) in (str(wide), UNTYPED):
         return True
     if not are_alike(narrow, wide):
+        if wide.id in ("double", "float") and narrow.id in ("float", "decimal"):
+            return False  # By way of its digits, it would become another value than by a cast.
         are_numbers = is_number(str(narrow)) and is_number(str(wide))
         return are_numbers and common_type(db, str(wide), str(narrow)) == str(wide)
     if narrow.id != "struct":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pz_core import sql
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import HIDDEN, Stage
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.destination import fitted
 from pz_core.connectors.values.widths import common_type, is_within
@@ -36,6 +36,20 @@ def widened(
         elif fetched.has_value_in(new):
             columns[folded(new.name)] = old._replace(type=common_type(held.db, old.type, new.type))
     return tuple(columns.values())
+
+
+def warn_of_respelling(before: StagedRows, columns: Sequence[sql.Column], stage: Stage) -> None:
+    """`before` has the rows that stay. How their source spelt a value is not kept."""
+    texts = {column.name for column in columns if column.type == "VARCHAR"}
+    for column in before.columns:
+        is_respelt = column.name in texts and column.type != "VARCHAR"
+        if is_respelt and not column.name.startswith(HIDDEN) and before.has_value_in(column):
+            stage.warn(
+                Code.INEXACT,
+                f"'{column.name}' was {column.type} and is now text, so its values in the rows "
+                "that only the mirror has may be spelt otherwise than they came, as 3.1 for 3.10",
+                "declare the `columns` of such a mirror from its start",
+            )
 
 
 def under(columns: Sequence[sql.Column], relation: str, stage: Stage) -> str:

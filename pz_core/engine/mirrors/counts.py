@@ -13,10 +13,10 @@ def count_by_key(
     key = sql.identifier(keys[0])
     inserted, updated, deleted = sql.fetch_row(
         db,
-        f"SELECT count(*) FILTER (t.{key} IS NULL), "
-        f"count(*) FILTER (t.{key} = s.{key} AND ({rows_differ(compared)})), "
-        f"count(*) FILTER (s.{key} IS NULL) "
-        f"FROM {old} AS t FULL JOIN {new} AS s ON {same_key(keys)}",
+        f"SELECT count(*) FILTER (_t.{key} IS NULL), "
+        f"count(*) FILTER (_t.{key} = _s.{key} AND ({rows_differ(compared)})), "
+        f"count(*) FILTER (_s.{key} IS NULL) "
+        f"FROM {old} AS _t FULL JOIN {new} AS _s ON {same_key(keys)}",
     )
     return RowChanges(inserted=inserted, updated=updated, deleted=deleted)
 

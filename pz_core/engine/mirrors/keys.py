@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pz_core import sql
-from pz_core.connectors.api import FILE, HIDDEN, Stage
+from pz_core.connectors.api import FILE, HIDDEN, Fetched, Stage
 from pz_core.engine.staging.samples import take_sample
 from pz_core.errors import Code, ConnectorError, counted
 
@@ -35,17 +35,23 @@ def require_one_row_for_each_key(
         )
 
 
-def keep_newest_of_each_key(
-    stage: Stage, keys: Sequence[str], cursor: str | None, unseen: Sequence[str]
-) -> None:
-    """A source that forgets may give a row twice. The greatest cursor wins, and then the last file.
+def is_among(files: Sequence[str]) -> str:
+    return f"{FILE} IN (SELECT unnest({sql.literal(list(files))}::VARCHAR[]))"
 
-    Rows that differ only in the `unseen` columns are one.
+
+def keep_newest_of_each_key(
+    stage: Stage, keys: Sequence[str], cursor: str | None, fetched: Fetched
+) -> None:
+    """A source that forgets may give a row twice. The greatest cursor wins.
+
+    Then a new file does, and then the last by name. Rows that differ only in `unseen` are one.
     """
     names = [column.name for column in sql.columns_of(stage.db, stage.relation)]
-    newest_first = [f"{sql.identifier(name)} DESC" for name in (cursor, FILE) if name in names]
+    newest_first = [f"{sql.identifier(cursor)} DESC"] if cursor else []
+    if FILE in names:
+        newest_first += [is_among(fetched.read_again), f"{FILE} DESC"]
     by_key = f"PARTITION BY {', '.join(map(sql.identifier, keys))}"
-    seen = [name for name in names if name not in unseen and not name.startswith(HIDDEN)]
+    seen = [name for name in names if name not in fetched.unseen and not name.startswith(HIDDEN)]
     is_copy = f"row_number() OVER (PARTITION BY {', '.join(map(sql.identifier, seen))}) > 1"
     conditions = [is_copy]
     if newest_first:

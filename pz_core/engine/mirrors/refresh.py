@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pz_core.connectors.api import (
     Capture,
     Fetched,
+    Former,
     Held,
     LoadInFull,
     ReadOptions,
@@ -22,6 +23,7 @@ from pz_core.engine.mirrors.bounds import recent_rows
 from pz_core.engine.mirrors.parts import Parts
 from pz_core.engine.mirrors.rewrite import Rewrite
 from pz_core.engine.mirrors.standing import Standing, basis_of, data_mark, standing_of
+from pz_core.engine.origins import is_same_origin
 from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
@@ -103,6 +105,8 @@ class MirrorRefresh:
             request = replace(self._whole, gone=gone.relation)
             if standing.usable and standing.goes_on:
                 request = self._going_on_from(standing.usable, request)
+            elif standing.usable and standing.usable.keeps_deleted:
+                request = replace(request, former=self._former(standing.usable))
             reader = replace(self.reader, stage=replace(stage, relation=draft.relation))
             # A read of the log would leave a slot on the server, or move it.
             is_plain_read = request.sync.mode == "cdc" and not commits
@@ -114,6 +118,7 @@ class MirrorRefresh:
                 fetched=fetched,
                 gone=gone.relation,
                 earlier=standing.usable.contents if standing.usable else None,
+                was_bounded=request.read.bounds is not None,
                 parts=parts,
                 open=self._open,
                 redacted=self.redacted,
@@ -123,6 +128,7 @@ class MirrorRefresh:
         options, origin = basis_of(self.reader.graph, source)
         mirror = Mirror(
             source=source.name,
+            connector=source.connector,
             revision=uuid.uuid4().hex,
             options=options,
             origin=origin,
@@ -134,6 +140,14 @@ class MirrorRefresh:
         )
         failure = next(iter(parts.failures), None)
         return Refreshed(mirror=mirror, fetched=fetched, changes=changes, store_failure=failure)
+
+    def _former(self, mirror: Mirror) -> Former | None:
+        source = self.reader.source
+        if mirror.connector != source.connector:
+            return None
+        _, origin = basis_of(self.reader.graph, source)
+        has_moved = not is_same_origin(mirror.origin, origin, is_borrowed=True)
+        return Former(position=mirror.position, has_moved=has_moved)
 
     def _warn_of_former_slot(self, earlier: Mirror | None, mirror: Mirror) -> None:
         if (

@@ -13,9 +13,13 @@ from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.connectors.values.times import is_moment
 from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.mirrors.bounds import require_orderable
-from pz_core.engine.mirrors.columns import misfit_among, under, widened
+from pz_core.engine.mirrors.columns import misfit_among, under, warn_of_respelling, widened
 from pz_core.engine.mirrors.counts import count_by_key, count_without_keys
-from pz_core.engine.mirrors.keys import keep_newest_of_each_key, require_one_row_for_each_key
+from pz_core.engine.mirrors.keys import (
+    is_among,
+    keep_newest_of_each_key,
+    require_one_row_for_each_key,
+)
 from pz_core.engine.mirrors.parts import Parts
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import SourceNode
@@ -35,6 +39,8 @@ class Rewrite:
     fetched: Fetched
     gone: str
     earlier: Contents | None
+    was_bounded: bool
+    """Only the rows past a cursor were asked for."""
     parts: Parts
     open: Callable[[Rows], str]
     redacted: frozenset[str]
@@ -70,11 +76,32 @@ class Rewrite:
     def _settle_keys(self) -> None:
         if not self.fetched.key_names:
             return
+        if self.earlier and self.fetched.read_again:
+            self._drop_rows_replaced_since(self.earlier)
         if self._sync.keeps_deleted:
-            keep_newest_of_each_key(self.stage, self._match_by, self._cursor, self.fetched.unseen)
+            keep_newest_of_each_key(self.stage, self._match_by, self._cursor, self.fetched)
         require_one_row_for_each_key(
             self.stage, self._match_by, self.fetched.key_names, self.redacted
         )
+
+    def _drop_rows_replaced_since(self, earlier: Contents) -> None:
+        """Among those of a file that is read again."""
+        if not self._has_same_keys(earlier):
+            return
+        held = self.open(earlier.rows(with_hidden=True))
+        columns = self._columns_for_both(held)
+        keys = [column_named(key, columns) for key in self._match_by]
+        own = ", ".join(f"{sql.identifier(key.name)}::{key.type}" for key in keys)
+        self.stage.db.execute(
+            f"DELETE FROM {self.stage.relation} WHERE {is_among(self.fetched.read_again)} "
+            f"AND ({own}) IN (SELECT {own} FROM {held}) "
+            f"AND ({own}, {FILE}) NOT IN (SELECT {own}, {FILE} FROM {held})"
+        )
+
+    def _has_same_keys(self, earlier: Contents) -> bool:
+        theirs = [*earlier.match_by, *earlier.key_names]
+        ours = [*self._match_by, *self.fetched.key_names]
+        return list(map(folded, theirs)) == list(map(folded, ours))
 
     @cached_property
     def _cursor(self) -> str | None:
@@ -89,7 +116,7 @@ class Rewrite:
     def _replace_all(self) -> tuple[Contents, RowChanges]:
         columns, earlier = self._rows.columns, self.earlier
         changes = RowChanges(inserted=self._count(self.stage.relation))
-        if earlier and earlier.match_by == self._match_by:
+        if earlier and self._has_same_keys(earlier):
             held = self.open(earlier.rows(with_hidden=True))
             changes = self._changes(held, self.stage.relation)
         base = self.parts.keep_fetched()
@@ -97,23 +124,26 @@ class Rewrite:
             version=uuid.uuid4().hex,
             columns=self._visible(columns),
             match_by=self._match_by,
+            key_names=tuple(self.fetched.key_names),
             count=base.count,
             base=base,
         )
         return contents, changes
 
     def _apply(self, earlier: Contents) -> tuple[Contents, RowChanges]:
-        if list(map(folded, earlier.match_by)) != list(map(folded, self._match_by)):
+        if not self._has_same_keys(earlier):
             message = f"the mirror of {self.source.full_name} knows its rows by other keys"
             hint = "put the `keys` back, or select it and use --full-refresh, which drops its rows"
             raise ConnectorError(Code.MIRROR, message, hint)
-        held = self.open(earlier.rows(with_hidden=True))
-        columns = self._columns_for_both(held)
-        held = under(columns, held, self.stage)
+        as_stored = self.open(earlier.rows(with_hidden=True))
+        columns = self._columns_for_both(as_stored)
+        held = under(columns, as_stored, self.stage)
         with (
             scratch_table(self.stage, self._news(columns, held)) as new,
-            scratch_table(self.stage, self._values_that_go(new)) as going,
+            scratch_table(self.stage, self._values_that_go(new, held)) as going,
         ):
+            if columns != earlier.base.rows.columns:
+                self._warn_of_respelling(as_stored, columns)
             count = self._count(f"{held} SEMI JOIN {going} USING ({self._listed})")
             count = earlier.count - count + self._count(new)
             if self.fetched.source_count not in (None, count):
@@ -135,14 +165,30 @@ class Rewrite:
     def _columns_for_both(self, held: str) -> tuple[sql.Column, ...]:
         rows = StagedRows(self.stage.db, held)
         if self._sync.keeps_deleted:
+            known = {folded(column.name) for column in rows.columns}
+            if self.was_bounded and any(
+                folded(name) not in known for name, _ in self._rows.columns
+            ):
+                raise LoadInFull("it has a new column, which older rows may have too")
             return widened(self._rows, rows, list(self.source.options.columns or ()))
         if name := misfit_among(self._rows, rows.columns):
             raise LoadInFull(f"the column '{name}' is new, or has another type")
         return tuple(rows.columns)
 
+    def _warn_of_respelling(self, as_stored: str, columns: Sequence[sql.Column]) -> None:
+        staying = as_stored
+        if FILE in dict(columns):
+            staying = f"(FROM {as_stored} ANTI JOIN {self.stage.relation} USING ({FILE}))"
+        warn_of_respelling(StagedRows(self.stage.db, staying), columns, self.stage)
+
     def _news(self, columns: Sequence[sql.Column], held: str) -> str:
         """The fetched rows, less those that come again as they were, or in an older state."""
-        rows = under(columns, self.stage.relation, self.stage)
+        try:
+            rows = under(columns, self.stage.relation, self.stage)
+        except ConnectorError:
+            if self._sync.keeps_deleted:
+                raise
+            raise LoadInFull("a new value needs another type") from None
         if not (self.fetched.key_names and (self._sync.keeps_deleted or self._sync.lookback)):
             return f"FROM {rows}"
         compared = [column for column in columns if column.name not in self.fetched.unseen]
@@ -150,10 +196,10 @@ class Rewrite:
         if self._cursor:
             cursor = sql.identifier(self._cursor)
             is_no_news += (
-                f" OR (s.{cursor} < t.{cursor} AND {self._is_past(f't.{cursor}', columns)})"
+                f" OR (_s.{cursor} < _t.{cursor} AND {self._is_past(f'_t.{cursor}', columns)})"
             )
         matching = f"{same_key(self._match_by)} AND ({is_no_news})"
-        return f"FROM {rows} AS s ANTI JOIN {held} AS t ON {matching}"
+        return f"FROM {rows} AS _s ANTI JOIN {held} AS _t ON {matching}"
 
     def _is_past(self, cursor: str, columns: Sequence[sql.Column]) -> str:
         """A time that is yet to come was a mistake, which an earlier one may well correct."""
@@ -161,8 +207,14 @@ class Rewrite:
         is_time = is_moment(column_named(self._cursor, columns).type)
         return f"{cursor} <= now() + INTERVAL 1 DAY" if is_time else "true"
 
-    def _values_that_go(self, new: str) -> str:
+    def _values_that_go(self, new: str, held: str) -> str:
         query = f"SELECT DISTINCT {self._listed} FROM {new}"
+        names = self.fetched.key_names
+        visible = {folded(column.name) for column in self._rows.columns}
+        if self.fetched.is_everything and names and visible >= set(map(folded, names)):
+            # The hidden copy of a key is spelt otherwise once its type has changed.
+            same = f"{held} AS _t SEMI JOIN {new} AS _s ON {same_key(names)}"
+            query += f" UNION SELECT {self._listed} FROM {same}"
         if self.fetched.has_gone:
             query += f" UNION SELECT {self._listed} FROM {self.gone}"
         return query

@@ -9,7 +9,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.errors import Code, ConnectorError, counted
 from pz_core.graph import Graph, SourceNode, read_request
 from pz_core.state.state import State
-from pz_core.store.mirrors import DamagedMirror, Mirror, find_mirror
+from pz_core.store.mirrors import DamagedMirror, Mirror, all_mirrors, find_mirror
 from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import DAMAGE_HINT, Store
 
@@ -84,6 +84,8 @@ def standing_of(
     if is_lost:
         message = f"the mirror of {source.full_name} is damaged, so it loads in full"
         stage.warn(Code.STORE, message, DAMAGE_HINT)
+    if keeps_deleted and stored is None:
+        _warn_of_orphans(reader, store)
     if is_lost or stored is None:
         return anew
 
@@ -98,6 +100,19 @@ def standing_of(
     # What is not trusted need not be downloaded, only to count the differences from it.
     usable = stored if is_data or not (request.fresh or request.full_refresh) else None
     return Standing(stored=stored, usable=usable, goes_on=reason is None, was_noted=was_noted)
+
+
+def _warn_of_orphans(reader: SourceReader, store: Store) -> None:
+    """A mirror goes by its source's name, so a renamed source starts with none."""
+    for _, mirror in all_mirrors(store):
+        if mirror and mirror.keeps_deleted and mirror.source not in reader.graph.nodes:
+            rows = counted(mirror.contents.count, "row")
+            reader.stage.warn(
+                Code.MIRROR,
+                f"this mirror is new, and the store has one of {mirror.source}, with {rows}, "
+                "which the project no longer reads",
+                "if that is this source under its former name, go back to that name",
+            )
 
 
 def _refuse_to_lose_or_mix(

@@ -119,8 +119,8 @@ def _differences(
     is_same_key += f" AND NOT ({rows_differ(key_columns)})"
     first_key = sql.identifier(keys[0])
     changed = (
-        f"SELECT s.* FROM {new} AS s LEFT JOIN {old} AS t ON {is_same_key} "
-        f"WHERE t.{first_key} IS NULL OR {rows_differ(columns)}"
+        f"SELECT _s.* FROM {new} AS _s LEFT JOIN {old} AS _t ON {is_same_key} "
+        f"WHERE _t.{first_key} IS NULL OR {rows_differ(columns)}"
     )
     listed = ", ".join(map(sql.identifier, keys))
-    return changed, f"SELECT {listed} FROM {old} AS t ANTI JOIN {new} AS s ON {is_same_key}"
+    return changed, f"SELECT {listed} FROM {old} AS _t ANTI JOIN {new} AS _s ON {is_same_key}"

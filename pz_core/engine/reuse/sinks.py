@@ -46,6 +46,10 @@ class SinkRules:
         self, task: Task[SinkNode], decision: Decision, inputs: Inputs, context: TaskContext
     ) -> TaskOutput:
         result, pipeline = decision.result, inputs.parents[task.node.pipeline]
+        memory = SinkMemory(self.kept, task, inputs, context)
+        if memory.sources_read_at != result.sources_read_at and not memory.has_later_history():
+            renewed = result.model_copy(update={"sources_read_at": memory.sources_read_at})
+            self.kept.record(task.slot, renewed, context.reports)
         output = TaskOutput(
             columns=pipeline.columns,
             rows=result.count,

@@ -37,6 +37,13 @@ pool_mode = {mode}
 
 @contextmanager
 def postgres_server(*settings):
+    with postgres_cluster(*settings) as (_, running), running() as port:
+        yield port
+
+
+@contextmanager
+def postgres_cluster(*settings):
+    """Yields its data folder, and a context in which its server runs, always on the same port."""
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     programs = Path(require_program("initdb", "postgresql", *folders)).parent
     port = free_port()
@@ -49,9 +56,14 @@ def postgres_server(*settings):
         )
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", *settings]
         command = [programs / "postgres", "-D", "data", "-p", port, *(f"--{s}" for s in settings)]
-        with started(command, log=folder / "log", **how) as server:
-            wait_for_database("postgres", port, server)
-            yield port
+
+        @contextmanager
+        def running():
+            with started(command, log=folder / "log", **how) as server:
+                wait_for_database("postgres", port, server)
+                yield port
+
+        yield folder / "data", running
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import duckdb
 
 from pz_core import sql
-from pz_core.connectors.databases.definitions import altered_definition, is_about_dropped
+from pz_core.connectors.databases.definitions import altered_definition, is_about_dropped, mentions
 from pz_core.connectors.databases.dialect import Dialect
 from pz_core.connectors.databases.duckdb.transport import DuckDbTransport
 from pz_core.connectors.databases.tables import TRIAL, Alteration, Table
@@ -12,8 +12,7 @@ from pz_core.connectors.values.candidates import conversion
 
 def alter_columns(dialect: Dialect[DuckDbTransport], table: Table, alteration: Alteration) -> None:
     transport, relation = dialect.transport, dialect.relation(table)
-    wanted = [transport.catalog, (table.schema or "main").lower(), table.name.lower()]
-    is_own = f"[database_name, lower(schema_name), lower(table_name)] = {sql.literal(wanted)}"
+    is_own = _is_about(table, transport)
     found = transport.execute(f"SELECT sql, comment FROM duckdb_tables() WHERE {is_own}")
     if not found:
         raise duckdb.InvalidInputException(f"{table} is a view, whose columns cannot be changed")
@@ -46,6 +45,24 @@ def alter_columns(dialect: Dialect[DuckDbTransport], table: Table, alteration: A
         if name in values:
             column_name = f"{relation}.{sql.identifier(name)}"
             transport.execute(f"COMMENT ON COLUMN {column_name} IS {sql.literal(text)}")
+
+
+def unique_keys(dialect: Dialect[DuckDbTransport], table: Table) -> list[list[str]]:
+    transport = dialect.transport
+    is_own = _is_about(table, transport)
+    constraints = transport.execute(
+        f"SELECT constraint_column_names FROM duckdb_constraints() WHERE {is_own} "
+        "AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"
+    )
+    indexes = transport.execute(f"SELECT sql FROM duckdb_indexes() WHERE {is_own} AND is_unique")
+    columns = dialect.describe(table) or []
+    indexed = [[c.name for c in columns if mentions(text, c.name)] for (text,) in indexes]
+    return [names for (names,) in constraints] + indexed
+
+
+def _is_about(table: Table, transport: DuckDbTransport) -> str:
+    wanted = [transport.catalog, (table.schema or "main").lower(), table.name.lower()]
+    return f"[database_name, lower(schema_name), lower(table_name)] = {sql.literal(wanted)}"
 
 
 def working_views(transport: DuckDbTransport) -> set[str]:

@@ -33,6 +33,16 @@ class DuckDbDialect(Dialect[DuckDbTransport]):
         query = f"SELECT 1 FROM duckdb_{kind}s() WHERE {full_name} = {sql.literal(wanted)}"
         return bool(self.transport.execute(query))
 
+    def definition(self, table: Table) -> object:
+        """A view may read any other, or a macro."""
+        if self._is_listed(table, "table"):
+            return self.describe(table), self._defaults(table)
+        own = f"WHERE database_name = {sql.literal(self.transport.catalog)} AND NOT internal"
+        return self.describe(table), self.transport.execute(
+            f"SELECT sql FROM duckdb_views() {own} "
+            f"UNION ALL SELECT macro_definition FROM duckdb_functions() {own} ORDER BY 1"
+        )
+
     def _defaults(self, table: Table) -> dict[str, str | None]:
         """Each column, with the SQL of its default."""
         described = self.transport.execute(f"DESCRIBE {self.relation(table)}")
@@ -50,6 +60,9 @@ class DuckDbDialect(Dialect[DuckDbTransport]):
 
     def alter_columns(self, table: Table, alteration: Alteration) -> None:
         altering.alter_columns(self, table, alteration)
+
+    def unique_keys(self, table: Table) -> list[list[str]]:
+        return altering.unique_keys(self, table)
 
     def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
         return trying_views(lambda: altering.working_views(self.transport), table)

@@ -5,6 +5,9 @@ only if that keeps all its values.
 """
 
 from collections.abc import Sequence
+from functools import partial
+
+import pymysql
 
 from pz_core.connectors.api import digest
 from pz_core.connectors.databases.definitions import column_definition
@@ -12,6 +15,7 @@ from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import catalog, new_tables
 from pz_core.connectors.databases.tables import Alteration, Table, TableColumn
 from pz_core.connectors.values.reshape import cannot_retype
+from pz_core.errors import Code
 
 _TRIAL_COPY = Table(None, "_pz_trial_copy")
 
@@ -36,7 +40,18 @@ def alter_columns(dialect: AnyDialect, table: Table, alteration: Alteration) -> 
     if alteration.dropped:
         drops = [f"DROP COLUMN {dialect.quote(column.name)}" for column in alteration.dropped]
         # Before a successor takes the table's name.
-        dialect.transport.after_commit.insert(0, f"{alter} {', '.join(drops)}")
+        drop = partial(_drop_columns, dialect, f"{alter} {', '.join(drops)}")
+        dialect.transport.after_commit.insert(0, drop)
+
+
+def _drop_columns(dialect: AnyDialect, statement: str) -> None:
+    try:
+        dialect.transport.execute(statement)
+    except pymysql.MySQLError as error:
+        message = (
+            f"the rows are written, but a column could not be dropped after all: {error.args[-1]}"
+        )
+        dialect.transport.context.warn(Code.SCHEMA_CHANGED, message, "drop it yourself")
 
 
 def trial_copy(dialect: AnyDialect, table: Table, columns: Sequence[TableColumn]) -> Table:
@@ -59,8 +74,8 @@ def empty_successor(dialect: AnyDialect, table: Table) -> Table:
     dialect.transport.execute(f"DROP TABLE IF EXISTS {new}, {retired}")  # From a killed write.
     dialect.transport.execute(f"CREATE TABLE {new} LIKE {old}")
     dialect.transport.after_commit += [
-        f"RENAME TABLE {old} TO {retired}, {new} TO {old}",
-        f"DROP TABLE {retired}",
+        partial(dialect.transport.execute, f"RENAME TABLE {old} TO {retired}, {new} TO {old}"),
+        partial(dialect.transport.execute, f"DROP TABLE {retired}"),
     ]
     return successor
 

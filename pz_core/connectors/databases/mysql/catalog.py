@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import driver, types
 from pz_core.connectors.databases.server import SMALL_TABLE_BYTES
-from pz_core.connectors.databases.tables import ForeignKey, Table, TableColumn
+from pz_core.connectors.databases.tables import ForeignKey, Table, TableColumn, grouped
 from pz_core.connectors.databases.transport import Rows
 from pz_core.errors import Code, ConnectorError
 
@@ -93,6 +93,33 @@ def change_times(dialect: AnyDialect, table: Table) -> list[datetime | None] | N
     return None
 
 
+def expressions(dialect: AnyDialect, table: Table) -> list[object]:
+    """Those of its generated columns or, for a view, of it and of all that it reads."""
+    found: list[object] = []
+    for (definition,) in _look_up(dialect, table, "view_definition", "views"):
+        found.append(definition)
+        for read in _read_by(table, definition or ""):
+            found += expressions(dialect, read)
+    generated = "AND generation_expression <> '' ORDER BY 1"
+    return found + _look_up(dialect, table, "generation_expression", "columns", generated)
+
+
+def unique_keys(dialect: AnyDialect, table: Table) -> list[list[str]]:
+    is_unique = "AND NOT non_unique AND column_name IS NOT NULL"
+    return grouped(_look_up(dialect, table, "index_name, column_name", "statistics", is_unique))
+
+
+def _read_by(view: Table, definition: str) -> list[Table]:
+    """The server stores a definition with each table's name in full and in quotes."""
+    found = dict.fromkeys(re.findall(rf"{_NAME}\.{_NAME}", definition))
+    named = [Table(*(name.replace("``", "`") for name in names)) for names in found]
+    return [
+        table
+        for table in named
+        if not (table.name == view.name and view.schema in (None, table.schema))
+    ]
+
+
 def _base_tables(dialect: AnyDialect, table: Table) -> list[Table] | None:
     """The table itself, or those that a view reads. None if the user may not see a definition."""
     views = _look_up(dialect, table, "view_definition", "views")
@@ -103,11 +130,8 @@ def _base_tables(dialect: AnyDialect, table: Table) -> list[Table] | None:
     if not definition:
         return None
     tables: list[Table] = []
-    # The server stores a definition with each table's name in full and in quotes.
-    for names in dict.fromkeys(re.findall(rf"{_NAME}\.{_NAME}", definition)):
-        read = Table(*(name.replace("``", "`") for name in names))
-        is_itself = read.name == table.name and table.schema in (None, read.schema)
-        below = [] if is_itself else _base_tables(dialect, read)
+    for read in _read_by(table, definition):
+        below = _base_tables(dialect, read)
         if below is None:
             return None
         tables += below

@@ -51,6 +51,12 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
     def alter_columns(self, table: Table, alteration: Alteration) -> None:
         altering.alter_columns(self, table, alteration)
 
+    def definition(self, table: Table) -> object:
+        return self.describe(table), catalog.expressions(self, table)
+
+    def unique_keys(self, table: Table) -> list[list[str]]:
+        return catalog.unique_keys(self, table)
+
     def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
         refuse_to_break(altering.views_using(self, table, alteration), table)
         return nullcontext()
@@ -62,9 +68,9 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
         same = []
         for column in columns:
             name = self.quote(column.name)
-            same.append(f"t.{name} <=> s.{name}")
+            same.append(f"_t.{name} <=> _s.{name}")
             if column.type in ("VARCHAR", "JSON"):  # A collation may ignore case and spaces.
-                same.append(f"CAST(t.{name} AS BINARY) <=> CAST(s.{name} AS BINARY)")
+                same.append(f"CAST(_t.{name} AS BINARY) <=> CAST(_s.{name} AS BINARY)")
         return f"NOT ({' AND '.join(same)})"
 
     def take_turn(self, table: Table) -> None:
@@ -151,13 +157,13 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
     def update_from(
         self, target: str, source: str, values: Mapping[str, str], matching: str
     ) -> int:
-        changes = ", ".join(f"t.{self.quote(name)} = {value}" for name, value in values.items())
+        changes = ", ".join(f"_t.{self.quote(name)} = {value}" for name, value in values.items())
         return self.transport.change(
-            f"UPDATE {target} AS t JOIN {source} AS s ON {matching} SET {changes}"
+            f"UPDATE {target} AS _t JOIN {source} AS _s ON {matching} SET {changes}"
         )
 
     def delete_temporary(self, name: str, condition: str) -> None:
-        self.transport.execute(f"DELETE s FROM {name} AS s WHERE {condition}")
+        self.transport.execute(f"DELETE _s FROM {name} AS _s WHERE {condition}")
 
     def delete(self, table: Table, condition: str | None) -> None:
         transport = self.transport

@@ -4,7 +4,7 @@ from pz_core import sql
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.postgres.catalog import family_of
 from pz_core.connectors.databases.postgres.types import duckdb_type
-from pz_core.connectors.databases.tables import Alteration, Table, TableColumn
+from pz_core.connectors.databases.tables import Alteration, Table, TableColumn, grouped
 from pz_core.connectors.values.numbers import is_number
 
 _VIEWS = """{family}
@@ -32,6 +32,16 @@ def _cast(name: str, column: TableColumn, native: str) -> str:
     if native == "jsonb" and column.native.endswith("[]"):
         return f"to_jsonb({name})"
     return f"{name}::text::{native}"
+
+
+def unique_keys(dialect: AnyDialect, table: Table) -> list[list[str]]:
+    return grouped(
+        dialect.transport.execute(
+            "SELECT indexrelid, attname::text FROM pg_index "
+            "JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey) "
+            f"WHERE indisunique AND indrelid = to_regclass({sql.literal(dialect.relation(table))})"
+        )
+    )
 
 
 def views_using(dialect: AnyDialect, table: Table, alteration: Alteration) -> list[str]:

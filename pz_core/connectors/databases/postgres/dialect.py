@@ -67,6 +67,9 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
     def alter_columns(self, table: Table, alteration: Alteration) -> None:
         altering.alter_columns(self, table, alteration)
 
+    def unique_keys(self, table: Table) -> list[list[str]]:
+        return altering.unique_keys(self, table)
+
     def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
         refuse_to_break(altering.views_using(self, table, alteration), table)
         return nullcontext()
@@ -77,7 +80,7 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
     def differs(self, columns: Sequence[TableColumn]) -> str:
         # It compares the bytes that are stored, so it needs no operator, which json lacks.
         names = [self.quote(column.name) for column in columns]
-        held, given = (", ".join(f"{row}.{name}" for name in names) for row in ("t", "s"))
+        held, given = (", ".join(f"{row}.{name}" for name in names) for row in ("_t", "_s"))
         return f"record_image_ne(ROW({held}), ROW({given}))"
 
     def take_turn(self, table: Table) -> None:

@@ -20,11 +20,13 @@ _DEFINITION = """{family},
         SELECT part FROM types JOIN pg_type t USING (oid), LATERAL (
             VALUES (typelem), (typbasetype)
             UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid
+            UNION ALL SELECT rngsubtype FROM pg_range r
+            WHERE t.oid IN (rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid)
         ) AS parts(part)
     )
     SELECT c::text FROM columns c
     UNION ALL
-    SELECT (e.oid, enumlabel)::text FROM types JOIN pg_enum e ON enumtypid = types.oid
+    SELECT (e.oid, e.xmin, enumlabel)::text FROM types JOIN pg_enum e ON enumtypid = types.oid
     UNION ALL
     SELECT (attrelid, attnum, attisdropped)::text
     FROM types JOIN pg_type USING (oid) JOIN pg_attribute ON attrelid = typrelid
@@ -34,6 +36,11 @@ _DEFINITION = """{family},
     UNION ALL
     SELECT md5(ev_action::text) FROM family JOIN pg_rewrite ON ev_class = family.oid
     ORDER BY 1"""
+
+# While it is detached, a partition can lose a column, and get it back with another default.
+_DROPPED_COLUMNS = """{family}
+    SELECT attrelid, attnum FROM family JOIN pg_attribute ON attrelid = family.oid
+    WHERE attisdropped ORDER BY 1, 2"""
 
 # A server that was set up anew, or recovered to an earlier time, gives out the same ids again.
 _SERVER = "SELECT system_identifier, timeline_id FROM pg_control_system(), pg_control_checkpoint()"
@@ -47,7 +54,8 @@ def definition(dialect: AnyDialect, table: Table) -> object:
     """All that can change a table's values, and leave each row's version as it was."""
     family = family_of(dialect, table, with_children=False)
     columns = dialect.transport.execute(_DEFINITION.format(family=family))
-    return [dialect.transport.execute_if_allowed(_SERVER), columns]
+    dropped = dialect.transport.execute(_DROPPED_COLUMNS.format(family=family_of(dialect, table)))
+    return [dialect.transport.execute_if_allowed(_SERVER), columns, dropped]
 
 
 def has_row_versions(dialect: AnyDialect, table: Table) -> bool:

@@ -35,11 +35,17 @@ def alter_columns(dialect: Dialect[SqliteTransport], table: Table, alteration: A
     indexes = [
         text for kind, text in parts if kind == "index" and not is_about_dropped(text, alteration)
     ]
+    counter = []
+    if "AUTOINCREMENT" in definition.body.upper():  # It must not give out a deleted id again.
+        counted = f"FROM sqlite_sequence WHERE name = {name} COLLATE NOCASE"
+        for own, last in transport.execute(f"SELECT name, seq {counted}"):
+            counter.append(f"INSERT INTO sqlite_sequence VALUES ({sql.literal(own)}, {last})")
     for statement in (
         "PRAGMA defer_foreign_keys = ON",
         f"CREATE TEMPORARY TABLE {TRIAL} AS SELECT {listed} FROM {relation}",
         f"DROP TABLE {relation}",
         f"CREATE TABLE {relation} {definition.body}",
+        *counter,
         f"INSERT INTO {relation} ({listed}) SELECT * FROM {TRIAL}",
         f"DROP TABLE {TRIAL}",
         *indexes,

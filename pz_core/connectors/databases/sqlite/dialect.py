@@ -20,6 +20,7 @@ from pz_core.connectors.databases.tables import (
     SourceQuery,
     Table,
     TableColumn,
+    grouped,
 )
 from pz_core.connectors.databases.views import refuse_to_break, trying_views
 from pz_core.connectors.values.destination import refuse_any
@@ -51,6 +52,23 @@ class SqliteDialect(Dialect[SqliteTransport]):
     def alter_columns(self, table: Table, alteration: Alteration) -> None:
         altering.alter_columns(self, table, alteration)
 
+    def definition(self, table: Table) -> object:
+        """A view may read any other."""
+        wanted = f"name = {sql.literal(catalog.name_of(table))} COLLATE NOCASE"
+        if self._traits(table).is_view:
+            wanted = "type = 'view'"
+        query = f"SELECT sql FROM sqlite_master WHERE {wanted} ORDER BY 1"
+        return self.describe(table), self.transport.execute(query)
+
+    def unique_keys(self, table: Table) -> list[list[str]]:
+        name = sql.literal(catalog.name_of(table))
+        return grouped(
+            self.transport.execute(
+                f"SELECT i.name, c.name FROM pragma_index_list({name}) AS i, "
+                'pragma_index_info(i.name) AS c WHERE i."unique" AND c.name NOTNULL'
+            )
+        )
+
     def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
         refuse_to_break(altering.views_quoting(self.transport, table, alteration), table)
         return trying_views(lambda: altering.working_views(self.transport), table)
@@ -60,7 +78,7 @@ class SqliteDialect(Dialect[SqliteTransport]):
 
     def differs(self, columns: Sequence[TableColumn]) -> str:
         names = [self.quote(column.name) for column in columns]
-        return " OR ".join(f"t.{name} COLLATE BINARY IS NOT s.{name}" for name in names)
+        return " OR ".join(f"_t.{name} COLLATE BINARY IS NOT _s.{name}" for name in names)
 
     def take_turn(self, table: Table) -> None:
         """Nothing to wait for: the transaction has the whole file to itself."""

@@ -48,6 +48,7 @@ class Position(BaseModel):
     lsn: str
     """The mirror has every transaction that committed before this."""
     shape: str
+    server_start: str = ""
     last_change: str = ""
     """Where the last of them that changed the table ends. A sensor goes by this."""
 
@@ -125,14 +126,20 @@ class LogReader:
                 dialect.transport.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
                 query = self.query_of(dialect, checked_table(dialect, self.request).root.key)
                 self.fetch_everything(dialect, query)
-                shape = self._shape(dialect)
+                shape, started = self._shape(dialect), _server_start(dialect)
         if not had_slot:
             self.stage.notify(
                 f"made the slot {self.request.slot}. The server keeps its log until the next run, "
                 "so drop it with `pz cdc drop` once it is no longer read"
             )
         last_change = lsn if had_slot else ""
-        position = Position(slot=self.request.slot, lsn=lsn, shape=shape, last_change=last_change)
+        position = Position(
+            slot=self.request.slot,
+            lsn=lsn,
+            shape=shape,
+            server_start=started,
+            last_change=last_change,
+        )
         capture = Capture(slot=position.slot, position=lsn)
         return replace(_fetched(query, position, capture), is_everything=True)
 
@@ -149,8 +156,11 @@ class LogReader:
             slot = Slot(dialect, self.request.slot)
             slot.take_turn()
             self._require_unbroken(dialect, slot, earlier)
+            started = _server_start(dialect)
             if lsn_number(until) < lsn_number(earlier.lsn):
                 raise LoadInFull("the server has been set back to an earlier time")
+            if started != earlier.server_start and slot.is_behind(earlier.lsn):
+                raise LoadInFull("the server has restarted, and may have been set back")
             slot.decode_in_memory()
             slot.advance_to(earlier.lsn)  # The last run may have died before it could.
 
@@ -163,7 +173,9 @@ class LogReader:
 
         lsn = lsn_text(max(lsn_number(until), decoder.last_commit))
         last_change = lsn_text(decoder.last_own_commit) if has_changes else earlier.last_change
-        position = earlier.model_copy(update={"lsn": lsn, "last_change": last_change})
+        position = earlier.model_copy(
+            update={"lsn": lsn, "server_start": started, "last_change": last_change}
+        )
         capture = Capture(
             slot=position.slot,
             position=lsn,
@@ -185,9 +197,7 @@ class LogReader:
             )
             raise LoadInFull("its slot cannot be used")
         if self._shape(dialect) != earlier.shape:
-            raise LoadInFull(
-                "it was truncated or rewritten, or has other columns, partitions or publishing"
-            )
+            raise LoadInFull("it was truncated, rewritten or altered, or its publication was")
 
     def _stage_changes(
         self, query: MirrorQuery, messages: str, decoder: Decoder, held: Held
@@ -232,6 +242,12 @@ class LogReader:
             )
             replay.run(self.request.gone, spool.unchanged_places)
         return True
+
+
+def _server_start(dialect: PostgresDialect) -> str:
+    """A server that is restored from a copy of its disk shows no other sign of that."""
+    query = "SELECT extract(epoch FROM pg_postmaster_start_time())::text"
+    return str(dialect.transport.execute(query)[0][0])
 
 
 def confirm(capture: Capture, connect: Connect, context: Context) -> Capture:

@@ -134,7 +134,12 @@ class Prerequisites:
         if root.oid not in published and any(
             each.oid not in published for each in self.captured.leaves
         ):
-            yield Lack(f"the publication {self.publication} does not have it", add)
+            mend = add
+            if root.is_partition:  # It may be there under the name of its parent.
+                mend = (
+                    f"CREATE PUBLICATION pz_other FOR TABLE {root.name}; -- and set `publication`"
+                )
+            yield Lack(f"the publication {self.publication} does not have it", mend)
         for part in self.captured.parts:
             listed, row_filter = published.get(part.oid, (None, None))
             if row_filter or (listed is not None and not set(listed) >= set(columns)):

@@ -77,15 +77,15 @@ class Replay:
             f"(SELECT rowid AS step, {keys}, {old_keys}, NOT {lacks} AS has_value "
             f"FROM {self.changes} WHERE NOT {lacks} OR {self._leaves_key})"
         )
-        same_key = " AND ".join(f"t.{key} = s.{key}" for key in self.keys)
+        same_key = " AND ".join(f"_t.{key} = _s.{key}" for key in self.keys)
         with scratch_table(self.stage, origins) as pending:
             last_turns = (
-                f"SELECT s.*, {old_keys}, step, has_value FROM {pending} AS s "
-                f"ASOF LEFT JOIN {turns} AS t ON {same_key} AND s.until > t.step"
+                f"SELECT _s.*, {old_keys}, step, has_value FROM {pending} AS _s "
+                f"ASOF LEFT JOIN {turns} AS _t ON {same_key} AND _s.until > _t.step"
             )
             while sql.fetch_value(db, f"SELECT EXISTS (FROM {pending})"):
                 with scratch_table(self.stage, last_turns) as found:
-                    self._set(name, self.changes, found, "t.rowid = s.step AND s.has_value")
+                    self._set(name, self.changes, found, "_t.rowid = _s.step AND _s.has_value")
                     self._set_from_mirror(name, found, same_key)
                     db.execute(
                         f"DELETE FROM {pending}; INSERT INTO {pending} "
@@ -100,14 +100,14 @@ class Replay:
         held = self.held.open()
         if dict(sql.columns_of(db, held))[name] != dict(sql.columns_of(db, self.changes))[name]:
             raise LoadInFull(f"the column '{name}' has another type")
-        if self._set(name, held, found, f"{same_key} AND s.step IS NULL") != wanted:
+        if self._set(name, held, found, f"{same_key} AND _s.step IS NULL") != wanted:
             raise LoadInFull("the log has a change to a row that the mirror lacks")
 
     def _set(self, name: str, source: str, found: str, condition: str) -> int:
-        """Copy the column from each row `t` of `source` to the origin of a row `s` of `found`."""
+        """Copy the column from each row `_t` of `source` to the origin of a row `_s` of `found`."""
         column = sql.identifier(name)
-        pairs = f"{source} AS t JOIN {found} AS s ON {condition}"
-        values = f"SELECT s.origin, t.{column} AS value FROM {pairs}"
+        pairs = f"{source} AS _t JOIN {found} AS _s ON {condition}"
+        values = f"SELECT _s.origin, _t.{column} AS value FROM {pairs}"
         update = (
             f"UPDATE {self.stage.relation} AS filled SET {column} = given.value "
             f"FROM ({values}) AS given WHERE filled.{HIDDEN}step = given.origin"

@@ -69,6 +69,10 @@ class Slot:
             "WHERE name = 'logical_decoding_work_mem' AND source = 'default'"
         )
 
+    def is_behind(self, lsn: str) -> bool:
+        condition = f"slot_name = {self._constant} AND confirmed_flush_lsn < '{lsn}'"
+        return bool(slots_where(self.dialect, condition))
+
     def advance_to(self, lsn: str) -> None:
         self.dialect.transport.execute(
             f"SELECT pg_replication_slot_advance(slot_name, '{lsn}') FROM pg_replication_slots "

@@ -43,11 +43,14 @@ def pending_fingerprint(dialect: PostgresDialect, request: CaptureRequest) -> st
         position = Position(slot=slot.name, lsn=state.confirmed, shape=shape)
     else:
         return Position(slot=slot.name, lsn="", shape=shape).fingerprint
-    if shape != position.shape or why_slot_is_lost(state, position):
-        return digest([shape, "in full after", position.lsn])
 
-    [(until,)] = dialect.transport.execute("SELECT pg_current_wal_flush_lsn()::text")
-    needs_a_run = digest([shape, "much log after", position.lsn])
+    [(until, hour)] = dialect.transport.execute(
+        "SELECT pg_current_wal_flush_lsn()::text, date_trunc('hour', now())::text"
+    )
+    # With the hour, so that a sensor whose runs have all failed tries again.
+    needs_a_run = digest([shape, position.lsn, hour])
+    if shape != position.shape or why_slot_is_lost(state, position):
+        return needs_a_run
     if lsn_number(until) - lsn_number(position.lsn) > _MOST_IDLE_LOG_BYTES:
         return needs_a_run
     oids = ", ".join(rf"'\x{part.oid:08x}'" for part in captured.parts)

@@ -25,6 +25,13 @@ _PARTS = """{family}
     ORDER BY c.oid <> to_regclass({name}), c.oid"""
 
 # A row's xmin changes also if it is changed and changed back, which hides what came in between.
+_ALTERATIONS = """
+    SELECT xmin::text FROM pg_attribute WHERE attrelid IN ({oids}) AND attnum > 0
+    UNION ALL
+    SELECT xmin::text FROM pg_inherits WHERE inhrelid IN ({oids})
+    UNION ALL
+    SELECT xmin::text FROM pg_index WHERE indrelid IN ({oids}) AND (indisprimary OR indisreplident)
+    ORDER BY 1"""
 _PUBLISHING = """
     SELECT p.oid::text || ' ' || p.xmin FROM pg_publication p WHERE pubname = {publication}
     UNION ALL
@@ -88,4 +95,5 @@ def shape_of(dialect: PostgresDialect, table: Table, publication: str) -> str:
     if dialect.server_version() >= 15:
         publishing += dialect.transport.execute(_PUBLISHED_SCHEMAS.format(**names))
     parts = [(part.oid, part.file) for part in captured.parts]
-    return digest([dialect.definition(table), parts, captured.root.key, sorted(publishing)])
+    alterations = dialect.transport.execute(_ALTERATIONS.format(**names))
+    return digest([dialect.definition(table), parts, alterations, sorted(publishing)])
