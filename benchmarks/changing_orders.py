@@ -76,7 +76,7 @@ class ChangingOrders:
     def _contender(
         self, tool: str, files: dict[str, str], command: Command, *, deletes: bool
     ) -> Contender:
-        folder = self.bench.folder / f"{self.schema}-{self.variant}".rstrip("-")
+        folder = self.bench.folder / self.schema
         write_files(folder, files)
         export = f"\\copy {self.schema}.orders TO 'out/orders.csv' CSV HEADER"
         # The vacuum and the checkpoint keep one tool from paying for what another has left.

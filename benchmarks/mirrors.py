@@ -1,8 +1,10 @@
 """What a run costs when little of its source has changed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.changing_orders import ChangingOrders
 from benchmarks.environments import PYTHON, PZ
@@ -37,7 +39,8 @@ def few_changes(bench: Bench, start: StartPostgres) -> Workload:
 
 def no_changes(bench: Bench, start: StartPostgres) -> Workload:
     orders = _orders(bench, start)
-    contenders = [orders(schema="release").by_first_release(), orders(schema="dlt").by_dlt()]
+    # dlt's load through Parquet fails on an increment with no rows.
+    contenders = [orders(schema="release").by_first_release()]
     for mode in ("mirror", "cdc"):
         table = orders(schema=mode)
         writers = f"SELECT count(DISTINCT xmin::text) FROM {mode}.orders"
@@ -56,11 +59,12 @@ def no_changes(bench: Bench, start: StartPostgres) -> Workload:
 def large_transaction(bench: Bench, start: StartPostgres) -> Workload:
     """A capture is timed up to the mirror's commit. It is then merged, so as to be compared."""
 
+    orders = _orders(bench, start)
+
     def changing(name: str, share: int) -> ChangingOrders:
-        # A source's slot has to read past the log of the others, so each has its own server.
         change = f"{_UPDATE} WHERE abs(hashint8(o_orderkey)) % 3 < {share}"
         variant = "third" if share == 1 else "all"
-        return _orders(bench, start)(schema=name, changes=[change], variant=variant)
+        return orders(schema=f"{name}_{variant}", changes=[change], variant=variant)
 
     def capture(name: str, share: int, memory_limit: str | None = None) -> Contender:
         ours = changing(name, share).by_pz("cdc", memory_limit)
@@ -147,8 +151,15 @@ def _split(orders: Path, folder: Path, count: int) -> None:
     write_files(folder, parts)
 
 
-def _orders(bench: Bench, start: StartPostgres) -> partial[ChangingOrders]:
-    return partial(ChangingOrders, bench=bench, source=start("--wal_level=logical"), target=start())
+def _orders(bench: Bench, start: StartPostgres) -> Callable[..., ChangingOrders]:
+    """Each table has a source server of its own, since a slot reads past all of a server's log."""
+    target = start()
+
+    def table(**options: Any) -> ChangingOrders:
+        source = start("--wal_level=logical")
+        return ChangingOrders(bench=bench, source=source, target=target, **options)
+
+    return table
 
 
 def _rows(bench: Bench, scale: float = 1) -> int:

@@ -5,6 +5,8 @@ of mart.log still open. Its work folder is `stored`.
 
 format_2 has state of format 2 and a store of format 1. It loaded row 1 under the target dev, and
 then rows 1 and 2 under default, in a run that failed to write lake.total.
+
+format_3 has a mirror and a history. Row 1 came in a file that has since been collected.
 """
 
 import json
@@ -97,3 +99,12 @@ class TestFormat2:
         with Daemon(project) as daemon:
             daemon.cursor = project.text(".pz/sensor_cursor.json")
             assert daemon.tick().run_key.endswith("-1")
+
+
+def test_a_stored_mirror_keeps_its_rows_and_its_history_goes_on(tmp_path):
+    project = copy_of("format_3", tmp_path)
+    outcome = project.write({"data/landing/c.csv": "id,price\n2,30\n"}).run()
+    assert not any(node.warnings for node in outcome.values())
+    with closing(sqlite3.connect(project.root / "written/mart.db")) as db:
+        versions = db.execute("select id, price, valid_to is null from history order by 1, 2")
+        assert versions.fetchall() == [(1, 10, 1), (2, 20, 0), (2, 25, 0), (2, 30, 1)]

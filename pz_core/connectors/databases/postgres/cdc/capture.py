@@ -257,6 +257,7 @@ def confirm(capture: Capture, connect: Connect, context: Context) -> Capture:
             slot = Slot(dialect, capture.slot)
             slot.take_turn()
             slot.advance_to(capture.position)
+            slot.release_log()
             state = slot.state()
     except ConnectorError as error:
         message = f"the slot {capture.slot} keeps its log until the next run"

@@ -79,6 +79,13 @@ class Slot:
             f"WHERE slot_name = {self._constant} AND confirmed_flush_lsn < '{lsn}'"
         )
 
+    def release_log(self) -> None:
+        """The server frees the log behind a slot only when it passes over that once more."""
+        self.dialect.transport.execute(
+            "SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) "
+            f"FROM pg_replication_slots WHERE slot_name = {self._constant}"
+        )
+
     def drop(self) -> bool:
         if self.state() is None:
             return False

@@ -1,0 +1,3 @@
+name: mirrored
+version: "1"
+store: on
