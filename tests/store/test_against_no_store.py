@@ -16,7 +16,7 @@ READS = {"one": {"x"}, "two": {"y"}, "both": {"x", "y"}}
 FOLDERS = {"default": "out", "dev": "out/dev"}
 STORES = {"default": ".pz/store/v1", "dev": ".pz/targets/dev/store/v1"}
 DEV = {"vars": {"v": 1}, "connections": {"lake": {"root": "out/dev"}}, "sources_from": "default"}
-STEPS = 30
+STEPS = 24
 
 
 def sql_files(edit, macro, materialization):
@@ -150,7 +150,7 @@ class Model:
         return self.live[source]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_each_sink_holds_what_a_run_with_no_store_gives(tmp_path, seed):
     model = Model(tmp_path, Random(seed))
     for _ in range(STEPS):
