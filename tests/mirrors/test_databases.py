@@ -359,3 +359,14 @@ def test_a_mirror_that_is_data_is_pointed_out_when_its_source_is_renamed(tables)
     mirror_of(tables, "main.t").read_with(KEEPING)
     [warning] = tables.run(["src_it__main_t"])["src_it__main_t"].warnings
     assert (warning.code, "src_it__t, with 3 rows" in warning.message) == ("PZ0544", True)
+
+
+@on("duckdb")
+def test_a_fresh_run_mends_a_cursor_that_was_far_too_great(tables):
+    it = mirror(tables, KEEPING)
+    tables.sql("update t set changed = 30000 where id = 3")
+    it.rows()
+    tables.sql("delete from t where id = 1", "update t set changed = 31 where id = 3")
+    it.rows(fresh=True)
+    tables.sql("update t set note = 'B', changed = 32 where id = 2")
+    assert it.rows() == [(1, "a", 10), (2, "B", 32), (3, "c", 31)]

@@ -193,7 +193,8 @@ class Rewrite:
             return f"FROM {rows}"
         compared = [column for column in columns if column.name not in self.fetched.unseen]
         is_no_news = f"NOT ({rows_differ(compared)})"
-        if self._cursor:
+        # A read of everything gives each row as it is now. A file may tell of any time.
+        if self._cursor and (self.was_bounded or FILE in dict(columns)):
             cursor = sql.identifier(self._cursor)
             is_no_news += (
                 f" OR (_s.{cursor} < _t.{cursor} AND {self._is_past(f'_t.{cursor}', columns)})"
