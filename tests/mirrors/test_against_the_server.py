@@ -157,7 +157,7 @@ def test_after_runs_that_overlap(tables, sync):
             shop.compare()
 
 
-KILL_POINTS = {"mirror": 31, "cdc": 36, "files": 31}
+KILL_POINTS = {"mirror": 31, "cdc": 37, "files": 31}
 """How many changes one run makes: to the mirror, its slot, the store and the destination."""
 
 
