@@ -46,6 +46,10 @@ class Destination:
         self.dialect.create_temporary(name, self.table, rows.columns, keys)
         return self._copy(rows, name)
 
+    def has_a_key_twice(self, rows: str, keys: Sequence[TableColumn]) -> bool:
+        grouped = f"SELECT 1 FROM {rows} GROUP BY {self.dialect.column_list(keys)}"
+        return bool(self.transport.execute(f"{grouped} HAVING count(*) > 1 LIMIT 1"))
+
     def count(self, rows: str) -> int:
         """`rows` is what goes after FROM."""
         [(count,)] = self.transport.execute(f"SELECT count(*) FROM {rows}")

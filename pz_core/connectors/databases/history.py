@@ -51,10 +51,8 @@ class _History:
         for column in (self._start, self._end):
             if not self._dialect.keeps_microseconds(column):
                 raise kept_times.too_coarse(column.name, column.native, table)
-        if self._transport.execute(
-            f"SELECT 1 FROM {self._relation} WHERE {self._valid_to} IS NULL "
-            f"GROUP BY {self._matching.key_list} HAVING count(*) > 1 LIMIT 1"
-        ):
+        open_versions = f"{self._relation} WHERE {self._valid_to} IS NULL"
+        if self._destination.has_a_key_twice(open_versions, self._matching.keys):
             raise kept_times.several_open_versions(table)
 
         far_ahead = self._dialect.moment(kept_times.far_ahead_of(self._job.request.started_at))

@@ -67,9 +67,7 @@ class Matching:
 
         A collation may ignore case, accents or trailing spaces, and 30 days equal a month.
         """
-        repeated = self._transport.execute(
-            f"SELECT 1 FROM {INCOMING} GROUP BY {self.key_list} HAVING count(*) > 1 LIMIT 1"
-        )
+        repeated = self._destination.has_a_key_twice(INCOMING, self.keys)
         if repeated or self.any_would_change(self._loose_keys):
             raise ConnectorError(
                 Code.DUPLICATE_KEY,

@@ -74,9 +74,8 @@ def write_table(
 def _has_a_key_twice(
     destination: Destination, existing: Sequence[TableColumn], options: WriteOptions
 ) -> bool:
-    keys = destination.dialect.column_list([column_named(key, existing) for key in options.keys])
-    repeated = f"SELECT 1 FROM {destination.relation} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
-    return bool(destination.transport.execute(repeated))
+    keys = [column_named(key, existing) for key in options.keys]
+    return destination.has_a_key_twice(destination.relation, keys)
 
 
 def _all_rows(

@@ -12,7 +12,7 @@ from pz_core.connectors.values.candidates import conversion
 
 def alter_columns(dialect: Dialect[DuckDbTransport], table: Table, alteration: Alteration) -> None:
     transport, relation = dialect.transport, dialect.relation(table)
-    is_own = _is_about(table, transport)
+    is_own = transport.is_about(table)
     found = transport.execute(f"SELECT sql, comment FROM duckdb_tables() WHERE {is_own}")
     if not found:
         raise duckdb.InvalidInputException(f"{table} is a view, whose columns cannot be changed")
@@ -49,7 +49,7 @@ def alter_columns(dialect: Dialect[DuckDbTransport], table: Table, alteration: A
 
 def unique_keys(dialect: Dialect[DuckDbTransport], table: Table) -> list[list[str]]:
     transport = dialect.transport
-    is_own = _is_about(table, transport)
+    is_own = transport.is_about(table)
     constraints = transport.execute(
         f"SELECT constraint_column_names FROM duckdb_constraints() WHERE {is_own} "
         "AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"
@@ -58,11 +58,6 @@ def unique_keys(dialect: Dialect[DuckDbTransport], table: Table) -> list[list[st
     columns = dialect.describe(table) or []
     indexed = [[c.name for c in columns if mentions(text, c.name)] for (text,) in indexes]
     return [names for (names,) in constraints] + indexed
-
-
-def _is_about(table: Table, transport: DuckDbTransport) -> str:
-    wanted = [transport.catalog, (table.schema or "main").lower(), table.name.lower()]
-    return f"[database_name, lower(schema_name), lower(table_name)] = {sql.literal(wanted)}"
 
 
 def working_views(transport: DuckDbTransport) -> set[str]:

@@ -7,7 +7,7 @@ from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.dialect import Dialect
 from pz_core.connectors.databases.duckdb import altering
-from pz_core.connectors.databases.duckdb.transport import DuckDbTransport
+from pz_core.connectors.databases.duckdb.transport import DuckDbTransport, schema_of
 from pz_core.connectors.databases.sequences import IdSequence, furthest_id
 from pz_core.connectors.databases.tables import Alteration, Marker, SourceQuery, Table, TableColumn
 from pz_core.connectors.databases.views import trying_views
@@ -28,9 +28,7 @@ class DuckDbDialect(Dialect[DuckDbTransport]):
         ]
 
     def _is_listed(self, table: Table, kind: str) -> bool:
-        wanted = [self.transport.catalog, _schema_of(table).lower(), table.name.lower()]
-        full_name = f"[database_name, lower(schema_name), lower({kind}_name)]"
-        query = f"SELECT 1 FROM duckdb_{kind}s() WHERE {full_name} = {sql.literal(wanted)}"
+        query = f"SELECT 1 FROM duckdb_{kind}s() WHERE {self.transport.is_about(table, kind)}"
         return bool(self.transport.execute(query))
 
     def definition(self, table: Table) -> object:
@@ -88,7 +86,7 @@ class DuckDbDialect(Dialect[DuckDbTransport]):
         return f"{sql.literal(text)}::{column.native}"
 
     def relation(self, table: Table) -> str:
-        return f"{self.transport.catalog}.{self.quote(_schema_of(table))}.{self.quote(table.name)}"
+        return f"{self.transport.catalog}.{self.quote(schema_of(table))}.{self.quote(table.name)}"
 
     def create(self, table: Table, natives: Mapping[str, str], keys: Sequence[str]) -> None:
         if table.schema:
@@ -123,14 +121,10 @@ class DuckDbDialect(Dialect[DuckDbTransport]):
         )
         for schema, name, step, least, greatest, start, last in sequences:
             spellings = [f"nextval('{schema}.{name}')".lower()]
-            if schema.lower() in (_schema_of(table).lower(), "main"):
+            if schema.lower() in (schema_of(table).lower(), "main"):
                 spellings.append(f"nextval('{name}')".lower())
             full_name = f"{sql.identifier(schema)}.{sql.identifier(name)}"
             next_id = start if last is None else last + step
             for column, default in defaults.items():
                 if default and default.replace('"', "").lower() in spellings:
                     yield IdSequence(column, full_name, step, least, greatest), next_id
-
-
-def _schema_of(table: Table) -> str:
-    return table.schema or "main"

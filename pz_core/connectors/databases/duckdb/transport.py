@@ -16,7 +16,7 @@ from pz_core import disk, sql
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.databases import failures
 from pz_core.connectors.databases.options import EmbeddedOptions
-from pz_core.connectors.databases.tables import TEMPORARY_TABLES
+from pz_core.connectors.databases.tables import TEMPORARY_TABLES, Table
 from pz_core.connectors.databases.transport import Rows, Transport
 from pz_core.errors import ConnectorError
 
@@ -26,6 +26,10 @@ _COMPRESSION_LOCK = threading.Lock()
 _POLL_SECONDS = 0.05
 _SIGNS_OF_A_LOCK = ("Could not set lock", "file handle conflict", "used by another process")
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
+
+
+def schema_of(table: Table) -> str:
+    return table.schema or "main"
 
 
 class DuckDbTransport(Transport):
@@ -54,6 +58,11 @@ class DuckDbTransport(Transport):
 
     def copy_in(self, target: str, values: Sequence[str], rows: str, stage: Stage) -> int:
         return self.change(f"INSERT INTO {target} SELECT {', '.join(values)} FROM {rows}")
+
+    def is_about(self, table: Table, kind: str = "table") -> str:
+        """A condition on DuckDB's own listings, such as `duckdb_tables()`."""
+        wanted = [self.catalog, schema_of(table).lower(), table.name.lower()]
+        return f"[database_name, lower(schema_name), lower({kind}_name)] = {sql.literal(wanted)}"
 
     def columns_of(self, relation: str) -> Sequence[sql.Column]:
         return sql.columns_of(self._db, relation)
