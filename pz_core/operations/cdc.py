@@ -93,11 +93,13 @@ def drop_slot(graph: Graph, full_name: str) -> tuple[str, bool]:
         mirror = None
         with suppress(DamagedMirror):
             mirror = find_mirror(store, name)
-        slot = slot_name(connection, entity, None if project.is_default else project.target_name)
         if isinstance(source, SourceNode) and source.is_captured:
             slot = refresh_request(graph.nodes, source, project.target_name).slot
         elif mirror and mirror.slot:
             slot = mirror.slot
+        else:
+            target = None if project.is_default else project.target_name
+            slot = slot_name(connection, entity, target)
         try:
             was_there = capturing(connections, connection).drop_slot(slot)
         except ConnectorError as error:

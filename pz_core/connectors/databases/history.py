@@ -3,7 +3,7 @@
 from pz_core.connectors.api import RowChanges
 from pz_core.connectors.databases.matching import Job, Matching
 from pz_core.connectors.databases.tables import INCOMING, LAST_TIMES, column_named
-from pz_core.connectors.values import kept_times
+from pz_core.connectors.values import history_faults, kept_times
 
 
 def keep_history(job: Job) -> RowChanges:
@@ -50,12 +50,12 @@ class _History:
         table, order = str(self._table), self._dialect.in_time_order
         for column in (self._start, self._end):
             if not self._dialect.keeps_microseconds(column):
-                raise kept_times.too_coarse(column.name, column.native, table)
+                raise history_faults.too_coarse(column.name, column.native, table)
         open_versions = f"{self._relation} WHERE {self._valid_to} IS NULL"
         if self._destination.has_a_key_twice(open_versions, self._matching.keys):
-            raise kept_times.several_open_versions(table)
+            raise history_faults.several_open_versions(table)
 
-        far_ahead = self._dialect.moment(kept_times.far_ahead_of(self._job.request.started_at))
+        far_ahead = self._dialect.moment(history_faults.far_ahead_of(self._job.request.started_at))
         latest_start = f"(SELECT max({order(self._valid_from)}) FROM {self._relation})"
         end = order(self._valid_to)
         never_ending = self._transport.execute(
@@ -65,7 +65,7 @@ class _History:
             f"OR ({self._valid_to} IS NOT NULL AND {end} IS NULL) LIMIT 1"
         )
         if never_ending:
-            raise kept_times.end_of_time(table, never_ending[0][0])
+            raise history_faults.end_of_time(table, never_ending[0][0])
 
     def _close_gone(self) -> int:
         gone = self._matching.find_gone(unless_ended_by=self._end.name)
@@ -95,7 +95,7 @@ class _History:
         count = self._destination.count(f"{INCOMING} AS _s WHERE EXISTS ({later})")
         if count:
             dialect.delete_temporary(INCOMING, f"EXISTS ({later})")
-            self._destination.stage.notify(kept_times.outdated_notice(count, request.options))
+            self._destination.stage.notify(history_faults.outdated_notice(count, request.options))
         return count
 
     def _start_after_last_change(self) -> None:
@@ -115,7 +115,7 @@ class _History:
             dialect.prepare_joins(LAST_TIMES, matching.keys)
             start = {self._start.name: self._run_start_or_after(f"_s.{self._valid_from}")}
             dialect.update_from(INCOMING, LAST_TIMES, start, matching.same_key)
-            notice = kept_times.late_start_notice(overlapping, self._job.request.options)
+            notice = history_faults.late_start_notice(overlapping, self._job.request.options)
             self._destination.stage.notify(notice)
 
     def _run_start_or_after(self, time: str) -> str:

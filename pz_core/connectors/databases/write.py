@@ -28,7 +28,8 @@ from pz_core.connectors.databases.reshaping import follow_rows
 from pz_core.connectors.databases.table_version import TableVersion
 from pz_core.connectors.databases.tables import TableColumn, column_named
 from pz_core.connectors.values.columns import folded
-from pz_core.connectors.values.kept_times import refuse_other_kind_of_table, with_kept_times
+from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
+from pz_core.connectors.values.kept_times import with_kept_times
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 

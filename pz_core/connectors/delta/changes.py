@@ -10,7 +10,7 @@ from pz_core.connectors.api import RowChanges, Stage, Write, strategy_of
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.rows import FittedRows
 from pz_core.connectors.delta.strategies import DELETE, END, INSERT, OPERATION, UPDATE, Changes
-from pz_core.connectors.values import kept_times
+from pz_core.connectors.values import history_faults, kept_times
 from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.differences import rows_differ, same_key
 from pz_core.connectors.values.times import TIMESTAMPTZ
@@ -86,7 +86,7 @@ class _Finder:
         inserted, updated = versions
         put_off = f"{_CHANGES} AS _t JOIN {self._rows.subquery} AS _s ON {self._same_key}"
         if count := self._count(f"{put_off} WHERE _t.{start} <> _s.{start}"):
-            self._stage.notify(kept_times.late_start_notice(count, self._request.options))
+            self._stage.notify(history_faults.late_start_notice(count, self._request.options))
 
         superseded = f"{current} AS _t JOIN {_CHANGES} AS _s ON {self._same_key}"
         self._add(END, f"SELECT _t.* REPLACE (_s.{start} AS {end}) FROM {superseded}")
@@ -103,7 +103,7 @@ class _Finder:
         name = sql.identifier(self._name(options.updated_at))
         later = f"JOIN {self._held} AS _t ON {self._same_key} AND _t.{name} > _s.{name}"
         if count := sum(self._count(f"({rows}) AS _s SEMI {later}") for rows in queries):
-            self._stage.notify(kept_times.outdated_notice(count, options))
+            self._stage.notify(history_faults.outdated_notice(count, options))
         return [f"FROM ({rows}) AS _s ANTI {later}" for rows in queries]
 
     def _require_sound_history(self, current: str, start: str, end: str) -> None:
@@ -111,19 +111,19 @@ class _Finder:
         table = self._request.entity
         for name, type_ in self._columns:
             if sql.identifier(name) in (start, end) and type_ not in ("TIMESTAMP", TIMESTAMPTZ):
-                raise kept_times.too_coarse(name, type_, table)
+                raise history_faults.too_coarse(name, type_, table)
         if self._count(
             f"(SELECT {self._key_list} FROM {current} GROUP BY ALL HAVING count(*) > 1)"
         ):
-            raise kept_times.several_open_versions(table)
-        far_ahead = sql.literal(kept_times.far_ahead_of(self._request.started_at))
+            raise history_faults.several_open_versions(table)
+        far_ahead = sql.literal(history_faults.far_ahead_of(self._request.started_at))
         never_ending = sql.fetch_value(
             self._stage.db,
             f"SELECT if(max({end}) > greatest({far_ahead}, max({start}) + INTERVAL 1 microsecond), "
             f"max({end})::VARCHAR, NULL) FROM {self._held}",
         )
         if never_ending:
-            raise kept_times.end_of_time(table, never_ending)
+            raise history_faults.end_of_time(table, never_ending)
 
     def _run_start_or_after(self, time: str) -> str:
         return f"greatest({sql.literal(self._request.started_at)}, {time} + INTERVAL 1 microsecond)"

@@ -20,7 +20,8 @@ from pz_core.connectors.delta.strategies import WRITERS, Changes, Commit, overwr
 from pz_core.connectors.delta.types import INTEGERS, arrow_schema, column_types
 from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.differences import same_key
-from pz_core.connectors.values.kept_times import refuse_other_kind_of_table, with_kept_times
+from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
+from pz_core.connectors.values.kept_times import with_kept_times
 
 _HELD = "__pz_held"
 

@@ -8,18 +8,16 @@ from functools import cached_property
 from pz_core import sql
 from pz_core.connectors.api import FILE, HIDDEN, Fetched, LoadInFull, RowChanges, Stage, Sync
 from pz_core.connectors.values.columns import folded
-from pz_core.connectors.values.differences import rows_differ, same_key
+from pz_core.connectors.values.differences import same_key
 from pz_core.connectors.values.scratch_table import scratch_table
-from pz_core.connectors.values.times import is_moment
 from pz_core.engine.extract.rows import StagedRows, column_named
-from pz_core.engine.mirrors.bounds import require_orderable
-from pz_core.engine.mirrors.columns import misfit_among, under, warn_of_respelling, widened
+from pz_core.engine.mirrors.columns import under, warn_of_respelling
 from pz_core.engine.mirrors.counts import count_by_key, count_without_keys
 from pz_core.engine.mirrors.keys import (
-    is_among,
     keep_newest_of_each_key,
     require_one_row_for_each_key,
 )
+from pz_core.engine.mirrors.news import News
 from pz_core.engine.mirrors.parts import Parts
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import SourceNode
@@ -54,6 +52,16 @@ class Rewrite:
     def _rows(self) -> StagedRows:
         return StagedRows(self.stage.db, self.stage.relation)
 
+    @cached_property
+    def _news(self) -> News:
+        return News(
+            stage=self.stage,
+            fetched=self.fetched,
+            sync=self._sync,
+            declared=list(self.source.options.columns or ()),
+            was_bounded=self.was_bounded,
+        )
+
     @property
     def _match_by(self) -> tuple[str, ...]:
         return tuple(self.fetched.match_by)
@@ -74,44 +82,21 @@ class Rewrite:
         return contents, replace(changes, fetched=fetched_count, total=contents.count)
 
     def _settle_keys(self) -> None:
+        earlier = self.earlier
         if not self.fetched.key_names:
             return
-        if self.earlier and self.fetched.read_again:
-            self._drop_rows_replaced_since(self.earlier)
+        if earlier and self.fetched.read_again and self._has_same_keys(earlier):
+            self._news.drop_rows_replaced_since(self.open(earlier.rows(with_hidden=True)))
         if self._sync.keeps_deleted:
-            keep_newest_of_each_key(self.stage, self._match_by, self._cursor, self.fetched)
+            keep_newest_of_each_key(self.stage, self._match_by, self._news.cursor, self.fetched)
         require_one_row_for_each_key(
             self.stage, self._match_by, self.fetched.key_names, self.redacted
-        )
-
-    def _drop_rows_replaced_since(self, earlier: Contents) -> None:
-        """Among those of a file that is read again."""
-        if not self._has_same_keys(earlier):
-            return
-        held = self.open(earlier.rows(with_hidden=True))
-        columns = self._columns_for_both(held)
-        keys = [column_named(key, columns) for key in self._match_by]
-        own = ", ".join(f"{sql.identifier(key.name)}::{key.type}" for key in keys)
-        self.stage.db.execute(
-            f"DELETE FROM {self.stage.relation} WHERE {is_among(self.fetched.read_again)} "
-            f"AND ({own}) IN (SELECT {own} FROM {held}) "
-            f"AND ({own}, {FILE}) NOT IN (SELECT {own}, {FILE} FROM {held})"
         )
 
     def _has_same_keys(self, earlier: Contents) -> bool:
         theirs = [*earlier.match_by, *earlier.key_names]
         ours = [*self._match_by, *self.fetched.key_names]
         return list(map(folded, theirs)) == list(map(folded, ours))
-
-    @cached_property
-    def _cursor(self) -> str | None:
-        """If it says which of two rows is the newer."""
-        if not (self._sync.cursor and self._sync.keeps_deleted):
-            return None
-        cursor = column_named(self._sync.cursor, self._rows.columns)
-        if self._rows.has_value_in(cursor):
-            require_orderable(cursor, self._sync)
-        return cursor.name
 
     def _replace_all(self) -> tuple[Contents, RowChanges]:
         columns, earlier = self._rows.columns, self.earlier
@@ -136,10 +121,10 @@ class Rewrite:
             hint = "put the `keys` back, or select it and use --full-refresh, which drops its rows"
             raise ConnectorError(Code.MIRROR, message, hint)
         as_stored = self.open(earlier.rows(with_hidden=True))
-        columns = self._columns_for_both(as_stored)
+        columns = self._news.columns_for_both(as_stored)
         held = under(columns, as_stored, self.stage)
         with (
-            scratch_table(self.stage, self._news(columns, held)) as new,
+            scratch_table(self.stage, self._news.query(columns, held)) as new,
             scratch_table(self.stage, self._values_that_go(new, held)) as going,
         ):
             if columns != earlier.base.rows.columns:
@@ -162,51 +147,11 @@ class Rewrite:
             return contents, changes
         return contents.model_copy(update={"version": uuid.uuid4().hex}), changes
 
-    def _columns_for_both(self, held: str) -> tuple[sql.Column, ...]:
-        rows = StagedRows(self.stage.db, held)
-        if self._sync.keeps_deleted:
-            known = {folded(column.name) for column in rows.columns}
-            if self.was_bounded and any(
-                folded(name) not in known for name, _ in self._rows.columns
-            ):
-                raise LoadInFull("it has a new column, which older rows may have too")
-            return widened(self._rows, rows, list(self.source.options.columns or ()))
-        if name := misfit_among(self._rows, rows.columns):
-            raise LoadInFull(f"the column '{name}' is new, or has another type")
-        return tuple(rows.columns)
-
     def _warn_of_respelling(self, as_stored: str, columns: Sequence[sql.Column]) -> None:
         staying = as_stored
         if FILE in dict(columns):
             staying = f"(FROM {as_stored} ANTI JOIN {self.stage.relation} USING ({FILE}))"
         warn_of_respelling(StagedRows(self.stage.db, staying), columns, self.stage)
-
-    def _news(self, columns: Sequence[sql.Column], held: str) -> str:
-        """The fetched rows, less those that come again as they were, or in an older state."""
-        try:
-            rows = under(columns, self.stage.relation, self.stage)
-        except ConnectorError:
-            if self._sync.keeps_deleted:
-                raise
-            raise LoadInFull("a new value needs another type") from None
-        if not (self.fetched.key_names and (self._sync.keeps_deleted or self._sync.lookback)):
-            return f"FROM {rows}"
-        compared = [column for column in columns if column.name not in self.fetched.unseen]
-        is_no_news = f"NOT ({rows_differ(compared)})"
-        # A read of everything gives each row as it is now. A file may tell of any time.
-        if self._cursor and (self.was_bounded or FILE in dict(columns)):
-            cursor = sql.identifier(self._cursor)
-            is_no_news += (
-                f" OR (_s.{cursor} < _t.{cursor} AND {self._is_past(f'_t.{cursor}', columns)})"
-            )
-        matching = f"{same_key(self._match_by)} AND ({is_no_news})"
-        return f"FROM {rows} AS _s ANTI JOIN {held} AS _t ON {matching}"
-
-    def _is_past(self, cursor: str, columns: Sequence[sql.Column]) -> str:
-        """A time that is yet to come was a mistake, which an earlier one may well correct."""
-        assert self._cursor is not None
-        is_time = is_moment(column_named(self._cursor, columns).type)
-        return f"{cursor} <= now() + INTERVAL 1 DAY" if is_time else "true"
 
     def _values_that_go(self, new: str, held: str) -> str:
         query = f"SELECT DISTINCT {self._listed} FROM {new}"
