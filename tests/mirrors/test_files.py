@@ -198,7 +198,7 @@ def test_a_delta_table_is_mirrored_by_its_files(tables):
     assert fetched(it.refresh()) == (1, 0, 0, 1)
     DeltaTable(path).optimize.compact()
     assert fetched(it.refresh()) == (2, 0, 0, 0)
-    write([5], "c", more=[True])
+    write([5], "", more=[True])
     assert loaded_in_full(it.refresh())
     assert fetched(it.refresh()) == (0, 0, 0, 0)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -70,6 +71,11 @@ def _add_file(
 ) -> None:
     known = ds.get_partition_keys(fragment.partition_expression)
     partitions = [name for name in table.metadata().partition_columns if name in names]
+    # The dataset has NULL for an empty text, and a full read does not.
+    folders = unquote(fragment.path).split("/")
+    for name in partitions:
+        if f"{name}=" in folders and pa.types.is_string(schema.field(name).type):
+            known[name] = ""
     in_file = set(map(folded, names)) - set(map(folded, partitions))
 
     def batches() -> Iterator[pa.RecordBatch]:
