@@ -65,6 +65,8 @@ class Mirror(Record):
     slot: str | None
     """The one that the server keeps for it, under change capture."""
     refreshed_at: datetime
+    greatest_cursor: str | None = None
+    """Under `deletes: ignore`, among the rows last fetched. A kept row's may be a mistake."""
     contents: Contents
 
 

@@ -11,7 +11,7 @@ from support.mirrors import CDC, MIRROR, fetched, loaded_in_full, mirror_of
 from support.places import Place, Trial
 from support.projects import into, settings
 from support.servers.databases import CONNECT, PASSWORD, new_database
-from support.servers.postgres import postgres_cluster, postgres_server
+from support.servers.postgres import pgbouncer, postgres_cluster, postgres_server
 from support.tables import on
 
 pytestmark = on("postgres")
@@ -34,6 +34,13 @@ def from_the_log(it):
     node = it.refresh()
     assert not loaded_in_full(node), node.notices
     return node
+
+
+def seen_by_a_sensor(it):
+    graph = it.project.compile()
+    [found] = fingerprint_sources(graph, [graph.nodes[it.source]]).values()
+    assert isinstance(found, str), found
+    return found
 
 
 def status(project):
@@ -169,6 +176,12 @@ def test_a_partitioned_table(tables, via_root):
         "insert into t values (1, 'a'), (2, 'b'), (11, 'c')", "update t set id = 12 where id = 2"
     )
     assert from_the_log(it).rows == 3
+    tables.sql(
+        "create table brief partition of t for values from (20) to (30)",
+        "insert into t values (20, 'gone with its partition')",
+        "drop table brief",
+    )
+    assert it.refresh().rows == 3
     tables.sql("truncate low")
     assert it.refresh().rows == 2
     tables.sql("alter table t detach partition high")
@@ -190,6 +203,29 @@ def test_a_partition_that_changes_while_it_is_detached(tables):
     assert loaded_in_full(it.refresh())
 
 
+def test_a_partition_whose_parent_has_left_the_publication_for_a_time(tables):
+    tables.sql(
+        f"{TABLE} partition by range (id); create table low partition of t default; {ROWS}",
+        "create publication pz_it for table t",
+    )
+    it = mirror_of(tables, "low").read_with(CDC)
+    it.refresh()
+    tables.sql(
+        "alter publication pz_it drop table t",
+        "update t set note = 'unseen'",
+        "alter publication pz_it add table t",
+    )
+    assert loaded_in_full(it.refresh())
+
+
+def test_a_pooler_that_cannot_replicate_leaves_the_slot(tables, postgres_port):
+    it = captured(tables)
+    with pgbouncer(postgres_port, "transaction") as port:
+        tables.connect(port=port, also={"twin": tables.place.connection})
+        assert "pooler" in it.refused().hint
+    assert tables.sql(SLOTS) == [("pz_it_t",)]
+
+
 def test_a_server_that_is_restored_from_a_copy_of_its_disk(tables, tmp_path):
     def run_after(*statements):
         with closing(CONNECT["postgres"](port, "postgres")) as db:
@@ -205,10 +241,13 @@ def test_a_server_that_is_restored_from_a_copy_of_its_disk(tables, tmp_path):
             run_after(TABLE, ROWS, "create publication pz_it for table t")
         subprocess.run(["cp", "-a", data, data.with_name("copy")], check=True)
         with running():
-            assert not loaded_in_full(run_after("delete from t where id = 1"))
+            last = run_after("delete from t where id = 1")
+            assert not loaded_in_full(last)
         data.rename(data.with_name("discarded"))
         data.with_name("copy").rename(data)
         with running():
+            assert seen_by_a_sensor(it) != last.fingerprint
+            assert status(it.project)[0] == 1
             assert run_after("create table other as select generate_series(1, 50000)").rows == 2
 
 
@@ -268,25 +307,29 @@ def test_each_target_has_a_slot_of_its_own_and_a_preview_makes_none(tables):
     assert sorted(tables.sql(SLOTS)) == [("pz_it_t",), ("pz_it_t_dev",)]
 
 
-def test_a_sensor_sees_a_pending_change_once(tables):
-    def seen():
-        graph = tables.compile()
-        [found] = fingerprint_sources(graph, [graph.nodes[it.source]]).values()
-        assert isinstance(found, str), found
-        return found
+def test_and_so_if_their_names_are_too_long(tables):
+    name = "t" * 60
+    tables.sql(f"create table {name} (id int primary key)", PUBLISH)
+    mirror_of(tables, name).read_with(CDC)
+    tables.write(settings(targets={"dev": {}}))
+    for flags in ([], ["--target", "dev"]):
+        assert tables.pz("run", "seen", *flags).exit_code == 0
+    assert len(tables.sql(SLOTS)) == 2
 
+
+def test_a_sensor_sees_a_pending_change_once(tables):
     tables.sql(TABLE, ROWS, PUBLISH)
     it = mirror_of(tables).read_with(CDC)
-    before = seen()
+    before = seen_by_a_sensor(it)
     assert it.refresh().fingerprint == before
     tables.sql("create table other as select 1")
-    assert seen() == before
+    assert seen_by_a_sensor(it) == before
     tables.sql("update t set note = 'x'")
-    pending = seen()
+    pending = seen_by_a_sensor(it)
     assert pending != before
-    assert it.refresh().fingerprint == pending == seen()
+    assert it.refresh().fingerprint == pending == seen_by_a_sensor(it)
     tables.sql("alter table t add more int")
-    assert seen() != pending
+    assert seen_by_a_sensor(it) != pending
 
 
 def test_a_merge_below_it_must_say_what_becomes_of_deletes(tables):

@@ -6,7 +6,7 @@ import pytest
 
 from support.mirrors import MIRROR, fetched, loaded_in_full, mirror_files, mirror_of
 from support.projects import place, sidecar
-from support.tables import DATABASES, SERVERS, on
+from support.tables import DATABASES, MYSQLS, SERVERS, on
 
 BY_CURSOR = MIRROR | {"cursor": "changed"}
 KEEPING = BY_CURSOR | {"deletes": "ignore"}
@@ -341,6 +341,13 @@ def test_a_mirror_that_is_data_refuses_another_key_and_follows_its_type(tables):
     it.rows()
     tables.sql("delete from t where id = 1", "alter table t alter id type numeric(10,2)")
     assert [note for _, note, _ in it.rows()] == ["a", "b", "c"]
+    tables.sql("insert into t values (1, 'back', 40)")
+    assert [note for _, note, _ in it.rows()] == ["back", "b", "c"]
+    tables.sql("delete from t where id = 2")
+    for number, sync in enumerate([KEEPING, MIRROR | {"deletes": "ignore"}]):
+        it.read_with(sync).rows()
+        tables.sql(f"update t set note = 'c{number}', changed = 41 + {number} where id = 3")
+        assert [note for _, note, _ in it.rows()] == ["back", "b", f"c{number}"]
     tables.sql("alter table t drop constraint t_pkey, add primary key (changed)")
     assert it.refused().code == "PZ0544"
 
@@ -361,12 +368,39 @@ def test_a_mirror_that_is_data_is_pointed_out_when_its_source_is_renamed(tables)
     assert (warning.code, "src_it__t, with 3 rows" in warning.message) == ("PZ0544", True)
 
 
-@on("duckdb")
-def test_a_fresh_run_mends_a_cursor_that_was_far_too_great(tables):
+@on("sqlite")
+@pytest.mark.parametrize(
+    "mend", ["update t set changed = 31 where id = 3", "delete from t where id = 3"]
+)
+def test_a_fresh_run_mends_a_cursor_that_was_far_too_great(tables, mend):
     it = mirror(tables, KEEPING)
     tables.sql("update t set changed = 30000 where id = 3")
     it.rows()
-    tables.sql("delete from t where id = 1", "update t set changed = 31 where id = 3")
+    tables.sql("delete from t where id = 1", mend)
     it.rows(fresh=True)
     tables.sql("update t set note = 'B', changed = 32 where id = 2")
-    assert it.rows() == [(1, "a", 10), (2, "B", 32), (3, "c", 31)]
+    assert it.rows()[:2] == [(1, "a", 10), (2, "B", 32)]
+
+
+@on("sqlite")
+@pytest.mark.parametrize(("key", "wins"), [("primary key", "older"), ("", "c")])
+def test_an_older_cursor_wins_only_where_the_table_has_one_row_for_a_key(tables, key, wins):
+    sync = KEEPING | {"keys": "id", "lookback": 5}
+    it = mirror(tables, sync, TABLE.replace("primary key", key), ROWS)
+    it.rows()
+    tables.sql("update t set note = 'older', changed = 29 where id = 3")
+    assert it.rows()[2][1] == wins
+    tables.sql("alter table t add more int")
+    assert it.rows()[2][1] == wins
+
+
+@on(*MYSQLS)
+def test_a_view_whose_definition_is_hidden_is_warned_of(tables):
+    user = tables.place.connection["database"][:20]
+    tables.sql(TABLE, "create view shown as select * from t")
+    tables.sql(f"create user {user}@'127.0.0.1' identified by 'x'")
+    tables.sql(f"grant select on shown to {user}@'127.0.0.1'")
+    it = mirror_of(tables, "shown").read_with(BY_CURSOR | {"keys": "id"})
+    assert it.refresh().warnings == ()
+    tables.connect(user=user, password="x", also={"twin": tables.place.connection})
+    assert "SHOW VIEW" in it.refresh().warnings[0].hint

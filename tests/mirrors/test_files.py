@@ -1,42 +1,18 @@
 """A mirror of files gives what a full read would, and parses only those that have changed."""
 
 import os
-import shutil
 from random import Random
 
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from support.mirrors import MIRROR, Mirrored, fetched, loaded_in_full, mirror_of
-from support.places import Place, Trial
+from support.mirrors import KEEPING, MIRROR, fetched, loaded_in_full, mirror_of
+from support.places import Trial
 from support.projects import DB
 from support.tables import on
 
-KEEPING = MIRROR | {"deletes": "ignore"}
 SEEDS = range(2)
-
-
-class Landing(Mirrored):
-    def __init__(self, root):
-        trial = Trial(root, Place({"connector": "localfiles", "root": "in"}))
-        super().__init__(mirror_of(trial).project, "it", "t", ordered=True)
-        self.read_with(MIRROR, path="t")
-
-    def put(self, **texts):
-        """By each file's name, with an underscore for its dot. None removes it."""
-        for name, text in texts.items():
-            path = f"in/t/{name.replace('_', '.')}"
-            if text is None:
-                (self.project.root / path).unlink()
-            else:
-                self.project.write({path: text})
-        return self
-
-
-@pytest.fixture
-def landing(tmp_path):
-    return Landing(tmp_path / "project")
 
 
 def test_a_new_a_changed_and_a_deleted_file(landing):
@@ -125,45 +101,6 @@ def test_a_bad_file_fails_the_run_at_its_line_and_leaves_the_mirror(landing):
     error = landing.put(b_csv="n\n2\nx\n").refused()
     assert (error.code, error.file, error.line) == ("PZ0332", "in/t/b.csv", 3)
     assert fetched(landing.put(b_csv="n\n2\n").refresh()) == (1, 1, 0, 0)
-
-
-def test_with_deletes_ignored_the_rows_of_collected_files_stay(landing):
-    landing.read_with(KEEPING, path="t").put(a_csv="id,zip\n1,01234\n").rows()
-    assert landing.put(a_csv=None).rows() == [(1, "01234")]
-    assert landing.put(b_csv="id,zip\n2,56789\n").rows() == [(1, "01234"), (2, "56789")]
-    wider = landing.put(b_csv=None, c_csv="id,zip,more\nx,1,true\n").rows()
-    assert wider == [("1", "01234", None), ("2", "56789", None), ("x", "1", True)]
-    assert landing.put(a_csv="id,zip\n1,01234\n").rows() == wider
-
-
-def test_old_values_that_become_text_are_warned_of_once_their_file_is_gone(landing):
-    landing.read_with(KEEPING, path="t").put(a_csv="a,b\n3.10,1.50\n").rows()
-    assert landing.put(b_csv="a,b\nx,2\n").rows()[0][0] == "3.10"
-    assert landing.last.warnings == ()
-    landing.put(a_csv=None, c_csv="a,b\ny,z\n").rows()
-    assert [warning.code for warning in landing.last.warnings] == ["PZ0332"]
-
-
-def test_a_file_that_is_only_read_again_does_not_bring_back_its_old_rows(landing):
-    landing.read_with(KEEPING | {"keys": "id"}, path="t").put(m_csv="id,v\n1,old\n2,old\n").rows()
-    landing.put(b_csv="id,v\n1,new\n").rows()
-    landing.put(b_csv=None, a_csv="id,v,more\n2,new,5\n")
-    assert landing.rows() == [(1, "new", None), (2, "new", 5)]
-    assert landing.rows(fresh=True) == [(1, "new", None), (2, "new", 5)]
-    shutil.copytree(landing.project.root / "in", landing.project.root / "moved")
-    landing.project.connect(root="moved", also={"twin": landing.project.place.connection})
-    assert landing.rows(fresh=True) == [(1, "new", None), (2, "new", 5)]
-
-
-def test_with_keys_too_an_export_that_is_overwritten_adds_up(landing):
-    landing.read_with(KEEPING | {"keys": "id", "cursor": "v"}, path="t")
-    landing.put(a_csv="id,v\n1,1\n2,1\n2,2\n").rows()
-    assert landing.put(a_csv="id,v\n2,3\n3,1\n", b_csv="id,v\n1,0\n").rows() == [
-        (1, 1),
-        (2, 3),
-        (3, 1),
-    ]
-    assert fetched(landing.last) == (3, 1, 1, 0)
 
 
 @pytest.mark.server

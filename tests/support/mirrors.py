@@ -1,8 +1,10 @@
 """Projects that read one entity twice: through a mirror, and in full."""
 
+from support.places import Place, Trial
 from support.projects import settings
 
 MIRROR = {"mode": "mirror"}
+KEEPING = MIRROR | {"deletes": "ignore"}
 CDC = {"mode": "cdc"}
 LOADS_IN_FULL = "loads in full"
 
@@ -72,3 +74,20 @@ def mirror_of(trial, entity="t", **how):
     connection = {"retry": {"base_delay": "1ms"}} | trial.place.connection
     trial.connect(also={"twin": connection})
     return Mirrored(trial, "it", entity, **how)
+
+
+class Landing(Mirrored):
+    def __init__(self, root):
+        trial = Trial(root, Place({"connector": "localfiles", "root": "in"}))
+        super().__init__(mirror_of(trial).project, "it", "t", ordered=True)
+        self.read_with(MIRROR, path="t")
+
+    def put(self, **texts):
+        """By each file's name, with an underscore for its dot. None removes it."""
+        for name, text in texts.items():
+            path = f"in/t/{name.replace('_', '.')}"
+            if text is None:
+                (self.project.root / path).unlink()
+            else:
+                self.project.write({path: text})
+        return self

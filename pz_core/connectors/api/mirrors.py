@@ -1,11 +1,11 @@
 """What a connector is asked, and answers, when a mirror is brought up to date."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, runtime_checkable
 
-from pz_core.connectors.api.fingerprints import ExactVersion
+from pz_core.connectors.api.fingerprints import ExactVersion, digest
 from pz_core.connectors.api.requests import R, Read
 from pz_core.connectors.api.sync import Sync
 
@@ -63,7 +63,12 @@ class Refresh(Generic[R]):
 def slot_name(*parts: str | None) -> str:
     """The default name of a slot or a publication."""
     name = "_".join(["pz", *filter(None, parts)])
-    return re.sub("[^a-z0-9_]", "_", name.lower())[:_LONGEST_NAME]
+    name = re.sub("[^a-z0-9_]", "_", name.lower())
+    if len(name) <= _LONGEST_NAME:
+        return name
+    # A cut alone would give two tables, or two targets, one slot.
+    suffix = f"_{digest(parts)[:8]}"
+    return name[: _LONGEST_NAME - len(suffix)] + suffix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,8 +102,10 @@ class Fetched:
     """The rows are all that the source has."""
     is_out_of_order: bool = False
     """Some of the rows belong before rows that stay, by FILE."""
-    read_again: Sequence[str] = ()
-    """Files that are as before. Their rows take the place of none that came from another."""
+    read_again: Mapping[str, str] = field(default_factory=dict)
+    """Files that are as before, each with its former FILE. They replace no row of another."""
+    is_current: bool = False
+    """The source has one row for each key, so a fetched one is the newest whatever its cursor."""
     source_count: int | None = None
     """How many rows the source has, if that is known."""
     fingerprint: str | None = None

@@ -32,6 +32,7 @@ from pz_core.connectors.databases.tables import (
     no_such_table,
 )
 from pz_core.connectors.databases.write import write_table
+from pz_core.connectors.values.columns import folded
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import OptionError
 
@@ -77,8 +78,10 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
                 query = self.mirror_query(dialect, read, source, keys, sync.cursor)
                 fetch_everything = partial(self.fetch_everything, dialect, read=read, stage=stage)
                 return compare(query, table, request, stage, fetch_everything)
+            own_key = set(map(folded, dialect.primary_key(table) if table else []))
         self.read(read, stage)
-        return Fetched(position="cursor", match_by=keys, key_names=keys)
+        is_current = own_key == set(map(folded, keys))
+        return Fetched(position="cursor", match_by=keys, key_names=keys, is_current=is_current)
 
     def mirror_query(
         self, dialect: D, read: Read[R], source: SourceQuery, keys: list[str], cursor: str | None

@@ -13,6 +13,7 @@ from pz_core import sql
 from pz_core.connectors.api import Fetched, Held, LoadInFull, Refresh, Stage, digest
 from pz_core.connectors.databases.mirror_query import VERSION, MirrorQuery
 from pz_core.connectors.databases.tables import Marker, RowSums, Table
+from pz_core.connectors.values.differences import same_key
 from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.errors import Code, ConnectorError
 
@@ -75,11 +76,11 @@ class _Comparison:
 
     def run(self) -> Fetched:
         held = self.request.held
-        fetched = Fetched(
-            position=self.position.model_dump_json(),
-            match_by=list(self.query.key_markers),
-            key_names=[key.name for key in self.query.keys],
-        )
+        names = [key.name for key in self.query.keys]
+        # A row that the source has lost may come back with its key in another type or spelling.
+        match_by = names if self.request.sync.keeps_deleted else list(self.query.key_markers)
+        position = self.position.model_dump_json()
+        fetched = Fetched(position=position, match_by=match_by, key_names=names)
         if held is None:
             self.fetch_everything(self.query)
             return replace(fetched, is_everything=True)
@@ -94,14 +95,14 @@ class _Comparison:
             return self._differences(fetched, held, listing.relation)
 
     def _differences(self, fetched: Fetched, held: Held, listing: str) -> Fetched:
-        db, keys = self.stage.db, ", ".join(fetched.match_by)
-        same_key = " AND ".join(f"_t.{key} = _s.{key}" for key in fetched.match_by)
-        either_key = ", ".join(f"coalesce(_s.{key}, _t.{key}) AS {key}" for key in fetched.match_by)
+        db, markers = self.stage.db, list(self.query.key_markers)
+        keys = ", ".join(markers)
+        either_key = ", ".join(f"coalesce(_s.{key}, _t.{key}) AS {key}" for key in markers)
         differing = (
             f"SELECT {either_key}, _s.is_listed "
             f"FROM (SELECT *, true AS is_listed FROM {listing}) AS _s "
             f"FULL JOIN (SELECT {keys}, {VERSION}, true AS is_held FROM {held.open()}) AS _t "
-            f"ON {same_key} "
+            f"ON {same_key(markers)} "
             f"WHERE (_s.is_listed AND _t.is_held) IS NULL "
             f"OR _s.{VERSION} IS DISTINCT FROM _t.{VERSION}"
         )

@@ -131,16 +131,23 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
             raise OptionError("`cursor` has no effect on files without `keys`", "add `keys: [id]`")
 
     def fetch_changes(self, request: Refresh[FileReadOptions], stage: Stage) -> Fetched:
-        from pz_core.connectors.files.mirror import FileMirror  # Only a mirror pays for it.
+        # Only a mirror pays for these.
+        from pz_core.connectors.files.mirrors.following import FollowingMirror
+        from pz_core.connectors.files.mirrors.keeping import KeepingMirror
+        from pz_core.connectors.files.mirrors.reading import Reader
 
         store = self._read_store(request.read)
         try:
             files = _files_to_read(store, request.read, stage)
         except ConnectorError as error:
             [problem] = error.problems
-            if problem.code != Code.NOT_FOUND or not (request.held and request.sync.keeps_deleted):
+            has_rows = request.sync.keeps_deleted and (request.held or request.former)
+            if problem.code != Code.NOT_FOUND or not has_rows:
                 raise
-            stage.notify(problem.message)
+            if request.held:
+                stage.notify(problem.message)
+            else:  # The path may be new, and mistyped.
+                stage.warn(problem.code, problem.message, problem.hint)
             files = []
 
         def read(some: Sequence[StoredFile], inferences: Inferences, stage: Stage) -> None:
@@ -148,7 +155,8 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
             job = replace(job, file_columns=[*job.file_columns, FILE], inferences=inferences)
             _read(store, some, request.read, job)
 
-        mirror = FileMirror(store=store, files=files, request=request, stage=stage, read=read)
+        kind = KeepingMirror if request.sync.keeps_deleted else FollowingMirror
+        mirror = kind(store=store, files=files, request=request, reader=Reader(read, stage))
         return replace(mirror.fetch_changes(), fingerprint=_fingerprint(files))
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:

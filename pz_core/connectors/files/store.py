@@ -55,6 +55,9 @@ class Store(Protocol):
     def written_version(self, files: Sequence[StoredFile]) -> ExactVersion | None:
         """Of files that pz has published, and that nobody is expected to be writing."""
 
+    def checksum(self, file: StoredFile) -> str:
+        """Differs if its bytes do, and not with its name, its times or its permissions."""
+
     def drafting(self, folder: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
         """An empty local folder for drafts of files below `folder`, gone after the block."""
 

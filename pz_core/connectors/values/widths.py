@@ -8,6 +8,7 @@ from duckdb.sqltypes import DuckDBPyType
 from pz_core import sql
 from pz_core.connectors.values.nested_types import UNTYPED, are_alike, fields_of, item_of
 from pz_core.connectors.values.numbers import is_number
+from pz_core.connectors.values.times import is_moment
 
 _WIDEST_DECIMAL = re.compile(r"DECIMAL\(38,(\d+)\)")
 
@@ -19,8 +20,20 @@ def common_type(db: sql.Database, one: str, other: str) -> str:
         return one if int(scales[0][1]) >= int(scales[1][1]) else other
     if one == other:
         return one
+    kinds = {_kind(one), _kind(other)}
+    if len(kinds) > 1 and None not in kinds:  # DuckDB would make true 1, and a number a date.
+        return "VARCHAR"
     [column] = sql.columns_of(db, f"(SELECT NULL::{one} UNION ALL SELECT NULL::{other})")
     return column.type
+
+
+def _kind(type_: str) -> str | None:
+    """None for a type that is nested, or rare."""
+    if is_number(type_):
+        return "number"
+    if is_moment(type_):
+        return "moment"
+    return type_ if type_ in ("BOOLEAN", "TIME", "UUID", "VARCHAR") else None
 
 
 def is_within(db: sql.Database, narrow: str, wide: str) -> bool:

@@ -9,32 +9,49 @@ from pz_core.connectors.values.times import TIMESTAMPTZ, is_moment
 from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.errors import Code, ConnectorError
 from pz_core.state.records import is_cursor_type
+from pz_core.store.mirrors import Mirror
 
 
-def recent_rows(held: Held, refreshed_at: datetime, sync: Sync, stage: Stage) -> Bounds | None:
+def recent_rows(mirror: Mirror, held: Held, sync: Sync, stage: Stage) -> Bounds | None:
     """None if the cursor sets no bounds, or has no value yet."""
     if sync.cursor is None or not (sync.keeps_deleted or sync.lookback):
         return None
-    rows = StagedRows(stage.db, held.open())
-    cursor = column_named(sync.cursor, rows.columns)
-    if not rows.has_value_in(cursor):
+    greatest = mirror.greatest_cursor
+    if not sync.keeps_deleted:
+        greatest = greatest_cursor(StagedRows(stage.db, held.open()), sync, mirror.refreshed_at)
+    if greatest is None:
         return None
+    cursor = column_named(sync.cursor, mirror.contents.columns)
     require_orderable(cursor, sync)
 
-    name = sql.identifier(cursor.name)
-    newest = f"max({name})"
-    if is_moment(cursor.type):
-        # One row with a wrong year must not hide every change until then.
-        ahead = f"{name}::TIMESTAMP > {sql.literal(refreshed_at.replace(tzinfo=None))}"
-        newest = f"max({name}::TIMESTAMP) FILTER (isfinite({name}) AND NOT {ahead})"
-    lower = sql.fetch_value(stage.db, f"SELECT {newest} FROM {rows.relation}")
-    if lower is None or isinstance(lower, str):  # The latter is a year that Python lacks.
+    type_ = "TIMESTAMP" if is_moment(cursor.type) else cursor.type
+    lower = sql.fetch_value(stage.db, f"SELECT {sql.literal(greatest)}::{type_}")
+    if isinstance(lower, str):  # A year that Python lacks.
         return None
     if sync.lookback_step:
         lower = _less(lower, sync)
     if isinstance(lower, datetime):
         lower = _as_type(lower, cursor.type)
     return Bounds(column=cursor.name, lower=lower, includes_null=sync.keeps_deleted)
+
+
+def greatest_cursor(rows: StagedRows, sync: Sync, read_at: datetime) -> str | None:
+    """As text. None if no row has one."""
+    assert sync.cursor is not None
+    cursor = column_named(sync.cursor, rows.columns)
+    if not rows.has_value_in(cursor):
+        return None
+    require_orderable(cursor, sync)
+    name = sql.identifier(cursor.name)
+    greatest = f"max({name})"
+    if is_moment(cursor.type):
+        # One row with a wrong year must not hide every change until then.
+        ahead = f"{name}::TIMESTAMP > {sql.literal(read_at.replace(tzinfo=None))}"
+        greatest = f"max({name}::TIMESTAMP) FILTER (isfinite({name}) AND NOT {ahead})"
+    text: str | None = sql.fetch_value(
+        rows.db, f"SELECT ({greatest})::VARCHAR FROM {rows.relation}"
+    )
+    return text
 
 
 def require_orderable(cursor: sql.Column, sync: Sync) -> None:

@@ -1,5 +1,6 @@
 """Brings fetched rows and a mirror's to the same columns, with no value changed."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,8 +9,10 @@ from pz_core.connectors.api import HIDDEN, Stage
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.destination import fitted
 from pz_core.connectors.values.widths import common_type, is_within
-from pz_core.engine.extract.rows import StagedRows
+from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.errors import Code, ConnectorError
+
+_HAS_ONE_SPELLING = re.compile("VARCHAR|UUID|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 
 
 def misfit_among(fetched: StagedRows, held: Sequence[sql.Column]) -> str | None:
@@ -49,6 +52,23 @@ def warn_of_respelling(before: StagedRows, columns: Sequence[sql.Column], stage:
                 f"'{column.name}' was {column.type} and is now text, so its values in the rows "
                 "that only the mirror has may be spelt otherwise than they came, as 3.1 for 3.10",
                 "declare the `columns` of such a mirror from its start",
+            )
+
+
+def refuse_to_respell_keys(
+    keys: Sequence[str], held: StagedRows, columns: Sequence[sql.Column]
+) -> None:
+    """The key 1.1 would not meet its next version, if that is written as 1.10."""
+    for key in held.columns:
+        if folded(key.name) not in map(folded, keys) or _HAS_ONE_SPELLING.fullmatch(key.type):
+            continue
+        if column_named(key.name, columns).type == "VARCHAR" and held.has_value_in(key):
+            raise ConnectorError(
+                Code.MIRROR,
+                f"the key '{key.name}' was {key.type} and would now be text, which the keys in the "
+                "mirror may not be spelt like",
+                "take the keys that do not fit out of the source. Or declare it varchar, select "
+                "the source and use --full-refresh, which drops the rows that only the mirror has",
             )
 
 

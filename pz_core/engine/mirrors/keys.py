@@ -1,9 +1,10 @@
 """Leaves one fetched row for each key of a mirror."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pz_core import sql
 from pz_core.connectors.api import FILE, HIDDEN, Fetched, Stage
+from pz_core.connectors.values.times import is_moment
 from pz_core.engine.staging.samples import take_sample
 from pz_core.errors import Code, ConnectorError, counted
 
@@ -35,22 +36,30 @@ def require_one_row_for_each_key(
         )
 
 
-def is_among(files: Sequence[str]) -> str:
+def is_among(files: Collection[str]) -> str:
     return f"{FILE} IN (SELECT unnest({sql.literal(list(files))}::VARCHAR[]))"
 
 
-def keep_newest_of_each_key(
-    stage: Stage, keys: Sequence[str], cursor: str | None, fetched: Fetched
-) -> None:
+def is_plausible(cursor: str, type_: str) -> str:
+    """SQL. A time that is yet to come in every zone was a mistake, which an earlier may correct."""
+    if is_moment(type_):
+        return f"({cursor} <= now() + INTERVAL 1 DAY)"
+    return f"({cursor} IS NOT NULL)"
+
+
+def keep_newest_of_each_key(stage: Stage, fetched: Fetched, cursor: sql.Column | None) -> None:
     """A source that forgets may give a row twice. The greatest cursor wins.
 
     Then a new file does, and then the last by name. Rows that differ only in `unseen` are one.
     """
     names = [column.name for column in sql.columns_of(stage.db, stage.relation)]
-    newest_first = [f"{sql.identifier(cursor)} DESC"] if cursor else []
+    newest_first = []
+    if cursor:
+        name = sql.identifier(cursor.name)
+        newest_first += [f"{is_plausible(name, cursor.type)} DESC", f"{name} DESC"]
     if FILE in names:
         newest_first += [is_among(fetched.read_again), f"{FILE} DESC"]
-    by_key = f"PARTITION BY {', '.join(map(sql.identifier, keys))}"
+    by_key = f"PARTITION BY {', '.join(map(sql.identifier, fetched.match_by))}"
     seen = [name for name in names if name not in fetched.unseen and not name.startswith(HIDDEN)]
     is_copy = f"row_number() OVER (PARTITION BY {', '.join(map(sql.identifier, seen))}) > 1"
     conditions = [is_copy]

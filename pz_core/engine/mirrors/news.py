@@ -11,12 +11,11 @@ from pz_core import sql
 from pz_core.connectors.api import FILE, Fetched, LoadInFull, Stage, Sync
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.differences import rows_differ, same_key
-from pz_core.connectors.values.times import is_moment
 from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.mirrors.bounds import require_orderable
-from pz_core.engine.mirrors.columns import misfit_among, under, widened
-from pz_core.engine.mirrors.keys import is_among
-from pz_core.errors import ConnectorError
+from pz_core.engine.mirrors.columns import misfit_among, refuse_to_respell_keys, under, widened
+from pz_core.engine.mirrors.keys import is_among, is_plausible
+from pz_core.errors import ConnectorError, counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,30 +28,37 @@ class News:
     sync: Sync
     declared: list[str]
     was_bounded: bool
+    """Only the rows past a cursor were asked for."""
+    is_fresh: bool
+    """The source may then correct a cursor of its own that was too great."""
 
     @property
     def _rows(self) -> StagedRows:
         return StagedRows(self.stage.db, self.stage.relation)
 
     @cached_property
-    def cursor(self) -> str | None:
+    def cursor(self) -> sql.Column | None:
         """If it says which of two rows is the newer."""
         if not (self.sync.cursor and self.sync.keeps_deleted):
             return None
         cursor = column_named(self.sync.cursor, self._rows.columns)
         if self._rows.has_value_in(cursor):
             require_orderable(cursor, self.sync)
-        return cursor.name
+        return cursor
 
     def drop_rows_replaced_since(self, held: str) -> None:
         """Among those of a file that is read again."""
         columns = self.columns_for_both(held)
         keys = [column_named(key, columns) for key in self.fetched.match_by]
         own = ", ".join(f"{sql.identifier(key.name)}::{key.type}" for key in keys)
+        files = self.fetched.read_again
+        now, former = (sql.literal(list(names)) for names in (files.keys(), files.values()))
+        named = f"(SELECT unnest({now}) AS __pz_now, unnest({former}) AS {FILE})"
+        own_versions = f"SELECT {own}, __pz_now FROM {held} JOIN {named} USING ({FILE})"
         self.stage.db.execute(
-            f"DELETE FROM {self.stage.relation} WHERE {is_among(self.fetched.read_again)} "
+            f"DELETE FROM {self.stage.relation} WHERE {is_among(files)} "
             f"AND ({own}) IN (SELECT {own} FROM {held}) "
-            f"AND ({own}, {FILE}) NOT IN (SELECT {own}, {FILE} FROM {held})"
+            f"AND ({own}, {FILE}) NOT IN ({own_versions})"
         )
 
     def columns_for_both(self, held: str) -> tuple[sql.Column, ...]:
@@ -63,7 +69,9 @@ class News:
                 folded(name) not in known for name, _ in self._rows.columns
             ):
                 raise LoadInFull("it has a new column, which older rows may have too")
-            return widened(self._rows, rows, self.declared)
+            columns = widened(self._rows, rows, self.declared)
+            refuse_to_respell_keys(self.fetched.key_names, rows, columns)
+            return columns
         if name := misfit_among(self._rows, rows.columns):
             raise LoadInFull(f"the column '{name}' is new, or has another type")
         return tuple(rows.columns)
@@ -80,17 +88,23 @@ class News:
             return f"FROM {rows}"
         compared = [column for column in columns if column.name not in self.fetched.unseen]
         is_no_news = f"NOT ({rows_differ(compared)})"
-        # A read of everything gives each row as it is now. A file may tell of any time.
-        if self.cursor and (self.was_bounded or FILE in dict(columns)):
-            cursor = sql.identifier(self.cursor)
-            is_no_news += (
-                f" OR (_s.{cursor} < _t.{cursor} AND {self._is_past(f'_t.{cursor}', columns)})"
-            )
-        matching = f"{same_key(self.fetched.match_by)} AND ({is_no_news})"
-        return f"FROM {rows} AS _s ANTI JOIN {held} AS _t ON {matching}"
+        same = same_key(self.fetched.match_by)
+        if is_outdated := self._is_outdated(columns):
+            pairs = f"FROM {rows} AS _s SEMI JOIN {held} AS _t ON {same} AND {is_outdated}"
+            if count := sql.fetch_value(self.stage.db, f"SELECT count(*) {pairs}"):
+                what = f"{counted(count, 'row')} with an older '{self.sync.cursor}'"
+                self.stage.notify(f"passed over {what} than its key has")
+            is_no_news += f" OR {is_outdated}"
+        return f"FROM {rows} AS _s ANTI JOIN {held} AS _t ON {same} AND ({is_no_news})"
 
-    def _is_past(self, cursor: str, columns: Sequence[sql.Column]) -> str:
-        """A time that is yet to come was a mistake, which an earlier one may well correct."""
-        assert self.cursor is not None
-        is_time = is_moment(column_named(self.cursor, columns).type)
-        return f"{cursor} <= now() + INTERVAL 1 DAY" if is_time else "true"
+    def _is_outdated(self, columns: Sequence[sql.Column]) -> str | None:
+        """A condition on a fetched row `_s` and the mirror's `_t`. None if no row can be."""
+        is_from_files = FILE in dict(columns)
+        if self.cursor is None or self.fetched.is_current or (self.is_fresh and not is_from_files):
+            return None
+        cursor = column_named(self.cursor.name, columns)
+        fetched, held = (f"{row}.{sql.identifier(cursor.name)}" for row in ("_s", "_t"))
+        conditions = [f"{fetched} < {held}", is_plausible(held, cursor.type)]
+        if self.is_fresh:
+            conditions.append(f"_s.{FILE} <> _t.{FILE}")
+        return f"({' AND '.join(conditions)})"

@@ -19,7 +19,8 @@ from pz_core.connectors.api import (
     digest,
 )
 from pz_core.engine.extract.reader import SourceReader
-from pz_core.engine.mirrors.bounds import recent_rows
+from pz_core.engine.mirrors.bounds import greatest_cursor, recent_rows
+from pz_core.engine.mirrors.news import News
 from pz_core.engine.mirrors.parts import Parts
 from pz_core.engine.mirrors.rewrite import Rewrite
 from pz_core.engine.mirrors.standing import Standing, basis_of, data_mark, standing_of
@@ -111,14 +112,25 @@ class MirrorRefresh:
             # A read of the log would leave a slot on the server, or move it.
             is_plain_read = request.sync.mode == "cdc" and not commits
             fetched = reader.read_everything() if is_plain_read else reader.fetch_changes(request)
+            greatest = None
+            if request.sync.keeps_deleted and request.sync.cursor and fetched.has_rows:
+                greatest = greatest_cursor(reader.rows, request.sync, began_at)
+            if greatest is None and standing.usable and standing.goes_on:
+                greatest = standing.usable.greatest_cursor
             parts = Parts(store=self.store, stage=stage, draft=draft)
-            rewrite = Rewrite(
-                source=source,
+            news = News(
                 stage=reader.stage,
                 fetched=fetched,
+                sync=request.sync,
+                declared=list(source.options.columns or ()),
+                was_bounded=request.read.bounds is not None,
+                is_fresh=self.request.fresh,
+            )
+            rewrite = Rewrite(
+                source=source,
+                news=news,
                 gone=gone.relation,
                 earlier=standing.usable.contents if standing.usable else None,
-                was_bounded=request.read.bounds is not None,
                 parts=parts,
                 open=self._open,
                 redacted=self.redacted,
@@ -136,6 +148,7 @@ class MirrorRefresh:
             position=fetched.position,
             slot=fetched.capture.slot if fetched.capture else None,
             refreshed_at=began_at,
+            greatest_cursor=greatest,
             contents=contents,
         )
         failure = next(iter(parts.failures), None)
@@ -167,7 +180,7 @@ class MirrorRefresh:
             return self._open(mirror.contents.rows(with_hidden=True))
 
         held = Held(position=mirror.position, count=mirror.contents.count, open=open_rows)
-        bounds = recent_rows(held, mirror.refreshed_at, request.sync, self._stage)
+        bounds = recent_rows(mirror, held, request.sync, self._stage)
         return replace(request, held=held, read=replace(request.read, bounds=bounds))
 
     def _open(self, rows: Rows) -> str:

@@ -3,12 +3,10 @@
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from pz_core import sql
 from pz_core.connectors.api import FILE, HIDDEN, Fetched, LoadInFull, RowChanges, Stage, Sync
 from pz_core.connectors.values.columns import folded
-from pz_core.connectors.values.differences import same_key
 from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.mirrors.columns import under, warn_of_respelling
@@ -32,48 +30,41 @@ _LARGEST_SHARE_OF_CHANGES = 0.5
 @dataclass(frozen=True, kw_only=True)
 class Rewrite:
     source: SourceNode
-    stage: Stage
-    """Its relation has the fetched rows."""
-    fetched: Fetched
+    news: News
     gone: str
     earlier: Contents | None
-    was_bounded: bool
-    """Only the rows past a cursor were asked for."""
     parts: Parts
     open: Callable[[Rows], str]
     redacted: frozenset[str]
 
     @property
     def _sync(self) -> Sync:
-        assert self.source.options.sync is not None
-        return self.source.options.sync
+        return self.news.sync
+
+    @property
+    def _stage(self) -> Stage:
+        return self.news.stage
+
+    @property
+    def _fetched(self) -> Fetched:
+        return self.news.fetched
 
     @property
     def _rows(self) -> StagedRows:
-        return StagedRows(self.stage.db, self.stage.relation)
-
-    @cached_property
-    def _news(self) -> News:
-        return News(
-            stage=self.stage,
-            fetched=self.fetched,
-            sync=self._sync,
-            declared=list(self.source.options.columns or ()),
-            was_bounded=self.was_bounded,
-        )
+        return StagedRows(self._stage.db, self._stage.relation)
 
     @property
     def _match_by(self) -> tuple[str, ...]:
-        return tuple(self.fetched.match_by)
+        return tuple(self._fetched.match_by)
 
     def run(self) -> tuple[Contents, RowChanges]:
         """Raises `LoadInFull` if the changes do not go with the mirror."""
-        fetched, earlier = self.fetched, self.earlier
+        fetched, earlier = self._fetched, self.earlier
         if earlier and not fetched.has_rows and not fetched.has_gone:
             return earlier, RowChanges(fetched=0, total=earlier.count)
         if earlier and not fetched.has_rows:
-            self.stage.create_empty(dict(earlier.base.rows.columns))
-        fetched_count = self._count(self.stage.relation)
+            self._stage.create_empty(dict(earlier.base.rows.columns))
+        fetched_count = self._count(self._stage.relation)
         self._settle_keys()
         if earlier is None or (fetched.is_everything and not self._sync.keeps_deleted):
             contents, changes = self._replace_all()
@@ -83,33 +74,33 @@ class Rewrite:
 
     def _settle_keys(self) -> None:
         earlier = self.earlier
-        if not self.fetched.key_names:
+        if not self._fetched.key_names:
             return
-        if earlier and self.fetched.read_again and self._has_same_keys(earlier):
-            self._news.drop_rows_replaced_since(self.open(earlier.rows(with_hidden=True)))
+        if earlier and self._fetched.read_again and self._has_same_keys(earlier):
+            self.news.drop_rows_replaced_since(self.open(earlier.rows(with_hidden=True)))
         if self._sync.keeps_deleted:
-            keep_newest_of_each_key(self.stage, self._match_by, self._news.cursor, self.fetched)
+            keep_newest_of_each_key(self._stage, self._fetched, self.news.cursor)
         require_one_row_for_each_key(
-            self.stage, self._match_by, self.fetched.key_names, self.redacted
+            self._stage, self._match_by, self._fetched.key_names, self.redacted
         )
 
     def _has_same_keys(self, earlier: Contents) -> bool:
         theirs = [*earlier.match_by, *earlier.key_names]
-        ours = [*self._match_by, *self.fetched.key_names]
+        ours = [*self._match_by, *self._fetched.key_names]
         return list(map(folded, theirs)) == list(map(folded, ours))
 
     def _replace_all(self) -> tuple[Contents, RowChanges]:
         columns, earlier = self._rows.columns, self.earlier
-        changes = RowChanges(inserted=self._count(self.stage.relation))
+        changes = RowChanges(inserted=self._count(self._stage.relation))
         if earlier and self._has_same_keys(earlier):
             held = self.open(earlier.rows(with_hidden=True))
-            changes = self._changes(held, self.stage.relation)
+            changes = self._changes(held, self._stage.relation)
         base = self.parts.keep_fetched()
         contents = Contents(
             version=uuid.uuid4().hex,
             columns=self._visible(columns),
             match_by=self._match_by,
-            key_names=tuple(self.fetched.key_names),
+            key_names=tuple(self._fetched.key_names),
             count=base.count,
             base=base,
         )
@@ -121,17 +112,17 @@ class Rewrite:
             hint = "put the `keys` back, or select it and use --full-refresh, which drops its rows"
             raise ConnectorError(Code.MIRROR, message, hint)
         as_stored = self.open(earlier.rows(with_hidden=True))
-        columns = self._news.columns_for_both(as_stored)
-        held = under(columns, as_stored, self.stage)
+        columns = self.news.columns_for_both(as_stored)
+        held = under(columns, as_stored, self._stage)
         with (
-            scratch_table(self.stage, self._news.query(columns, held)) as new,
-            scratch_table(self.stage, self._values_that_go(new, held)) as going,
+            scratch_table(self._stage, self.news.query(columns, held)) as new,
+            scratch_table(self._stage, self._values_that_go(new)) as going,
         ):
             if columns != earlier.base.rows.columns:
                 self._warn_of_respelling(as_stored, columns)
             count = self._count(f"{held} SEMI JOIN {going} USING ({self._listed})")
             count = earlier.count - count + self._count(new)
-            if self.fetched.source_count not in (None, count):
+            if self._fetched.source_count not in (None, count):
                 raise LoadInFull("its changes do not add up to the rows that the source has")
             old = f"(FROM {held} SEMI JOIN {going} USING ({self._listed}))"
             changes = self._changes(old, new)
@@ -142,7 +133,7 @@ class Rewrite:
                 contents = self._written(contents, columns, held, new, going)
 
         # Without keys, the counts do not show a change of order.
-        may_have_moved = not self.fetched.key_names and contents.files() != earlier.files()
+        may_have_moved = not self._fetched.key_names and contents.files() != earlier.files()
         if changes.is_nothing and contents.columns == earlier.columns and not may_have_moved:
             return contents, changes
         return contents.model_copy(update={"version": uuid.uuid4().hex}), changes
@@ -150,18 +141,12 @@ class Rewrite:
     def _warn_of_respelling(self, as_stored: str, columns: Sequence[sql.Column]) -> None:
         staying = as_stored
         if FILE in dict(columns):
-            staying = f"(FROM {as_stored} ANTI JOIN {self.stage.relation} USING ({FILE}))"
-        warn_of_respelling(StagedRows(self.stage.db, staying), columns, self.stage)
+            staying = f"(FROM {as_stored} ANTI JOIN {self._stage.relation} USING ({FILE}))"
+        warn_of_respelling(StagedRows(self._stage.db, staying), columns, self._stage)
 
-    def _values_that_go(self, new: str, held: str) -> str:
+    def _values_that_go(self, new: str) -> str:
         query = f"SELECT DISTINCT {self._listed} FROM {new}"
-        names = self.fetched.key_names
-        visible = {folded(column.name) for column in self._rows.columns}
-        if self.fetched.is_everything and names and visible >= set(map(folded, names)):
-            # The hidden copy of a key is spelt otherwise once its type has changed.
-            same = f"{held} AS _t SEMI JOIN {new} AS _s ON {same_key(names)}"
-            query += f" UNION SELECT {self._listed} FROM {same}"
-        if self.fetched.has_gone:
+        if self._fetched.has_gone:
             query += f" UNION SELECT {self._listed} FROM {self.gone}"
         return query
 
@@ -173,12 +158,12 @@ class Rewrite:
         dead = base.count + changed - contents.count
         if (
             columns != base.rows.columns
-            or self.fetched.is_out_of_order
+            or self._fetched.is_out_of_order
             or is_small(base.count, columns)
             or max(changed, dead) > base.count * _LARGEST_SHARE_OF_CHANGES
         ):
             query = f"FROM {held} {unless_among(going, self._match_by)} UNION ALL FROM {new}"
-            if self.fetched.is_out_of_order:
+            if self._fetched.is_out_of_order:
                 numbered = f"SELECT *, row_number() OVER () AS __pz_place FROM ({query})"
                 query = f"SELECT * EXCLUDE __pz_place FROM ({numbered}) ORDER BY {FILE}, __pz_place"
             base = self.parts.keep(query)
@@ -198,12 +183,12 @@ class Rewrite:
         return contents.model_copy(update=parts)
 
     def _changes(self, old: str, new: str) -> RowChanges:
-        db = self.stage.db
+        db = self._stage.db
         before, after = sql.columns_of(db, old), sql.columns_of(db, new)
         compared = [
-            c for c in self._visible(after) if c in before and c.name not in self.fetched.unseen
+            c for c in self._visible(after) if c in before and c.name not in self._fetched.unseen
         ]
-        keys = self._match_by if self.fetched.key_names else self._sync.keys
+        keys = self._match_by if self._fetched.key_names else self._sync.keys
         key_columns = [column_named(key, after) for key in keys]
         if key_columns and all(column in before for column in key_columns):
             return count_by_key(db, old, new, [column.name for column in key_columns], compared)
@@ -221,4 +206,4 @@ class Rewrite:
         return ", ".join(map(sql.identifier, self._match_by))
 
     def _count(self, rows: str) -> int:
-        return int(sql.fetch_value(self.stage.db, f"SELECT count(*) FROM {rows}"))
+        return int(sql.fetch_value(self._stage.db, f"SELECT count(*) FROM {rows}"))

@@ -97,6 +97,12 @@ def expressions(dialect: AnyDialect, table: Table) -> list[object]:
     """Those of its generated columns or, for a view, of it and of all that it reads."""
     found: list[object] = []
     for (definition,) in _look_up(dialect, table, "view_definition", "views"):
+        if not definition:
+            dialect.transport.context.warn(
+                Code.MIRROR,
+                f"this user may not see how the view {table} is defined, so pz misses any change",
+                "grant it SHOW VIEW, or run with --full-refresh after such a change",
+            )
         found.append(definition)
         for read in _read_by(table, definition or ""):
             found += expressions(dialect, read)

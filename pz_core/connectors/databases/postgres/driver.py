@@ -89,4 +89,8 @@ def _explain_by_text(error: psycopg.Error, options: PostgresOptions) -> Connecto
         return tls.unusable_authority(Path(unread[1]), unread[2])
     if re.search("database .* does not exist", reason):
         return failures.no_database(options)
+    if "startup parameter: replication" in reason:
+        message = f"a full load under cdc needs a replication connection: {reason}"
+        hint = "connect to the server itself, and not through a pooler"
+        return ConnectorError(Code.CANNOT_MIRROR, message, hint)
     return failures.unreachable(options, reason)

@@ -1,6 +1,7 @@
 """The localfiles connector, and its store: a folder on a local disk."""
 
 import glob
+import hashlib
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -120,6 +121,17 @@ class LocalStore:
         if stamps is None or any(stamp.is_coarse for stamp in stamps.values()):
             return None
         return {address: str(stamp) for address, stamp in stamps.items()}
+
+    def checksum(self, file: StoredFile) -> str:
+        try:
+            with (self._root / file.key).open("rb") as opened:
+                return hashlib.file_digest(opened, "sha256").hexdigest()[:32]
+        except OSError as error:
+            label = self.label(file.key)
+            message = f"cannot read {label}: {error.strerror}"
+            raise ConnectorError(
+                Code.ACCESS_DENIED, message, "check its permissions", file=label
+            ) from None
 
     def _stamps(self, files: Sequence[StoredFile]) -> dict[str, disk.Stamp] | None:
         """By address. None if one of them has changed since it was found."""

@@ -88,6 +88,16 @@ def why_slot_is_lost(state: SlotState | None, position: Position) -> str | None:
     return None
 
 
+def why_server_is_doubted(slot: Slot, position: Position) -> str | None:
+    """None unless it may have lost changes that the mirror has."""
+    [(end,)] = slot.dialect.transport.execute("SELECT pg_current_wal_flush_lsn()::text")
+    if lsn_number(end) < lsn_number(position.lsn):
+        return "the server has been set back to an earlier time"
+    if _server_start(slot.dialect) != position.server_start and slot.is_behind(position.lsn):
+        return "the server has restarted, and may have been set back"
+    return None
+
+
 @dataclass(frozen=True, kw_only=True)
 class LogReader:
     request: CaptureRequest
@@ -106,27 +116,32 @@ class LogReader:
 
     def load_in_full(self) -> Fetched:
         """Make the slot anew, and read the table as it was at that very point."""
-        with self.connect(writes=True) as dialect, dialect.transport.transaction():
+        with self.connect(writes=False) as dialect:
             checked_table(dialect, self.request)
+        with ExitStack() as on_failure:
+            # Opened first, since the old slot is to stay if no new one can be made.
+            with self.connect(writes=True, replicates=True) as replication:
+                had_slot = self._drop_slot()
+                on_failure.callback(self._drop_unused_slot)
+                fetched = self._load_under_new_slot(replication, had_slot=had_slot)
+            on_failure.pop_all()
+        return fetched
+
+    def _drop_slot(self) -> bool:
+        with self.connect(writes=True) as dialect, dialect.transport.transaction():
             slot = Slot(dialect, self.request.slot)
             slot.take_turn()
-            had_slot = slot.drop()
-        try:
-            return self._load_under_new_slot(had_slot=had_slot)
-        except BaseException:
-            self._drop_unused_slot()
-            raise
+            return slot.drop()
 
-    def _load_under_new_slot(self, *, had_slot: bool) -> Fetched:
-        with self.connect(writes=True, replicates=True) as replication:
-            [(_, lsn, snapshot, _)] = replication.transport.execute(
-                f'CREATE_REPLICATION_SLOT "{self.request.slot}" LOGICAL pgoutput EXPORT_SNAPSHOT'
-            )
-            with self.connect(writes=False) as dialect:
-                dialect.transport.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
-                query = self.query_of(dialect, checked_table(dialect, self.request).root.key)
-                self.fetch_everything(dialect, query)
-                shape, started = self._shape(dialect), _server_start(dialect)
+    def _load_under_new_slot(self, replication: PostgresDialect, *, had_slot: bool) -> Fetched:
+        [(_, lsn, snapshot, _)] = replication.transport.execute(
+            f'CREATE_REPLICATION_SLOT "{self.request.slot}" LOGICAL pgoutput EXPORT_SNAPSHOT'
+        )
+        with self.connect(writes=False) as dialect:
+            dialect.transport.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+            query = self.query_of(dialect, checked_table(dialect, self.request).root.key)
+            self.fetch_everything(dialect, query)
+            shape, started = self._shape(dialect), _server_start(dialect)
         if not had_slot:
             self.stage.notify(
                 f"made the slot {self.request.slot}. The server keeps its log until the next run, "
@@ -157,16 +172,14 @@ class LogReader:
             slot.take_turn()
             self._require_unbroken(dialect, slot, earlier)
             started = _server_start(dialect)
-            if lsn_number(until) < lsn_number(earlier.lsn):
-                raise LoadInFull("the server has been set back to an earlier time")
-            if started != earlier.server_start and slot.is_behind(earlier.lsn):
-                raise LoadInFull("the server has restarted, and may have been set back")
+            if reason := why_server_is_doubted(slot, earlier):
+                raise LoadInFull(reason)
             slot.decode_in_memory()
             slot.advance_to(earlier.lsn)  # The last run may have died before it could.
 
             query = self.query_of(dialect, captured.root.key)
             names = [column.name for column in query.source.columns]
-            decoder = Decoder({part.oid for part in captured.parts}, names, captured.root.key)
+            decoder = Decoder(captured, names)
             messages = f"SELECT data FROM {slot.changes(publication_of(self.request), until)}"
             has_changes = self._stage_changes(query, messages, decoder, held)
             self._require_unbroken(dialect, slot, earlier)

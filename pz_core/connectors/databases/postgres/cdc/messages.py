@@ -2,11 +2,12 @@
 
 import re
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
 from pz_core.connectors.api import LoadInFull
+from pz_core.connectors.databases.postgres.cdc.tables import Captured, Part
 
 # No UTF-8 text has these bytes.
 NULL = b"\xff"
@@ -39,10 +40,11 @@ class _Layout(NamedTuple):
 class Decoder:
     """Turns each change into cells: the values, the new key, and the old key if it is given."""
 
-    def __init__(self, oids: Collection[int], names: Sequence[str], key: Sequence[str]) -> None:
-        self._oids = oids
+    def __init__(self, captured: Captured, names: Sequence[str]) -> None:
+        self._parts = {part.oid: part for part in captured.parts}
         self._names = names
-        self._key = key
+        self._key = key = captured.root.key
+        self._last_described: Part | None = None
         self._layouts: dict[bytes, _Layout] = {}
         self._no_key = (NULL,) * len(key)
         self._no_values = (NULL,) * (len(names) + len(key))
@@ -93,12 +95,21 @@ class Decoder:
             changes = self.inserts + self.updates + self.deletes
             if changes > self._changes_at_last_commit:
                 self._changes_at_last_commit, self.last_own_commit = changes, self.last_commit
-        elif kind == _RELATION and _NUMBER.unpack_from(message, 1)[0] in self._oids:
-            self._layouts[message[1:_ROW_START]] = self._layout(message)
+        elif kind == _RELATION:
+            self._note_description(message)
         elif kind == _TRUNCATE and any(
-            oid in self._oids for (oid,) in _NUMBER.iter_unpack(message[6:])
+            oid in self._parts for (oid,) in _NUMBER.iter_unpack(message[6:])
         ):
             raise LoadInFull("it was truncated")
+
+    def _note_description(self, message: bytes) -> None:
+        part = self._parts.get(_NUMBER.unpack_from(message, 1)[0])
+        if part:
+            self._layouts[message[1:_ROW_START]] = self._layout(message)
+        elif self._last_described and self._last_described.is_partitioned:
+            # A partition whose changes go by its root's name is described right after the root.
+            raise LoadInFull("it had another partition for a time")
+        self._last_described = part
 
     def _layout(self, message: bytes) -> _Layout:
         """From the description that comes before a table's first change, and after any ALTER."""

@@ -6,6 +6,7 @@ from pz_core.connectors.databases.postgres.cdc.capture import (
     Position,
     checked_table,
     publication_of,
+    why_server_is_doubted,
     why_slot_is_lost,
 )
 from pz_core.connectors.databases.postgres.cdc.slots import Slot, lsn_number, slots_where
@@ -51,6 +52,8 @@ def pending_fingerprint(dialect: PostgresDialect, request: CaptureRequest) -> st
     needs_a_run = digest([shape, position.lsn, hour])
     if shape != position.shape or why_slot_is_lost(state, position):
         return needs_a_run
+    if why_server_is_doubted(slot, position):
+        return needs_a_run
     if lsn_number(until) - lsn_number(position.lsn) > _MOST_IDLE_LOG_BYTES:
         return needs_a_run
     oids = ", ".join(rf"'\x{part.oid:08x}'" for part in captured.parts)
@@ -63,7 +66,8 @@ def pending_fingerprint(dialect: PostgresDialect, request: CaptureRequest) -> st
 
 def slot_status(dialect: PostgresDialect, request: CaptureRequest) -> SlotStatus:
     position = Position.model_validate_json(request.held.position) if request.held else None
-    state = Slot(dialect, request.slot).state()
+    slot = Slot(dialect, request.slot)
+    state = slot.state()
     fault = None
     try:
         checked_table(dialect, request)
@@ -71,6 +75,8 @@ def slot_status(dialect: PostgresDialect, request: CaptureRequest) -> SlotStatus
         fault = " ".join(error.problems[0].message.split("\n"))
     if position and (reason := why_slot_is_lost(state, position)):
         fault = fault or f"the slot {reason}, so the next run loads in full"
+    if position and (reason := why_server_is_doubted(slot, position)):
+        fault = fault or f"{reason}, so the next run loads in full"
     if state and not position:
         fault = fault or "the slot has no mirror here, so the next run loads in full"
     return SlotStatus(

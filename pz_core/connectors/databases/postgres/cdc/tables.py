@@ -60,6 +60,10 @@ class Part(NamedTuple):
     key: list[str]
     """The columns of its replica identity's index, or else of its primary key."""
 
+    @property
+    def is_partitioned(self) -> bool:
+        return self.kind == "p"
+
 
 @dataclass(frozen=True)
 class Captured:
@@ -73,7 +77,7 @@ class Captured:
 
     @property
     def leaves(self) -> list[Part]:
-        return [part for part in self.parts if part.kind != "p"]
+        return [part for part in self.parts if not part.is_partitioned]
 
 
 def captured_table(dialect: PostgresDialect, table: Table) -> Captured | None:
@@ -87,10 +91,11 @@ def shape_of(dialect: PostgresDialect, table: Table, publication: str) -> str:
     captured = captured_table(dialect, table)
     if captured is None:
         return ""
-    names = {
-        "publication": sql.literal(publication),
-        "oids": ", ".join(str(part.oid) for part in captured.parts),
-    }
+    # A partition may be published through a table above it.
+    above = f"SELECT relid::oid FROM pg_partition_ancestors({captured.root.oid})"
+    oids = [part.oid for part in captured.parts]
+    oids += [oid for (oid,) in dialect.transport.execute(above)]
+    names = {"publication": sql.literal(publication), "oids": ", ".join(map(str, oids))}
     publishing = dialect.transport.execute(_PUBLISHING.format(**names))
     if dialect.server_version() >= 15:
         publishing += dialect.transport.execute(_PUBLISHED_SCHEMAS.format(**names))

@@ -68,6 +68,9 @@ class S3Store:
     def written_version(self, files: Sequence[StoredFile]) -> ExactVersion:
         return {self.address(file.key): f"{file.size} {file.version}" for file in files}
 
+    def checksum(self, file: StoredFile) -> str:
+        return f"{file.size} {file.version}"
+
     @contextmanager
     def drafting(self, folder: str, token: str, stage: Stage) -> Iterator[Path]:
         with _using_scratch():

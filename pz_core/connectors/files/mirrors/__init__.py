@@ -1,0 +1,1 @@
+"""Finds the changes among files, and parses only those that have changed."""
