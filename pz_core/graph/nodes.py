@@ -158,8 +158,15 @@ class SinkNode(EntityNode):
         """What becomes of a key that the rows lack. A history closes it, if that can be told."""
         if self.options.on_delete:
             return self.options.on_delete
-        can_tell = self.is_whole or self.options.window_column is not None
+        can_tell = self.is_whole or self._keys_stay_in_their_window
         return "delete" if self.strategy.keeps_history and can_tell else "ignore"
+
+    @property
+    def _keys_stay_in_their_window(self) -> bool:
+        """If the window goes by when a row has changed, a key that it lacks may have moved on."""
+        options = self.options
+        changing = [name.lower() for name in (options.updated_at, *options.ignore_columns) if name]
+        return options.window_column is not None and options.window_column.lower() not in changing
 
     @property
     def acts_on_other_rows(self) -> bool:

@@ -159,6 +159,21 @@ def test_a_part_of_a_unique_key_is_not_dropped(tables, index):
     assert (error.code, "unique key" in error.message) == ("PZ0334", True)
 
 
+@on("duckdb", "sqlite", "postgres", "mysql")
+def test_nor_one_within_an_expression(tables):
+    tables.sql(
+        "create table t (id int, part varchar(9))", "create unique index u on t (id, (lower(part)))"
+    )
+    assert "unique key" in tables.refused("select 1 as id", "replace", **FOLLOW).message
+
+
+@on("delta")
+def test_an_empty_list_retypes_nothing(tables):
+    tables.put("select [1] as v", "append")
+    tables.put("select [] as v", "append", **FOLLOW)
+    assert tables.rows_of() == [([1],), ([],)]
+
+
 @on("mysql")
 def test_a_drop_that_fails_after_the_commit_is_a_warning(tables):
     tables.sql("create table t (id int, low int, check (low < id))")

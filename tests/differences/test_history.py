@@ -8,9 +8,10 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from support.increments import EVENTS, MARK
-from support.projects import settings, sidecar
-from support.tables import EVERY_TABLE, counts, in_utc, on, values
+from support.projects import READ_ORDERS, ref, settings, sidecar
+from support.tables import EVERY_TABLE, MYSQLS, counts, in_utc, on, values
 
+DAYS = {"every": "day", "start": "2026-01-01"}
 TICK = timedelta(microseconds=1)
 
 
@@ -170,14 +171,18 @@ def test_runs_that_overlap_write_in_the_order_in_which_they_read(tables):
     assert ends == (*starts[1:], None)
 
 
-@on("duckdb")
-def test_a_retry_does_not_bring_back_what_a_later_run_has_closed(tables):
+@on("sqlite")
+@pytest.mark.parametrize("how", [{}, {"full_refresh": True}, {"partition": "2026-01-01"}], ids=str)
+def test_a_retry_does_not_bring_back_what_a_later_run_has_closed(tables, how):
     tables.write(settings(store="on") | {"data/e.csv": "id,note\n1,old\n"})
     query = "from {{ source('raw', 'e') }}"
-    tables.sink(query, "scd2", keys="id").write(failing=f"select error('no') {query}")
-    first = tables.attempt()
-    tables.write({"data/e.csv": "id,note\n1,new\n"}, failing=query).run()
-    retried = tables.run(retry_of=first.run_id)["it.t"]
+    tables.sink(query, "scd2", keys="id").write(failing=f"select error('no') from ({ref('w')})")
+    if "partition" in how:
+        tables.write(sidecar("w", partitions=DAYS) | sidecar("failing", partitions=DAYS))
+    first = tables.attempt(**how)
+    tables.write({"data/e.csv": "id,note\n1,new\n"}, failing=ref("w")).run(**how)
+    tables.sink(f"{query} semi join ({READ_ORDERS}) using (id)", "scd2", keys="id")
+    retried = tables.run(retry_of=first.run_id, **how)["it.t"]
     assert "not written" in retried.notices[0]
     assert [note for _, note, _, _ in history(tables)] == ["old", "new"]
 
@@ -197,12 +202,42 @@ def test_nor_if_that_run_had_nothing_to_write(tables):
 @on(*EVERY_TABLE)
 def test_a_window_that_is_run_again_brings_back_no_old_state(tables):
     query = "select 1 as id, day({{ partition_start }}) as note, {{ partition_start.date }} as day"
-    tables.write(sidecar("w", partitions={"every": "day", "start": "2026-01-01"}))
+    tables.write(sidecar("w", partitions=DAYS))
     tables.sink(query, "scd2", keys="id", updated_at="day", window_column="day")
     tables.run(partition="2026-01-01..2026-01-02")
     again = tables.run(partition="2026-01-01")["it.t"]
     assert again.notices == ("passed over 1 row with an older 'day' than its key has",)
     assert history(tables) == [(1, 1, day(1), day(2)), (1, 2, day(2), None)]
+
+
+@on("sqlite")
+def test_a_key_that_has_moved_to_a_later_window_is_not_closed(tables):
+    tables.write(sidecar("w", partitions=DAYS))
+    for number in (1, 2):
+        query = f"select 1 as id, {number} as note, date '2026-01-0{number}' as day"
+        query = f"from ({query}) where day = {{{{ partition_start.date }}}}"
+        tables.sink(query, "scd2", keys="id", updated_at="day", window_column="day")
+        tables.run(partition=f"2026-01-01..2026-01-0{number}")
+    assert history(tables) == [(1, 1, day(1), day(2)), (1, 2, day(2), None)]
+
+
+@on(*EVERY_TABLE)
+def test_increments_go_by_updated_at_unless_it_is_far_ahead(tables):
+    query = f"select id, note, changed, seq from {EVENTS} where seq > {MARK}"
+    tables.sink(query, "scd2", keys="id", updated_at="changed")
+    rows = "id,note,changed,seq\n1,new,2020-01-09,1\n1,late,2020-01-05,2\n2,typo,2999-01-01,3\n"
+    tables.write({"data/events.csv": rows}).run()
+    tables.write({"data/events.csv": f"{rows}2,right,2020-01-10,4\n"}).run()
+    assert [row[1] for row in history(tables) if row[-1] is None] == ["new", "right"]
+
+
+@on(*MYSQLS)
+def test_a_key_that_returns_in_another_case_gets_one_version(tables):
+    times = "valid_from datetime(6), valid_to datetime(6)"
+    tables.sql(f"create table t (id varchar(9), note int, {times})")
+    for number, key in enumerate(["bob", "z", "Bob", "Bob"], 1):
+        last = load(tables, number, f"select '{key}' as id, 1 as note")
+    assert counts(last) == (0, 0, 0)
 
 
 @on("duckdb", "postgres", "delta")

@@ -122,6 +122,17 @@ def test_a_table_with_no_index_loses_its_null_keys_and_has_each_copy_updated(tab
     assert tables.rows_of() == [(1, "x", "new")] * 2
 
 
+@on("delta")
+def test_each_copy_of_a_deleted_key_counts_and_a_new_key_column_is_refused(tables):
+    tables.put(values((1, "a"), (2, "b"), (2, "c")), "append")
+    node = merge(tables, values((1, "a")), on_delete="delete")
+    assert (counts(node), node.changes.total) == ((0, 0, 2), 1)
+    options = {"keys": ["id", "part"], "schema_policy": "additive"}
+    assert (
+        "lacks the key" in tables.refused("select 1 as id, 2 as part", "merge", **options).message
+    )
+
+
 @on("sqlite", *SERVERS)
 def test_a_deleted_key_frees_its_unique_values_and_never_cascades(tables):
     tables.sql(

@@ -54,6 +54,12 @@ def column_definition(create_table: str, name: str) -> tuple[str, str]:
     return " ".join(words[: len(words) - len(rest)]), " ".join(rest)
 
 
+def unique_constraints(create_table: str) -> list[str]:
+    """Of a definition as MySQL shows it, where none is part of a column's."""
+    items, _ = _parsed(create_table)
+    return [" ".join(words) for words in items if words[0].upper() in ("PRIMARY", "UNIQUE")]
+
+
 def _parsed(create_table: str) -> tuple[list[list[str]], str]:
     """The words of each column and constraint, and what follows their list."""
     parts = _top_level(create_table)

@@ -4,6 +4,8 @@ from pz_core.connectors.api import RowChanges
 from pz_core.connectors.databases.matching import Job, Matching
 from pz_core.connectors.databases.tables import INCOMING, LAST_TIMES, column_named
 from pz_core.connectors.values import history_faults, kept_times
+from pz_core.connectors.values.recency import latest_plausible_time
+from pz_core.connectors.values.times import is_moment
 
 
 def keep_history(job: Job) -> RowChanges:
@@ -87,8 +89,12 @@ class _History:
         request, dialect = self._job.request, self._dialect
         if request.is_whole or request.options.updated_at is None:
             return 0
-        name = dialect.quote(column_named(request.options.updated_at, self._job.rows.columns).name)
-        is_later = f"{dialect.in_time_order(f'_t.{name}')} > {dialect.in_time_order(f'_s.{name}')}"
+        column = column_named(request.options.updated_at, self._job.rows.columns)
+        name, order = dialect.quote(column.name), dialect.in_time_order
+        held = order(f"_t.{name}")
+        is_later = f"{held} > {order(f'_s.{name}')}"
+        if is_moment(column.type or ""):
+            is_later += f" AND {held} <= {order(dialect.moment(latest_plausible_time()))}"
         later = (
             f"SELECT 1 FROM {self._relation} AS _t WHERE {self._matching.same_key} AND {is_later}"
         )

@@ -101,6 +101,8 @@ class _Follower:
     def _refuse_to_change_what_is_unique(self, reshape: Reshape) -> None:
         """MySQL would make the other columns unique by themselves, and the rest drop the key."""
         dropped = set(reshape.dropped)
+        if not dropped:
+            return
         for key in self.destination.dialect.unique_keys(self.destination.table):
             if dropped & set(key) and set(key) - dropped:
                 raise ConnectorError(

@@ -13,6 +13,7 @@ from pz_core.connectors.delta.strategies import DELETE, END, INSERT, OPERATION, 
 from pz_core.connectors.values import history_faults, kept_times
 from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.differences import rows_differ, same_key
+from pz_core.connectors.values.recency import is_plausible
 from pz_core.connectors.values.times import TIMESTAMPTZ
 
 _CHANGES = "__pz_changes"
@@ -58,7 +59,8 @@ class _Finder:
         inserted = self._add(INSERT, self._new(self._held))
         deleted = 0
         if self._request.on_delete == "delete":
-            deleted = self._add(DELETE, self._gone(self._held))
+            deleted = self._count(self._lacked(self._held))
+            self._add(DELETE, self._one_for_each_key(self._lacked(self._held)))
         elif self._request.on_delete == "soft":
             self._end = self._name(kept_times.DELETED_AT)
             deleted = self._end_gone(sql.literal(datetime.now(UTC)))
@@ -100,8 +102,10 @@ class _Finder:
         options = self._request.options
         if self._request.is_whole or options.updated_at is None:
             return queries
-        name = sql.identifier(self._name(options.updated_at))
-        later = f"JOIN {self._held} AS _t ON {self._same_key} AND _t.{name} > _s.{name}"
+        column = self._name(options.updated_at)
+        name, type_ = sql.identifier(column), dict(self._columns)[column]
+        is_later = f"_t.{name} > _s.{name} AND {is_plausible(f'_t.{name}', type_)}"
+        later = f"JOIN {self._held} AS _t ON {self._same_key} AND {is_later}"
         if count := sum(self._count(f"({rows}) AS _s SEMI {later}") for rows in queries):
             self._stage.notify(history_faults.outdated_notice(count, options))
         return [f"FROM ({rows}) AS _s ANTI {later}" for rows in queries]
@@ -137,16 +141,19 @@ class _Finder:
         is_other = f"{self._same_key} AND ({differ})"
         return f"FROM {self._rows.subquery} AS _s SEMI JOIN {held} AS _t ON {is_other}"
 
-    def _gone(self, held: str) -> str:
+    def _lacked(self, held: str) -> str:
         window = self._request.window
         within = window.condition(sql.identifier(window.column), sql.literal) if window else "true"
         lacked = f"{held} AS _t ANTI JOIN {self._rows.subquery} AS _s ON {self._same_key}"
-        # The driver lets only one row act on each of the table's.
-        return f"SELECT DISTINCT ON ({self._key_list}) * FROM {lacked} WHERE {within}"
+        return f"{lacked} WHERE {within}"
+
+    def _one_for_each_key(self, rows: str) -> str:
+        """The driver lets only one row act on each of the table's."""
+        return f"SELECT DISTINCT ON ({self._key_list}) * FROM {rows}"
 
     def _end_gone(self, time: str) -> int:
         end = sql.identifier(self._end)
-        gone = self._gone(f"(FROM {self._held} WHERE {end} IS NULL)")
+        gone = self._one_for_each_key(self._lacked(f"(FROM {self._held} WHERE {end} IS NULL)"))
         return self._add(END, f"SELECT * REPLACE ({time} AS {end}) FROM ({gone})")
 
     def _add(self, operation: str, query: str) -> int:

@@ -22,6 +22,7 @@ from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.differences import same_key
 from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
 from pz_core.connectors.values.kept_times import with_kept_times
+from pz_core.connectors.values.reshape import lacks_key
 
 _HELD = "__pz_held"
 
@@ -104,11 +105,14 @@ def _for_differences(
     table: DeltaTable, plan: CommitPlan, request: Write[DeltaWriteOptions], stage: Stage
 ) -> CommitPlan:
     rows, existing = plan.rows, column_types(stage.db, table)
+    for key in rows.keys:
+        if key not in existing and not rows.is_empty:
+            raise lacks_key(key)
     stage.db.execute(f"CREATE OR REPLACE TEMP TABLE {_HELD} AS FROM {rows.subquery} LIMIT 0")
     names = [name for name in rows.names if name in existing]
     if request.is_whole or request.on_delete != "ignore":
         copy_rows(table, names, _HELD, stage)
-    elif not rows.is_empty and existing.keys() >= set(rows.keys):
+    elif not rows.is_empty:
         is_given = f"EXISTS (FROM {rows.subquery} AS _s WHERE {same_key(rows.keys)})"
         copy_rows(table, names, _HELD, stage, bounds=_key_range(rows, stage), condition=is_given)
 

@@ -54,16 +54,20 @@ def plan_reshape(
             retyped[name] = column.type
     for key in keys:
         if (dropped or retyped) and folded(key) not in map(folded, existing):
-            message = f"the table lacks the key '{key}', so its rows cannot be matched"
-            hint = "rename or add that column yourself, or write to a new table"
-            raise ConnectorError(Code.SCHEMA_CHANGED, message, hint)
+            raise lacks_key(key)
     return Reshape(dropped=dropped, retyped=retyped, keys=keys)
+
+
+def lacks_key(key: str) -> ConnectorError:
+    message = f"the table lacks the key '{key}', so its rows cannot be matched"
+    hint = "rename or add that column yourself, or write to a new table"
+    return ConnectorError(Code.SCHEMA_CHANGED, message, hint)
 
 
 def _is_typed(column: sql.Column, stage: Stage) -> bool:
     """A file's column is text for as long as it has no value."""
     if column.type != "VARCHAR":
-        return column.type != UNTYPED
+        return UNTYPED not in column.type
     values = f"FROM {stage.relation} WHERE {sql.identifier(column.name)} IS NOT NULL"
     return bool(sql.fetch_value(stage.db, f"SELECT EXISTS ({values})"))
 

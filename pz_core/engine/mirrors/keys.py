@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from pz_core import sql
 from pz_core.connectors.api import FILE, HIDDEN, Fetched, Stage
-from pz_core.connectors.values.times import is_moment
+from pz_core.connectors.values.recency import is_plausible
 from pz_core.engine.staging.samples import take_sample
 from pz_core.errors import Code, ConnectorError, counted
 
@@ -38,13 +38,6 @@ def require_one_row_for_each_key(
 
 def is_among(files: Collection[str]) -> str:
     return f"{FILE} IN (SELECT unnest({sql.literal(list(files))}::VARCHAR[]))"
-
-
-def is_plausible(cursor: str, type_: str) -> str:
-    """SQL. A time that is yet to come in every zone was a mistake, which an earlier may correct."""
-    if is_moment(type_):
-        return f"({cursor} <= now() + INTERVAL 1 DAY)"
-    return f"({cursor} IS NOT NULL)"
 
 
 def keep_newest_of_each_key(stage: Stage, fetched: Fetched, cursor: sql.Column | None) -> None:

@@ -11,10 +11,11 @@ from pz_core import sql
 from pz_core.connectors.api import FILE, Fetched, LoadInFull, Stage, Sync
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.differences import rows_differ, same_key
+from pz_core.connectors.values.recency import is_plausible
 from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.mirrors.bounds import require_orderable
 from pz_core.engine.mirrors.columns import misfit_among, refuse_to_respell_keys, under, widened
-from pz_core.engine.mirrors.keys import is_among, is_plausible
+from pz_core.engine.mirrors.keys import is_among
 from pz_core.errors import ConnectorError, counted
 
 

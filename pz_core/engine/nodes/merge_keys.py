@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.values.columns import find_column
+from pz_core.connectors.values.recency import is_plausible
 from pz_core.engine.staging.samples import take_sample
 from pz_core.errors import Code, ConnectorError, counted
 from pz_core.graph import SinkNode
@@ -26,9 +27,10 @@ def one_row_for_each_key(sink: SinkNode, stage: Stage, redacted: frozenset[str])
 
     cursor_names = {each.column.lower() for each in sink.filters}
     cursors = [c.name for c in columns if c.name.lower() in cursor_names and is_cursor_type(c.type)]
+    order = [*_by_updated_at(sink, columns), *(f"{sql.identifier(name)} DESC" for name in cursors)]
     shared = f"({', '.join(keys)})"
-    if cursors:
-        newest_first = ", ".join(f"{sql.identifier(name)} DESC" for name in cursors)
+    if order:
+        newest_first = ", ".join(order)
         db.execute(
             f"CREATE OR REPLACE TEMP TABLE {_NEWEST} AS SELECT DISTINCT * FROM (FROM {relation} "
             f"QUALIFY rank() OVER (PARTITION BY {_listed(keys)} ORDER BY {newest_first}) = 1)"
@@ -43,6 +45,15 @@ def one_row_for_each_key(sink: SinkNode, stage: Stage, redacted: frozenset[str])
         f"pick one in SQL: QUALIFY row_number() OVER (PARTITION BY {', '.join(keys)} "
         "ORDER BY ...) = 1",
     )
+
+
+def _by_updated_at(sink: SinkNode, columns: Sequence[sql.Column]) -> list[str]:
+    """Before the cursor, as between two increments. A NULL comes first, and is then refused."""
+    if sink.options.updated_at is None or not sink.is_incremental:
+        return []
+    name = find_column(sink.options.updated_at, [column.name for column in columns])
+    time = sql.identifier(name)
+    return [f"{is_plausible(time, dict(columns)[name])} DESC NULLS FIRST", f"{time} DESC"]
 
 
 def _refuse_null_keys(db: sql.Database, relation: str, keys: Sequence[str]) -> None:

@@ -94,19 +94,24 @@ class SinkMemory:
 
     @property
     def sources_read_at(self) -> dict[str, datetime]:
-        if not (self._sink.strategy.keeps_history and self._sink.is_whole):
+        if not self._sink.strategy.keeps_history or self._sink.is_incremental:
             return {}
-        return {name: each.results[None].made_at for name, each in self.inputs.sources.items()}
+        read_at = {}
+        for name, source in self.inputs.sources.items():
+            if used := source.results.get(None) or source.results.get(self.task.window_name):
+                read_at[name] = used.made_at
+        return read_at
 
     def has_later_history(self) -> bool:
         """As under a retry. Its older rows would come back as versions that never were."""
-        if self.latest is None or self.kept.request.full_refresh:
+        if self.latest is None:
             return False
         theirs, ours = self.latest.sources_read_at, self.sources_read_at
-        if not ours or theirs.keys() != ours.keys() or theirs == ours:
+        shared = ours.keys() & theirs.keys()
+        if all(ours[name] == theirs[name] for name in shared):
             return False
         now = datetime.now(UTC)  # A time that is yet to come is from a clock that was wrong.
-        return all(ours[name] <= theirs[name] <= now for name in ours)
+        return all(ours[name] <= theirs[name] <= now for name in shared)
 
 
 def _differences(

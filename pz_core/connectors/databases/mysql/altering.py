@@ -10,7 +10,7 @@ from functools import partial
 import pymysql
 
 from pz_core.connectors.api import digest
-from pz_core.connectors.databases.definitions import column_definition
+from pz_core.connectors.databases.definitions import column_definition, mentions, unique_constraints
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import catalog, new_tables
 from pz_core.connectors.databases.tables import Alteration, Table, TableColumn
@@ -22,9 +22,7 @@ _TRIAL_COPY = Table(None, "_pz_trial_copy")
 
 def alter_columns(dialect: AnyDialect, table: Table, alteration: Alteration) -> None:
     alter = f"ALTER TABLE {dialect.relation(table)}"
-    [(_, create_table, *_)] = dialect.transport.execute(
-        f"SHOW CREATE TABLE {dialect.relation(table)}"
-    )
+    create_table = _create_table(dialect, table)
     changes = []
     for column, native in alteration.retyped.items():
         name = dialect.quote(column.name)
@@ -42,6 +40,18 @@ def alter_columns(dialect: AnyDialect, table: Table, alteration: Alteration) -> 
         # Before a successor takes the table's name.
         drop = partial(_drop_columns, dialect, f"{alter} {', '.join(drops)}")
         dialect.transport.after_commit.insert(0, drop)
+
+
+def unique_keys(dialect: AnyDialect, table: Table) -> list[list[str]]:
+    """From its definition, which unlike the catalog names the columns within an expression."""
+    names = [column.name for column in dialect.describe(table) or ()]
+    keys = unique_constraints(_create_table(dialect, table))
+    return [[name for name in names if mentions(key, name)] for key in keys]
+
+
+def _create_table(dialect: AnyDialect, table: Table) -> str:
+    [(_, text, *_)] = dialect.transport.execute(f"SHOW CREATE TABLE {dialect.relation(table)}")
+    return str(text)
 
 
 def _drop_columns(dialect: AnyDialect, statement: str) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import driver, types
 from pz_core.connectors.databases.server import SMALL_TABLE_BYTES
-from pz_core.connectors.databases.tables import ForeignKey, Table, TableColumn, grouped
+from pz_core.connectors.databases.tables import ForeignKey, Table, TableColumn
 from pz_core.connectors.databases.transport import Rows
 from pz_core.errors import Code, ConnectorError
 
@@ -108,11 +108,6 @@ def expressions(dialect: AnyDialect, table: Table) -> list[object]:
             found += expressions(dialect, read)
     generated = "AND generation_expression <> '' ORDER BY 1"
     return found + _look_up(dialect, table, "generation_expression", "columns", generated)
-
-
-def unique_keys(dialect: AnyDialect, table: Table) -> list[list[str]]:
-    is_unique = "AND NOT non_unique AND column_name IS NOT NULL"
-    return grouped(_look_up(dialect, table, "index_name, column_name", "statistics", is_unique))
 
 
 def _read_by(view: Table, definition: str) -> list[Table]:

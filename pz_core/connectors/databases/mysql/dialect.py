@@ -55,7 +55,7 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
         return self.describe(table), catalog.expressions(self, table)
 
     def unique_keys(self, table: Table) -> list[list[str]]:
-        return catalog.unique_keys(self, table)
+        return altering.unique_keys(self, table)
 
     def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
         refuse_to_break(altering.views_using(self, table, alteration), table)

@@ -28,7 +28,9 @@ _MODE_FOR_READS = "REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')"
 _SETTINGS = (
     "time_zone = '+00:00', net_write_timeout = 600, sql_select_limit = 18446744073709551615, "
     "sql_big_selects = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_notes = 1, "
-    "group_concat_max_len = 1073741824"
+    "group_concat_max_len = 1073741824 "
+    # Only MariaDB runs this. Its cache would give the key 'Bob' the answer that 'bob' had.
+    "/*M! , optimizer_switch = 'subquery_cache=off' */"
 )
 _STATEMENT_CHARACTERS = 500_000
 

@@ -14,6 +14,16 @@ _VIEWS = """{family}
      AND (refobjid, refobjsubid) = (attrelid, attnum) AND classid = 'pg_rewrite'::regclass
     JOIN pg_rewrite r ON r.oid = objid WHERE NOT is_below_view"""
 
+# Only its dependencies name the columns within an index's expressions.
+_UNIQUE_KEYS = """
+    SELECT indexrelid, attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+    WHERE indisunique AND indrelid = to_regclass({table}) AND (
+        attnum = ANY (indkey) OR (indrelid, attnum) IN (
+            SELECT refobjid, refobjsubid FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = indexrelid
+        )
+    )"""
+
 
 def alter_columns(dialect: AnyDialect, table: Table, alteration: Alteration) -> None:
     changes = [f"DROP COLUMN {dialect.quote(column.name)}" for column in alteration.dropped]
@@ -36,11 +46,7 @@ def _cast(name: str, column: TableColumn, native: str) -> str:
 
 def unique_keys(dialect: AnyDialect, table: Table) -> list[list[str]]:
     return grouped(
-        dialect.transport.execute(
-            "SELECT indexrelid, attname::text FROM pg_index "
-            "JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey) "
-            f"WHERE indisunique AND indrelid = to_regclass({sql.literal(dialect.relation(table))})"
-        )
+        dialect.transport.execute(_UNIQUE_KEYS.format(table=sql.literal(dialect.relation(table))))
     )
 
 

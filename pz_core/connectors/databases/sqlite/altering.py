@@ -4,12 +4,12 @@ import sqlite3
 from contextlib import suppress
 
 from pz_core import sql
-from pz_core.connectors.databases.definitions import altered_definition, is_about_dropped
+from pz_core.connectors.databases.definitions import altered_definition, is_about_dropped, mentions
 from pz_core.connectors.databases.dialect import Dialect
 from pz_core.connectors.databases.foreign_keys import HARMLESS_ACTIONS
 from pz_core.connectors.databases.sqlite.catalog import name_of
 from pz_core.connectors.databases.sqlite.transport import SqliteTransport
-from pz_core.connectors.databases.tables import TRIAL, Alteration, Table
+from pz_core.connectors.databases.tables import TRIAL, Alteration, Table, grouped
 from pz_core.errors import Code, ConnectorError
 
 
@@ -52,6 +52,20 @@ def alter_columns(dialect: Dialect[SqliteTransport], table: Table, alteration: A
         *(text for kind, text in parts if kind == "trigger"),
     ):
         transport.execute(statement)
+
+
+def unique_keys(dialect: Dialect[SqliteTransport], table: Table) -> list[list[str]]:
+    indexes = f'(SELECT name FROM pragma_index_list({sql.literal(name_of(table))}) WHERE "unique")'
+    plain = dialect.transport.execute(
+        f"SELECT i.name, c.name FROM {indexes} AS i, pragma_index_info(i.name) AS c "
+        "WHERE c.name NOTNULL"
+    )
+    # Only an index's own text names the columns within an expression.
+    texts = dialect.transport.execute(
+        f"SELECT sql FROM sqlite_master WHERE type = 'index' AND sql NOTNULL AND name IN {indexes}"
+    )
+    names = [column.name for column in dialect.describe(table) or ()]
+    return grouped(plain) + [[name for name in names if mentions(text, name)] for (text,) in texts]
 
 
 def working_views(transport: SqliteTransport) -> set[str]:

@@ -20,7 +20,6 @@ from pz_core.connectors.databases.tables import (
     SourceQuery,
     Table,
     TableColumn,
-    grouped,
 )
 from pz_core.connectors.databases.views import refuse_to_break, trying_views
 from pz_core.connectors.values.destination import refuse_any
@@ -61,13 +60,7 @@ class SqliteDialect(Dialect[SqliteTransport]):
         return self.describe(table), self.transport.execute(query)
 
     def unique_keys(self, table: Table) -> list[list[str]]:
-        name = sql.literal(catalog.name_of(table))
-        return grouped(
-            self.transport.execute(
-                f"SELECT i.name, c.name FROM pragma_index_list({name}) AS i, "
-                'pragma_index_info(i.name) AS c WHERE i."unique" AND c.name NOTNULL'
-            )
-        )
+        return altering.unique_keys(self, table)
 
     def keeping_views(self, table: Table, alteration: Alteration) -> AbstractContextManager[None]:
         refuse_to_break(altering.views_quoting(self.transport, table, alteration), table)
