@@ -172,7 +172,9 @@ def test_runs_that_overlap_write_in_the_order_in_which_they_read(tables):
 
 
 @on("sqlite")
-@pytest.mark.parametrize("how", [{}, {"full_refresh": True}, {"partition": "2026-01-01"}], ids=str)
+@pytest.mark.parametrize(
+    "how", [{"fresh": True}, {"full_refresh": True}, {"partition": "2026-01-01"}], ids=str
+)
 def test_a_retry_does_not_bring_back_what_a_later_run_has_closed(tables, how):
     tables.write(settings(store="on") | {"data/e.csv": "id,note\n1,old\n"})
     query = "from {{ source('raw', 'e') }}"

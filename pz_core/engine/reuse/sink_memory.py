@@ -38,11 +38,16 @@ class SinkMemory:
         return self.inputs.parents[self._sink.pipeline].result_for(self.task.window_name)
 
     @cached_property
-    def latest(self) -> Result | None:
-        if self._sink.strategy.overwrites_by_key and not self.kept.request.fresh:
+    def _recorded(self) -> Result | None:
+        if self._sink.strategy.overwrites_by_key:
             with self.kept.tolerating(self.context.reports):
                 return self.kept.store.history(self.task.slot, Context()).latest
         return None
+
+    @property
+    def latest(self) -> Result | None:
+        """That of the last write, if this run may build on it."""
+        return None if self.kept.request.fresh else self._recorded
 
     @property
     def rows_to_keep(self) -> Rows | None:
@@ -104,9 +109,9 @@ class SinkMemory:
 
     def has_later_history(self) -> bool:
         """As under a retry. Its older rows would come back as versions that never were."""
-        if self.latest is None:
+        if self._recorded is None:
             return False
-        theirs, ours = self.latest.sources_read_at, self.sources_read_at
+        theirs, ours = self._recorded.sources_read_at, self.sources_read_at
         shared = ours.keys() & theirs.keys()
         if all(ours[name] == theirs[name] for name in shared):
             return False
