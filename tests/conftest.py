@@ -74,6 +74,7 @@ def closed_port():
 def pytest_collection_finish():
     # Dagster's modules stay until the exit, so looking among them for garbage is time lost.
     gc.freeze()
+    gc.set_threshold(50_000)  # Each run makes many objects, and few of them in cycles.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -53,6 +53,8 @@ def test_a_file_with_the_same_bytes_is_no_news(landing):
     landing.put(b_csv="id,v\n1,new\n").rows()
     (landing.project.root / "in/t/a.csv").chmod(0o444)
     assert (landing.put(b_csv=None).rows(), fetched(landing.last)) == ([(1, "new")], (0, 0, 0, 0))
+    landing.put(a_csv=None).rows()
+    assert landing.put(a_csv="id,v\n1,old\n").rows() == [(1, "new")]
 
 
 @pytest.mark.parametrize("sync", [KEEPING, BY_ID], ids=str)

@@ -38,7 +38,8 @@ class KeepingMirror:
         earlier = Ledger(versions={}, inferences={}, spelling="")
         if last:
             earlier = Ledger.model_validate_json(last.position)
-        ledger = self._with_present_files(earlier)
+        # A folder that is out of sight for one run must not make all of its files news.
+        ledger = self._with_present_files(earlier) if self.files else earlier
         taken_in = self._taken_in(earlier, ledger)
         if self.request.held is None:
             return replace(self._read_all(ledger, taken_in), is_everything=True)
@@ -46,17 +47,17 @@ class KeepingMirror:
         new = [file for file in self.files if file.key not in taken_in]
         if not new:
             return self._fetched(ledger, [], has_rows=False)
-        if not self.reader.reads_as_before(new, ledger, comes_first=False):
+        if self.reader.reads_as_before(new, ledger, comes_first=False):
+            fetched = self._fetched(ledger, [file.key for file in new])
+        else:
             new = list(self.files)
             fetched = self._read_all(ledger, taken_in)
-        else:
-            fetched = self._fetched(ledger, [file.key for file in new])
         self._stage.notify(f"read {counted(len(new), 'file')} of {len(self.files):,}")
         return fetched
 
     def _with_present_files(self, earlier: Ledger) -> Ledger:
         versions = versions_of(self.store, self.files, self._stage)
-        unchanged = earlier.unchanged_among(versions) & earlier.checksums.keys()
+        unchanged = earlier.unchanged_among(versions)
         checksums = {
             file.key: earlier.checksums[file.key]
             if file.key in unchanged
@@ -70,8 +71,9 @@ class KeepingMirror:
 
     def _taken_in(self, earlier: Ledger, now: Ledger) -> dict[str, str]:
         """For each file that the mirror has had already, the key that it had then."""
-        taken_in = {key: key for key in earlier.unchanged_among(now.versions)}
-        taken_in |= {key: key for key, _ in now.checksums.items() & earlier.checksums.items()}
+        taken_in = {
+            key: key for key, own in now.checksums.items() if earlier.checksums.get(key) == own
+        }
         former = self.request.former
         if former and (former.has_moved or earlier.path != now.path):
             taken_in |= _moved(earlier.checksums, now.checksums)
