@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.store import names
@@ -78,7 +79,14 @@ def unless_among(relation: str, columns: tuple[str, ...]) -> str:
     return f"ANTI JOIN {relation} USING ({listed})"
 
 
-def without_shared_rows(old: Rows, new: Rows) -> tuple[Rows, Rows]:
+class Unshared(NamedTuple):
+    old: Rows
+    new: Rows
+    comparable: Rows
+    """Those of `old` that are worth comparing. The others are slow to load, and were replaced."""
+
+
+def without_shared_rows(old: Rows, new: Rows) -> Unshared:
     """Both, less the rows of a mirror's base that are in both. Any other pair is left as it is.
 
     A view of one parent must only repeat that parent.
@@ -89,16 +97,21 @@ def without_shared_rows(old: Rows, new: Rows) -> tuple[Rows, Rows]:
         return without_shared_rows(old_source, new_source)
     is_same_base = old.match_by and new.match_by and old.parents["base"] == new.parents["base"]
     if not is_same_base:
-        return old, new
-    return _without_rows_of(new, old), _without_rows_of(old, new)
+        return Unshared(old, new, comparable=old)
+    return Unshared(
+        old=_added_and_among(new.parents.get("removed"), old),
+        new=_added_and_among(old.parents.get("removed"), new),
+        comparable=_added_and_among(None, old),
+    )
 
 
-def _without_rows_of(other: Rows, rows: Rows) -> Rows:
+def _added_and_among(lacked: Rows | None, rows: Rows) -> Rows:
+    """A mirror's added rows, and those of its base that match one of `lacked`."""
     select = f"SELECT {', '.join(sql.identifier(column.name) for column in rows.columns)}"
     parents = dict(rows.parents)
     query = f"({select} FROM staging.base LIMIT 0)"
-    if "removed" in other.parents:
-        parents["lacked"] = other.parents["removed"]
+    if lacked:
+        parents["lacked"] = lacked
         listed = ", ".join(map(sql.identifier, rows.match_by))
         query = f"{select} FROM staging.base SEMI JOIN staging.lacked USING ({listed})"
         if "removed" in parents:

@@ -5,19 +5,29 @@ from collections.abc import Sequence
 from pz_core import sql
 from pz_core.connectors.api import RowChanges
 from pz_core.connectors.values.differences import rows_differ, same_key
+from pz_core.connectors.values.numbers import is_number
+from pz_core.connectors.values.times import is_moment
 
 
 def count_by_key(
     db: sql.Database, old: str, new: str, keys: Sequence[str], compared: Sequence[sql.Column]
 ) -> RowChanges:
     key = sql.identifier(keys[0])
-    inserted, updated, deleted = sql.fetch_row(
-        db,
-        f"SELECT count(*) FILTER (_t.{key} IS NULL), "
-        f"count(*) FILTER (_t.{key} = _s.{key} AND ({rows_differ(compared)})), "
-        f"count(*) FILTER (_s.{key} IS NULL) "
-        f"FROM {old} AS _t FULL JOIN {new} AS _s ON {same_key(keys)}",
-    )
+
+    def count(columns: Sequence[sql.Column]) -> tuple[int, ...]:
+        return sql.fetch_row(
+            db,
+            f"SELECT count(*), count(*) FILTER (_t.{key} IS NULL), "
+            f"count(*) FILTER (_t.{key} = _s.{key} AND ({rows_differ(columns)})), "
+            f"count(*) FILTER (_s.{key} IS NULL) "
+            f"FROM {old} AS _t FULL JOIN {new} AS _s ON {same_key(keys)}",
+        )
+
+    # Texts take the longest to load, and most updates also change a number or a time.
+    narrow = [column for column in compared if is_number(column.type) or is_moment(column.type)]
+    touched, inserted, updated, deleted = count(narrow)
+    if inserted + updated + deleted < touched and narrow != compared:
+        _, _, updated, _ = count(compared)
     return RowChanges(inserted=inserted, updated=updated, deleted=deleted)
 
 

@@ -1,5 +1,6 @@
 """What the store knows of a sink's last write, from which the next one can tell its differences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -83,8 +84,10 @@ class SinkMemory:
         gone = f"SELECT {', '.join(map(sql.identifier, keys))} FROM ({changed})"
         if parent_version(latest, self._sink.pipeline) != self._result.version:
             assert self._result.rows is not None
-            before, after = without_shared_rows(latest.rows, self._result.rows)
-            changed, gone = _differences(self._open(before), self._open(after), keys, columns)
+            unshared = without_shared_rows(latest.rows, self._result.rows)
+            after = self._open(unshared.new)
+            changed = _changed_rows(self._open(unshared.comparable), after, keys, columns)
+            gone = _gone_keys(self._open(unshared.old), after, keys, columns)
         db.execute(f"CREATE OR REPLACE TEMP TABLE {_CHANGED} AS {changed}")
         if self._sink.on_delete == "ignore":
             gone = f"FROM ({gone}) LIMIT 0"
@@ -119,18 +122,21 @@ class SinkMemory:
         return all(ours[name] <= theirs[name] <= now for name in shared)
 
 
-def _differences(
-    old: str, new: str, keys: list[str], columns: tuple[sql.Column, ...]
-) -> tuple[str, str]:
-    """Queries of the changed rows, and of the keys that are gone."""
-    is_same_key = same_key(keys)
-    # A collation may take two keys for one, and the table may not.
-    key_columns = [column for column in columns if column.name in keys]
-    is_same_key += f" AND NOT ({rows_differ(key_columns)})"
-    first_key = sql.identifier(keys[0])
-    changed = (
-        f"SELECT _s.* FROM {new} AS _s LEFT JOIN {old} AS _t ON {is_same_key} "
-        f"WHERE _t.{first_key} IS NULL OR {rows_differ(columns)}"
+def _changed_rows(old: str, new: str, keys: list[str], columns: Sequence[sql.Column]) -> str:
+    return (
+        f"SELECT _s.* FROM {new} AS _s LEFT JOIN {old} AS _t ON {_is_same_key(keys, columns)} "
+        f"WHERE _t.{sql.identifier(keys[0])} IS NULL OR {rows_differ(columns)}"
     )
+
+
+def _gone_keys(old: str, new: str, keys: list[str], columns: Sequence[sql.Column]) -> str:
     listed = ", ".join(map(sql.identifier, keys))
-    return changed, f"SELECT {listed} FROM {old} AS _t ANTI JOIN {new} AS _s ON {is_same_key}"
+    return (
+        f"SELECT {listed} FROM {old} AS _t ANTI JOIN {new} AS _s ON {_is_same_key(keys, columns)}"
+    )
+
+
+def _is_same_key(keys: list[str], columns: Sequence[sql.Column]) -> str:
+    """A collation may take two keys for one, and the table may not."""
+    key_columns = [column for column in columns if column.name in keys]
+    return f"{same_key(keys)} AND NOT ({rows_differ(key_columns)})"
