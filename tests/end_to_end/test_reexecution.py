@@ -23,13 +23,24 @@ run_retries: {enabled: true, max_retries: 0}
 run_queue: {dequeue_interval_seconds: 1}
 """
 # No setting shortens the 30 seconds that the daemon sleeps between two looks at a backfill.
+# Dagster logs a run's failure before it sets its status, and a daemon that looks in between never
+# retries it. Looking each second makes that likely, so the daemon pauses once it has seen an event.
 IMPATIENCE = """
 import sys
+import time
 
 if "dagster._daemon" in sys.orig_argv:
     from dagster._daemon import controller
 
     controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 1
+
+    from dagster._daemon.auto_run_reexecution import event_log_consumer
+
+    def after_a_pause(cursor, event_ids, original=event_log_consumer.get_new_cursor):
+        time.sleep(2 if event_ids else 0)
+        return original(cursor, event_ids)
+
+    event_log_consumer.get_new_cursor = after_a_pause
 """
 LOCATION = {"repositoryLocationName": "definitions.py", "repositoryName": "__repository__"}
 LAUNCH = """mutation($run: ExecutionParams!) {
