@@ -32,6 +32,10 @@ class LoadedSource:
     is_from_earlier: bool = False
     """A stored result serves, and the task has not looked whether the source has changed."""
 
+    def window_read_by(self, window_name: str | None) -> str | None:
+        """The key among `results` for a task of this window. None if it was read whole."""
+        return None if None in self.results else window_name
+
 
 @dataclass(frozen=True, kw_only=True)
 class TaskOutput:

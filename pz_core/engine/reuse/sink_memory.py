@@ -106,7 +106,7 @@ class SinkMemory:
             return {}
         read_at = {}
         for name, source in self.inputs.sources.items():
-            if used := source.results.get(None) or source.results.get(self.task.window_name):
+            if used := source.results.get(source.window_read_by(self.task.window_name)):
                 read_at[name] = used.made_at
         return read_at
 

@@ -151,7 +151,7 @@ class SinkRules:
         """Asked after the write, so that of two runs that overlap, the last to write finds out."""
         newer = []
         for name, source in inputs.sources.items():
-            window = None if None in source.results else task.window_name
+            window = source.window_read_by(task.window_name)
             used = source.results.get(window)
             with self.kept.tolerating(context):
                 if used and self._is_overtaken(used, Slot(name, window)):
