@@ -1,6 +1,7 @@
 """What went wrong, where, and what to do about it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
@@ -83,6 +84,8 @@ class Code(StrEnum):
     BAD_SQL = "PZ0401"
     UNBOUND_SQL = "PZ0402"
     NOT_CHECKED = "PZ0403"
+    BROKEN_CONTRACT = "PZ0404"
+    NO_SUCH_DESCRIBED = "PZ0405"
 
     NODE_FAILED = "PZ0501"
     CHECK_FAILED = "PZ0510"
@@ -165,6 +168,15 @@ class ConnectorError(PzError):
         super().__init__(Problem(code=code, message=message, hint=hint, file=file, line=line))
         self.args = (code, message, hint)
         self.transient = transient
+
+
+@contextmanager
+def collecting(problems: list[Problem]) -> Iterator[None]:
+    """Add a block's ProjectError to `problems`, and carry on after the block."""
+    try:
+        yield
+    except ProjectError as error:
+        problems.extend(error.problems)
 
 
 def bad_argument(message: str, hint: str) -> ProjectError:

@@ -37,7 +37,7 @@ class AssetMapping:
         self.specs = {
             n.name: self._complete(n, described[n.name]) for n in assets if n.name in loaded
         }
-        checks = [c for c in graph.all(CheckNode) if c.name in loaded and c.pipeline in loaded]
+        checks = [c for c in graph.all(CheckNode) if c.name in loaded and c.subject in loaded]
         self.check_specs = {node.name: self._check_spec(node) for node in checks}
         _refuse_clashes(checks, lambda node: self.check_specs[node.name].get_python_identifier())
         self.graph = with_extra_order(graph, self._deps_on_own_assets())
@@ -85,10 +85,10 @@ class AssetMapping:
         )
 
     def _check_spec(self, node: CheckNode) -> dg.AssetCheckSpec:
-        others = [name for name in node.upstream if name != node.pipeline and name in self.specs]
+        others = [name for name in node.upstream if name != node.subject and name in self.specs]
         return dg.AssetCheckSpec(
             node.short_name,
-            asset=self.keys[node.pipeline],
+            asset=self.keys[node.subject],
             description=markdown.escaped(node.description or ""),
             additional_deps=[self.keys[name] for name in others],
             blocking=node.blocking,

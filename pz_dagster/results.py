@@ -125,7 +125,7 @@ class StepReport:
             description = markdown.escaped(f"{problem.message} ({problem.file}:{problem.line})")
         is_warning = node.severity == "warn" and event.error is None
         return dg.AssetCheckResult(
-            asset_key=self.mapping.keys[node.pipeline],
+            asset_key=self.mapping.keys[node.subject],
             check_name=node.short_name,
             passed=problem is None,
             severity=dg.AssetCheckSeverity.WARN if is_warning else dg.AssetCheckSeverity.ERROR,
@@ -160,7 +160,7 @@ class StepReport:
     def _label(self, name: str) -> str:
         node = self.graph.nodes[name]
         if isinstance(node, CheckNode):
-            return f"check {self._label(node.pipeline)}:{node.short_name}"
+            return f"check {self._label(node.subject)}:{node.short_name}"
         return self.mapping.keys[name].to_user_string()
 
 

@@ -18,13 +18,13 @@ from pz_core.compiler.settings import resolve_vars, settings_problems
 from pz_core.compiler.store_rules import reads_with_no_edge
 from pz_core.compiler.templates.renderer import NO_RUN, Renderer
 from pz_core.compiler.triggers import check_triggers
-from pz_core.compiler.unused import unused_overrides, unused_pipelines, unused_vars
+from pz_core.compiler.unused import unused_checks, unused_overrides, unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
-from pz_core.errors import Problem, ProjectError
+from pz_core.errors import Problem, ProjectError, collecting
 from pz_core.graph import Graph, Node, SourceNode, with_alias_order
 from pz_core.parsing.parser import parser_opening
 from pz_core.project.environment import referenced_names
-from pz_core.project.loader import Project, collecting, load_project
+from pz_core.project.loader import Project, load_project
 from pz_core.project.targets import DEFAULT_TARGET
 from pz_core.secrets import Scrubber
 
@@ -110,6 +110,7 @@ def _compile(
         warnings += project.warnings
         warnings += unused_pipelines(project, queries, nodes)
         warnings += unused_vars(project, [*overrides, *project.target.vars], renderer.read_vars)
+        warnings += unused_checks(project, nodes)
         warnings += unused_overrides(project, nodes)
         check_triggers(graph, problems, warnings)
         if project.settings.store:

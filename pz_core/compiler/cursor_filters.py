@@ -6,7 +6,7 @@ from dataclasses import replace
 from pz_core.compiler.mirrors import mirror_hint
 from pz_core.compiler.sync import sync_filter
 from pz_core.errors import Code, Problem
-from pz_core.graph import CursorFilter, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.graph import CheckNode, CursorFilter, Node, PipelineNode, SinkNode, SourceNode
 
 
 def with_cursor_filters(nodes: dict[str, Node], problems: list[Problem]) -> dict[str, Node]:
@@ -14,7 +14,9 @@ def with_cursor_filters(nodes: dict[str, Node], problems: list[Problem]) -> dict
     readers: dict[str, list[Node]] = {}
     for node in nodes.values():
         for parent in node.upstream:
-            readers.setdefault(parent, []).append(node)
+            # A source's own check sees what is loaded, and is no reason to load more.
+            if not (isinstance(node, CheckNode) and node.subject == parent):
+                readers.setdefault(parent, []).append(node)
     result = dict(nodes)
     passed: dict[str, tuple[CursorFilter, ...]] = {}  # Those that each node's rows have passed.
     for name, node in nodes.items():

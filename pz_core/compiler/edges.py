@@ -16,11 +16,11 @@ from pz_core.graph import (
 
 
 def with_gates(nodes: dict[str, Node]) -> dict[str, Node]:
-    """Make the readers of a pipeline wait for its blocking checks."""
+    """Make the readers of a pipeline or a source wait for its blocking checks."""
     blocking: dict[str, list[str]] = {}
     for node in nodes.values():
         if isinstance(node, CheckNode) and node.blocking:
-            blocking.setdefault(node.pipeline, []).append(node.name)
+            blocking.setdefault(node.subject, []).append(node.name)
     gated = dict(nodes)
     for name, node in nodes.items():
         gates = tuple(check for parent in node.upstream for check in blocking.get(parent, ()))

@@ -7,11 +7,11 @@ from pz_core.compiler.mirrors import require_mirroring
 from pz_core.compiler.templates.calls import EntityCall
 from pz_core.connectors.api import AnyConnector, ReadOptions, WriteOptions
 from pz_core.connectors.registry import connection_problems, connector_class
-from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
 from pz_core.graph import PipelineNode, SinkNode, SourceNode, sink_name, source_name
 from pz_core.project.connections import Connection, Entity
 from pz_core.project.environment import referenced_names
-from pz_core.project.loader import Project, collecting
+from pz_core.project.loader import Project
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedMap
 

@@ -2,12 +2,12 @@
 
 import re
 
-from pz_core.compiler.checks import check_nodes
+from pz_core.compiler.checks import CheckNodes
 from pz_core.compiler.entities import Entities
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.views import can_be_view
 from pz_core.errors import Code, Location, Problem
-from pz_core.graph import CheckNode, Node, PipelineNode, SourceNode
+from pz_core.graph import Node, PipelineNode, SourceNode, source_name
 from pz_core.project.loader import PipelineFile, Project
 
 
@@ -17,22 +17,39 @@ def build_nodes(project: Project, queries: Queries, problems: list[Problem]) -> 
     files = [file for file in rendered if not file.ephemeral]
     pipelines = [_pipeline_node(file, queries) for file in files]
 
-    checks: list[CheckNode] = []
-    taken_names = set(project.pipelines)
+    checks = CheckNodes(queries, project.settings.engine, set(project.pipelines), problems)
     for file in files:
-        checks += check_nodes(file, queries, project.settings.engine, taken_names, problems)
+        checks.add(file.name, file.checks)
+    read = _add_source_checks(project, pipelines, checks)
 
     source_calls = [call for draft in queries.drafts.values() for call in draft.calls.sources]
-    sources = entities.sources(source_calls)
+    sources = entities.sources(source_calls + checks.source_calls)
     _check_shadowed_sources(pipelines, sources, problems)
     # A source that only an unused ephemeral reads is no node.
-    read = {parent for node in (*pipelines, *checks) for parent in node.upstream}
     sources = [source for source in sources if source.name in read]
 
     sinks = entities.sinks((node, queries.drafts[node.name].calls.sinks) for node in pipelines)
     # Sources go in last, so that a pipeline which shadows one does not also look like a cycle.
-    nodes: list[Node] = [*pipelines, *checks, *sinks, *sources]
+    nodes: list[Node] = [*pipelines, *checks.nodes, *sinks, *sources]
     return {node.name: node for node in nodes}
+
+
+def _add_source_checks(
+    project: Project, pipelines: list[PipelineNode], checks: CheckNodes
+) -> set[str]:
+    """For each entity that is read, if only by another's check. Returns the nodes that are read."""
+    waiting = {
+        source_name(connection.name, entity): declared
+        for connection in filter(None, (project.connections or {}).values())
+        for entity, declared in connection.checks.items()
+    }
+    while True:
+        read = {parent for node in (*pipelines, *checks.nodes) for parent in node.upstream}
+        due = [name for name in waiting if name in read]
+        if not due:
+            return read
+        for name in due:
+            checks.add(name, waiting.pop(name))
 
 
 def _pipeline_node(file: PipelineFile, queries: Queries) -> PipelineNode:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeGuard
 
 from pz_core.errors import Code, Problem
 from pz_core.graph import CheckNode, Node, PipelineNode, SinkNode, SourceNode, find_flows
@@ -17,6 +18,9 @@ def with_partitions(nodes: dict[str, Node], problems: list[Problem]) -> dict[str
     result: dict[str, Node] = {}
     incremental: dict[str, str] = {}  # For a node with only new rows, the source that they are of.
     for name, node in nodes.items():
+        if _is_check_of_windowed_source(node, nodes):
+            result[name] = node
+            continue
         parents = [result[parent] for parent in node.upstream if parent in result]
         node = _with_inherited(node, parents)
         result[name] = node
@@ -29,11 +33,23 @@ def with_partitions(nodes: dict[str, Node], problems: list[Problem]) -> dict[str
             problems += _problems(node, parents, incremental)
     for reader in list(result.values()):
         for source in map(result.get, reader.upstream):
-            if isinstance(source, SourceNode) and source.options.window_column:
+            if _is_windowed(source) and reader.partitioning:
                 result[source.name] = replace(source, partitioning=reader.partitioning)
+    for node in nodes.values():
+        if _is_check_of_windowed_source(node, nodes):
+            result[node.name] = replace(node, partitioning=result[node.upstream[0]].partitioning)
     if any(node.partitioning for node in nodes.values()):
         problems += _mixed_flows(nodes)
     return result
+
+
+def _is_windowed(node: Node | None) -> TypeGuard[SourceNode]:
+    return isinstance(node, SourceNode) and node.options.window_column is not None
+
+
+def _is_check_of_windowed_source(node: Node, nodes: dict[str, Node]) -> bool:
+    """It is run for the source's windows, which are known only once all its readers are."""
+    return isinstance(node, CheckNode) and _is_windowed(nodes.get(node.subject))
 
 
 def _with_inherited(node: Node, parents: list[Node]) -> Node:
@@ -65,8 +81,7 @@ def _unpartitioned_problems(node: Node, query: Query, parents: list[Node]) -> It
     if any(name.startswith(WINDOW_EDGES) for name in query.variables):
         yield _problem(node, f"{node.name} uses a partition's window, and is not partitioned", _ADD)
     for parent in parents:
-        is_windowed_read = isinstance(parent, SourceNode) and parent.options.window_column
-        if parent.partitioning or is_windowed_read:
+        if parent.partitioning or _is_windowed(parent):
             message = f"{node.name} is not partitioned, and would see one window of {parent.name}"
             yield _problem(node, message, f"{_ADD}, or read the whole under another entity name")
 

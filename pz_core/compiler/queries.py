@@ -9,11 +9,11 @@ from pz_core.compiler.statement import extract_query
 from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.watermarks import bind_watermarks
-from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting
 from pz_core.graph import CursorFilter, source_name
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText, Query
-from pz_core.project.loader import PipelineFile, Project, collecting
+from pz_core.project.loader import PipelineFile, Project
 from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
 
@@ -97,7 +97,7 @@ class Queries:
     def inherited_redactions(self, pipeline: str) -> list[ColumnNote]:
         """The masked columns of the ephemerals in it, which have no node to keep them."""
         return [
-            note
+            note.model_copy(update={"description": None})
             for name in filter(self._is_ephemeral, self.drafts[pipeline].calls.refs)
             for note in self._project.pipelines[name].sidecar.columns
             if note.redact
@@ -120,6 +120,9 @@ class Queries:
         if pipeline.checks:
             place = pipeline.checks[0].at()
             yield place.problem(Code.EPHEMERAL_CHECKS, f"{subject} cannot have checks", hint)
+        if typed := [note for note in pipeline.sidecar.columns if note.type]:
+            message = f"{subject} has no columns of its own to hold to a type"
+            yield typed[0].at("type").problem(Code.EPHEMERAL_CHECKS, message, hint)
         if pipeline.name not in self.drafts:
             return
         calls = self.drafts[pipeline.name].calls

@@ -5,9 +5,9 @@ from typing import Any
 
 from pz_core.compiler.templates.secrets import Private
 from pz_core.compiler.templates.values import map_strings
-from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
 from pz_core.project.environment import expand
-from pz_core.project.loader import Project, collecting
+from pz_core.project.loader import Project
 from pz_core.project.targets import DEFAULT_TARGET
 from pz_core.project.yaml_reader import LocatedMap
 

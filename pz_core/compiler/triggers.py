@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pz_core.compiler.store_rules import never_refreshed
-from pz_core.errors import Code, Problem
+from pz_core.errors import Code, Problem, collecting
 from pz_core.graph import (
     Graph,
     SinkNode,
@@ -13,7 +13,6 @@ from pz_core.graph import (
     scheduled_nodes,
     watched_sources,
 )
-from pz_core.project.loader import collecting
 from pz_core.project.triggers import Sensor, Trigger
 
 

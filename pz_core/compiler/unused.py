@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pz_core.compiler.queries import Queries
 from pz_core.errors import Code, Location, Problem, suggest
-from pz_core.graph import CheckNode, EntityNode, Node
+from pz_core.graph import CheckNode, EntityNode, Node, SourceNode
 from pz_core.project.loader import Project
 from pz_core.project.yaml_reader import LocatedMap
 
@@ -20,7 +20,7 @@ def unused_pipelines(
     for node in nodes.values():
         parents = set(node.upstream)
         if isinstance(node, CheckNode):  # A pipeline's own check does not count as a reader.
-            parents.discard(node.pipeline)
+            parents.discard(node.subject)
         used |= parents
     for pipeline in project.pipelines.values():
         if pipeline.name not in used:
@@ -29,6 +29,16 @@ def unused_pipelines(
                 f"'{pipeline.name}' has no sink, and nothing refs it",
                 "to keep its rows, begin it with INSERT INTO {{ sink('connection', 'entity') }}",
             )
+
+
+def unused_checks(project: Project, nodes: Mapping[str, Node]) -> Iterator[Problem]:
+    read = {(n.connection, n.entity) for n in nodes.values() if isinstance(n, SourceNode)}
+    for connection in filter(None, (project.connections or {}).values()):
+        for entity, checks in connection.checks.items():
+            if (connection.name, entity) not in read:
+                message = f"these checks never run, since nothing reads {connection.name}.{entity}"
+                hint = "read it with source(). For a sink, put them in its pipeline's sidecar"
+                yield checks[0].at().problem(Code.BAD_CHECK, message, hint)
 
 
 def unused_overrides(project: Project, nodes: Mapping[str, Node]) -> Iterator[Problem]:

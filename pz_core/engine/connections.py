@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 from pz_core.connectors.api import AnyConnector
 from pz_core.connectors.registry import build_connector, secrets_in
-from pz_core.errors import Problem, ProjectError
+from pz_core.errors import Problem, ProjectError, collecting
 from pz_core.graph import Graph
-from pz_core.project.loader import collecting
 from pz_core.secrets import Scrubber
 
 

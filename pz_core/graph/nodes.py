@@ -117,9 +117,10 @@ class PipelineNode(Node):
 class CheckNode(Node):
     kind = "Check"
 
-    pipeline: str
+    subject: str
+    """The pipeline or the source that it is about."""
     short_name: str
-    """Unique among its pipeline's checks."""
+    """Unique among its subject's checks."""
     violations: Query
     blocking: bool
     severity: Literal["error", "warn"]
@@ -127,6 +128,11 @@ class CheckNode(Node):
     declared: Check = field(repr=False)
     caveat: str | None = None
     """How its meaning differs on an incremental pipeline."""
+
+    @property
+    def pipeline(self) -> str:
+        """The released name of `subject`."""
+        return self.subject
 
 
 @dataclass(frozen=True, kw_only=True)

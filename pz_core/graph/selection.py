@@ -1,19 +1,32 @@
 """Turns names and selectors into a set of nodes."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from pz_core.errors import Code, Problem, ProjectError, suggest
-from pz_core.graph.graph import Graph
+from pz_core.graph.graph import Graph, reachable
 from pz_core.graph.nodes import CheckNode, PipelineNode, SinkNode, SourceNode
 
+ChangedSince = Callable[[str], set[str]]
+"""Gives the nodes that differ from those of a git commit."""
 
-def select_nodes(graph: Graph, select: str | None = None, exclude: str | None = None) -> set[str]:
+_TERM = re.compile(r"(?:(?P<up>[0-9]*)\+)?(?P<pattern>.*?)(?:\+(?P<down>[0-9]*))?", re.S)
+
+
+def select_nodes(
+    graph: Graph,
+    select: str | None = None,
+    exclude: str | None = None,
+    changed_since: ChangedSince | None = None,
+) -> set[str]:
     """The nodes that `select` matches, or all of them, less those that `exclude` matches."""
-    selected = set(graph.nodes) if select is None else _union(graph, select)
+    selected = set(graph.nodes) if select is None else _union(graph, select, changed_since)
     if exclude:
-        selected -= _union(graph, exclude)
-    if not selected and (select is not None or exclude):
+        selected -= _union(graph, exclude, changed_since)
+    # That nothing has changed is an answer, and no mistake.
+    if not selected and (select is not None or exclude) and "changed:" not in f"{select} {exclude}":
         raise _nothing(
             "the selection is empty", "see what each part matches with `pz ls --select PART`"
         )
@@ -53,39 +66,92 @@ def require_one_flow(graph: Graph) -> None:
         )
 
 
-def _union(graph: Graph, selector: str) -> set[str]:
+def _union(graph: Graph, selector: str, changed_since: ChangedSince | None) -> set[str]:
     """A space between terms is a union, and a comma is an intersection."""
     groups = ",".join(part.strip() for part in selector.split(",")).split()
     selected: set[str] = set()
     for group in groups:
-        selected |= set.intersection(*(_term(graph, term) for term in group.split(",")))
+        terms = (_term(graph, term, changed_since) for term in group.split(","))
+        selected |= set.intersection(*terms)
     return selected
 
 
-def _term(graph: Graph, term: str) -> set[str]:
-    matched = _match(graph, term.removeprefix("+").removesuffix("+"))
-    selected = matched | {
+def _term(graph: Graph, term: str, changed_since: ChangedSince | None) -> set[str]:
+    parts = _TERM.fullmatch(term)
+    assert parts is not None
+    up, pattern, down = parts.group("up", "pattern", "down")
+    if down and _is_whole_label(graph, f"{pattern}+{down}"):
+        pattern, down = f"{pattern}+{down}", None
+    if not pattern.startswith("changed:"):
+        matched = _match(graph, pattern)
+    elif changed_since:
+        matched = changed_since(pattern.removeprefix("changed:"))
+    else:
+        hint = "use it on the command line. With the store on, a run builds only what has changed"
+        raise _nothing(f"'{pattern}' needs a git checkout, and cannot be used here", hint)
+    selected = _with_checks_and_sinks(graph, matched)
+    if up is not None:
+        selected |= _within(matched, up, lambda name: graph.nodes[name].upstream)
+    if down is not None:
+        below = _within(matched, down, graph.children.__getitem__)
+        selected |= _with_checks_and_sinks(graph, below)
+    return selected
+
+
+def _is_whole_label(graph: Graph, text: str) -> bool:
+    """An entity or a tag may itself end as in utc+1."""
+    return any(label == text for label, _ in _labels(graph, text))
+
+
+def _with_checks_and_sinks(graph: Graph, names: set[str]) -> set[str]:
+    return names | {
         child.name
-        for name in matched
+        for name in names
         for child in map(graph.nodes.__getitem__, graph.children[name])
-        if isinstance(child, CheckNode | SinkNode) and child.pipeline == name
+        if isinstance(child, SinkNode) or (isinstance(child, CheckNode) and child.subject == name)
     }
-    if term.startswith("+"):
-        selected |= graph.ancestors(matched)
-    if term.endswith("+"):
-        selected |= graph.descendants(matched)
-    return selected
+
+
+def _within(names: set[str], steps: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """The nodes that are at most this many steps away. With no number, at any distance."""
+    if not steps:
+        return reachable(names, neighbours)
+    found, newest = set(names), names
+    for _ in range(int(steps)):
+        newest = {neighbour for name in newest for neighbour in neighbours(name)} - found
+        if not newest:
+            break
+        found |= newest
+    return found
+
+
+def _labels(graph: Graph, pattern: str) -> list[tuple[str, str]]:
+    """What a pattern of this kind is compared with, each with its node's name."""
+    pipelines = graph.all(PipelineNode)
+    if pattern.startswith("tag:"):
+        return [(f"tag:{tag}", p.name) for p in pipelines for tag in p.tags]
+    if pattern.startswith("group:"):
+        return [(f"group:{p.group}", p.name) for p in pipelines if p.group]
+    if pattern.startswith("path:"):
+        return [(f"path:{path}", p.name) for p in pipelines for path in _paths_of(graph, p)]
+    if pattern.startswith("source:"):
+        return [(f"source:{s.connection}.{s.entity}", s.name) for s in graph.all(SourceNode)]
+    return [(name, name) for name in graph.nodes]
+
+
+def _paths_of(graph: Graph, pipeline: PipelineNode) -> list[PurePosixPath]:
+    """Its file, the folders above that, and its sidecar."""
+    file = PurePosixPath(pipeline.location.file)
+    sidecar = graph.project.pipelines[pipeline.name].sidecar
+    return [file, *file.parents, *([PurePosixPath(sidecar.at().file)] if sidecar.pipeline else [])]
 
 
 def _match(graph: Graph, pattern: str) -> set[str]:
     if pattern in graph.nodes:
         return {pattern}
-    if pattern.startswith("tag:"):
-        labels = [(f"tag:{tag}", p.name) for p in graph.all(PipelineNode) for tag in p.tags]
-    elif pattern.startswith("source:"):
-        labels = [(f"source:{s.connection}.{s.entity}", s.name) for s in graph.all(SourceNode)]
-    else:
-        labels = [(name, name) for name in graph.nodes]
+    if pattern.startswith("path:"):  # As a shell completes it, in ./pipelines/marts/
+        pattern = f"path:{PurePosixPath(pattern.removeprefix('path:'))}"
+    labels = _labels(graph, pattern)
     if matched := {
         name for label, name in labels if label == pattern or fnmatchcase(label, pattern)
     }:

@@ -83,7 +83,7 @@ class _Passes:
     def _checks_on_the_way(self, nodes: set[str]) -> set[str]:
         feeding = self.graph.ancestors(nodes)
         checks = self.graph.all(CheckNode, self.selected)
-        return {check.name for check in checks if check.pipeline in feeding}
+        return {check.name for check in checks if check.subject in feeding}
 
     def _joined_sources(self, nodes: set[str]) -> set[str]:
         """Left out, they would stand in, and be older than the new rows that they meet."""

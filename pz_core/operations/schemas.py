@@ -14,7 +14,7 @@ from pz_core.errors import ProjectError
 from pz_core.project.checks import KINDS, Check
 from pz_core.project.connections import Entity
 from pz_core.project.settings import Settings
-from pz_core.project.sidecar import Sidecar
+from pz_core.project.sidecar import Sidecar, SidecarList
 
 Schema = dict[str, Any]
 
@@ -60,22 +60,40 @@ def _project() -> Schema:
 
 
 def _sidecar() -> Schema:
-    models = _Models(Sidecar, Check, *KINDS.values())
+    models = _Models(Sidecar, SidecarList, Check, *KINDS.values())
+    one = models[Sidecar]
+    one["properties"]["checks"] = _checks(models)
+    name = one["properties"]["pipeline"]
+    entry: Schema = one | {"properties": one["properties"] | {"name": name}, "required": []}
+    models[SidecarList]["properties"]["pipelines"] = {"type": ["array", "null"], "items": entry}
+    return {
+        "if": {"required": ["pipelines"]},
+        "then": models[SidecarList],
+        "else": one,
+        "$defs": models.definitions,
+    }
+
+
+def _checks(models: _Models) -> Schema:
     kinds = {name: models.reference(model) for name, model in KINDS.items()}
     for name, model in KINDS.items():
         if columns := models[model]["properties"].get("columns"):
             kinds[name] = {"anyOf": [columns, kinds[name]]}
+    kinds["expression"] = {"anyOf": [{"type": "string"}, kinds["expression"]]}
     check = models[Check] | {"properties": models[Check]["properties"] | kinds}
-    models[Sidecar]["properties"]["checks"] = {"type": ["array", "null"], "items": check}
-    return models[Sidecar] | {"$defs": models.definitions}
+    return {"type": ["array", "null"], "items": check}
 
 
 def _connections() -> Schema:
     connectors = dict(_loadable())
     parts = ("connection_options", "read_options", "write_options")
     models = _Models(
-        Entity, *(getattr(each, part) for each in connectors.values() for part in parts)
+        Entity,
+        Check,
+        *KINDS.values(),
+        *(getattr(each, part) for each in connectors.values() for part in parts),
     )
+    models[Entity]["properties"]["checks"] = _checks(models)
     cases = []
     for name, connector in connectors.items():
         own = models[connector.connection_options]

@@ -6,9 +6,8 @@ from contextlib import suppress
 from pz_core.compiler.compile import compile_default_target
 from pz_core.connectors.api import Connector
 from pz_core.connectors.registry import build_connector
-from pz_core.errors import Code, Problem, ProjectError
+from pz_core.errors import Code, Problem, ProjectError, collecting
 from pz_core.graph import Graph, SinkNode
-from pz_core.project.loader import collecting
 
 
 def refuse_shared_sinks(graph: Graph, names: Iterable[str]) -> None:

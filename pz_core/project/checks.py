@@ -1,13 +1,14 @@
-"""The entries under a sidecar's `checks:`."""
+"""The entries under `checks:`, in a sidecar or an entity."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pz_core.errors import Code, Location, ProjectError, suggest
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
 from pz_core.project.model import Count, Duration, Model, OptionError, Text, Texts
+from pz_core.project.references import WrittenReference
 from pz_core.project.validation import validate
-from pz_core.project.yaml_reader import LocatedMap
+from pz_core.project.yaml_reader import LocatedList, LocatedMap
 
 
 class Check(Model):
@@ -55,6 +56,24 @@ class AcceptedValues(Check):
         return self
 
 
+class Relationships(Check):
+    column: Annotated[Texts, Field(min_length=1)]
+    to: WrittenReference = Field(description="ref('pipeline') or source('connection', 'entity').")
+    field: Texts = Field(default=(), description="The column there; by default, of the same name.")
+
+    @model_validator(mode="after")
+    def _has_a_field_for_each_column(self) -> Self:
+        if self.field and len(self.field) != len(self.column):
+            hint = "list as many of each, in the same order"
+            raise OptionError("`column` and `field` differ in length", hint, key="field")
+        return self
+
+
+class Expression(Check):
+    sql: Annotated[str, Field(min_length=1)] = Field(description="A condition on each row.")
+    name: Annotated[Text, Field(min_length=1)] | None = None
+
+
 class CustomSql(Check):
     name: Annotated[Text, Field(min_length=1)]
     sql: str = Field(description="A query that returns the violations.")
@@ -66,11 +85,23 @@ KINDS: dict[str, type[Check]] = {
     "row_count": RowCount,
     "freshness": Freshness,
     "accepted_values": AcceptedValues,
+    "relationships": Relationships,
+    "expression": Expression,
     "custom_sql": CustomSql,
 }
 
 
-def parse_check(entry: object, location: Location) -> Check:
+def parse_checks(entries: object, problems: list[Problem]) -> tuple[Check, ...]:
+    """Those that are right. The model that holds them reports what is no list."""
+    checks = []
+    if isinstance(entries, LocatedList):
+        for entry, location in zip(entries, entries.locations, strict=True):
+            with collecting(problems):
+                checks.append(_parse_check(entry, location))
+    return tuple(checks)
+
+
+def _parse_check(entry: object, location: Location) -> Check:
     """One entry. `blocking` and the like may stand inside its map or beside it."""
 
     def refuse(message: str, hint: str) -> ProjectError:
@@ -94,6 +125,8 @@ def parse_check(entry: object, location: Location) -> Check:
         options = options.overlaid(body)
     elif "columns" in model.model_fields:
         options["columns"] = [] if body is None else body
+    elif model is Expression and isinstance(body, str):
+        options["sql"] = body
     else:
         keys = ", ".join(
             f"{key}: ..." for key in model.model_fields if key not in Check.model_fields

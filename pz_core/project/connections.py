@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.project.checks import Check, parse_checks
 from pz_core.project.model import Model, OptionError, Text, Texts
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedMap
@@ -36,6 +37,7 @@ class Entity(Model):
     read: RawOptions = None
     write: RawOptions = None
     description: Text | None = None
+    checks: tuple[Any, ...] = Field(default=(), description="On the rows that source() reads.")
     deps: Annotated[Texts, AfterValidator(_asset_keys)] = Field(
         default=(), description="Keys of the Dagster assets that produce it, as in a/b."
     )
@@ -51,6 +53,8 @@ class Connection:
     name: str
     connector: str
     entities: Mapping[str, Entity]
+    checks: Mapping[str, tuple[Check, ...]]
+    """By entity, for those that have any."""
     settings: LocatedMap
     """The other keys, with `${NAME}` still in them."""
 
@@ -70,13 +74,20 @@ def parse_connection(name: str, document: LocatedMap) -> Connection:
     settings.location = location
     header = validate(_Header, body.without(*settings))
     problems = []
-    for entity in header.entities:
+    checks = {}
+    for entity, described in header.entities.items():
         if problem := entity_name_problem(entity, body["entities"].at(entity)):
             problems.append(problem)
+        if described.checks:
+            checks[entity] = parse_checks(body["entities"][entity]["checks"], problems)
     if problems:
         raise ProjectError(*problems)
     return Connection(
-        name=name, connector=header.connector, entities=header.entities, settings=settings
+        name=name,
+        connector=header.connector,
+        entities=header.entities,
+        checks=checks,
+        settings=settings,
     )
 
 

@@ -3,27 +3,27 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from pz_core.errors import Code, Location, Problem, ProjectError, suggest
-from pz_core.project.checks import Check, parse_check
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
+from pz_core.project.checks import Check, parse_checks
 from pz_core.project.connections import Connection, parse_connection
 from pz_core.project.environment import Environment, read_environment
 from pz_core.project.model import Model
 from pz_core.project.settings import Settings
-from pz_core.project.sidecar import Sidecar
+from pz_core.project.sidecar import Sidecar, sidecars_in
 from pz_core.project.targets import DEFAULT_TARGET, Target, choose_target, with_target_connections
 from pz_core.project.text import read_text
 from pz_core.project.validation import validate
-from pz_core.project.yaml_reader import LocatedList, LocatedMap, parse_yaml
+from pz_core.project.yaml_reader import LocatedMap, parse_yaml
 
 M = TypeVar("M", bound=Model)
 _NO_SIDECAR = Sidecar.model_construct(pipeline="")
 _SIDECAR_FOLDER = "pipelines/configs"
-_SIDECAR_KEY = re.compile(r"^[{\s]*(pipeline|checks|models|sources)\s*:", re.M)
+_SIDECAR_KEY = re.compile(r"^[{\s]*(pipelines?|checks|models|sources)\s*:", re.M)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,15 +90,6 @@ class Project:
             with collecting(problems):
                 connections[connection] = parse_connection(connection, document)
         return replace(self, target_name=name, connections=connections)
-
-
-@contextmanager
-def collecting(problems: list[Problem]) -> Iterator[None]:
-    """Add a block's ProjectError to `problems`, and carry on after the block."""
-    try:
-        yield
-    except ProjectError as error:
-        problems.extend(error.problems)
 
 
 def load_project(root: Path, problems: list[Problem], target: str | None = None) -> Project:
@@ -227,11 +218,8 @@ class _Loader:
         return pipelines
 
     def with_sidecars(self, pipelines: dict[str, PipelineFile]) -> dict[str, PipelineFile]:
-        for file in self.find(_SIDECAR_FOLDER, ".yml", ".yaml"):
-            document = self.yaml(file)
-            if not document:
-                continue
-            checks = self._checks(document.get("checks"))
+        for document in self._sidecar_documents():
+            checks = parse_checks(document.get("checks"), self.problems)
             sidecar = self.salvage(Sidecar, document)
             if sidecar is None:
                 continue
@@ -249,6 +237,14 @@ class _Loader:
                 pipelines[name] = replace(pipelines[name], sidecar=sidecar, checks=checks)
         return pipelines
 
+    def _sidecar_documents(self) -> list[LocatedMap]:
+        documents = []
+        for file in self.find(_SIDECAR_FOLDER, ".yml", ".yaml"):
+            if document := self.yaml(file):
+                with collecting(self.problems):
+                    documents += sidecars_in(document)
+        return documents
+
     def stray_sidecars(self) -> Iterator[Problem]:
         for file in self.find("pipelines", ".yml", ".yaml"):
             if file.startswith(f"{_SIDECAR_FOLDER}/"):
@@ -260,14 +256,6 @@ class _Loader:
                     if key[1] in ("models", "sources"):
                         hint = "write a sidecar for each of its models, in pipelines/configs/"
                     yield Location(file).problem(Code.ORPHAN_SIDECAR, message, hint)
-
-    def _checks(self, entries: object) -> tuple[Check, ...]:
-        checks = []
-        if isinstance(entries, LocatedList):
-            for entry, location in zip(entries, entries.locations, strict=True):
-                with collecting(self.problems):
-                    checks.append(parse_check(entry, location))
-        return tuple(checks)
 
 
 def _key_above(data: LocatedMap, line: int) -> str:

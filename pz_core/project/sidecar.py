@@ -5,8 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from pz_core.errors import Code, ProjectError
+from pz_core.project.column_types import canonical_type
 from pz_core.project.model import Model, OptionError, Text, Texts
 from pz_core.project.partitions import Partitioning
+from pz_core.project.validation import validate
+from pz_core.project.yaml_reader import LocatedMap
 
 
 def _owners(owners: tuple[str, ...]) -> tuple[str, ...]:
@@ -25,8 +29,17 @@ def _group(group: str) -> str:
     return group
 
 
+def _known_type(written: str) -> str:
+    """Kept as it is written, since `decimal` with no size stands for any."""
+    canonical_type(written)
+    return written
+
+
 class ColumnNote(Model):
     name: Text
+    type: Annotated[str, AfterValidator(_known_type)] | None = Field(
+        default=None, description="A DuckDB type. The pipeline fails unless the column has it."
+    )
     description: Text | None = None
     redact: bool = Field(default=False, description="Mask it in previews and check samples.")
 
@@ -43,3 +56,23 @@ class Sidecar(Model):
     owners: Annotated[Texts, AfterValidator(_owners)] = ()
     group: Annotated[Text, AfterValidator(_group)] | None = None
     partitions: Partitioning | None = None
+
+
+class SidecarList(Model):
+    """A file that describes several pipelines."""
+
+    pipelines: tuple[dict[str, Any], ...] = Field(default=(), description="A sidecar for each.")
+
+
+def sidecars_in(document: LocatedMap) -> list[LocatedMap]:
+    """The file itself, or each entry of its `pipelines`, where `name` says what `pipeline` does."""
+    if "pipelines" not in document or "pipeline" in document:
+        return [document]
+    if beside := document.without("pipelines"):
+        key = next(iter(beside))
+        message = f"'{key}' stands beside `pipelines`, and so belongs to none of them"
+        hint = "move it into the entry of its pipeline"
+        raise ProjectError(document.at(key).problem(Code.BAD_CONFIG, message, hint))
+    validate(SidecarList, document)
+    entries: list[LocatedMap] = document["pipelines"] or []
+    return [each if "pipeline" in each else each.renamed("name", "pipeline") for each in entries]

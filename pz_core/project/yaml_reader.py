@@ -59,6 +59,11 @@ class LocatedMap(dict[str, Any]):
         rest.places = self.places
         return rest
 
+    def renamed(self, old: str, new: str) -> "LocatedMap":
+        if old not in self:
+            return self
+        return self.without(old).overlaid(LocatedMap(self.at(old), **{new: self[old]}))
+
     def overlaid(self, other: "LocatedMap") -> "LocatedMap":
         """The keys of both, with the value and the place that `other` gives where it has one."""
         both = LocatedMap(self.location, **(self | other))

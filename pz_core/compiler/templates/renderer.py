@@ -26,10 +26,10 @@ from pz_core.compiler.templates.marks import resolve_marks
 from pz_core.compiler.templates.sandbox import Sandbox
 from pz_core.compiler.templates.secrets import Private
 from pz_core.compiler.templates.values import Generated, as_sql
-from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
 from pz_core.graph import staged, variable
 from pz_core.parsing.query import MappedText
-from pz_core.project.loader import Project, collecting
+from pz_core.project.loader import Project
 from pz_core.secrets import MASK, Scrubber
 
 # Fixed stand-ins keep compiled SQL, and so code versions, the same from run to run.

@@ -25,9 +25,7 @@ from pz_core.connectors.api.options import (
     RateLimit,
     ReadOptions,
     Retry,
-    TypeName,
     WriteOptions,
-    canonical_type,
     strategy_of,
 )
 from pz_core.connectors.api.protocol import Abilities, AnyConnector, C, Connector
@@ -44,6 +42,7 @@ from pz_core.connectors.api.strategies import (
 )
 from pz_core.connectors.api.survey import Survey
 from pz_core.connectors.api.sync import Sync, parse_cursor_value
+from pz_core.project.column_types import TypeName, canonical_type
 
 __all__ = [
     "ABSENT",

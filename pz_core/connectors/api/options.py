@@ -1,55 +1,16 @@
 """The options that every connector takes. Each connector's models extend these."""
 
-import re
 from datetime import timedelta
-from functools import cache
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-import duckdb
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from pz_core.connectors.api.strategies import STRATEGIES, Strategy, StrategyName
 from pz_core.connectors.api.sync import Sync
-from pz_core.errors import Code, suggest
+from pz_core.errors import Code
+from pz_core.project.column_types import ColumnTypes
 from pz_core.project.model import Duration, Model, OptionError, Positive, Text, Texts
 
-_COMMON_TYPES = [
-    "bigint",
-    "integer",
-    "double",
-    "decimal",
-    "varchar",
-    "boolean",
-    "date",
-    "timestamp",
-]
-
-
-@cache
-def canonical_type(written: str) -> str:
-    """DuckDB's own spelling of a type, which is safe to put in SQL."""
-    if re.fullmatch(r"\s*(decimal|numeric)\s*", written, re.I):
-        return "DECIMAL(38,9)"  # DuckDB's default of three places would round ordinary rates.
-    try:
-        return str(duckdb.sqltype(written))
-    except duckdb.Error:
-        raise OptionError(
-            f"'{written}' is not a DuckDB type",
-            "put quotes around a type with a comma, as in 'decimal(12,2)'"
-            if "(" in written and ")" not in written
-            else suggest(written, _COMMON_TYPES),
-        ) from None
-
-
-def _distinct_names(columns: dict[str, str]) -> dict[str, str]:
-    if not columns:
-        raise OptionError("no column is listed", "list them, as in { id: bigint }, or remove it")
-    if len({name.lower() for name in columns}) < len(columns):
-        raise OptionError("two names differ only in case", "keep one; DuckDB ignores case")
-    return columns
-
-
-TypeName = Annotated[str, AfterValidator(canonical_type)]
 OnDelete = Literal["delete", "soft", "ignore"]
 
 
@@ -77,7 +38,7 @@ class ConnectionOptions(Model):
 class ReadOptions(Model):
     """The keys under `read:`, or in a `source()` call."""
 
-    columns: Annotated[dict[str, TypeName], AfterValidator(_distinct_names)] | None = Field(
+    columns: ColumnTypes | None = Field(
         None, description="Name to DuckDB type. Binds by name, and drops other columns."
     )
     retry: Retry | None = None

@@ -26,9 +26,7 @@ def explain_failure(node: Node, error: Exception, inputs: Inputs, context: TaskC
     if problem.code == Code.NODE_FAILED:
         problem = _fault_in_a_view(context.run.plan.graph, node, db, problem) or problem
         if inputs.untyped_sources:
-            name = inputs.untyped_sources[0]
-            hint = f"{name} has no rows, so its columns are text: declare its `columns`"
-            problem = replace(problem, hint=hint)
+            problem = replace(problem, hint=inputs.untyped_hint)
     if not context.redacted:
         return problem
     redaction = Redaction(context.redacted)

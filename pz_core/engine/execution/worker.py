@@ -15,13 +15,13 @@ from pz_core.engine.nodes.check import run_check
 from pz_core.engine.nodes.context import RunContext, TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.parents import open_parents
-from pz_core.engine.nodes.pipeline import build_pipeline
+from pz_core.engine.nodes.pipeline import build_pipeline, enforce_contract
 from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.nodes.source import read_source
 from pz_core.engine.planning.plan import Action
 from pz_core.engine.planning.tasks import AnyTask
 from pz_core.errors import Problem
-from pz_core.graph import Node, SourceNode
+from pz_core.graph import Node, PipelineNode, SourceNode
 from pz_core.project.targets import with_target_in_hint
 
 if TYPE_CHECKING:  # A project with no store does not pay for importing it.
@@ -89,6 +89,8 @@ class Worker:
             # Else its children would silently see rows outside their window or below the position.
             if isinstance(node, SourceNode):
                 assert node.name in output.sources, "a source's action must end in source_output()"
+            if isinstance(node, PipelineNode) and node.columns:
+                enforce_contract(node, output, inputs, context)
         except Exception as error:
             if context.reports.stopping.is_set():
                 return skipped(task)

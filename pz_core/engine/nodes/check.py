@@ -34,7 +34,7 @@ def verdict(check: CheckNode, count: int, inputs: Inputs, context: TaskContext) 
         return output
     problem = check.location.problem(
         Code.CHECK_FAILED,
-        f"{check.short_name} on {check.pipeline} has {counted(count, 'violation')}",
+        f"{check.short_name} on {check.subject} has {counted(count, 'violation')}",
         f"correct the data or the check. Expected: {check.description}",
     )
     if check.severity == "warn":

@@ -99,6 +99,11 @@ class Inputs:
         return [name for name, source in self.sources.items() if source.is_untyped]
 
     @property
+    def untyped_hint(self) -> str:
+        name = self.untyped_sources[0]
+        return f"{name} has no rows, so its columns are text: declare its `columns`"
+
+    @property
     def guards(self) -> list[Callable[[], None]]:
         """Those of every source that the task's rows, or the verdicts of its gates, come from."""
         sources = dict(self.sources)

@@ -4,12 +4,14 @@ import re
 from dataclasses import replace
 
 from pz_core import sql
+from pz_core.engine.contracts import contract_breaches, described_in_vain
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.planning.tasks import Task
 from pz_core.engine.staging.column_names import mask_column_names
 from pz_core.engine.staging.queries import execute_within
-from pz_core.graph import PipelineNode, reads_rowid, staged
+from pz_core.errors import PzError
+from pz_core.graph import PipelineNode, SinkNode, reads_rowid, staged
 
 _WHOLE_RELATION = re.compile(r"(?:--.*\n\s*)*(?:select\s+\*\s+)?from\s+(staging\.\w+)", re.I)
 _LARGE_ROWS = 30_000
@@ -34,6 +36,26 @@ def build_as(
             count = _create_table(node, context)
         output = context.describe_rows(count)
     return replace(output, relation=task.full_relation, sources=inputs.sources)
+
+
+def enforce_contract(
+    node: PipelineNode, output: TaskOutput, inputs: Inputs, context: TaskContext
+) -> None:
+    """Also for a stored result, which may be older than the contract."""
+    context.reports.warnings += described_in_vain(node, output.columns)
+    breaches = contract_breaches(node, output.columns)
+    if not breaches:
+        return
+    hint = breaches[0].hint
+    if inputs.untyped_sources:
+        graph = context.run.plan.graph
+        sinks = graph.all(SinkNode, graph.descendants([node.name]))
+        # A load with nothing new has no types, and only a replace would write those.
+        if not output.rows and not any(sink.strategy.removes_other_rows for sink in sinks):
+            return
+        hint = inputs.untyped_hint
+    message = "\n".join(breach.message for breach in breaches)
+    raise PzError(replace(breaches[0], message=message, hint=hint))
 
 
 def _create_table(node: PipelineNode, context: TaskContext) -> int | None:

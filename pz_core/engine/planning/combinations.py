@@ -32,7 +32,7 @@ class Combinations:
         self._defaults = self._default_positions()
         self._checks: dict[str, list[str]] = defaultdict(list)
         for check in plan.all(CheckNode):
-            self._checks[check.pipeline].append(check.name)
+            self._checks[check.subject].append(check.name)
         # The inner dicts are sets that keep their order.
         self._found: dict[str, dict[Combination, None]] = {name: {} for name in plan.nodes}
         for name, planned in reversed(list(plan.nodes.items())):

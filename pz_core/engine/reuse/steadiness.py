@@ -8,7 +8,7 @@ from pz_core.engine.reuse.decision import Parents
 from pz_core.engine.reuse.keys import query_of, uses_run_values
 from pz_core.graph import CheckNode, PipelineNode
 from pz_core.parsing.steadiness import USES_RUN_VALUES, why_unsteady
-from pz_core.project.checks import CustomSql, Freshness
+from pz_core.project.checks import CustomSql, Expression, Freshness
 
 _PARSED_TOGETHER = 32
 _CHANGES_ZONE = re.compile(r"\bat\s+time\s+zone\b|\btimezone\s*\(", re.I)
@@ -21,7 +21,9 @@ class Steadiness:
     def __init__(self, plan: Plan) -> None:
         self._graph = plan.graph
         self._to_parse: list[PipelineNode | CheckNode] = [*plan.all(PipelineNode)]
-        self._to_parse += [c for c in plan.all(CheckNode) if isinstance(c.declared, CustomSql)]
+        self._to_parse += [
+            c for c in plan.all(CheckNode) if isinstance(c.declared, CustomSql | Expression)
+        ]
         self._places = {node.name: place for place, node in enumerate(self._to_parse)}
         self._reasons: dict[str, str | None] = {}
         self._lock = threading.Lock()
