@@ -103,6 +103,12 @@ class Code(StrEnum):
     MIRROR = "PZ0544"
     FATAL = "PZ0590"
 
+    BAD_UNIT_TEST = "PZ0601"
+    BAD_FIXTURE = "PZ0602"
+    UNIT_TEST_FAILED = "PZ0603"
+    NO_COMMIT = "PZ0610"
+    BROKEN_COMMIT = "PZ0611"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:

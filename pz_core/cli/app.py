@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pz_core.cli import cdc, init, project, query, runs, schema, state
+from pz_core.cli import cdc, init, project, query, runs, schema, state, testing
 from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
 
@@ -54,7 +54,7 @@ for _command in (
     project.clean,
     project.connectors,
     runs.run,
-    runs.test,
+    testing.test,
     runs.retry,
     runs.preview,
     query.query,

@@ -30,7 +30,7 @@ from pz_core.cli.output import (
 from pz_core.cli.progress import reporter
 from pz_core.engine.events import NodeFinished, RunFinished
 from pz_core.errors import counted
-from pz_core.graph import Graph, checks_of, require_one_flow
+from pz_core.graph import Graph, require_one_flow
 from pz_core.operations import Run, RunRequest
 
 fail_fast = click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
@@ -69,23 +69,6 @@ def run(
         show_warnings(warnings)
     else:
         follow(operations.prepare_run(graph, selected, request))
-
-
-@click.command()
-@with_graph
-@with_selection
-@fail_fast
-@full_refresh
-@fresh
-@partition
-@log_format
-def test(graph: Graph, selected: set[str], bare: bool, **options: Any) -> None:
-    """Run checks and what they need, and write no sink."""
-    follow(
-        operations.prepare_run(
-            graph, checks_of(graph, selected), RunRequest(is_trial=True, **options)
-        )
-    )
 
 
 @click.command()

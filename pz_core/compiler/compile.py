@@ -23,7 +23,7 @@ from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError, collecting
 from pz_core.graph import Graph, Node, SourceNode, with_alias_order
 from pz_core.parsing.parser import parser_opening
-from pz_core.project.environment import referenced_names
+from pz_core.project.environment import referenced_names, required_names
 from pz_core.project.loader import Project, load_project
 from pz_core.project.targets import DEFAULT_TARGET
 from pz_core.secrets import Scrubber
@@ -43,7 +43,21 @@ def compile_project(
     problems: list[Problem] = []
     with parser_opening():
         project = load_project(Path(path).resolve(), problems, target)
-    return _compile(project, vars or {}, NO_RUN, problems)
+    return compile_loaded(project, vars or {}, NO_RUN, problems)
+
+
+def compile_without_secrets(
+    path: Path, vars: Mapping[str, Any], *, target: str | None = None
+) -> Graph:
+    """As `compile_project`, with the text <NAME> for each variable that is needed and not set."""
+    problems: list[Problem] = []
+    with parser_opening():
+        project = load_project(path.resolve(), problems, target)
+    with collecting(problems):
+        needed = [*project.settings.env, *required_names(project.written_settings)]
+        unset = {name: f"<{name}>" for name in needed if project.environment.get(name) is None}
+        project = replace(project, environment=project.environment.with_fixed(unset))
+    return compile_loaded(project, vars, NO_RUN, problems)
 
 
 def recompile(
@@ -51,7 +65,7 @@ def recompile(
 ) -> Graph:
     """The same files rendered with other values, which may change SQL but no node or edge."""
     overrides = {**graph.var_overrides, **(vars or {})}
-    new = _compile(graph.project, overrides, run_values, problems=[])
+    new = compile_loaded(graph.project, overrides, run_values, problems=[])
     new = with_earlier_order(new, earlier=graph)
     require_same_shape(new, earlier=graph, cause="these vars" if vars else "the values of this run")
     return new if run_values is NO_RUN else replace(new, before_run_values=graph)
@@ -66,10 +80,10 @@ def compile_default_target(graph: Graph, overrides: Mapping[str, Any]) -> Graph:
     project = graph.project.under_target(DEFAULT_TARGET, problems)
     names = [*project.settings.env, *referenced_names(project.written_settings)]
     project = replace(project, environment=project.environment.with_stand_ins(names))
-    return _compile(project, overrides, NO_RUN, problems)
+    return compile_loaded(project, overrides, NO_RUN, problems)
 
 
-def _compile(
+def compile_loaded(
     project: Project,
     overrides: Mapping[str, Any],
     run_values: Mapping[str, str],
@@ -82,6 +96,7 @@ def _compile(
     variables = resolve_vars(project, overrides, problems)
     renderer = Renderer(project, variables, run_values, problems)
     queries = Queries(project, renderer, problems)
+    queries.render_all()
     nodes = build_nodes(project, queries, problems)
     problems += settings_problems(project)
 

@@ -15,7 +15,7 @@ def build_nodes(project: Project, queries: Queries, problems: list[Problem]) -> 
     entities = Entities(project, problems)
     rendered = [project.pipelines[name] for name in queries.drafts]
     files = [file for file in rendered if not file.ephemeral]
-    pipelines = [_pipeline_node(file, queries) for file in files]
+    pipelines = [pipeline_node(file, queries) for file in files]
 
     checks = CheckNodes(queries, project.settings.engine, set(project.pipelines), problems)
     for file in files:
@@ -52,7 +52,7 @@ def _add_source_checks(
             checks.add(name, waiting.pop(name))
 
 
-def _pipeline_node(file: PipelineFile, queries: Queries) -> PipelineNode:
+def pipeline_node(file: PipelineFile, queries: Queries) -> PipelineNode:
     query, upstream = queries.finish(queries.drafts[file.name])
     query, filters = queries.bind_watermarks(file.name, query)
     sidecar = file.sidecar
@@ -74,6 +74,7 @@ def _pipeline_node(file: PipelineFile, queries: Queries) -> PipelineNode:
         group=sidecar.group,
         columns=(*sidecar.columns, *queries.inherited_redactions(file.name)),
         filters=filters,
+        ephemerals=queries.inlined_in(file.name),
         partitioning=queries.partitioning(file.name),
     )
 

@@ -27,7 +27,7 @@ class Draft:
 
 
 class Queries:
-    """Renders every pipeline when it is made, and a check's SQL when it is asked to.
+    """Renders pipelines, and the SQL of checks.
 
     A template that is wrong adds to `problems`, and still gives what edges it can.
     """
@@ -38,13 +38,18 @@ class Queries:
         self._problems = problems
         self.parser = Parser()
         self.drafts: dict[str, Draft] = {}
-        for pipeline in project.pipelines.values():
-            if pipeline.template is not None:
-                with collecting(problems):
-                    start = Location(pipeline.file)
-                    self.drafts[pipeline.name] = self.draft(pipeline.template, start, pipeline.name)
+
+    def render_all(self) -> None:
+        for pipeline in self._project.pipelines.values():
+            self.render(pipeline)
             if pipeline.ephemeral:
-                problems.extend(self._ephemeral_problems(pipeline))
+                self._problems.extend(self._ephemeral_problems(pipeline))
+
+    def render(self, pipeline: PipelineFile) -> None:
+        if pipeline.template is not None:
+            with collecting(self._problems):
+                start = Location(pipeline.file)
+                self.drafts[pipeline.name] = self.draft(pipeline.template, start, pipeline.name)
 
     def draft(self, template: str, start: Location, pipeline: str) -> Draft:
         rendered = self._renderer.render(template, start, pipeline)
@@ -102,6 +107,9 @@ class Queries:
             for note in self._project.pipelines[name].sidecar.columns
             if note.redact
         ]
+
+    def inlined_in(self, pipeline: str) -> tuple[str, ...]:
+        return tuple(self._inlined_in(self.drafts[pipeline]))
 
     def _parts(self, pipeline: str) -> list[str]:
         return [pipeline, *self._inlined_in(self.drafts[pipeline])]

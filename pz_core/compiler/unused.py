@@ -63,13 +63,16 @@ def _unused_override(noun: str, name: str, within: LocatedMap, used: Iterable[st
     return within.at(name).problem(Code.BAD_CONFIG, message, suggest(name, used, "remove it"))
 
 
+def named_vars(project: Project) -> set[str]:
+    templates = [*project.macros.values(), *(p.template or "" for p in project.pipelines.values())]
+    return {name for text in templates for name in _VAR_CALL.findall(text)}
+
+
 def unused_vars(project: Project, given: Iterable[str], read: set[str]) -> Iterator[Problem]:
     known = read.union(project.settings.vars)
     if known.issuperset(given):
         return
-    # One may be read in a branch that these values did not take.
-    templates = [*project.macros.values(), *(p.template or "" for p in project.pipelines.values())]
-    known.update(name for text in templates for name in _VAR_CALL.findall(text))
+    known.update(named_vars(project))  # One may be read in a branch that was not taken.
     for name in sorted(set(given) - known):
         yield Problem(
             code=Code.TEMPLATE,

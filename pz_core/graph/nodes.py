@@ -110,6 +110,8 @@ class PipelineNode(Node):
     template: str = field(repr=False)
     """The file's text, less a comment that became the description."""
     columns: tuple[ColumnNote, ...] = ()
+    ephemerals: tuple[str, ...] = ()
+    """Those that are inlined in its query."""
     filters: tuple[CursorFilter, ...] = ()
 
 

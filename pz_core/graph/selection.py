@@ -140,10 +140,13 @@ def _labels(graph: Graph, pattern: str) -> list[tuple[str, str]]:
 
 
 def _paths_of(graph: Graph, pipeline: PipelineNode) -> list[PurePosixPath]:
-    """Its file, the folders above that, and its sidecar."""
-    file = PurePosixPath(pipeline.location.file)
-    sidecar = graph.project.pipelines[pipeline.name].sidecar
-    return [file, *file.parents, *([PurePosixPath(sidecar.at().file)] if sidecar.pipeline else [])]
+    """Its file, the folders above that, its sidecar, and the files of the ephemerals in it."""
+    files = graph.project.pipelines
+    own = PurePosixPath(pipeline.location.file)
+    paths = [own, *own.parents, *(PurePosixPath(files[name].file) for name in pipeline.ephemerals)]
+    if (sidecar := files[pipeline.name].sidecar).pipeline:
+        paths.append(PurePosixPath(sidecar.at().file))
+    return paths
 
 
 def _match(graph: Graph, pattern: str) -> set[str]:

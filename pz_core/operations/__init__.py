@@ -3,7 +3,7 @@
 They get no further into pz_core than this package, `graph` and the events of a run.
 """
 
-from pz_core.compiler.compile import compile_project
+from pz_core.compiler.compile import compile_project, compile_without_secrets
 from pz_core.connectors.api import ABSENT, digest
 from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
@@ -12,6 +12,7 @@ from pz_core.operations.catch_up import run_until_caught_up
 from pz_core.operations.cdc import SlotLine, drop_slot, slot_lines
 from pz_core.operations.clean import clean_store, clean_work_folder
 from pz_core.operations.connectors import describe_connectors, entity_kind, sink_address
+from pz_core.operations.differences import RowDifference
 from pz_core.operations.drift import prepare_accepting_shapes
 from pz_core.operations.fingerprints import fingerprint_sources
 from pz_core.operations.move_state import move_state_to_postgres
@@ -22,6 +23,8 @@ from pz_core.operations.query import Answer, query_results
 from pz_core.operations.retry import prepare_retry
 from pz_core.operations.runs import prepare_run, run, with_vars
 from pz_core.operations.schemas import editor_schemas
+from pz_core.operations.unit_testing import run_unit_tests
+from pz_core.operations.unit_tests.outcomes import UnitTestFinished
 from pz_core.operations.validate import validate_project
 from pz_core.sql import Column
 from pz_core.state.location import local_state_warning
@@ -33,12 +36,15 @@ __all__ = [
     "ChosenPositions",
     "Column",
     "Position",
+    "RowDifference",
     "Run",
     "RunRequest",
     "SlotLine",
+    "UnitTestFinished",
     "clean_store",
     "clean_work_folder",
     "compile_project",
+    "compile_without_secrets",
     "describe_connectors",
     "describe_plan",
     "digest",
@@ -56,6 +62,7 @@ __all__ = [
     "query_results",
     "repair_positions",
     "run",
+    "run_unit_tests",
     "run_until_caught_up",
     "sink_address",
     "slot_lines",

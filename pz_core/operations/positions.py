@@ -1,13 +1,10 @@
 """`pz state`: look at and repair the positions of a project's sinks."""
 
-import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple
 
-from pz_core.connectors.api import parse_cursor_value
 from pz_core.connectors.registry import build_connector
 from pz_core.engine.commit.destinations import (
     accept_destination,
@@ -22,7 +19,7 @@ from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.project.environment import referenced_names
 from pz_core.state.legacy import import_legacy, legacy_positions
 from pz_core.state.location import open_state
-from pz_core.state.records import Change, Destination, Intent, Position, Positions
+from pz_core.state.records import Change, Destination, Intent, Position, Positions, position_at
 from pz_core.state.state import State
 
 
@@ -156,27 +153,12 @@ def _require(name: str, known: set[str], noun: str) -> None:
 
 
 def _position_at(graph: Graph, source: str, text: str) -> Position:
-    """The position that a user means by `text`, in a type that keeps each of its digits."""
     node = next((each for each in graph.all(SourceNode) if each.full_name == source), None)
     if node is None or node.cursor is None:
         message = f"the project no longer reads {source} incrementally"
         raise bad_argument(message, "clear it instead")
     try:
-        value = parse_cursor_value(text)
+        return position_at(node.cursor, text)
     except ValueError:
         hint = "write a number, a date or a timestamp, as in '2026-01-03 08:00:00'"
         raise bad_argument(f"'{text}' is no cursor value", hint) from None
-    found = re.search(r"\.(\d+)", text)
-    fraction = found[1] if found else ""
-    if not isinstance(value, datetime):
-        is_bigint = not fraction and abs(value) < 2**63
-        type_ = "BIGINT" if is_bigint else f"DECIMAL(38,{len(fraction)})"
-    elif len(text) == len("2026-01-03"):
-        type_ = "DATE"
-    elif len(fraction) > 6:  # Python has dropped the digits after the sixth.
-        type_ = "TIMESTAMP_NS"
-        text = f"{value:%Y-%m-%d %H:%M:%S}.{fraction}"
-    else:
-        type_ = "TIMESTAMP"
-        text = str(value)
-    return Position(cursor=node.cursor, type=type_, value=text)

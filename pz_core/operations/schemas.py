@@ -15,6 +15,7 @@ from pz_core.project.checks import KINDS, Check
 from pz_core.project.connections import Entity
 from pz_core.project.settings import Settings
 from pz_core.project.sidecar import Sidecar, SidecarList
+from pz_core.project.unit_tests import UnitTest
 
 Schema = dict[str, Any]
 
@@ -60,9 +61,11 @@ def _project() -> Schema:
 
 
 def _sidecar() -> Schema:
-    models = _Models(Sidecar, SidecarList, Check, *KINDS.values())
+    models = _Models(Sidecar, SidecarList, UnitTest, Check, *KINDS.values())
     one = models[Sidecar]
     one["properties"]["checks"] = _checks(models)
+    tests = {"type": ["array", "null"], "items": models.reference(UnitTest)}
+    one["properties"]["unit_tests"] = tests
     name = one["properties"]["pipeline"]
     entry: Schema = one | {"properties": one["properties"] | {"name": name}, "required": []}
     models[SidecarList]["properties"]["pipelines"] = {"type": ["array", "null"], "items": entry}

@@ -5,19 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import AfterValidator, Field, WrapValidator
 
 from pz_core.errors import Code, Location, Problem, ProjectError
 from pz_core.project.checks import Check, parse_checks
-from pz_core.project.model import Model, OptionError, Text, Texts
+from pz_core.project.model import Model, OptionError, Text, Texts, keep_lines
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedMap
-
-
-def keep_lines(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
-    """Check the value and keep it as it is, since pydantic's copy would not know its lines."""
-    check(value)
-    return value
 
 
 def _asset_keys(keys: tuple[str, ...]) -> tuple[str, ...]:

@@ -21,14 +21,22 @@ class Environment:
     compiling a project and running it.
     """
 
-    def __init__(self, from_file: Mapping[str, str] | None) -> None:
-        """None stands for a file that could not be read."""
+    def __init__(
+        self, from_file: Mapping[str, str] | None, fixed: Mapping[str, str] | None = None
+    ) -> None:
+        """None stands for a file that could not be read. `fixed` overrides even the process."""
         self._from_file = from_file
+        self._fixed = fixed or {}
 
     def get(self, name: str) -> str | None:
         if self._from_file is None:
             raise ProjectError  # The file is already reported, and may well set this one.
+        if name in self._fixed:
+            return self._fixed[name]
         return os.environ.get(name, self._from_file.get(name))
+
+    def with_fixed(self, values: Mapping[str, str]) -> "Environment":
+        return Environment(self._from_file, {**self._fixed, **values})
 
     def with_stand_ins(self, names: Iterable[str]) -> "Environment":
         """The same, in which each of these names that is not set has the value `${NAME}`."""
@@ -48,14 +56,23 @@ def read_environment(root: Path) -> Environment:
 
 def referenced_names(value: Any) -> Iterator[str]:
     """The NAME of every `${NAME}` in a value, at any depth."""
+    return (match[1] for match in _references(value))
+
+
+def required_names(value: Any) -> Iterator[str]:
+    """Those among them that have no default."""
+    return (match[1] for match in _references(value) if match[2] is None)
+
+
+def _references(value: Any) -> Iterator[re.Match[str]]:
     if isinstance(value, str):
-        yield from (match[1] for match in _REFERENCE.finditer(value) if match[1])
+        yield from (match for match in _REFERENCE.finditer(value) if match[1])
     elif isinstance(value, dict):
         for item in value.values():
-            yield from referenced_names(item)
+            yield from _references(item)
     elif isinstance(value, list):
         for item in value:
-            yield from referenced_names(item)
+            yield from _references(item)
 
 
 def unset_variable(name: str, location: Location) -> Problem:

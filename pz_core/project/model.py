@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     ModelWrapValidatorHandler,
     PrivateAttr,
+    ValidatorFunctionWrapHandler,
     model_validator,
 )
 
@@ -71,6 +72,12 @@ def parse_duration(value: object) -> timedelta:
     raise OptionError(
         f"'{value}' is not a duration", "write digits and one of ms, s, m, h or d, as in 30s"
     )
+
+
+def keep_lines(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    """Check the value and keep it as it is, since pydantic's copy would not know its lines."""
+    check(value)
+    return value
 
 
 def _number_as_text(value: object) -> object:

@@ -3,11 +3,11 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, WrapValidator
 
 from pz_core.errors import Code, ProjectError
 from pz_core.project.column_types import canonical_type
-from pz_core.project.model import Model, OptionError, Text, Texts
+from pz_core.project.model import Model, OptionError, Text, Texts, keep_lines
 from pz_core.project.partitions import Partitioning
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedMap
@@ -51,6 +51,8 @@ class Sidecar(Model):
     materialization: Literal["table", "view", "ephemeral"] = "table"
     tags: Texts = ()
     checks: tuple[Any, ...] = ()
+    unit_tests: Annotated[tuple[Any, ...], WrapValidator(keep_lines)] = ()
+    """Read only by the commands that need them, since they can be most of a project's YAML."""
     columns: tuple[ColumnNote, ...] = ()
     description: Text | None = None
     owners: Annotated[Texts, AfterValidator(_owners)] = ()

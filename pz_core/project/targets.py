@@ -8,8 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, WrapValidator
 
 from pz_core.errors import Code, Problem, ProjectError, suggest
-from pz_core.project.connections import keep_lines
-from pz_core.project.model import Model, OptionError, Text, Texts
+from pz_core.project.model import Model, OptionError, Text, Texts, keep_lines
 from pz_core.project.yaml_reader import LocatedMap
 
 DEFAULT_TARGET = "default"

@@ -43,6 +43,25 @@ class Position(BaseModel):
         return is_time
 
 
+def position_at(cursor: str, text: str) -> Position:
+    """What a user means by `text`, in a type that keeps each digit. May raise ValueError."""
+    value = parse_cursor_value(text)
+    found = re.search(r"\.(\d+)", text)
+    fraction = found[1] if found else ""
+    if not isinstance(value, datetime):
+        is_bigint = not fraction and abs(value) < 2**63
+        type_ = "BIGINT" if is_bigint else f"DECIMAL(38,{len(fraction)})"
+    elif len(text) == len("2026-01-03"):
+        type_ = "DATE"
+    elif len(fraction) > 6:  # Python has dropped the digits after the sixth.
+        type_ = "TIMESTAMP_NS"
+        text = f"{value:%Y-%m-%d %H:%M:%S}.{fraction}"
+    else:
+        type_ = "TIMESTAMP"
+        text = str(value)
+    return Position(cursor=cursor, type=type_, value=text)
+
+
 class Advance(NamedTuple):
     """Where one load of a source takes a sink, once the sink has committed its rows."""
 

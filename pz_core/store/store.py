@@ -37,6 +37,10 @@ class Store:
         self._verdicts: dict[str, bool] = {}
         self._fetching: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
+    @property
+    def is_remote(self) -> bool:
+        return any(shelf.is_remote for shelf in self._shelves.values())
+
     @contextmanager
     def visit(self, scratch: Path, *, announced: bool = True) -> Iterator[None]:
         """No sweep takes what is looked up during an `announced` one."""

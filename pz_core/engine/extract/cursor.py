@@ -12,6 +12,7 @@ import duckdb
 from pz_core import sql
 from pz_core.connectors.api import Bounds, Value
 from pz_core.connectors.values.times import TIMESTAMPTZ
+from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.staging.queries import set_variables
 from pz_core.errors import Code, PzError
 from pz_core.graph import Comparison, CursorFilter, SourceNode, variable, watermark_variable
@@ -67,6 +68,16 @@ class Cursor:
             for comparison in each.comparisons
         }
         set_variables(self.db, self.variables)
+
+    def fix_bounds_for(self, rows: StagedRows) -> sql.Column:
+        """Returns the cursor's column. One that has no value gets a type that suits the bounds."""
+        column = column_named(self.name, rows.columns)
+        if is_cursor_type(column.type) or rows.has_value_in(column):
+            self.fix_bounds(column.type)
+        else:
+            self.fix_bounds_of_empty_load()
+            rows.retype_empty(column, self.type)
+        return column
 
     def fix_bounds_of_empty_load(self) -> None:
         """With no rows a cursor has no type of its own, so any that suits the bounds will do."""

@@ -42,12 +42,7 @@ class IncrementalLoad:
 
     def narrow(self) -> Extent:
         cursor, rows = self._cursor, self._reader.rows
-        column = column_named(cursor.name, rows.columns)
-        if is_cursor_type(column.type) or rows.has_value_in(column):
-            cursor.fix_bounds(column.type)
-        else:
-            cursor.fix_bounds_of_empty_load()
-            rows.retype_empty(column, cursor.type)
+        column = cursor.fix_bounds_for(rows)
         self._warn_of_odd_cursors()
         self._warn_if_source_shrank()
         advances = self._advances()

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pz_core import sql
 from pz_core.connectors.api import Bounds, Read, ReadOptions
 from pz_core.connectors.values.times import is_moment
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.extract.reader import SourceReader
-from pz_core.engine.extract.rows import column_named
+from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.project.partitions import Window
 
@@ -22,18 +21,21 @@ class WindowedLoad:
     def request(self) -> Read[ReadOptions]:
         if not self.reader.connector.abilities.bounded_reads:
             return self.reader.request()
-        bounds = self._bounds(self.reader.columns_before_reading())
+        columns = self.reader.columns_before_reading()
+        bounds = window_bounds(columns, self.column, self.windows[0], self.windows[-1])
         # NULL is also what a source makes of a time that it cannot parse.
         return self.reader.request(replace(bounds, includes_null=True))
 
     def narrow(self) -> Extent:
-        rows = self.reader.rows
-        column = column_named(self.column, rows.columns)
-        if not is_moment(column.type) and not rows.has_value_in(column):
-            rows.retype_empty(column, "TIMESTAMP")
-        bounds = self._bounds(rows.columns)
-        rows.keep_only(within(bounds))
+        bounds = keep_windows(self.reader.rows, self.column, self.windows)
         return Extent(description=f"{self.column} from {bounds.lower} to before {bounds.upper}")
 
-    def _bounds(self, columns: Sequence[sql.Column]) -> Bounds:
-        return window_bounds(columns, self.column, self.windows[0], self.windows[-1])
+
+def keep_windows(rows: StagedRows, name: str, windows: Sequence[Window]) -> Bounds:
+    """Drop the rows whose column `name` lies before the first window or after the last."""
+    column = column_named(name, rows.columns)
+    if not is_moment(column.type) and not rows.has_value_in(column):
+        rows.retype_empty(column, "TIMESTAMP")
+    bounds = window_bounds(rows.columns, name, windows[0], windows[-1])
+    rows.keep_only(within(bounds))
+    return bounds

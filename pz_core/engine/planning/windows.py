@@ -20,11 +20,11 @@ def plan_windows(plan: Plan, span: Span | None, now: datetime) -> Windows:
     if span is not None and not partitioned:
         raise bad_argument("nothing that is selected is partitioned", "leave out --partition")
     distinct = {str(each): each for each in partitioned.values()}
-    windows = {label: _windows(each, span, now) for label, each in distinct.items()}
+    windows = {label: windows_of(each, span, now) for label, each in distinct.items()}
     return {name: windows[str(each)] for name, each in partitioned.items()}
 
 
-def _windows(partitioning: Partitioning, span: Span | None, now: datetime) -> list[Window]:
+def windows_of(partitioning: Partitioning, span: Span | None, now: datetime) -> list[Window]:
     current = partitioning.index_at(now)
     if span is None:
         if current < 1:

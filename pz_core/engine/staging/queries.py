@@ -31,6 +31,7 @@ class QueryFailed(PzError):
 
     kind: str
     """DuckDB's name for the class of the error."""
+    byte_offset: int | None
 
 
 def execute_within(db: sql.Database, before: str, query: Query, after: str = "") -> list[Any]:
@@ -45,6 +46,7 @@ def execute_within(db: sql.Database, before: str, query: Query, after: str = "")
         location = query.locate_error(found.byte_offset, len(opening.encode()), found.message)
         failure = QueryFailed(sql_problem(location, found))
         failure.kind = found.kind
+        failure.byte_offset = found.byte_offset
         raise failure from None
 
 
