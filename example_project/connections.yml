@@ -15,6 +15,8 @@ shop:
           quantity: integer
           status: varchar
           ordered_at: timestamp
+      checks:
+        - expression: quantity > 0
     customers:
       description: Everyone with an account.
     tickets:

@@ -126,3 +126,11 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def why_unwritable(path: Path) -> str | None:
+    """None if it can be written, or be made with the folders above it."""
+    present = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if present != path and not present.is_dir():
+        return f"{present} is no folder"
+    return None if os.access(present, os.W_OK) else f"{present} may only be read"

@@ -5,10 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import dagster as dg
 
-from pz_core import CheckNode, Graph, Node, ProjectError, SinkNode, SourceNode
+from pz_core import CheckNode, Graph, Node, ProjectError, SinkNode, SourceNode, markdown
 from pz_core.errors import Code
 from pz_core.graph import fold, reachable, select_nodes, with_extra_order
-from pz_dagster import markdown
 from pz_dagster.metadata import definition_metadata
 from pz_dagster.translator import PzTranslator
 

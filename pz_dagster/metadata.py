@@ -6,9 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from pz_core import Node, NodeFinished, PipelineNode
+from pz_core import Node, NodeFinished, PipelineNode, markdown
 from pz_core.operations import Column
-from pz_dagster import markdown
 
 BEHIND = "rows left for another run"
 REUSED = "reused"
@@ -61,7 +60,9 @@ def materialization_metadata(
     if notes := [*result.notices, *(warning.message for warning in result.warnings)]:
         metadata["notes"] = "; ".join(notes)
     if result.sample and result.sample.rows:
-        metadata["preview"] = dg.MetadataValue.md(markdown.table(result.sample))
+        metadata["preview"] = dg.MetadataValue.md(
+            markdown.table(result.sample.columns, result.sample.rows)
+        )
     return metadata
 
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from pz_core import CheckNode, Event, Graph, NodeFinished, NodeWaiting, RunFinished
+from pz_core import CheckNode, Event, Graph, NodeFinished, NodeWaiting, RunFinished, markdown
 from pz_core.operations import Column, digest
-from pz_dagster import markdown
 from pz_dagster.lineage import column_lineage
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.metadata import FINGERPRINT_TAG, REUSED, TARGET_TAG, materialization_metadata
@@ -119,7 +118,9 @@ class StepReport:
         if stand_ins := self._stand_ins_above(event.name):
             metadata["stored inputs"] = _with_notes(stand_ins)
         if event.sample:
-            metadata["samples"] = dg.MetadataValue.md(markdown.table(event.sample))
+            metadata["samples"] = dg.MetadataValue.md(
+                markdown.table(event.sample.columns, event.sample.rows)
+            )
         description = None
         if problem:
             description = markdown.escaped(f"{problem.message} ({problem.file}:{problem.line})")

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 
 import dagster as dg
 
-from pz_core import ProjectError
+from pz_core import ProjectError, markdown
 from pz_core.errors import Code
 from pz_core.graph import partitioning_of, scheduled_nodes
 from pz_core.project.partitions import Partitioning
-from pz_dagster import markdown
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.partitions import latest_complete_key
 

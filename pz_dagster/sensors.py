@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import dagster as dg
 from pydantic import ValidationError
 
-from pz_core import ProjectError, SourceNode
+from pz_core import ProjectError, SourceNode, markdown
 from pz_core.errors import Code
 from pz_core.graph import downstream_of, watched_sources
 from pz_core.project.triggers import Sensor
-from pz_dagster import markdown
 from pz_dagster.mapping import AssetMapping
 from pz_dagster.sensor_cursor import Cursor
 from pz_dagster.sensor_tick import Tick

@@ -5,9 +5,8 @@ import re
 
 import dagster as dg
 
-from pz_core import Node, PipelineNode, SinkNode, SourceNode
+from pz_core import Node, PipelineNode, SinkNode, SourceNode, markdown
 from pz_core.operations import entity_kind
-from pz_dagster import markdown
 from pz_dagster.partitions import partitions_of
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pz_core.cli import cdc, init, project, query, runs, schema, state, testing
+from pz_core.cli import cdc, diff, init, project, query, runs, schema, state, testing
 from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
 
@@ -55,6 +55,7 @@ for _command in (
     project.connectors,
     runs.run,
     testing.test,
+    diff.diff,
     runs.retry,
     runs.preview,
     query.query,

@@ -10,12 +10,13 @@ import click
 
 from pz_core.cli.output import show_warnings, use_json, wants_json
 from pz_core.errors import Code, Problem, ProjectError, PzError, bad_argument
-from pz_core.graph import Graph, select_around, select_nodes
-from pz_core.operations import compile_project, compile_without_secrets
+from pz_core.graph import Graph, select_around
+from pz_core.operations import compile_project, compile_without_secrets, select_with_git
 from pz_core.project.targets import with_target_in_hint
 from pz_core.project.yaml_reader import WrittenNumber
 
 Command = Callable[..., None]
+_SELECTORS = "x, x*, tag:x, group:x, path:x, source:c.e, changed:main, +x, x+, 1+x, a,b"
 
 project_dir = click.option(
     "--project",
@@ -71,7 +72,7 @@ def with_selection(command: Command) -> Command:
 
     @click.argument("names", nargs=-1)
     @click.option("--all", "everything", is_flag=True, help="Every node.")
-    @click.option("--select", "-s", multiple=True, help="x, x*, tag:x, source:c.e, +x, x+, a,b")
+    @click.option("--select", "-s", multiple=True, help=_SELECTORS)
     @click.option("--exclude", multiple=True, help="Leave these out; as --select.")
     @wraps(command)
     def selecting(
@@ -92,7 +93,7 @@ def with_selection(command: Command) -> Command:
             selector = select_around(names)
         elif select:
             selector = " ".join(select)
-        selected = select_nodes(graph, selector, " ".join(exclude))
+        selected = select_with_git(graph, selector, " ".join(exclude))
         command(graph=graph, selected=selected, bare=not ways, **arguments)
 
     return selecting

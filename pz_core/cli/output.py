@@ -10,11 +10,19 @@ import click
 
 from pz_core.engine.events import Sample, timestamp
 from pz_core.errors import Problem
+from pz_core.graph import Kind
 
 EXIT_NODE_FAILED = 1
 EXIT_INVALID = 2
 EXIT_FATAL = 3
 EXIT_INTERRUPTED = 130
+
+NOUNS: dict[Kind, str] = {
+    "SourceLoad": "source",
+    "Pipeline": "pipeline",
+    "Check": "check",
+    "SinkWrite": "sink",
+}
 
 _JSON = "pz.json"
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")

@@ -8,25 +8,26 @@ import click
 
 from pz_core import operations
 from pz_core.cli.options import fresh, partition, project_dir, target, with_graph, with_selection
-from pz_core.cli.output import show_table, show_warnings
-from pz_core.errors import counted
-from pz_core.graph import Graph, Kind, Node
-
-_NOUNS: dict[Kind, str] = {
-    "SourceLoad": "source",
-    "Pipeline": "pipeline",
-    "Check": "check",
-    "SinkWrite": "sink",
-}
+from pz_core.cli.output import NOUNS, printable, show_table, show_warnings
+from pz_core.errors import Code, Problem, ProjectError, counted
+from pz_core.graph import Graph, Node
 
 
 @click.command()
 @with_graph
-@click.option("--connect", is_flag=True, help="Also sign in to servers, and ask for columns.")
-def validate(graph: Graph, connect: bool) -> None:
+@click.option("--connect", is_flag=True, help="Also ask servers for columns, and try each write.")
+@click.option("--strict", is_flag=True, help="Fail if any node cannot be bound.")
+def validate(graph: Graph, connect: bool, strict: bool) -> None:
     """Find mistakes and unknown columns, loading no rows."""
-    show_warnings(operations.validate_project(graph, connect=connect))
-    click.echo(f"{graph.name} is valid: {_node_counts(graph)}")
+    found = operations.validate_project(graph, connect=connect)
+    show_warnings(found.warnings)
+    for notice in found.notices:
+        click.echo(f"note: {printable(notice)}", err=True)
+    unbound = f"{counted(len(found.unbound), 'node', grouped=False)} could not be bound"
+    if strict and found.unbound:
+        hint = "the warnings above say why; without --strict they are no error"
+        raise ProjectError(Problem(code=Code.NOT_CHECKED, message=unbound, hint=hint))
+    click.echo(f"{graph.name} is valid: {_node_counts(graph)}\n{unbound}")
 
 
 @click.command("compile")
@@ -42,7 +43,7 @@ def compile_(graph: Graph) -> None:
 def ls(graph: Graph, selected: set[str], bare: bool) -> None:
     """List nodes, parents first."""
     nodes = graph.all(Node, graph.ordered(selected))
-    show_table([(node.name, _NOUNS[node.kind], str(node.location)) for node in nodes])
+    show_table([(node.name, NOUNS[node.kind], str(node.location)) for node in nodes])
 
 
 @click.command()
@@ -86,4 +87,4 @@ def connectors() -> None:
 
 def _node_counts(graph: Graph) -> str:
     counts = Counter(node.kind for node in graph.nodes.values())
-    return ", ".join(counted(counts[kind], noun, grouped=False) for kind, noun in _NOUNS.items())
+    return ", ".join(counted(counts[kind], noun, grouped=False) for kind, noun in NOUNS.items())

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from pz_core.compiler.mirrors import require_mirroring
 from pz_core.compiler.templates.calls import EntityCall
-from pz_core.connectors.api import AnyConnector, ReadOptions, WriteOptions
+from pz_core.connectors.api import AnyConnector, Descriptions, ReadOptions, WriteOptions
 from pz_core.connectors.registry import connection_problems, connector_class
 from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
 from pz_core.graph import PipelineNode, SinkNode, SourceNode, sink_name, source_name
@@ -123,6 +123,10 @@ class Entities:
             connector=connection.connector,
             entity=call.entity,
             options=options,
+            descriptions=Descriptions(
+                table=entity.description or pipeline.description,
+                columns={n.name.lower(): n.description for n in pipeline.columns if n.description},
+            ),
         )
 
     def _connection(self, call: EntityCall) -> tuple[Connection, type[AnyConnector]]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 Span = str | tuple[datetime, datetime]
 """As `--partition` takes it, or a half-open span of time."""
@@ -25,6 +26,8 @@ class RunRequest:
     """For `pz preview`: record no shape, and remove the run's folder."""
     accepts_shapes: bool = False
     """For `pz schema accept`: take the columns of each source as right."""
+    copies_sources_to: Path | None = None
+    """For `pz diff`: a folder that gets each source's rows."""
 
     # An orchestrator gives these.
     run_id: str | None = None
@@ -61,6 +64,11 @@ class RunRequest:
         if first is None:
             return self.also_retries
         return self.also_retries | {first}
+
+    @property
+    def may_sweep(self) -> bool:
+        """A sweep by another commit's graph would take the results of the nodes that it lacks."""
+        return self.copies_sources_to is None
 
     @property
     def retries_unknown_selection(self) -> bool:

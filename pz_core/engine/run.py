@@ -163,8 +163,9 @@ class Run:
 
         with self._mirror_store.visit(scratch):
             yield
-            with suppress(StoreUnusable):  # The mirror has said so.
-                sweep_store(self._mirror_store, self._plan.graph.nodes, sys.maxsize)
+            if self._request.may_sweep:
+                with suppress(StoreUnusable):  # The mirror has said so.
+                    sweep_store(self._mirror_store, self._plan.graph.nodes, sys.maxsize)
 
     def _status(self, nodes: tuple[NodeFinished, ...]) -> RunStatus:
         if all(node.status == "success" for node in nodes):

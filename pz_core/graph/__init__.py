@@ -13,6 +13,7 @@ from pz_core.graph.nodes import (
     SourceNode,
     read_request,
     refresh_request,
+    write_request,
 )
 from pz_core.graph.order import (
     parents_first,
@@ -67,4 +68,5 @@ __all__ = [
     "watermark_variable",
     "with_alias_order",
     "with_extra_order",
+    "write_request",
 ]

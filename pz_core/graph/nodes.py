@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from pz_core.connectors.api import (
+    Descriptions,
     OnDelete,
     Read,
     ReadOptions,
     Refresh,
     Strategy,
+    Write,
     WriteOptions,
     strategy_of,
 )
@@ -145,6 +147,7 @@ class SinkNode(EntityNode):
     options: WriteOptions = field(repr=False)
     identity: str | None = field(default=None, repr=False)
     """The same for all the sinks of one entity, if its connector can tell."""
+    descriptions: Descriptions = field(default_factory=Descriptions, repr=False)
     filters: tuple[CursorFilter, ...] = ()
     """Those that its rows pass through. It has a position in each of their sources."""
 
@@ -155,6 +158,11 @@ class SinkNode(EntityNode):
     @property
     def is_incremental(self) -> bool:
         return bool(self.filters)
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether a write records its intent, since repeating it blindly would do harm."""
+        return self.is_incremental or self.strategy.duplicates_on_repeat
 
     @property
     def is_whole(self) -> bool:
@@ -202,6 +210,19 @@ def read_request(nodes: Mapping[str, Node], source: SourceNode) -> Read[ReadOpti
     writer = nodes.get(source.written_by or "")
     written = writer.options if isinstance(writer, SinkNode) else None
     return Read(entity=source.entity, options=source.options, written=written)
+
+
+def write_request(sink: SinkNode, token: str) -> Write[WriteOptions]:
+    """What holds for every write of the sink."""
+    return Write(
+        entity=sink.entity,
+        options=sink.options,
+        token=token,
+        tracked=sink.is_tracked,
+        on_delete=sink.on_delete,
+        is_whole=sink.is_whole,
+        descriptions=sink.descriptions,
+    )
 
 
 def refresh_request(

@@ -12,6 +12,7 @@ from pz_core.operations.catch_up import run_until_caught_up
 from pz_core.operations.cdc import SlotLine, drop_slot, slot_lines
 from pz_core.operations.clean import clean_store, clean_work_folder
 from pz_core.operations.connectors import describe_connectors, entity_kind, sink_address
+from pz_core.operations.diff import diff_against
 from pz_core.operations.differences import RowDifference
 from pz_core.operations.drift import prepare_accepting_shapes
 from pz_core.operations.fingerprints import fingerprint_sources
@@ -21,8 +22,11 @@ from pz_core.operations.positions import ChosenPositions, inspect_positions, rep
 from pz_core.operations.preview import prepare_preview
 from pz_core.operations.query import Answer, query_results
 from pz_core.operations.retry import prepare_retry
-from pz_core.operations.runs import prepare_run, run, with_vars
+from pz_core.operations.review.report import PipelineDiff, Report, RowsDiff
+from pz_core.operations.run_values import with_vars
+from pz_core.operations.runs import prepare_run, run
 from pz_core.operations.schemas import editor_schemas
+from pz_core.operations.selection import select_with_git
 from pz_core.operations.unit_testing import run_unit_tests
 from pz_core.operations.unit_tests.outcomes import UnitTestFinished
 from pz_core.operations.validate import validate_project
@@ -35,8 +39,11 @@ __all__ = [
     "Answer",
     "ChosenPositions",
     "Column",
+    "PipelineDiff",
     "Position",
+    "Report",
     "RowDifference",
+    "RowsDiff",
     "Run",
     "RunRequest",
     "SlotLine",
@@ -47,6 +54,7 @@ __all__ = [
     "compile_without_secrets",
     "describe_connectors",
     "describe_plan",
+    "diff_against",
     "digest",
     "drop_slot",
     "editor_schemas",
@@ -64,6 +72,7 @@ __all__ = [
     "run",
     "run_unit_tests",
     "run_until_caught_up",
+    "select_with_git",
     "sink_address",
     "slot_lines",
     "validate_project",

@@ -13,7 +13,7 @@ from pz_core.engine.planning.windows import plan_windows
 from pz_core.engine.request import RunRequest
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.graph import CheckNode, Graph, PipelineNode, SinkNode, SourceNode
-from pz_core.operations.runs import with_run_values
+from pz_core.operations.run_values import with_run_values
 from pz_core.operations.targets import refuse_shared_sinks
 
 if TYPE_CHECKING:  # A project with no store does not pay for importing it.

@@ -1,16 +1,16 @@
 """Prepares a run of a selection."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
 
-from pz_core.compiler.compile import recompile
-from pz_core.engine.events import RunStarted, timestamp
+from pz_core.engine.events import RunStarted
 from pz_core.engine.planning.plan import make_plan
 from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
 from pz_core.engine.workspace.folders import new_run_id
-from pz_core.graph import Graph, require_nodes, select_nodes
+from pz_core.graph import Graph, require_nodes
+from pz_core.operations.run_values import with_run_values
+from pz_core.operations.selection import select_with_git
 from pz_core.operations.targets import refuse_shared_sinks
 
 
@@ -58,21 +58,10 @@ def prepare_run(graph: Graph, select: str | Iterable[str] | None, request: RunRe
     started_at = (request.started_at or datetime.now(UTC)).astimezone(UTC)
     run_id = request.run_id or new_run_id(started_at)
     if select is None or isinstance(select, str):
-        selected = select_nodes(graph, select)
+        selected = select_with_git(graph, select)
     else:
         selected = require_nodes(graph, select)
     refuse_shared_sinks(graph, selected | request.other_steps)
     plan = make_plan(with_run_values(graph, run_id, started_at), selected)
     started = RunStarted(run_id=run_id, started_at=started_at, nodes=tuple(plan.nodes))
     return Run(plan, request, started)
-
-
-def with_run_values(graph: Graph, run_id: str, started_at: datetime) -> Graph:
-    if not graph.uses_run_values:
-        return graph
-    return recompile(graph, run_values={"run_id": run_id, "run_started_at": timestamp(started_at)})
-
-
-def with_vars(graph: Graph, variables: Mapping[str, Any]) -> Graph:
-    """The graph for one run's own vars. Raises if they would change a node or an edge."""
-    return recompile(graph, vars=variables) if variables else graph

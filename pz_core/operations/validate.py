@@ -1,47 +1,35 @@
-"""`pz validate`: bind all of a project's SQL against its sources' real columns, with no rows."""
+"""`pz validate`: bind all of a project's SQL against its sources' columns, with no rows."""
 
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from pz_core import sql
-from pz_core.connectors.api import Stage
 from pz_core.connectors.registry import connector_class
-from pz_core.connectors.values.loader import conform
 from pz_core.engine.connections import Connections
-from pz_core.engine.execution.failures import describe_failure, placed
 from pz_core.engine.execution.redaction import Redaction
-from pz_core.engine.extract.cursor import Cursor
-from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.staging.database import StagingDatabase
-from pz_core.engine.staging.queries import QueryFailed, execute_within, set_variables
 from pz_core.engine.staging.samples import redacted_columns
-from pz_core.engine.staging.windows import window_variables
-from pz_core.errors import Code, ConnectorError, Problem, ProjectError, suggest
-from pz_core.graph import (
-    CheckNode,
-    EntityNode,
-    Graph,
-    Node,
-    PipelineNode,
-    SinkNode,
-    SourceNode,
-    read_request,
-    refresh_request,
-    staged,
-)
-from pz_core.operations.cdc import capturing
+from pz_core.errors import Code, Problem, ProjectError, collecting
+from pz_core.graph import Graph, SinkNode, SourceNode, staged
+from pz_core.operations.known_shapes import KnownShapes
 from pz_core.operations.targets import refuse_shared_sinks
-from pz_core.parsing.parser import Parser
+from pz_core.operations.unit_testing import check_unit_tests
+from pz_core.operations.validator import Validator
 
 
-def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
-    """Returns warnings, and raises one `ProjectError` with every problem."""
+class Validation(NamedTuple):
+    warnings: list[Problem]
+    notices: list[str]
+    unbound: list[str]
+    """The nodes that could not be checked, since the columns that they read are not known."""
+
+
+def validate_project(graph: Graph, *, connect: bool = False) -> Validation:
+    """Raises one `ProjectError` with every problem."""
     refuse_shared_sinks(graph, graph.nodes)
-    used = _all_connections(graph) if connect else _local_source_connections(graph)
-    connections = Connections(graph)
-    connections.require(sorted(used))
+    connections, known_shapes = Connections(graph), KnownShapes(graph, may_connect=connect)
+    usable, unset = _usable_connections(graph, connections, known_shapes, connect=connect)
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(StagingDatabase(graph.project)) as staging,
@@ -49,13 +37,15 @@ def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
         staging.open(Path(folder), in_memory=True)
         # One stage for all, since a pipeline binds against the variables that its source has set.
         with staging.stage(staged("__pz_check")) as stage:
-            validator = _Validator(graph, connections, used, stage)
+            validator = Validator(graph, connections, usable, known_shapes, stage, connect)
             if connect:
-                for name in sorted(used):
+                for name in sorted(usable):
                     validator.check_connection(name)
             for node in graph.nodes.values():
                 validator.bind(node)
             validator.check_redactions()
+    with collecting(validator.problems):
+        check_unit_tests(graph)
     redaction = Redaction(frozenset().union(*redacted_columns(graph).values()))
 
     def masked(problems: list[Problem]) -> list[Problem]:
@@ -63,11 +53,43 @@ def validate_project(graph: Graph, *, connect: bool = False) -> list[Problem]:
 
     if validator.problems:
         raise ProjectError(*dict.fromkeys(masked(validator.problems)))
-    return masked(validator.warnings)
+    unbound = [name for name in graph.nodes if name not in validator.bound]
+    return Validation(masked(unset + validator.warnings), validator.notices, unbound)
+
+
+def _usable_connections(
+    graph: Graph, connections: Connections, known_shapes: KnownShapes, *, connect: bool
+) -> tuple[set[str], list[Problem]]:
+    """Those that may be asked, and a warning for each unset variable that can be done without."""
+    wanted = _all_connections(graph) if connect else _local_source_connections(graph)
+    indispensable = _beside_sources(graph) if connect else set()
+    usable: set[str] = set()
+    problems: list[Problem] = []
+    warnings: list[Problem] = []
+    for name in sorted(wanted):
+        try:
+            connections.require([name])
+            usable.add(name)
+        except ProjectError as error:
+            lacks_only_variables = all(each.code == Code.ENVIRONMENT for each in error.problems)
+            sources = [source for source in graph.all(SourceNode) if source.connection == name]
+            is_known = all(each.options.columns or known_shapes.of(each) for each in sources)
+            if name in indispensable or not lacks_only_variables or (connect and not is_known):
+                problems += error.problems
+            else:
+                warnings += error.problems
+    if problems:
+        raise ProjectError(*problems)
+    return usable, warnings
 
 
 def _all_connections(graph: Graph) -> set[str]:
-    names = {node.connection for node in graph.all(EntityNode)}
+    return {source.connection for source in graph.all(SourceNode)} | _beside_sources(graph)
+
+
+def _beside_sources(graph: Graph) -> set[str]:
+    """The connections of the sinks, the state and the store."""
+    names = {sink.connection for sink in graph.all(SinkNode)}
     settings = graph.project.settings
     if settings.state.connection:
         names.add(settings.state.connection)
@@ -79,123 +101,3 @@ def _all_connections(graph: Graph) -> set[str]:
 def _local_source_connections(graph: Graph) -> set[str]:
     connections = (graph.project.connection(source.connection) for source in graph.all(SourceNode))
     return {each.name for each in connections if not connector_class(each).abilities.remote}
-
-
-@dataclass
-class _Validator:
-    graph: Graph
-    connections: Connections
-    reachable: set[str]
-    """The connections that may be asked for columns."""
-    stage: Stage
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    _bound: set[str] = field(default_factory=set)
-    """The nodes that have an empty table with their columns."""
-    _parser: Parser = field(default_factory=Parser)
-
-    @property
-    def _db(self) -> sql.Database:
-        return self.stage.db
-
-    def check_connection(self, name: str) -> None:
-        try:
-            self.connections[name].check(self.stage)
-        except ConnectorError as error:
-            problem = error.problems[0]
-            place = self.graph.project.connection(name).settings.location
-            message = f"{name}: {problem.message}"
-            self.problems.append(place.problem(problem.code, message, problem.hint))
-            self.reachable.remove(name)
-
-    def bind(self, node: Node) -> None:
-        if not self._bound.issuperset(node.upstream):
-            return  # The parent's own problem or warning covers it.
-        if node.partitioning:
-            set_variables(self._db, window_variables(node.partitioning.window(0)))
-        try:
-            if isinstance(node, SourceNode):
-                self._bind_source(node)
-            elif isinstance(node, PipelineNode):
-                self._bind_pipeline(node)
-            elif isinstance(node, CheckNode):
-                execute_within(self._db, "FROM", node.violations, "LIMIT 0")
-        except QueryFailed as failure:
-            self.problems.append(replace(failure.problems[0], code=Code.UNBOUND_SQL))
-        except Exception as error:
-            self.problems.append(describe_failure(node, error))
-
-    def check_redactions(self) -> None:
-        """Warn of a redacted name that no column has: misspelt, it leaves the real one in sight."""
-        for node in self.graph.all(PipelineNode, self.graph.ordered(self._bound)):
-            notes = [note for note in node.columns if note.redact]
-            if not notes:
-                continue
-            relations = map(staged, self.graph.ancestors([node.name]))
-            known = {column.name for each in relations for column in sql.columns_of(self._db, each)}
-            for note in notes:
-                if note.name.lower() not in map(str.lower, known):
-                    message = f"'{note.name}' is redacted, but {node.name} has no such column"
-                    hint = suggest(note.name, known)
-                    self.warnings.append(note.at("name").problem(Code.NOT_CHECKED, message, hint))
-
-    def _bind_pipeline(self, node: PipelineNode) -> None:
-        if self._parser.tree(node.query.sql) is None:
-            hint = "list the values, as in PIVOT ... ON year IN (2025, 2026), to have it checked"
-            self._leave_unchecked(node, "a PIVOT without IN takes its columns from the data", hint)
-            return
-        execute_within(self._db, f"CREATE TABLE {staged(node.name)} AS FROM", node.query, "LIMIT 0")
-        self._bound.add(node.name)
-
-    def _bind_source(self, node: SourceNode) -> None:
-        stage = Stage(
-            db=self._db, relation=staged(node.name), scratch=self.stage.scratch / node.name
-        )
-        writer = self.graph.get(SinkNode, node.written_by).pipeline if node.written_by else None
-        declared = node.options.staged_columns
-        if self._read_columns(node, stage):
-            if declared:
-                conform(declared, stage)
-            self.warnings += [placed(warning, node) for warning in stage.warnings]
-        elif declared:
-            stage.create_empty(declared)
-        elif writer and writer in self._bound:
-            self._db.execute(f"CREATE TABLE {stage.relation} AS FROM {staged(writer)}")
-        else:
-            hint = "declare its `columns`, or use --connect"
-            self._leave_unchecked(node, "its columns are not known", hint)
-            return
-        if node.cursor:
-            self._bind_cursor(node, StagedRows(self._db, stage.relation))
-        self._bound.add(node.name)
-
-    def _bind_cursor(self, node: SourceNode, rows: StagedRows) -> None:
-        cursor = Cursor(node, None, self._db)
-        column = column_named(cursor.name, rows.columns)
-        if column.type == "VARCHAR" and not node.options.columns:  # It may have no rows yet.
-            cursor.fix_bounds_of_empty_load()
-            rows.retype_empty(column, cursor.type)
-        else:
-            cursor.fix_bounds(column.type)
-
-    def _read_columns(self, node: SourceNode, stage: Stage) -> bool:
-        """False if the source cannot be asked, or has yet to be made."""
-        if node.connection not in self.reachable or node.after:
-            return False
-        request = replace(read_request(self.graph.nodes, node), columns_only=True)
-        try:
-            if node.is_captured:
-                refresh = refresh_request(self.graph.nodes, node, self.graph.project.target_name)
-                capturing(self.connections, node.connection).check_capture(refresh)
-            self.connections[node.connection].read(request, stage)
-        except ConnectorError as error:
-            is_empty_until_written = node.written_by and node.options.columns
-            is_made_later = node.deps or node.after_aliases or is_empty_until_written
-            if error.problems[0].code == Code.NOT_FOUND and is_made_later:
-                return False
-            raise
-        return True
-
-    def _leave_unchecked(self, node: Node, reason: str, hint: str) -> None:
-        message = f"{node.name} and what reads it were not checked: {reason}"
-        self.warnings.append(node.location.problem(Code.NOT_CHECKED, message, hint))

@@ -29,7 +29,15 @@ from pz_core.connectors.api.options import (
     strategy_of,
 )
 from pz_core.connectors.api.protocol import Abilities, AnyConnector, C, Connector
-from pz_core.connectors.api.requests import Differences, Expectation, LastWrite, R, Read, Write
+from pz_core.connectors.api.requests import (
+    Descriptions,
+    Differences,
+    Expectation,
+    LastWrite,
+    R,
+    Read,
+    Write,
+)
 from pz_core.connectors.api.stage import Cancelled, Context, Stage
 from pz_core.connectors.api.strategies import (
     APPEND,
@@ -63,6 +71,7 @@ __all__ = [
     "ConnectionOptions",
     "Connector",
     "Context",
+    "Descriptions",
     "Differences",
     "ExactVersion",
     "Expectation",

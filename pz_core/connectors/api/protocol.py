@@ -118,6 +118,12 @@ class Connector(Generic[C, R, W]):
     def check(self, stage: Stage) -> None:
         """For `pz validate --connect`: reach the server and sign in, changing nothing."""
 
+    def check_write(self, request: Write[W], stage: Stage) -> None:
+        """For `pz validate --connect`: raise if a write would be refused, changing nothing.
+
+        `stage.relation` has the columns, and no rows.
+        """
+
     def address(self, entity: str, options: R | W) -> str:
         """How another program finds the entity, such as a path or a URL. Holds no secret."""
         return entity

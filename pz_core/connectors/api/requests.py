@@ -1,7 +1,7 @@
 """What a connector is asked to read, and to write."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Generic, Literal, NamedTuple, TypeVar
@@ -55,6 +55,18 @@ class LastWrite(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Descriptions:
+    """For the comments of a table that a write creates."""
+
+    table: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By lower-case name."""
+
+    def of_columns(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: self.columns[name.lower()] for name in names if name.lower() in self.columns}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Write(Generic[W_co]):
     entity: str
     options: W_co
@@ -76,3 +88,4 @@ class Write(Generic[W_co]):
     """When the run began, in UTC."""
     wants_version: bool = False
     last_write: LastWrite | None = None
+    descriptions: Descriptions = field(default_factory=Descriptions)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pz_core import sql
-from pz_core.connectors.api import WriteOptions, strategy_of
+from pz_core.connectors.api import Write, WriteOptions, strategy_of
 from pz_core.connectors.databases.destination import Destination, FittedRows
 from pz_core.connectors.databases.round_trips import require_survival
 from pz_core.connectors.databases.tables import TableColumn, column_named
@@ -14,7 +14,7 @@ from pz_core.connectors.values.kept_times import VALID_FROM
 
 
 def prepare_table(
-    destination: Destination, existing: Sequence[TableColumn] | None, options: WriteOptions
+    destination: Destination, existing: Sequence[TableColumn] | None, request: Write[WriteOptions]
 ) -> FittedRows:
     """Create the table, or add what it lacks. Raises if a staged value would not survive in it.
 
@@ -22,20 +22,19 @@ def prepare_table(
     """
     dialect, table, stage = destination.dialect, destination.table, destination.stage
     staged = sql.columns_of(stage.db, stage.relation)
-    keys = [find_column(key, [column.name for column in staged]) for key in options.keys]
-    if strategy_of(options).keeps_history:
-        keys.append(VALID_FROM)
+    keys = keys_of_new_table(staged, request.options)
 
     def native_type(column: sql.Column) -> str:
         return dialect.native_type(column, stage, is_key=column.name in keys)
 
     if existing is None:
-        dialect.create(table, {column.name: native_type(column) for column in staged}, keys)
+        natives = {column.name: native_type(column) for column in staged}
+        dialect.create_described(table, natives, keys, request.descriptions)
         return _fit(destination, staged, dialect.describe(table) or [])
 
     types = {column.name: column.type for column in existing}
     defaulted = {column.name for column in existing if column.has_default}
-    growth = plan_growth(stage, types, defaulted, options.schema_policy, str(table))
+    growth = plan_growth(stage, types, defaulted, request.options.schema_policy, str(table))
     if not (growth.columns or growth.widened):
         return _fit(destination, staged, existing)
 
@@ -43,11 +42,17 @@ def prepare_table(
     _fit(destination, staged, existing, skipped=growth.columns)
     alter = f"ALTER TABLE {destination.relation}"
     for column in growth.columns:
-        definition = f"{dialect.quote(column.name)} {native_type(column)}"
-        destination.transport.execute(f"{alter} ADD COLUMN {definition}")
+        dialect.add_column(table, column.name, native_type(column), request.descriptions)
     for name, type_ in growth.widened.items():
         destination.transport.execute(f"{alter} ALTER COLUMN {dialect.quote(name)} TYPE {type_}")
     return _fit(destination, staged, dialect.describe(table) or [])
+
+
+def keys_of_new_table(staged: Sequence[sql.Column], options: WriteOptions) -> list[str]:
+    keys = [find_column(key, [column.name for column in staged]) for key in options.keys]
+    if strategy_of(options).keeps_history:
+        keys.append(VALID_FROM)
+    return keys
 
 
 def fit_keys(destination: Destination, keys: str, existing: Sequence[TableColumn]) -> FittedRows:

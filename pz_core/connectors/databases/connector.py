@@ -24,6 +24,7 @@ from pz_core.connectors.databases.destination import Destination
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mirror import compare
 from pz_core.connectors.databases.mirror_query import MirrorQuery
+from pz_core.connectors.databases.rehearsal import rehearse_write
 from pz_core.connectors.databases.tables import (
     SourceQuery,
     Table,
@@ -137,6 +138,14 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
             stage.before_commit()
         address = self.address(request.entity, request.options)
         return Written(address=address, changes=changes, version=version)
+
+    def check_write(self, request: Write[WriteOptions], stage: Stage) -> None:
+        has_users = self.abilities.remote
+        with self.connect(stage, writes=has_users) as dialect:
+            if has_users:
+                dialect.transport.begin()
+            destination = Destination(Table.named(request.entity), dialect, stage)
+            rehearse_write(destination, request, has_users=has_users)
 
     def settle(self, request: Write[WriteOptions], receipt: str, stage: Stage) -> bool:
         table = Table.named(request.entity)

@@ -24,6 +24,13 @@ class Deliveries:
         if not self._exists():
             self._dialect.create(self._table, _COLUMNS, keys=["token"])
 
+    def rehearse(self) -> None:
+        """Raise if the user could not record a token."""
+        if self._exists():
+            self._dialect.rehearse(self._insert_statement("rehearsal"))
+        else:
+            self._dialect.rehearse_create(self._table, _COLUMNS, keys=["token"])
+
     def record(self, token: str) -> None:
         self._drop_old_tokens()
         self._transport.execute(self._insert_statement(token))

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from typing import Generic, TypeVar
 
 from pz_core import sql
-from pz_core.connectors.api import Bounds, Stage, Value
+from pz_core.connectors.api import Bounds, Descriptions, Stage, Value
 from pz_core.connectors.databases.tables import (
     Alteration,
     ForeignKey,
@@ -169,6 +169,30 @@ class Dialect(ABC, Generic[T]):
             f"CREATE TABLE IF NOT EXISTS {self.relation(table)} ({', '.join(definitions)})"
         )
 
+    def create_described(
+        self, table: Table, natives: Mapping[str, str], keys: Sequence[str], texts: Descriptions
+    ) -> None:
+        """As `create`, with the descriptions as comments."""
+        self.create(table, natives, keys)
+        if texts.table:
+            self._comment_on(f"TABLE {self.relation(table)}", texts.table)
+        self._comment_on_columns(table, texts.of_columns(natives))
+
+    def add_column(self, table: Table, name: str, native: str, texts: Descriptions) -> None:
+        definition = f"{self.quote(name)} {native}"
+        self.transport.execute(f"ALTER TABLE {self.relation(table)} ADD COLUMN {definition}")
+        self._comment_on_columns(table, texts.of_columns([name]))
+
+    keeps_comments = True
+
+    def _comment_on_columns(self, table: Table, comments: Mapping[str, str]) -> None:
+        for name, text in comments.items():
+            self._comment_on(f"COLUMN {self.relation(table)}.{self.quote(name)}", text)
+
+    def _comment_on(self, subject: str, text: str) -> None:
+        if self.keeps_comments:
+            self.transport.execute(f"COMMENT ON {subject} IS {self.constant(text)}")
+
     def accepts_copy(self, table: Table) -> bool:
         """Whether `transport.copy_in` can fill the table. If not, rows go through INCOMING."""
         return True
@@ -233,6 +257,24 @@ class Dialect(ABC, Generic[T]):
     def empty_successor(self, table: Table) -> Table:
         """An empty table like this one, which takes its place in one step after the commit."""
         raise NotImplementedError
+
+    # What `pz validate --connect` asks of a server, in a transaction that is never committed.
+
+    def rehearse(self, statement: str) -> None:
+        """Raise if the user may not run this INSERT, UPDATE or DELETE. It is not run."""
+        return
+
+    def rehearse_create(
+        self, table: Table, natives: Mapping[str, str], keys: Sequence[str]
+    ) -> None:
+        self.create(table, natives, keys)
+
+    def may_alter(self, table: Table) -> bool:
+        """False only if the user surely may not."""
+        return True
+
+    def not_null_columns(self, table: Table) -> list[str]:
+        return [column.name for column in self.describe(table) or () if not column.is_nullable]
 
     # The times that a history and a soft delete keep.
 

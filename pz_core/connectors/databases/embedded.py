@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from pz_core import disk
 from pz_core.connectors.api import (
     ABSENT,
     Abilities,
@@ -82,6 +83,15 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialec
             message = f"there is no database file {self.options.path}"
             hint = "check `path`, which is relative to the project"
             raise ConnectorError(Code.NOT_FOUND, message, hint)
+
+    def check_write(self, request: Write[WriteOptions], stage: Stage) -> None:
+        # The folder too, since the log is made beside the file.
+        for path in (self.file, self.file.parent):
+            if reason := disk.why_unwritable(path):
+                message = f"cannot write {self.options.path}: {reason}"
+                raise ConnectorError(Code.ACCESS_DENIED, message, "check its permissions")
+        if self.file.exists():
+            super().check_write(request, stage)
 
     def survey(
         self, request: Write[WriteOptions], tokens: Collection[str] | None, stage: Stage

@@ -95,7 +95,7 @@ class _Follower:
             if reshape.names:
                 destination = self._make_room(reshape)
                 self._alter(destination, alteration)
-            prepare_table(destination, self._columns_of(destination, reshape), self.request.options)
+            prepare_table(destination, self._columns_of(destination, reshape), self.request)
         return Followed(destination, self._columns_of(destination, reshape), reshape)
 
     def _refuse_to_change_what_is_unique(self, reshape: Reshape) -> None:

@@ -82,7 +82,7 @@ def _has_a_key_twice(
 def _all_rows(
     destination: Destination, existing: Sequence[TableColumn] | None, request: Write[WriteOptions]
 ) -> Job:
-    rows = prepare_table(destination, existing, request.options)
+    rows = prepare_table(destination, existing, request)
     version = TableVersion(destination)
     if request.wants_version:
         version = TableVersion.take(destination, rows.columns)
@@ -115,7 +115,7 @@ def _only_differences(
     return Job(
         destination=destination,
         request=request,
-        rows=prepare_table(destination, existing, request.options),
+        rows=prepare_table(destination, existing, request),
         version=version,
         gone_keys=fit_keys(destination, differences.gone, existing),
     )

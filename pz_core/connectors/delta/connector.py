@@ -76,6 +76,11 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
         location = self._location(request.options.path or request.entity)
         return Written(address=location.uri, changes=write_table(location, request, stage))
 
+    def check_write(self, request: Write[DeltaWriteOptions], stage: Stage) -> None:
+        from pz_core.connectors.delta.write import rehearse_write
+
+        rehearse_write(self._location(request.options.path or request.entity), request, stage)
+
     def settle(self, request: Write[DeltaWriteOptions], receipt: str, stage: Stage) -> bool:
         from pz_core.connectors.delta.write import was_delivered
 

@@ -27,10 +27,13 @@ from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.plan import plan_commit
-from pz_core.connectors.delta.rows import FittedRows
+from pz_core.connectors.delta.rows import FittedRows, fit_rows
 from pz_core.connectors.delta.strategies import Commit
-from pz_core.connectors.delta.types import delta_rule, grown_field
+from pz_core.connectors.delta.types import column_types, delta_rule, grown_field
 from pz_core.connectors.files.writers.exactness import exact_select
+from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
+from pz_core.connectors.values.kept_times import with_kept_times
+from pz_core.connectors.values.type_pairs import refuse_hopeless_types
 
 _BATCH_ROWS = 65_536
 _NO_CHANGE = "no change"
@@ -55,12 +58,13 @@ def write_table(
         return plan.counts
 
     properties = _commit_properties(request.token, _DELIVERED)
+    comments = request.descriptions.of_columns(plan.rows.names) if table is None else {}
     with (
         exact_select(replace(stage, relation=plan.relation), delta_rule) as query,
-        _streaming(query, plan.own_fields, location, stage) as batches,
+        _streaming(query, plan.own_fields, comments, location, stage) as batches,
     ):
         if table is None:
-            _create(location, plan.rows, batches, properties)
+            _create(location, plan.rows, batches, properties, request.descriptions.table)
         else:
             plan.write(
                 Commit(
@@ -75,11 +79,30 @@ def write_table(
     return plan.counts
 
 
+def rehearse_write(
+    location: TableLocation, request: Write[DeltaWriteOptions], stage: Stage
+) -> None:
+    """Fit the columns to the table's, reading none of its rows."""
+    with translating(location):
+        table = location.open()
+        types = column_types(stage.db, table) if table else {}
+        stage = with_kept_times(stage, request, types)
+        if table:
+            refuse_other_kind_of_table(stage, request, types, has_a_key_twice=lambda: False)
+        if request.options.schema_policy == "follow":
+            table, types = None, {}
+        refuse_hopeless_types(stage, types, request.entity)
+        rows = fit_rows(table, request, stage)
+    with exact_select(replace(stage, relation=rows.subquery), delta_rule):
+        pass  # It raises for a type that Delta lacks.
+
+
 def _create(
     location: TableLocation,
     rows: FittedRows,
     batches: pa.RecordBatchReader,
     properties: CommitProperties,
+    description: str | None,
 ) -> None:
     # If another writer has created it meanwhile, the rows must first be fitted to its types.
     properties.max_commit_retries = 0
@@ -87,6 +110,7 @@ def _create(
         location.uri,
         batches,
         mode="error",
+        description=description,
         # Opening a table reads each commit since the last checkpoint, by default up to 100.
         configuration={"delta.checkpointInterval": "10"},
         partition_by=rows.partition_by or None,
@@ -155,7 +179,11 @@ def _commit_properties(token: str, version: int) -> CommitProperties:
 
 @contextmanager
 def _streaming(
-    query: str, own_fields: Mapping[str, pa.Field], location: TableLocation, stage: Stage
+    query: str,
+    own_fields: Mapping[str, pa.Field],
+    comments: Mapping[str, str],
+    location: TableLocation,
+    stage: Stage,
 ) -> Iterator[pa.RecordBatchReader]:
     """The query's rows, for the driver to pull from its own threads.
 
@@ -167,15 +195,19 @@ def _streaming(
         try:
             for batch in result:
                 stage.raise_if_cancelled()
-                yield batch.cast(schema) if own_fields else batch
+                yield batch.cast(schema) if own_fields or comments else batch
             stage.before_commit()  # The driver has no later point at which it can be stopped.
         except Exception as error:
             raised.append(error)
             raise
 
     with closing(stage.db.sql(query).to_arrow_reader(_BATCH_ROWS)) as result:
+        fields = [grown_field(own_fields.get(field.name), field) for field in result.schema]
         schema = pa.schema(
-            [grown_field(own_fields.get(field.name), field) for field in result.schema]
+            field.with_metadata({"comment": comments[field.name]})
+            if field.name in comments
+            else field
+            for field in fields
         )
         try:
             with translating(location):

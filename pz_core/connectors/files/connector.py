@@ -44,6 +44,7 @@ from pz_core.connectors.files.selection import select_files
 from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.files.writers.drafts import rehearse_files
 from pz_core.connectors.files.writers.publish import PUBLISHERS, settle_files, write_files
 from pz_core.connectors.files.writers.replaced import ReplacedFiles
 from pz_core.connectors.values.inferences import Inferences
@@ -165,6 +166,9 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
         if request.expects == "no rows":
             _warn_unless_empty(store, request, stage)
         return write_files(store, request, stage, self._replaced)
+
+    def check_write(self, request: Write[FileWriteOptions], stage: Stage) -> None:
+        rehearse_files(request.options, stage)
 
     def settle(self, request: Write[FileWriteOptions], receipt: str, stage: Stage) -> bool:
         return settle_files(self.store(request.options), receipt)

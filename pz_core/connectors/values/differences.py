@@ -21,6 +21,11 @@ def rows_differ(columns: Sequence[sql.Column]) -> str:
     return " OR ".join(map(_differs, columns)) or "false"
 
 
+def comparable(value: str, type_: str) -> str:
+    """SQL that is equal for two values of the type only if they are the same, for a GROUP BY."""
+    return value if _SAME_IF_EQUAL.fullmatch(type_) else f"encode({value}::VARCHAR)"
+
+
 def same_key(keys: Sequence[str]) -> str:
     """SQL that joins the rows `_t` and `_s`."""
     return " AND ".join(f"_t.{name} = _s.{name}" for name in map(sql.identifier, keys))

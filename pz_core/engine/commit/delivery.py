@@ -68,8 +68,6 @@ class Delivery:
             window=self.window,
             window_name=self.lease.window_name if self.window else None,
             expects=self.expects,
-            on_delete=self.lease.sink.on_delete,
-            is_whole=self.lease.sink.is_whole,
             started_at=self.started_at,
             wants_version=self.wants_version,
             last_write=self.last_write,
@@ -85,7 +83,7 @@ class Delivery:
         for guard in self.guards:
             guard()
         state.confirm_locks()
-        if self.lease.is_tracked:
+        if self.lease.sink.is_tracked:
             self._open_intent = intent.model_copy(update={"receipt": receipt})
             state.record_intent(self._open_intent)
         elif self.moves:  # It leaves no token, so nobody can find out whether it committed.
@@ -93,7 +91,7 @@ class Delivery:
 
     def _after_commit(self, intent: Intent) -> None:
         state = self.lease.state
-        if self.lease.is_tracked:
+        if self.lease.sink.is_tracked:
             state.resolve(intent, committed=True)
         elif self.moves:
             state.record_full_write(intent)
@@ -109,7 +107,7 @@ class Delivery:
 
 def run_that_delivered(lease: Lease, run_ids: Collection[str], scope: str | None) -> str | None:
     """The one among these runs that has committed this very write, if any has."""
-    if not lease.is_tracked or not run_ids:
+    if not lease.sink.is_tracked or not run_ids:
         return None
     delivered = lease.state.deliveries(lease.slot)
     for run_id in sorted(run_ids):

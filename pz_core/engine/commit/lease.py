@@ -7,7 +7,7 @@ from typing import TypeVar
 from pz_core.connectors.api import AnyConnector, Context, Stage, Write, WriteOptions, with_retries
 from pz_core.engine.connections import Connections
 from pz_core.errors import ConnectorError
-from pz_core.graph import SinkNode
+from pz_core.graph import SinkNode, write_request
 from pz_core.state.records import Intent, slot_name
 from pz_core.state.state import State
 
@@ -45,11 +45,6 @@ class Lease:
     @property
     def address(self) -> str:
         return self.connector.address(self.sink.entity, self.sink.options)
-
-    @property
-    def is_tracked(self) -> bool:
-        """Whether a write records its intent, since repeating it blindly would do harm."""
-        return self.sink.is_incremental or self.sink.strategy.duplicates_on_repeat
 
     def acquire(self, stage: Stage, *, settles: bool = True) -> None:
         """Wait for the lock, and then settle the write of a holder that was cut short."""
@@ -106,8 +101,7 @@ class Lease:
             yield
 
     def request(self, token: str) -> Write[WriteOptions]:
-        sink = self.sink
-        return Write(entity=sink.entity, options=sink.options, token=token, tracked=self.is_tracked)
+        return write_request(self.sink, token)
 
     def retrying(self, attempt: Callable[[], T], stage: Stage) -> T:
         return with_retries(attempt, self.sink.options.retry or self.connector.options.retry, stage)

@@ -3,6 +3,7 @@
 import os
 import re
 import traceback
+from collections.abc import Iterable
 from dataclasses import replace
 
 import duckdb
@@ -29,10 +30,16 @@ def explain_failure(node: Node, error: Exception, inputs: Inputs, context: TaskC
             problem = replace(problem, hint=inputs.untyped_hint)
     if not context.redacted:
         return problem
-    redaction = Redaction(context.redacted)
+    return redacted_failure(problem, error, Redaction(context.redacted), db, inputs.parents)
+
+
+def redacted_failure(
+    problem: Problem, error: Exception, redaction: Redaction, db: sql.Database, reads: Iterable[str]
+) -> Problem:
+    """`reads` names the nodes whose rows the failed SQL has read."""
     if _may_quote_data(error):
         problem = replace(problem, message=redaction.of_sql_error(problem.message))
-    parents = map(staged, inputs.parents)
+    parents = map(staged, reads)
     return redaction.without_staged_values(redaction.of_problem(problem), db, parents)
 
 

@@ -22,7 +22,8 @@ def choose_load(task: Task[SourceNode], context: TaskContext) -> Load:
     if source.partitioning:
         assert source.options.window_column is not None
         return WindowedLoad(reader, source.options.window_column, task.all_windows)
-    is_shown = bool(run.request.preview_rows) or run.request.accepts_shapes
+    request = run.request
+    is_shown = bool(request.preview_rows or request.accepts_shapes or request.copies_sources_to)
     is_kept = run.store is not None  # For SQL that is yet to be written.
     # A sink that was once incremental needs the cursor column, even if no SQL uses it now.
     return FullLoad(

@@ -80,15 +80,16 @@ _ACTION_BY_KIND: dict[Kind, Action] = {
 }
 
 
-def make_plan(graph: Graph, selected: Iterable[str]) -> Plan:
-    reasons = dict.fromkeys(selected, Reason.SELECTED)
+def make_plan(graph: Graph, selected: Iterable[str], needed: Iterable[str] = ()) -> Plan:
+    """`needed` nodes are planned as if a selected one read them."""
+    reasons = dict.fromkeys(needed, Reason.NEEDED) | dict.fromkeys(selected, Reason.SELECTED)
     children_first = []
     for name in reversed(list(graph.nodes)):
         if name in reasons:
             planned = _decide(graph.nodes[name], reasons[name])
             children_first.append(planned)
-            for needed in planned.needs:
-                reasons.setdefault(needed, Reason.NEEDED)
+            for parent in planned.needs:
+                reasons.setdefault(parent, Reason.NEEDED)
     return Plan(graph=graph, nodes={each.node.name: each for each in reversed(children_first)})
 
 

@@ -56,7 +56,8 @@ class Reuse:
         with self.store.visit(scratch):
             with self._kept.backlog.working():
                 nodes = run_nodes()
-            self._finish(nodes)
+            if self._kept.request.may_sweep:
+                self._finish(nodes)
         return nodes, tuple(self._kept.reports.warnings)
 
     def look_up(self, task: AnyTask, parents: Parents, context: Context) -> Decision:

@@ -30,7 +30,7 @@ def take_sample(db: sql.Database, relation: str, rows: int, redacted: frozenset[
         columns=names,
         rows=tuple(
             tuple(
-                MASK if is_redacted(name, redacted) else _shortened(cell)
+                MASK if is_redacted(name, redacted) else shortened(cell)
                 for name, cell in zip(names, row, strict=True)
             )
             for row in found.fetchall()
@@ -43,7 +43,7 @@ def is_redacted(name: str, redacted: frozenset[str]) -> bool:
     return name.lower() in redacted or re.sub("(_[0-9]+)+$", "", name.lower()) in redacted
 
 
-def _shortened(cell: str | None) -> str | None:
+def shortened(cell: str | None) -> str | None:
     if cell is None or len(cell) <= _LONGEST_CELL:
         return cell
     return cell[:_LONGEST_CELL] + "…"

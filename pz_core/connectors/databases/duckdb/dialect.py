@@ -94,6 +94,11 @@ class DuckDbDialect(Dialect[DuckDbTransport]):
             self.transport.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
         super().create(table, natives, keys)
 
+    def not_null_columns(self, table: Table) -> list[str]:
+        own = self.transport.is_about(table)
+        query = f"SELECT column_name FROM duckdb_columns() WHERE {own} AND NOT is_nullable"
+        return [name for (name,) in self.transport.execute(query)]
+
     def advance_sequences(
         self, table: Table, columns: Sequence[TableColumn], rows: str, stage: Stage
     ) -> None:

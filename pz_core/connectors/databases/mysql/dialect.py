@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import date, datetime
 
 from pz_core import sql
-from pz_core.connectors.api import Stage, Value
+from pz_core.connectors.api import Descriptions, Stage, Value
 from pz_core.connectors.databases.mysql import (
     altering,
     catalog,
@@ -147,7 +147,24 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
     # The statements of a write.
 
     def create(self, table: Table, natives: Mapping[str, str], keys: Sequence[str]) -> None:
-        new_tables.create(self, table, natives, keys)
+        self.create_described(table, natives, keys, Descriptions())
+
+    def create_described(
+        self, table: Table, natives: Mapping[str, str], keys: Sequence[str], texts: Descriptions
+    ) -> None:
+        self.transport.execute(new_tables.create_statement(self, table, natives, keys, texts))
+
+    def add_column(self, table: Table, name: str, native: str, texts: Descriptions) -> None:
+        definition = new_tables.column_definition(self, name, native, texts)
+        self.transport.execute(f"ALTER TABLE {self.relation(table)} ADD COLUMN {definition}")
+
+    def rehearse(self, statement: str) -> None:
+        self.transport.execute(f"PREPARE pz_rehearsal FROM {self.constant(statement)}")
+
+    def rehearse_create(
+        self, table: Table, natives: Mapping[str, str], keys: Sequence[str]
+    ) -> None:
+        self.rehearse(new_tables.create_statement(self, table, natives, keys, Descriptions()))
 
     def create_temporary(
         self, name: str, table: Table, columns: Sequence[TableColumn], keys: Sequence[TableColumn]

@@ -1,7 +1,9 @@
 """Defines tables within MySQL's limits on keys, and by the server's own rules."""
 
+import re
 from collections.abc import Mapping, Sequence
 
+from pz_core.connectors.api import Descriptions
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.mysql import catalog, types
 from pz_core.connectors.databases.tables import Table, TableColumn
@@ -12,16 +14,22 @@ _INDEX_COLUMNS = 16
 _LONGEST_PREFIX = 63
 """The characters that even a TINYTEXT holds."""
 _SHORT_KEY_BYTES = {"INTEGER": 4, "DATE": 3, "SMALLINT": 2, "TINYINT": 1, "BOOLEAN": 1}
+_LONGEST_TABLE_COMMENT = 2048
+_LONGEST_COLUMN_COMMENT = 1024
 _ROW_NUMBER = f"{catalog.ROW_NUMBER} BIGINT UNSIGNED NOT NULL AUTO_INCREMENT"
 # The usual ones ignore case and accents, and even utf8mb4_bin ignores trailing spaces.
 _EXACT_COLLATIONS = ("utf8mb4_0900_bin", "utf8mb4_nopad_bin", "utf8mb4_bin")
 
 
-def create(
-    dialect: AnyDialect, table: Table, natives: Mapping[str, str], keys: Sequence[str]
-) -> None:
+def create_statement(
+    dialect: AnyDialect,
+    table: Table,
+    natives: Mapping[str, str],
+    keys: Sequence[str],
+    texts: Descriptions,
+) -> str:
     quote, transport = dialect.quote, dialect.transport
-    definitions = [f"{quote(name)} {native}" for name, native in natives.items()]
+    definitions = [column_definition(dialect, *column, texts) for column in natives.items()]
     has_primary_key = bool(keys) and _fit_an_index([natives[key] for key in keys])
     if has_primary_key:
         definitions.append(f"PRIMARY KEY ({', '.join(map(quote, keys))})")
@@ -37,7 +45,22 @@ def create(
     statement = f"CREATE TABLE IF NOT EXISTS {dialect.relation(table)} ({', '.join(definitions)})"
     if not _default_engine_has_transactions(transport):
         statement += " ENGINE = InnoDB"
-    transport.execute(statement)
+    return statement + _comment(dialect, texts.table, _LONGEST_TABLE_COMMENT, str(table))
+
+
+def column_definition(dialect: AnyDialect, name: str, native: str, texts: Descriptions) -> str:
+    comment = _comment(dialect, texts.columns.get(name.lower()), _LONGEST_COLUMN_COMMENT, name)
+    return f"{dialect.quote(name)} {native}{comment}"
+
+
+def _comment(dialect: AnyDialect, text: str | None, longest: int, subject: str) -> str:
+    """The server would refuse one that is too long, or has a character of four bytes."""
+    if not text:
+        return ""
+    kept = re.sub("[^\x01-\uffff]", "?", text)[:longest]
+    if kept != text:
+        dialect.transport.context.notify(f"the comment on {subject} is as much as the server keeps")
+    return f" COMMENT {dialect.constant(kept)}"
 
 
 def create_temporary(

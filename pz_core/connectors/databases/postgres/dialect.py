@@ -162,6 +162,22 @@ class PostgresDialect(ServerDialect[PostgresTransport]):
                 self.transport.execute(f"CREATE SCHEMA {schema}")
         super().create(table, natives, keys)
 
+    def rehearse(self, statement: str) -> None:
+        if self.transport.execute("SHOW transaction_read_only") == [("on",)]:
+            hint = "connect to the primary, as a user whose transactions may write"
+            raise ConnectorError(Code.ACCESS_DENIED, "this connection can only read", hint)
+        self.transport.execute(f"EXPLAIN {statement}")
+
+    def may_alter(self, table: Table) -> bool:
+        is_owner = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class"
+        name = sql.literal(self.relation(table))
+        return self.transport.execute(f"{is_owner} WHERE oid = to_regclass({name})") != [(False,)]
+
+    def not_null_columns(self, table: Table) -> list[str]:
+        own = f"attrelid = to_regclass({sql.literal(self.relation(table))}) AND attnum > 0"
+        query = f"SELECT attname FROM pg_attribute WHERE {own} AND attnotnull AND NOT attisdropped"
+        return [name for (name,) in self.transport.execute(query)]
+
     def accepts_copy(self, table: Table) -> bool:
         return not self._traits(table).refuses_copy
 

@@ -36,6 +36,12 @@ class SqliteDialect(Dialect[SqliteTransport]):
             self._known_traits[table] = catalog.traits(self.transport, table)
         return self._known_traits[table]
 
+    keeps_comments = False
+
+    def not_null_columns(self, table: Table) -> list[str]:
+        query = f'SELECT name FROM pragma_table_info({sql.literal(table.name)}) WHERE "notnull"'
+        return [name for (name,) in self.transport.execute(query)]
+
     def describe(self, table: Table) -> list[TableColumn] | None:
         return catalog.columns(self.transport, table)
 

@@ -15,8 +15,17 @@ import duckdb
 from pydantic import Field
 
 from pz_core import disk
-from pz_core.connectors.api import Abilities, ConnectionOptions, Context, ExactVersion, Read, Stage
+from pz_core.connectors.api import (
+    Abilities,
+    ConnectionOptions,
+    Context,
+    ExactVersion,
+    Read,
+    Stage,
+    Write,
+)
 from pz_core.connectors.files.connector import FILE_STRATEGIES, FileConnector
+from pz_core.connectors.files.file_names import dataset_folder
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.store import StoredFile, why_unwritable
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -46,6 +55,13 @@ class LocalFiles(FileConnector[LocalOptions]):
 
     def canonical(self, address: str) -> str:
         return os.path.realpath(address).replace(os.sep, "/")
+
+    def check_write(self, request: Write[FileWriteOptions], stage: Stage) -> None:
+        folder = dataset_folder(request.entity, request.options)
+        if reason := disk.why_unwritable(Path(self._store.address(folder)) / request.token):
+            message = f"cannot write in {self._store.label(folder)}: {reason}"
+            raise ConnectorError(Code.ACCESS_DENIED, message, "check the path and its permissions")
+        super().check_write(request, stage)
 
     def shortcut(
         self, request: Read[FileReadOptions]

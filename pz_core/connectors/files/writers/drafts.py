@@ -51,6 +51,14 @@ def draft_files(
         yield drafts
 
 
+def rehearse_files(options: FileWriteOptions, stage: Stage) -> None:
+    """Write the columns with no rows to the scratch folder, to find what the format refuses."""
+    _partition_columns(options, stage)
+    folder = stage.scratch_file()
+    folder.mkdir()
+    _WRITERS[options.format](stage, options, folder, ())
+
+
 def _partition_columns(options: FileWriteOptions, stage: Stage) -> list[str]:
     names = {column.name.lower(): column.name for column in columns_of(stage.db, stage.relation)}
     for name in options.partition_by:

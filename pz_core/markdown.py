@@ -1,8 +1,7 @@
 """Markdown in which users' text stays text."""
 
 import re
-
-from pz_core import Sample
+from collections.abc import Iterable, Sequence
 
 
 def code_block(text: str, language: str = "") -> str:
@@ -15,16 +14,17 @@ def escaped(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|~#&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)
 
 
-def table(sample: Sample) -> str:
-    rows = [
-        [escaped(" ".join(name.split())) for name in sample.columns],
-        ["---"] * len(sample.columns),
-        *([_cell(value) for value in row] for row in sample.rows),
-    ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def table(columns: Sequence[str], rows: Iterable[Sequence[str | None]]) -> str:
+    header = [escaped(" ".join(name.split())) for name in columns]
+    return table_of_markup(header, ([code(value) for value in row] for row in rows))
 
 
-def _cell(value: str | None) -> str:
+def table_of_markup(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def code(value: str | None) -> str:
     """A code span, since even an escaped URL or address is turned into a link."""
     if value is None:
         return "*NULL*"
