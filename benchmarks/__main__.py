@@ -28,6 +28,7 @@ from benchmarks.workload import Bench, BenchmarkError, Generate, Target, Workloa
 LOCAL: dict[str, Generate] = {
     "run-4": partial(layers.run, count=4, speedup=5),
     "run-200": partial(layers.run, count=200, speedup=7),
+    "unit-200": layers.unit_tests,
     "compile-2000": layers.compile_only,
     "tpch-parquet": partial(tpch.queries, kind="parquet", target=Target("pz", ["bare"], 1.25)),
     "tpch-csv": partial(tpch.queries, kind="csv", target=Target("pz", ["dbt"], 1)),

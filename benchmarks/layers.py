@@ -1,6 +1,9 @@
 """Many small pipelines, where a tool's own overhead is nearly all of the time."""
 
+from collections.abc import Callable
 from dataclasses import replace
+
+import yaml
 
 from benchmarks.environments import PZ
 from benchmarks.projects import Graph, Model, bare_script, dbt_project, pz_project, sqlmesh_project
@@ -35,6 +38,36 @@ def run(bench: Bench, count: int, speedup: float) -> Workload:
         [tool(bench, graph) for tool in tools],
         [Target("pz", ["dbt", "sqlmesh"], 1 / speedup)],
     )
+
+
+def unit_tests(bench: Bench) -> Workload:
+    """The run has no check, and is of a project with no test, so that it pays for neither."""
+    graph = layered_graph(bench, 20 if bench.small else 200)
+    graph = replace(graph, models=[replace(model, unique=None) for model in graph.models])
+    running = replace(pz_project(bench, graph, "run"), variant="", case="run")
+    testing = pz_project(bench, graph, "test")
+    for number, model in enumerate(graph.models):
+        sidecar = {"pipeline": model.name, "unit_tests": [_unit_test(number, model)]}
+        write_files(testing.folder, {f"pipelines/configs/{model.name}.yml": yaml.dump(sidecar)})
+    return Workload(
+        f"a unit test for each of {len(graph.models)} small pipelines",
+        [running, replace(testing, commands=[[PZ, "test", "--unit"]], outputs={})],
+        [Target("pz test", ["pz run"], 2)],
+    )
+
+
+def _unit_test(number: int, model: Model) -> dict[str, object]:
+    def rows(amount_of: Callable[[int], int]) -> list[dict[str, int]]:
+        return [{"id": id_, "amount": amount_of(id_)} for id_ in (1, 2, 3)]
+
+    is_first_layer = model.parents == ["seed"]
+    inputs = ["source('raw', 'seed')"] if is_first_layer else [f"ref('{p}')" for p in model.parents]
+    factor = 1 if is_first_layer else 3
+    return {
+        "name": "adds_up",
+        "given": [{"input": each, "rows": rows(lambda id_: id_)} for each in inputs],
+        "expect": {"rows": rows(lambda id_: factor * id_ + number)},
+    }
 
 
 def compile_only(bench: Bench) -> Workload:

@@ -21,16 +21,13 @@ _CHANGES = {
 
 
 class Terminal:
-    """`name`, `cell` and `note` take any text. The others take what those have given."""
+    """`name` and `cell` take any text, and `table` and `section` what those have given."""
 
     def name(self, text: str) -> str:
         return printable(text).replace("\n", "\\n")
 
     def cell(self, value: str | None) -> str:
         return plain(value)
-
-    def note(self, text: str) -> str:
-        return f"note: {self.name(text)}"
 
     def problem(self, problem: Problem, label: str) -> str:
         return styled_problem(problem, label, "red" if label == "error" else "yellow")
@@ -66,9 +63,7 @@ class Markdown(Terminal):
 def report_blocks(report: Report, style: Terminal) -> Iterator[str]:
     against = f"{style.name(report.against)} ({report.commit[:7]})"
     errors = [style.problem(problem, "error") for problem in report.errors]
-    yield style.section(
-        f"Against {against}: {_summary(report)}", list(map(style.note, report.notes)), errors
-    )
+    yield style.section(f"Against {against}: {_summary(report)}", [], errors)
     for pipeline in report.pipelines:
         if pipeline.notes or not pipeline.is_the_same or pipeline.change in ("added", "removed"):
             yield _pipeline(pipeline, style)
@@ -82,6 +77,8 @@ def report_blocks(report: Report, style: Terminal) -> Iterator[str]:
             for each in report.other_changes
         ]
         yield style.section("Other changes", lines)
+    if report.notes:
+        yield style.section("Notes", list(map(style.name, report.notes)))
 
 
 def _summary(report: Report) -> str:
@@ -104,7 +101,7 @@ def _pipeline(pipeline: PipelineDiff, style: Terminal) -> str:
         lines += _row_lines(rows, style)
         if rows.samples:
             blocks.append(_samples(rows, style))
-    lines += map(style.note, pipeline.notes)
+    lines += [f"note: {style.name(note)}" for note in pipeline.notes]
     return style.section(f"{style.name(pipeline.name)} {_CHANGES[pipeline.change]}", lines, blocks)
 
 

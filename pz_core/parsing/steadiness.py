@@ -44,6 +44,12 @@ def why_unsteady(queries: Sequence[str], parents: Sequence[Collection[str]]) -> 
     return [next(_causes(tree, names), None) for tree, names in zip(trees, parents, strict=True)]
 
 
+def all_causes(query: str, parents: Collection[str]) -> list[str]:
+    """As `why_unsteady`, which gives only the first."""
+    [tree] = Parser().serialized([query])
+    return list(_causes(tree, parents))
+
+
 def _causes(serialized: str, parents: Collection[str]) -> Iterator[str]:
     nodes = _nodes_of(serialized)
     if nodes is None:

@@ -13,7 +13,7 @@ from support.manual import PAGES, files_in
 from support.projects import REPO, Project
 
 # These need servers, or another package, and have tests of their own.
-TESTED_ELSEWHERE = {"walk-through.md", "deployment.md", "connectors.md"}
+TESTED_ELSEWHERE = {"walk-through.md", "deployment.md", "connectors.md", "review.md"}
 
 
 def scripts_in(page):
@@ -36,6 +36,8 @@ def test_a_pages_examples_run_on_the_starter_project(page, tmp_path, monkeypatch
         project.write({name: text})
     result = project.pz("run", "--all")
     assert result.exit_code == 0, result.output
+    if "unit_tests:" in page.read_text():
+        assert "1 passed, 0 failed" in project.pz("test", "--unit").stdout
     for number, script in enumerate(scripts_in(page)):
         project.write({f"script_{number}.py": script})
         if defs := runpy.run_path(f"script_{number}.py").get("defs"):

@@ -14,8 +14,10 @@ from pz_core.operations.differences import keys_of
 from pz_core.operations.review.report import FailingCheck, PipelineDiff
 from pz_core.operations.review.rows import RowComparison, column_changes
 from pz_core.operations.review.versions import Version
-from pz_core.parsing.steadiness import why_unsteady
+from pz_core.parsing.steadiness import all_causes
 from pz_core.secrets import MASK, Scrubber
+
+_SAME_FOR_BOTH = CLOCK_WORDS | {"getvariable"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +76,10 @@ class Findings:
 
     def _doubts(self, pipeline: PipelineNode) -> Iterator[str]:
         graph = self.new.graph
-        [cause] = why_unsteady([pipeline.query.sql], [pipeline.upstream])
-        if cause and CLOCK_WORDS.isdisjoint(re.findall(r"\w+", cause.lower())):
-            yield f"{cause}, so some differences may not come from the change"
+        for cause in all_causes(pipeline.query.sql, pipeline.upstream):
+            if _SAME_FOR_BOTH.isdisjoint(re.findall(r"\w+", cause.lower())):
+                yield f"{cause}, so some differences may not come from the change"
+                break
         sinks = {sink.name for sink in graph.all(SinkNode, graph.children[pipeline.name])}
         for source in graph.all(SourceNode):
             if sinks.intersection(source.writers):

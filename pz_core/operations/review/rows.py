@@ -10,6 +10,7 @@ from pz_core.connectors.values.times import is_moment
 from pz_core.operations.differences import Cells, RowDifference
 from pz_core.operations.review.report import ColumnChange, RowsDiff
 
+_KINDS = ("added", "removed", "changed")
 _SAMPLES = 5
 """Of each kind."""
 _DIFFERING = "__pz_differing"
@@ -82,8 +83,7 @@ class RowComparison:
         keyed = self._indexes_of(key)
         differing = self._by_key(keyed) if keyed else self._as_whole_rows()
         self._db.execute(f"CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS {differing}")
-        kinds = ("added", "removed", "changed")
-        counts = [f"coalesce(sum(times) FILTER (kind = '{kind}'), 0)" for kind in kinds]
+        counts = [f"coalesce(sum(times) FILTER (kind = '{kind}'), 0)" for kind in _KINDS]
         counts += [f"count(*) FILTER (list_contains(changed, {index}))" for index in self._indexes]
         added, removed, changed, *by_column = sql.fetch_row(
             self._db, f"SELECT {', '.join(counts)} FROM {_DIFFERING}"
@@ -99,7 +99,7 @@ class RowComparison:
                 name: n for name, n in zip(self._names, by_column, strict=True) if n
             },
             columns=self._names,
-            samples=tuple(row for kind in kinds for row in self._samples(kind, keyed)),
+            samples=tuple(self._samples(keyed)),
         )
 
     def _indexes_of(self, key: Sequence[str]) -> list[int]:
@@ -136,15 +136,19 @@ class RowComparison:
             GROUP BY here {grouped}
             HAVING sum(gain) <> 0"""
 
-    def _samples(self, kind: str, keyed: Sequence[int]) -> list[RowDifference]:
+    def _samples(self, keyed: Sequence[int]) -> list[RowDifference]:
+        """Whole rows are in the order of their values, which puts the two forms of one together."""
         if not self._names:
             return []
-        side = "before" if kind == "removed" else "after"
-        order = ", ".join(f"{side}{index}" for index in keyed or self._indexes)
-        texts = [f"{each}{i}::VARCHAR" for each in ("before", "after") for i in self._indexes]
+        order = ", ".join(f"coalesce(after{i}, before{i})" for i in keyed or self._indexes)
+        firsts = [
+            f"(FROM {_DIFFERING} WHERE kind = '{kind}' ORDER BY {order} LIMIT {_SAMPLES})"
+            for kind in _KINDS
+        ]
+        texts = [f"{side}{i}::VARCHAR" for side in ("before", "after") for i in self._indexes]
         found = self._db.execute(
-            f"SELECT changed, {', '.join(texts)} FROM {_DIFFERING} WHERE kind = '{kind}' "
-            f"ORDER BY {order} LIMIT {_SAMPLES}"
+            f"SELECT kind, changed, {', '.join(texts)} FROM ({' UNION ALL '.join(firsts)}) "
+            f"ORDER BY {'kind, ' if keyed else ''}{order}"
         )
         width = len(self._names)
         return [
@@ -153,7 +157,7 @@ class RowComparison:
                 after=None if kind == "removed" else self._masked(cells[width:]),
                 changed=tuple(index for index in changed if index is not None),
             )
-            for changed, *cells in found.fetchall()
+            for kind, changed, *cells in found.fetchall()
         ]
 
     def _masked(self, cells: Sequence[str | None]) -> Cells:
