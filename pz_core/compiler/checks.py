@@ -75,8 +75,8 @@ class CheckNodes:
                 return _rule_of_one_table(check, subject)
 
     def _expression_rule(self, check: checks.Expression, subject: str) -> _Rule:
-        # The line break ends a comment.
-        template = f"SELECT * FROM {{{{ this }}}} WHERE NOT ({check.sql}\n)"
+        # The line break ends a comment. As a value it is no line of the user's file.
+        template = "SELECT * FROM {{ this }} WHERE NOT (" + check.sql.rstrip() + r"{{ '\n' }})"
         query, refs = self._rendered(template, _start_of_sql(check), subject)
         words = "_".join(["expression", *re.findall("[A-Za-z0-9]+", check.sql)])
         name = check.name or words[:_LONGEST_MADE_UP_NAME]

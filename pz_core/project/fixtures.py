@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from pz_core.errors import Code, Location, ProjectError, suggest
+from pz_core.errors import Code, Location, ProjectError, counted, suggest
 from pz_core.project.text import read_text
 from pz_core.project.unit_tests import Rows
 from pz_core.project.yaml_reader import LocatedList, LocatedMap
@@ -107,7 +107,7 @@ def _from_csv(text: str, start: Location) -> Fixture:
     _require_good_names(names, header_location)
     for cells, location in body:
         if len(cells) != len(names):
-            message = f"this row has {len(cells)} values, and the header {len(names)}"
+            message = f"this row has {counted(len(cells), 'value')}, and the header {len(names)}"
             raise _bad(location, message, "put quotes around a value that holds the separator")
     return Fixture(
         names=tuple(names),

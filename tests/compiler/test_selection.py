@@ -9,10 +9,11 @@ SOURCE, A_CHECK, B_CHECK = "src_raw__orders", "check_a_unique_id", "check_b_uniq
 def project(make):
     unique = [{"unique": ["id"]}]
     return make(
-        sidecar("a", checks=unique, tags=["x"]) | sidecar("b", checks=unique, tags=["x", "y"]),
+        sidecar("a", checks=unique, tags=["x"], group="g")
+        | sidecar("b", checks=unique, tags=["x", "y"])
+        | {"pipelines/marts/c.sql": into("c", ref("b"))},
         a=into("a", READ_ORDERS),
         b=into("b", ref("a")),
-        c=into("c", ref("b")),
         other=into("other", "select 1"),
     )
 
@@ -21,6 +22,11 @@ SELECTIONS = {
     "-s b": {"b", B_CHECK, "lake.b"},
     "-s +b": {SOURCE, "a", "b", B_CHECK, "lake.b"},
     "-s b+": {"b", B_CHECK, "lake.b", "c", "lake.c"},
+    "-s 1+c": {"b", "c", "lake.c"},
+    "-s a+1": {"a", A_CHECK, "lake.a", "b", B_CHECK, "lake.b"},
+    "-s group:g": {"a", A_CHECK, "lake.a"},
+    "-s path:./pipelines/marts/": {"c", "lake.c"},
+    "-s path:pipelines/configs/b.yml": {"b", B_CHECK, "lake.b"},
     "-s lake.b": {"lake.b"},
     "-s check_*": {A_CHECK, B_CHECK},
     "-s tag:y": {"b", B_CHECK, "lake.b"},

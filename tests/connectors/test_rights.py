@@ -1,11 +1,9 @@
 """Each operation works with just the rights that docs/databases.md lists for it."""
 
-import uuid
-
 import pytest
 
 from support.projects import settings, sidecar
-from support.tables import SERVERS, on
+from support.tables import SERVERS, on, sign_in_with, temporary
 
 THREE = "select range as id, 'new' as note from range(3)"
 NEW = [(0, "new"), (1, "new"), (2, "new")]
@@ -13,29 +11,6 @@ DELIVERIES = (
     "create table _pz_deliveries (token char(32) primary key, table_name text, "
     "delivered_at char(20))"
 )
-
-
-def sign_in_with(tables, *grants):
-    """As a new user who has these grants alone. `{all}` in one stands for the whole database."""
-    user, database = f"u{uuid.uuid4().hex[:12]}", tables.place.connection["database"]
-    if tables.system == "postgres":
-        grantee, whole = user, f"database {database}"
-        tables.sql(
-            f"create user {user} password 'secret'", f"revoke temporary on {whole} from public"
-        )
-    else:
-        grantee, whole = f"{user}@'127.0.0.1'", f"{database}.*"
-        tables.sql(f"create user {grantee} identified by 'secret'")
-    for grant in grants:
-        tables.sql(f"grant {grant.format(all=whole)} to {grantee}")
-    tables.connect(user=user, password="secret")
-    return user
-
-
-def temporary(tables):
-    return (
-        "temporary on {all}" if tables.system == "postgres" else "create temporary tables on {all}"
-    )
 
 
 @on(*SERVERS)

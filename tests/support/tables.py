@@ -1,6 +1,7 @@
 """Tables in every kind of database, made and read with the database's own driver."""
 
 import sqlite3
+import uuid
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -119,6 +120,29 @@ def _rows_in(relation):
     """By way of Arrow, since DuckDB itself needs pytz for a time with a zone."""
     columns = (column.to_pylist() for column in relation.to_arrow_table().columns)
     return sorted(zip(*columns, strict=True), key=repr)
+
+
+def sign_in_with(tables, *grants):
+    """As a new user who has these grants alone. `{all}` in one stands for the whole database."""
+    user, database = f"u{uuid.uuid4().hex[:12]}", tables.place.connection["database"]
+    if tables.system == "postgres":
+        grantee, whole = user, f"database {database}"
+        tables.sql(
+            f"create user {user} password 'secret'", f"revoke temporary on {whole} from public"
+        )
+    else:
+        grantee, whole = f"{user}@'127.0.0.1'", f"{database}.*"
+        tables.sql(f"create user {grantee} identified by 'secret'")
+    for grant in grants:
+        tables.sql(f"grant {grant.format(all=whole)} to {grantee}")
+    tables.connect(user=user, password="secret")
+    return user
+
+
+def temporary(tables):
+    return (
+        "temporary on {all}" if tables.system == "postgres" else "create temporary tables on {all}"
+    )
 
 
 def counts(node):

@@ -34,6 +34,7 @@ from pz_core.connectors.files.writers.exactness import exact_select
 from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
 from pz_core.connectors.values.kept_times import with_kept_times
 from pz_core.connectors.values.type_pairs import refuse_hopeless_types
+from pz_core.errors import Code, ConnectorError
 
 _BATCH_ROWS = 65_536
 _NO_CHANGE = "no change"
@@ -58,6 +59,7 @@ def write_table(
         return plan.counts
 
     properties = _commit_properties(request.token, _DELIVERED)
+    description = table.metadata().description if table else None
     comments = request.descriptions.of_columns(plan.rows.names) if table is None else {}
     with (
         exact_select(replace(stage, relation=plan.relation), delta_rule) as query,
@@ -76,7 +78,19 @@ def write_table(
                     keeps_history=strategy_of(request.options).keeps_history,
                 )
             )
+    if table and description and not table.metadata().description:
+        _describe_again(table, description, location, stage)
     return plan.counts
+
+
+def _describe_again(table: DeltaTable, text: str, location: TableLocation, stage: Stage) -> None:
+    """The driver drops it when columns change. The rows are committed, so this only warns."""
+    try:
+        with translating(location):
+            table.alter.set_table_description(text)
+    except ConnectorError as error:
+        message = f"the table has lost its description: {error.problems[0].message}"
+        stage.warn(Code.REFUSED, message, "set it again")
 
 
 def rehearse_write(

@@ -137,10 +137,12 @@ class RowComparison:
             HAVING sum(gain) <> 0"""
 
     def _samples(self, keyed: Sequence[int]) -> list[RowDifference]:
-        """Whole rows are in the order of their values, which puts the two forms of one together."""
+        """Whole rows go by their first column, which most often puts two forms of one together."""
         if not self._names:
             return []
-        order = ", ".join(f"coalesce(after{i}, before{i})" for i in keyed or self._indexes)
+        values = [f"coalesce(after{i}, before{i})" for i in keyed or self._indexes]
+        order = ", ".join(values)
+        shown_order = ", ".join(["kind", *values] if keyed else [values[0], "kind DESC", *values])
         firsts = [
             f"(FROM {_DIFFERING} WHERE kind = '{kind}' ORDER BY {order} LIMIT {_SAMPLES})"
             for kind in _KINDS
@@ -148,7 +150,7 @@ class RowComparison:
         texts = [f"{side}{i}::VARCHAR" for side in ("before", "after") for i in self._indexes]
         found = self._db.execute(
             f"SELECT kind, changed, {', '.join(texts)} FROM ({' UNION ALL '.join(firsts)}) "
-            f"ORDER BY {'kind, ' if keyed else ''}{order}"
+            f"ORDER BY {shown_order}"
         )
         width = len(self._names)
         return [

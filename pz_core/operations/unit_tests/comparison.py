@@ -105,6 +105,8 @@ class _Sides:
             else:
                 missing.append(index)
         extra = sorted(index for indexes in unmatched.values() for index in indexes)
+        if not key and len(missing) == len(extra) == 1:
+            return [self._difference(missing[0], extra[0])]
         differences = []
         for index in missing:
             partner = self._most_alike(index, extra[:_MOST_PAIRED], key)
