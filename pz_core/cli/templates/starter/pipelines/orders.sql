@@ -1,4 +1,8 @@
 -- Orders that are large enough to report on.
-SELECT id, customer, amount, ordered_on
+SELECT
+    id,
+    customer,
+    amount,
+    ordered_on
 FROM {{ source('raw', 'orders') }}
 WHERE amount >= {{ var('min_amount') }}
