@@ -37,6 +37,9 @@ def init(name: Path, template: str) -> None:
     files |= {name / "schemas" / file: text for file, text in editor_schemas().items()}
     if (name / ".gitignore").exists():
         del files[name / ".gitignore"]
+    lint_config = _sqlfluff_config(name)
+    if lint_config:
+        del files[name / ".sqlfluff"]
     taken = name if name.is_file() else next(filter(Path.exists, files), None)
     if taken:
         hint = "choose a new folder; pz init replaces nothing"
@@ -44,10 +47,24 @@ def init(name: Path, template: str) -> None:
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text.replace("__name__", project_name), encoding="utf-8")
+    if lint_config:
+        click.echo(f"kept {lint_config}. To lint pipelines, give it the settings of this file:")
+        click.echo(f"  {_TEMPLATES / 'common/dot.sqlfluff'}")
     click.echo(f"created {project_name}. Next:\n\n  cd {shlex.quote(str(name))}")
     for step in _FIRST_STEPS[template]:
         click.echo(f"  {step}")
     click.echo("  pz run --all    # run it here\n  dagster dev     # or in Dagster's UI")
+
+
+def _sqlfluff_config(folder: Path) -> Path | None:
+    """The file that already configures sqlfluff there. A second one would override it in part."""
+    if (folder / ".sqlfluff").exists():
+        return folder / ".sqlfluff"
+    for name in ("pyproject.toml", "setup.cfg", "tox.ini", "pep8.ini"):
+        file = folder / name
+        if file.is_file() and re.search(rb"^\[(tool\.)?sqlfluff\b", file.read_bytes(), re.M):
+            return file
+    return None
 
 
 def _real_name(template: Path) -> Path:
