@@ -28,13 +28,8 @@ _FIRST_STEPS = {
 def init(name: Path, template: str) -> None:
     """Start a small project in the folder NAME."""
     project_name = re.sub("[^A-Za-z0-9_]+", "_", name.resolve().name) or "project"
-    files = {
-        name / _real_name(file.relative_to(_TEMPLATES / layer)): file.read_text(encoding="utf-8")
-        for layer in ("common", template)
-        for file in sorted((_TEMPLATES / layer).rglob("*"))
-        if file.is_file() and "__pycache__" not in file.parts
-    }
-    files |= {name / "schemas" / file: text for file, text in editor_schemas().items()}
+    texts = common_files(project_name) | _template_files(template, project_name)
+    files = {name / file: text for file, text in texts.items()}
     if (name / ".gitignore").exists():
         del files[name / ".gitignore"]
     lint_config = _sqlfluff_config(name)
@@ -46,7 +41,7 @@ def init(name: Path, template: str) -> None:
         raise bad_argument(f"{taken} already exists", hint)
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text.replace("__name__", project_name), encoding="utf-8")
+        path.write_text(text, encoding="utf-8")
     if lint_config:
         click.echo(f"kept {lint_config}. To lint pipelines, give it the settings of this file:")
         click.echo(f"  {_TEMPLATES / 'common/dot.sqlfluff'}")
@@ -65,6 +60,21 @@ def _sqlfluff_config(folder: Path) -> Path | None:
         if file.is_file() and re.search(rb"^\[(tool\.)?sqlfluff\b", file.read_bytes(), re.M):
             return file
     return None
+
+
+def common_files(project_name: str) -> dict[str, str]:
+    """What every new project has, by its path in that."""
+    schemas = {f"schemas/{file}": text for file, text in editor_schemas().items()}
+    return _template_files("common", project_name) | schemas
+
+
+def _template_files(layer: str, project_name: str) -> dict[str, str]:
+    files = {}
+    for file in sorted((_TEMPLATES / layer).rglob("*")):
+        if file.is_file() and "__pycache__" not in file.parts:
+            path = _real_name(file.relative_to(_TEMPLATES / layer)).as_posix()
+            files[path] = file.read_text(encoding="utf-8").replace("__name__", project_name)
+    return files
 
 
 def _real_name(template: Path) -> Path:
