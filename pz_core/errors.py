@@ -109,6 +109,11 @@ class Code(StrEnum):
     NO_COMMIT = "PZ0610"
     BROKEN_COMMIT = "PZ0611"
 
+    NO_DBT_PROJECT = "PZ0701"
+    LEFT_OUT = "PZ0702"
+    IMPORT_DIFFERS = "PZ0703"
+    SETTING_DROPPED = "PZ0704"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pz_core.cli import cdc, diff, init, project, query, runs, schema, state, testing
+from pz_core.cli import cdc, diff, importing, init, project, query, runs, schema, state, testing
 from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
 
@@ -47,6 +47,7 @@ def main() -> None:
 
 for _command in (
     init.init,
+    importing.import_,
     project.validate,
     project.compile_,
     project.ls,

@@ -16,6 +16,7 @@ from pz_core.operations.diff import diff_against
 from pz_core.operations.differences import RowDifference
 from pz_core.operations.drift import prepare_accepting_shapes
 from pz_core.operations.fingerprints import fingerprint_sources
+from pz_core.operations.import_dbt import import_dbt
 from pz_core.operations.move_state import move_state_to_postgres
 from pz_core.operations.plan import describe_plan
 from pz_core.operations.positions import ChosenPositions, inspect_positions, repair_positions
@@ -60,6 +61,7 @@ __all__ = [
     "editor_schemas",
     "entity_kind",
     "fingerprint_sources",
+    "import_dbt",
     "inspect_positions",
     "local_state_warning",
     "move_state_to_postgres",

@@ -1,0 +1,39 @@
+"""`pz import`."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from pz_core import operations
+from pz_core.cli.init import common_files
+from pz_core.cli.output import show_warnings
+from pz_core.errors import Code, counted
+
+
+@click.group("import")
+def import_() -> None:
+    """Make a pz project of another tool's."""
+
+
+@import_.command()
+@click.argument("root", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("new_root", metavar="NEW_DIR", type=click.Path(path_type=Path))
+def dbt(root: Path, new_root: Path) -> None:
+    """Make a pz project in NEW_DIR of the dbt project in DIR, which stays as it is."""
+    imported = operations.import_dbt(root, new_root, common_files)
+    show_warnings(imported.notes)
+    counts = Counter(note.code for note in imported.notes)
+    click.echo(
+        f"imported {imported.name}: {counts[Code.LEFT_OUT]} left out, "
+        f"{counted(counts[Code.IMPORT_DIFFERS], 'difference')}, "
+        f"{counted(counts[Code.SETTING_DROPPED], 'setting')} dropped. Next:\n\n"
+        f"  cd {shlex.quote(str(new_root))}\n"
+        f"  # read {imported.report}, which lists them"
+    )
+    if imported.required_variables:
+        click.echo(f"  # set {', '.join(imported.required_variables)}, as in .env")
+    click.echo(
+        "  pz validate\n  pz run --all    # run it here\n  dagster dev     # or in Dagster's UI"
+    )

@@ -1,0 +1,1 @@
+"""Makes pipelines, connections and checks of the things in a dbt project."""

@@ -1,0 +1,1 @@
+"""Renders templates as dbt would, rewrites them for pz, and compares the two."""

@@ -1,0 +1,42 @@
+"""IMPORT.md, which keeps the list of what an import could not carry over."""
+
+from collections.abc import Sequence
+
+from pz_core.errors import Code, Problem
+
+REPORT = "IMPORT.md"
+
+_SECTIONS = {
+    Code.LEFT_OUT: "Left out",
+    Code.IMPORT_DIFFERS: "Carried over, with a difference",
+    Code.SETTING_DROPPED: "Not carried over, with no effect on rows",
+}
+_OPENING = """\
+# Imported from dbt
+
+Files and lines are those of the dbt project. What is left out is kept in `left_out/`. To bring a
+pipeline back, mend it, and move it and its sidecar to the same place under `pipelines/`.
+
+## In every imported project
+
+- SQL runs in the time zone UTC. dbt used the zone of its machine or its server.
+- A failed check holds back its own table too, and all that is below it.
+- `pz test` runs the unit tests, and `pz run` does not.
+- An environment variable that is empty counts as not set, and so takes its default.
+- A seed keeps the columns and types that it has now. They are in connections.yml.
+"""
+
+
+def report(problems: Sequence[Problem]) -> str:
+    lines = [_OPENING]
+    for code, heading in _SECTIONS.items():
+        places: dict[tuple[str, str], list[str]] = {}
+        for problem in problems:
+            if problem.code == code:
+                place = f"`{problem.file}:{problem.line}`"
+                places.setdefault((problem.message, problem.hint), []).append(place)
+        if places:
+            lines.append(f"## {heading} ({code})\n")
+        for (message, hint), listed in places.items():
+            lines.append(f"- {', '.join(listed)}\n  - {message}\n  - To do: {hint}\n")
+    return "\n".join(lines)

@@ -1,0 +1,8 @@
+harbour:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: harbour.duckdb
+      schema: analytics
+      threads: 1

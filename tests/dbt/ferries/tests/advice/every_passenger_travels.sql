@@ -1,0 +1,1 @@
+select * from {{ ref('travellers') }} where trips = 0

@@ -1,0 +1,1 @@
+select * from {{ ref('takings') }} where booked_on < '{{ var("first_season") }}'

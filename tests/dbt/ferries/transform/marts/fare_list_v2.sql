@@ -1,0 +1,1 @@
+select code, price, is_peak from {{ ref('fares') }}

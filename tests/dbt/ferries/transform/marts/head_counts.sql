@@ -1,0 +1,3 @@
+{{ config(materialized='incremental', incremental_strategy='append') }}
+
+select count(*) as passengers from {{ ref('stg_passengers') }}

@@ -1,0 +1,1 @@
+select id, port, state, happened_at from {{ source("till", "sailings") }}

@@ -1,0 +1,1 @@
+select * from {{ var('bookings_table') }} where amount > 0
