@@ -33,6 +33,7 @@ class Layout:
 
     def __post_init__(self) -> None:
         self._parts = self.conversion.parts
+        self._entries_left_out: dict[str, dict[str, list[Any]]] = {}
         self._failures = self._with_dependents()
         self._kept = [part for name, part in self._parts.items() if name not in self._failures]
         self._read = {name for part in self._kept for name in part.parents}
@@ -65,12 +66,23 @@ class Layout:
         return _since_it_needs(self._parts[missing[0]]) if missing else self.refused.get(test)
 
     def _usable(self, tests: list[Test], part: Part) -> list[Test]:
-        """Those of a part that is left out stay in its sidecar, to come back with it."""
         if part.name in self._failures:
+            # They stay in its sidecar, and only those that are not just its own need a word.
+            shared = [t for t in tests if len(t.needs) > 1 or t.location.file.endswith(".sql")]
+            self.left_out += [(t.what, t.location, _since_it_needs(part)) for t in shared]
             return tests
-        causes = {test: self._why_not(test) for test in tests}
-        self.left_out += [(t.what, t.location, cause) for t, cause in causes.items() if cause]
-        return [test for test, cause in causes.items() if cause is None]
+        for test in tests:
+            if cause := self._why_not(test):
+                self._leave_out(test, part, cause)
+        return [test for test in tests if self._why_not(test) is None]
+
+    def _leave_out(self, test: Test, part: Part, cause: NotCarried) -> None:
+        self.left_out.append((test.what, test.location, cause))
+        entries = self._entries_left_out.setdefault(part.name, {})
+        entries.setdefault("unit_tests" if "expect" in test.entry else "checks", []).append(
+            test.entry
+        )
+        self.files[f"{LEFT_OUT}/tests/{part.name}.yml"] = to_yaml(entries)
 
     def _add_part(self, part: Part) -> None:
         prefix = f"{LEFT_OUT}/" if part.name in self._failures else ""
@@ -125,7 +137,8 @@ class Layout:
             if part.name not in self._read:
                 hint = "add it to the source's `checks` once a pipeline reads that"
                 cause = NotCarried(f"nothing reads {part.what}", hint)
-                self.left_out += [(test.what, test.location, cause) for test in checks]
+                for test in checks:
+                    self._leave_out(test, part, cause)
                 checks = []
             entity = without_empty(part.entity_settings | {"checks": [t.entry for t in checks]})
             self.tests["connections.yml"] += checks
@@ -180,7 +193,7 @@ def _tests_of(part: Part) -> Iterator[Test]:
 
 
 def _since_it_needs(part: Part) -> NotCarried:
-    hint = f"mend that, and then move the files of both back from {LEFT_OUT}/"
+    hint = f"mend that, and then bring both back from {LEFT_OUT}/"
     return NotCarried(f"it needs {part.what}, which is left out", hint)
 
 

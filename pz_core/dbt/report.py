@@ -9,7 +9,7 @@ REPORT = "IMPORT.md"
 _SECTIONS = {
     Code.LEFT_OUT: "Left out",
     Code.IMPORT_DIFFERS: "Carried over, with a difference",
-    Code.SETTING_DROPPED: "Not carried over, with no effect on rows",
+    Code.SETTING_DROPPED: "Settings and macros that are not carried over",
 }
 _OPENING = """\
 # Imported from dbt
@@ -19,10 +19,13 @@ pipeline back, mend it, and move it and its sidecar to the same place under `pip
 
 ## In every imported project
 
+- Each template gives the SQL that it gave in dbt with the project's own vars and defaults.
+  After you change one of those for the first time, look at `pz compile`.
 - SQL runs in the time zone UTC. dbt used the zone of its machine or its server.
 - A failed check holds back its own table too, and all that is below it.
 - `pz test` runs the unit tests, and `pz run` does not.
 - An environment variable that is empty counts as not set, and so takes its default.
+- pz doubles a quote in a var or a variable that stands within '...', so pass it undoubled.
 - A seed keeps the columns and types that it has now. They are in connections.yml.
 """
 

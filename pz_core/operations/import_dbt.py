@@ -37,9 +37,7 @@ def import_dbt(
         raise bad_argument(f"{new_root} is inside {root}", hint)
     notes = Notes()
     conversion = convert(root.resolve(), new_root.resolve(), notes)
-    layout = layout_that_compiles(conversion, check_unit_tests)
-    for what, location, cause in layout.left_out:
-        notes.left_out(what, location, cause)
+    layout = layout_that_compiles(conversion, check_unit_tests, notes)
     name, problems = conversion.project.name, notes.in_order()
 
     draft = new_root.with_name(f".{new_root.name}.{uuid.uuid4().hex}.tmp")

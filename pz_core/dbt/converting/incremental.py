@@ -47,10 +47,12 @@ class Incrementals:
         guards = [_one_row_for_each(keys, node)] if carried and keys else []
         if carried is None:
             carried = self._queries.carry(node.template, scope)
-            if strategy in _BY_PERIOD or (carried.asks_if_incremental and not keys):
+            # With other vars, it may come to a call that it has not made now.
+            has_filter = carried.asks_if_incremental or "is_incremental" in node.template
+            if strategy in _BY_PERIOD or (has_filter and not keys):
                 self._note_rebuilt(node)
                 return carried, None, []
-            if carried.asks_if_incremental:
+            if has_filter:
                 message = (
                     f"{node} has no increments in pz: each run merges all that its full query "
                     "gives, so it also takes in late rows and changes that dbt passed over"

@@ -53,7 +53,7 @@ def find_increment(template: str, scope: Scope, queries: Queries) -> Increment |
         for tag, after in pairwise(each for each in tags if not each.is_output)
         if (tag.words, after.words) == ("ifis_incremental()", "endif")
     ]
-    if len(blocks) != 1:
+    if len(blocks) != 1 or sum("is_incremental" in tag.words for tag in tags) != 1:
         return None
     [(opening, closing)] = blocks
     bound = _BOUND.search(template, opening.end, closing.start)
@@ -66,8 +66,9 @@ def find_increment(template: str, scope: Scope, queries: Queries) -> Increment |
     new_bound = Edit(*bound.span(), f"{WATERMARK} {bound['within'] or ''}".strip())
     edits = [new_bound, *(removal(template, tag.start, tag.end) for tag in (opening, closing))]
     filtered = edited(template, edits)
-    rendering = queries.templates.emulator.render(filtered, scope)
-    query = queries.templates.with_staged_names(rendering.value)
+    emulator = queries.templates.emulator
+    rendering = emulator.render(filtered, scope)
+    query = emulator.catalog.as_sql(rendering.value)
     tree = queries.parser.tree(f"SELECT {bound['column']} FROM (\n{query}\n)")
     if tree is None or "is_incremental" in rendering.reads or _may_lose_rows(tree):
         return None

@@ -117,7 +117,7 @@ class Queries:
             try:
                 self._db.sql(f"SELECT {sql.identifier(function)}(NULL)")
             except duckdb.Error as error:  # Any other says only that the argument is wrong.
-                self._functions[function] = sql.explain_error(error).kind != "Catalog"
+                self._functions[function] = not isinstance(error, duckdb.CatalogException)
         return self._functions[function]
 
     @cached_property

@@ -12,7 +12,6 @@ from pz_core.dbt.converting.parts import Part
 from pz_core.dbt.converting.queries import plain_or_quoted
 from pz_core.dbt.converting.warehouse import SEEDS
 from pz_core.dbt.jinja.relations import Catalog
-from pz_core.dbt.jinja.translator import as_template
 from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.folder import DbtFolder
 from pz_core.errors import Location
@@ -71,7 +70,7 @@ def seed_query(node: Node, part: Part, folder: DbtFolder, catalog: Catalog, note
         "null_values": _NULLS,
         "columns": declared,
     }
-    columns = as_template(",\n    ".join(selected), catalog)
+    columns = catalog.as_template(",\n    ".join(selected))
     return f"select\n    {columns}\nfrom {{{{ {Reference(*part.entity)} }}}}\n"
 
 

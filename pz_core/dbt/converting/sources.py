@@ -13,7 +13,6 @@ from pz_core.dbt.converting.warehouse import FILES, SEEDS, WAREHOUSE
 from pz_core.dbt.jinja.emulator import Emulator
 from pz_core.dbt.jinja.relations import TableName
 from pz_core.dbt.jinja.settings import SettingValues
-from pz_core.dbt.jinja.translator import as_template
 from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.credentials import has_jinja, with_references
 from pz_core.dbt.reading.folder import Found, map_at, maps_at
@@ -209,8 +208,9 @@ class Sources:
         hint = "to move the project or to watch the file, describe it in connections.yml"
         self._notes.dropped(place, message, hint)
         part = self._new_part(source, table, name, reference)
-        query = as_template(f"select * from {parts[1]}{literal(path)}{parts[3]}\n", self._catalog)
-        part.pipelines = [Pipeline(name=part.name, sql=query, settings=part.entity_settings)]
+        query = self._catalog.as_template(f"select * from {parts[1]}{literal(path)}{parts[3]}\n")
+        settings = {"materialization": "view", **part.entity_settings}
+        part.pipelines = [Pipeline(name=part.name, sql=query, settings=settings)]
         part.folders, part.entity = ("sources",), None
         return part
 
@@ -233,7 +233,10 @@ class Sources:
         """One for each place that a source has tables in. The first has the source's name."""
         key = (str(source["name"]), str(settings))
         if key not in self._by_place:
-            self._by_place[key] = self._names.claim(re.sub(r"[\W_]+", "_", key[0]).strip("_"))
+            name = re.sub(r"[^A-Za-z0-9]+", "_", key[0]).strip("_") or "source"
+            if name in self.connections and settings["connector"] == "localfiles":
+                name += "_files"
+            self._by_place[key] = self._names.claim(name)
             self.connections[self._by_place[key]] = settings
         return self._by_place[key]
 

@@ -15,7 +15,7 @@ from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.credentials import has_jinja, is_secret
 from pz_core.dbt.reading.folder import map_at, maps_at, texts
 from pz_core.dbt.reading.project import DbtProject
-from pz_core.dbt.yaml_writer import without_empty
+from pz_core.dbt.yaml_writer import Row, without_empty
 from pz_core.project.yaml_reader import LocatedMap
 
 _KEYS = {"name", "description", "model", "given", "expect", "overrides", "config", "versions"}
@@ -90,6 +90,8 @@ class UnitTests:
         spelt = {} if row_format == "dict" else {"format": row_format}
         if not written.get("fixture"):
             rows = self._values.get(written, "rows")
+            if isinstance(rows, list):
+                rows = [Row(row) if isinstance(row, dict) else row for row in rows]
             return spelt | {"rows": rows} if rows else {"rows": []}
         name = f"{written['fixture']}.{'sql' if row_format == 'sql' else 'csv'}"
         if name not in self._fixtures:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from pz_core.dbt.notes import NotCarried
+from pz_core.dbt.reading.tags import Edit, edited
 from pz_core.graph import source_name, staged
+from pz_core.parsing.query import tokenize
 from pz_core.project.references import Reference
 from pz_core.sql import identifier
 
@@ -103,7 +105,25 @@ class Catalog:
         self._relations.append(relation)
         return relation
 
-    def marked(self, mark: re.Match[str]) -> Relation:
+    def as_sql(self, output: str) -> str:
+        """The output of a dbt template, with the names that pz has for its relations."""
+        return RELATION_MARK.sub(lambda mark: self._marked(mark).staged, self._named(output))
+
+    def as_template(self, output: str) -> str:
+        """A pz template that gives `as_sql` of the output."""
+        plain = re.sub(r"\{[{%#]", lambda opening: f"{{{{ {opening[0]!r} }}}}", self._named(output))
+        return RELATION_MARK.sub(lambda mark: f"{{{{ {self._marked(mark).call} }}}}", plain)
+
+    def _named(self, output: str) -> str:
+        """Within a text, a relation is no table to read, but its name in dbt."""
+        edits = []
+        for token in tokenize(output):
+            if token.text.startswith("'"):
+                text = RELATION_MARK.sub(lambda mark: str(self._marked(mark).dbt_table), token.text)
+                edits.append(Edit(token.start, token.end, text))
+        return edited(output, edits)
+
+    def _marked(self, mark: re.Match[str]) -> Relation:
         return self._relations[int(mark[1])]
 
     def ref(self, *names: str, version: Any = None, v: Any = None) -> Relation:

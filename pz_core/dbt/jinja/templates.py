@@ -1,7 +1,6 @@
 """Carries a template over, and makes sure that pz renders the SQL that dbt would have."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from pz_core.compiler.templates.renderer import NO_RUN, Renderer
 from pz_core.dbt.jinja.carried_macros import CarriedMacros
 from pz_core.dbt.jinja.context import Rendering, Scope
 from pz_core.dbt.jinja.emulator import Emulator
-from pz_core.dbt.jinja.relations import RELATION_MARK, Relation
-from pz_core.dbt.jinja.translator import as_template
+from pz_core.dbt.jinja.relations import Relation
 from pz_core.dbt.jinja.variables import STAND_IN
 from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.tags import Edit, edited, tags_of
@@ -70,39 +68,42 @@ class Templates:
 
     def carry(self, text: str, scope: Scope) -> Carried:
         rendering = self.emulator.render(text, scope)
-        output = self._with_quoted_names(rendering.value)
-        sql = self.with_staged_names(output)
+        sql = self.emulator.catalog.as_sql(rendering.value)
         for name in rendering.macros & _CAVEATS.keys():
             self._notes.differs(scope.start, _CAVEATS[name], "compare the result with dbt's")
-        same = (each for each in self._attempts(text, scope) if self._gives(each, sql, scope))
-        translation = next(same, None)
+        translation = self._translation(text, sql, scope)
         if translation is not None:
             for name in self.macros.unknown_names(translation, scope):
                 message = f"pz has no `{name}`, so this fails if it comes to the part that uses it"
                 self._notes.dropped(scope.start, message, "rewrite that part, or remove it")
         return Carried(
-            text=translation or self._written_out(output, rendering, scope),
+            text=translation or self._written_out(rendering, scope),
             sql=sql,
             relations=tuple(rendering.relations),
             asks_if_incremental="is_incremental" in rendering.reads,
             is_written_out=translation is None,
         )
 
-    def with_staged_names(self, output: str) -> str:
-        return RELATION_MARK.sub(lambda mark: self.emulator.catalog.marked(mark).staged, output)
-
-    def _attempts(self, text: str, scope: Scope) -> Iterator[str]:
+    def _translation(self, text: str, sql: str, scope: Scope) -> str | None:
+        """None if pz would render it to any other SQL."""
         translation = self.macros.translate(text, scope)
-        yield translation
+        if self._gives(translation, sql, scope):
+            return translation
         # pz doubles the quotes in a var and writes true for True, unless that is part of a text.
         edits = [
             Edit(tag.tokens[-1].end, tag.tokens[-1].end, " ~ ''")
             for tag in tags_of(translation)
             if tag.is_output and _NAME_OR_VAR.fullmatch(tag.words)
         ]
-        yield edited(translation, edits)
+        if not edits or not self._gives(edited(translation, edits), sql, scope):
+            return None
+        for edit in list(edits):
+            others = [each for each in edits if each != edit]
+            if self._gives(edited(translation, others), sql, scope):
+                edits = others
+        return edited(translation, edits)
 
-    def _written_out(self, output: str, rendering: Rendering, scope: Scope) -> str:
+    def _written_out(self, rendering: Rendering, scope: Scope) -> str:
         if changing := rendering.reads & {"env_var", "run_started_at"}:
             reason = f"its Jinja has no counterpart in pz, and its SQL depends on {min(changing)}"
             raise NotCarried(
@@ -116,18 +117,7 @@ class Templates:
             self._notes.differs(scope.start, f"{message}, and vars no longer change it", hint)
         else:
             self._notes.dropped(scope.start, message, "edit that SQL from now on")
-        return as_template(_without_runs_of_blank_lines(output), self.emulator.catalog)
-
-    def _with_quoted_names(self, output: str) -> str:
-        """Within a text, a relation is no table to read, but its name in dbt."""
-        edits = [
-            Edit(token.start + mark.start(), token.start + mark.end(), str(relation.dbt_table))
-            for token in tokenize(output)
-            if token.text.startswith("'")
-            for mark in RELATION_MARK.finditer(token.text)
-            for relation in [self.emulator.catalog.marked(mark)]
-        ]
-        return edited(output, edits)
+        return self.emulator.catalog.as_template(_without_runs_of_blank_lines(rendering.value))
 
     def _gives(self, template: str, sql: str, scope: Scope) -> bool:
         variables = self.emulator.variables

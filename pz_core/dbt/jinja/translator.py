@@ -8,7 +8,7 @@ from typing import Any
 
 from pz_core.dbt.jinja.context import Scope, target_values
 from pz_core.dbt.jinja.emulator import Emulator
-from pz_core.dbt.jinja.relations import RELATION_MARK, Catalog, Relation
+from pz_core.dbt.jinja.relations import RELATION_MARK, Relation
 from pz_core.dbt.notes import NotCarried
 from pz_core.dbt.reading.macros import Macro
 from pz_core.dbt.reading.tags import Edit, Tag, edited, own_names, parse, removal, tags_of
@@ -144,7 +144,7 @@ class Translator:
         """Put what a call gives in its place, if it must always give that."""
         value = self._evaluate(tag, at, last)
         if tag.is_output and (at, last) == (0, len(tag.tokens) - 1):
-            text = as_template(str(value).strip(), self.emulator.catalog)
+            text = self.emulator.catalog.as_template(str(value).strip())
             self._edits.append(Edit(tag.start, tag.end, text))
             return last
         return self._replace(tag, at, last, _constant(value))
@@ -183,12 +183,6 @@ class Translator:
 class _CannotBeFixed(NotCarried):
     def __init__(self) -> None:
         super().__init__("what a call gives can change from one run to the next", "")
-
-
-def as_template(sql: str, catalog: Catalog) -> str:
-    """A pz template that gives this output of a dbt template."""
-    plain = re.sub(r"\{[{%#]", lambda opening: f"{{{{ {opening[0]!r} }}}}", sql)
-    return RELATION_MARK.sub(lambda mark: f"{{{{ {catalog.marked(mark).call} }}}}", plain)
 
 
 def _is_without_effect(tag: Tag) -> bool:

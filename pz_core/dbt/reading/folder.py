@@ -42,11 +42,14 @@ class DbtFolder:
     def text(self, file: str) -> str:
         return without_secret_defaults(read_text(self.root, file), Location(file), self._notes)
 
-    def yaml(self, file: str) -> LocatedMap:
-        """Typed as dbt types it, by YAML 1.1: `no` is false, and a repeated key's last one wins."""
+    def yaml(self, file: str, *, is_copied: bool = True) -> LocatedMap:
+        """Typed as dbt types it, by YAML 1.1: `no` is false, and a repeated key's last one wins.
+
+        If any of it may be copied, it comes without secret defaults.
+        """
         text = read_text(self.root, file)
         try:
-            document = _Reader(text, file, self._notes).document()
+            document = _Reader(text, file, self._notes if is_copied else None).document()
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             parse_yaml(text, file)  # It words most mistakes better, and never shows a value.
             mark = getattr(error, "problem_mark", None)
@@ -93,7 +96,7 @@ class DbtFolder:
 
 
 class _Reader:
-    def __init__(self, text: str, file: str, notes: Notes) -> None:
+    def __init__(self, text: str, file: str, notes: Notes | None) -> None:
         self._loader = yaml.SafeLoader(text)
         self._file = file
         self._notes = notes
@@ -122,7 +125,7 @@ class _Reader:
             items.locations += map(self._locate, node.value)
             return items
         value = self._loader.construct_object(node)
-        if isinstance(value, str):
+        if isinstance(value, str) and self._notes:
             return without_secret_defaults(value, self._locate(node), self._notes)
         return value
 

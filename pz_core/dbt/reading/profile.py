@@ -7,7 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pz_core.dbt.notes import Notes
-from pz_core.dbt.reading.credentials import note_secret, variable_name, with_references
+from pz_core.dbt.reading.credentials import (
+    note_secret,
+    variable_name,
+    with_references,
+    without_secret_defaults,
+)
 from pz_core.dbt.reading.folder import items_at, map_at
 from pz_core.dbt.reading.project import DbtProject
 from pz_core.errors import Location
@@ -107,13 +112,16 @@ class ProfileReader:
         for folder in [Path(chosen).absolute()] if chosen else [root, Path.home() / ".dbt"]:
             if (folder / "profiles.yml").is_file():
                 file = "profiles.yml" if folder == root else str(folder / "profiles.yml")
-                return map_at(self._project.folder.yaml(file), name)
+                return map_at(self._project.folder.yaml(file, is_copied=False), name)
         return LocatedMap(self._project.settings.location)
+
+    def _spelt(self, settings: LocatedMap, key: str, written: str) -> str | None:
+        return with_references(without_secret_defaults(written, settings.at(key), self._notes))
 
     def _fixed(self, settings: LocatedMap, key: str, otherwise: str) -> str:
         """A value that the new project cannot take from the environment."""
         written = str(settings.get(key) or otherwise)
-        spelt = with_references(written) or otherwise
+        spelt = self._spelt(settings, key, written) or otherwise
         value = _REFERENCE.sub(lambda reference: reference[2] or otherwise, spelt)
         if value != written:
             message = f"`{key}` is worked out by Jinja, and is taken to be '{value}'"
@@ -124,7 +132,7 @@ class ProfileReader:
     def _setting(self, settings: LocatedMap, key: str) -> Any:
         if not isinstance(settings[key], str):
             return settings[key]
-        spelt = with_references(settings[key])
+        spelt = self._spelt(settings, key, settings[key])
         if spelt is not None:
             return spelt
         variable = variable_name("warehouse", key)

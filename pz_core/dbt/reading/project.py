@@ -98,7 +98,7 @@ class DbtProject:
         packages = {}
         for folder in folders:
             if (folder / "dbt_project.yml").is_file():
-                settings = self.folder.yaml(str(folder / "dbt_project.yml"))
+                settings = self.folder.yaml(str(folder / "dbt_project.yml"), is_copied=False)
                 paths = [*texts(settings.get("macro-paths", "macros")), "tests/generic"]
                 packages[str(settings.get("name"))] = [str(folder / path) for path in paths]
         return packages
@@ -117,6 +117,10 @@ class DbtProject:
             if self.settings.get(hook):
                 hint = "if it makes or changes data, do that in a pipeline or a Dagster asset"
                 notes.differs(self.settings.at(hook), f"`{hook}` is not run", hint)
+        flags = map_at(self.settings, "flags")
+        if flags.get("duckdb_float_as_double"):
+            message = "float has 4 bytes again in `column_types` and dbt.type_float()"
+            notes.differs(flags.at("duckdb_float_as_double"), message, "write double there")
         for document, _ in self._property_files:
             notes.other_keys(document, {"version", "anchors", *_SECTIONS})
         for package in self._wanted():
