@@ -91,6 +91,7 @@ def _part(node: Node, relation: Relation) -> Part:
         relation=relation,
         folders=node.folders if node.kind == "model" else (f"{node.kind}s", *node.folders),
         is_ephemeral=is_ephemeral,
+        is_incremental=node.materialized == "incremental",
         has_table=not is_ephemeral,
     )
 

@@ -26,6 +26,7 @@ pipeline back, mend it, and move it and its sidecar to the same place under `pip
 - `pz test` runs the unit tests, and `pz run` does not.
 - An environment variable that is empty counts as not set, and so takes its default.
 - pz doubles a quote in a var or a variable that stands within '...', so pass it undoubled.
+- A column that is a bare NULL, with no cast, is VARCHAR in its table.
 - A seed keeps the columns and types that it has now. They are in connections.yml.
 """
 

@@ -111,6 +111,11 @@ ITEMS_SQL = """\
 select   *   {# every column #}
   from {{ source('till', 'items') }}
 """
+LOG = """
+{{ config(materialized='incremental') }}
+select id from {{ ref('guarded') }}
+{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}
+"""
 FILES = {
     "dbt_project.yml": b"""\xef\xbb\xbfname: shop\r
 profile: shop\r
@@ -143,17 +148,17 @@ tests: {shop: {+severity: warn}}\r
     + "(select list(t order by id) from {{ ref('2nd-try') }} t) as expressions",
     **{f"models/{name}.sql": query for name, (query, _) in QUERIES.items()},
     "models/guarded.sql": f"{{{{ config(materialized='table') }}}} select * from {ITEMS}",
-    "models/log.sql": """
-        {{ config(materialized='incremental') }}
-        select id from {{ ref('guarded') }}
-        {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}
-    """,
+    "models/log.sql": LOG,
+    "models/checked_log.sql": LOG.replace("guarded", "items"),
+    "models/later_log.sql": LOG.replace("guarded", "checked_log"),
     "models/schema.yml": f"""
 sources:
   - {{name: till, schema: raw, tables: [{{name: items}}]}}
 models:
   - name: guarded
     columns: [{{name: id, tests: [not_null: {{severity: error}}]}}]
+  - name: checked_log
+    tests: [dbt_utils.expression_is_true: {{expression: id < 4, name: low, severity: error}}]
   - name: items
     config: {{materialized: table, tags: [daily]}}
     description: "It's: # no comment"
@@ -218,7 +223,7 @@ def test_the_project_has_the_files_of_any_new_one(imported):
 
 def test_a_failed_test_holds_back_what_is_below_it(imported, outcome):
     imported.change("insert into raw.items values (null, 'c', 1, null), (4, 'c', 1, null)")
-    failed = imported.project.attempt("source:till.* guarded log__load")
-    assert failed.having("failed") == {"check_guarded_not_null_id"}
-    assert "warehouse.main.log" in failed.having("skipped")
-    assert imported.query("select max(id) from log") == [(3,)]
+    failed = imported.project.attempt("source:* warehouse.main.items guarded *log *log__load")
+    assert failed.having("failed") == {"check_guarded_not_null_id", "check_checked_log_low"}
+    greatest = [f"(select max(id) from {name})" for name in ("log", "checked_log", "later_log")]
+    assert imported.query(f"select {', '.join(greatest)}") == [(3, 4, 3)]

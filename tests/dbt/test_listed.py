@@ -37,6 +37,11 @@ REFUSED = {
         1,
         "another table",
     ),
+    "wide_columns": (
+        "select {{ dbt_utils.star(ref('base'), 'r', prefix='x') }} from (select 1) as r",
+        1,
+        "another table",
+    ),
     "custom": ("\n{{ config(materialized='cube') }} select 1", 2, "materialization cube"),
     "off": ("{{ config(enabled=false) }} select 1", 1, "disabled"),
     "of_env": ("{{ config(alias=env_var('ALIAS')) }} select 1", 1, "variable ALIAS"),
@@ -53,7 +58,7 @@ FILES = {
         name: shop
         profile: shop
         on-run-start: ["create schema audit"]
-        vars: {factor: 2, api_token: hunter2-literal, db: {password: hunter2-nested}}
+        vars: {factor: 2, words: {2: two}, api_token: hunter2-a, db: {password: hunter2-b}}
         models:
           +materialized: ephemeral
           +grants: {select: [reporter]}
@@ -71,7 +76,8 @@ FILES = {
     """,
     "models/base.sql": "select 1 as id",
     "models/script.py": "def model(dbt, session):\n    return dbt.ref('base')\n",
-    "models/baked.sql": "select {{ pair(var('factor'))[1] }} as id, '{{ '{{' }}' as brace",
+    "models/baked.sql": "select {{ pair(var('factor'))[1] }} as id, "
+    "'{{ '{{' ~ var('words')[2] }}' as text",
     "models/totals.sql": incremental(f"select sum(id) as id from {BASE}\n{FILTER}"),
     "models/joined.sql": incremental(
         f"select id from {BASE} join {{{{ ref('baked') }}}} using (id)\n{FILTER}", "unique_key='id'"
@@ -179,5 +185,5 @@ def test_the_rest_validates_and_runs(imported):
     validated = imported.project.pz("validate")
     assert validated.exit_code == 0, validated.output
     imported.project.run()
-    assert imported.query("from last") == [(2, "{{")]
+    assert imported.query("from last") == [(2, "{{two")]
     assert imported.query("from totals") == [(1,)]

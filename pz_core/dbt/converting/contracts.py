@@ -15,7 +15,7 @@ from pz_core.project.column_types import canonical_type, is_unsized_decimal
 from pz_core.project.model import OptionError
 from pz_core.project.yaml_reader import LocatedMap
 
-_COLUMN_KEYS = {"name", "description", "data_type", "constraints", "quote", "tests", "data_tests"}
+_COLUMN_KEYS = {"name", "description", "constraints", "quote", "tests", "data_tests"}
 
 
 class Columns:
@@ -30,7 +30,9 @@ class Columns:
         self._shapes_table = self._is_enforced and node.materialized != "view"
         self._types = {str(column["name"]): self._type(column) for column in self._columns}
         for column in self._columns:
-            notes.other_keys(column, _COLUMN_KEYS)
+            notes.other_keys(
+                column, _COLUMN_KEYS | {"data_type"} if self._is_enforced else _COLUMN_KEYS
+            )
 
     def described(self, *, with_types: bool) -> list[dict[str, Any]]:
         entries = []

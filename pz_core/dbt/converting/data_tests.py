@@ -49,7 +49,10 @@ class DataTests:
         """`subject` is dbt's call for the part."""
         tests = list(generic_tests(properties))
         never_null = {
-            test.column for test in tests if test.kind == "not_null" and not any(test.layers)
+            test.column
+            for test in tests
+            if test.kind == "not_null"
+            and all(set(layer) <= {"description"} for layer in test.layers)
         }
         for test in tests:
             try:
@@ -67,7 +70,9 @@ class DataTests:
             text, start = self._project.folder.text(found.file), found.location
             parse(text, start)
             layers = [*self._of_folders(found, found.stem)]
-            layers.append(map_at(entries.get(found.stem, LocatedMap(start)), "config"))
+            properties = entries.get(found.stem, LocatedMap(start))
+            self._notes.other_keys(properties, {"name", "config"})
+            layers.append(map_at(properties, "config"))
             layers += self._values.config_calls(text, start)
             try:
                 scope = Scope(start=start, config=self._config(layers))
@@ -83,10 +88,10 @@ class DataTests:
         field = table.config.get("loaded_at_field")
         for key, severity in (("warn_after", "warn"), ("error_after", "error")):
             limit = freshness.get(key)
-            if not isinstance(limit, dict) or limit.get("count") is None:
+            if not isinstance(limit, dict) or not isinstance(limit.get("count"), int):
                 continue
             what = f"the freshness of {table.part.what}"
-            if not field or limit.get("period") not in _UNITS:
+            if not field or str(limit.get("period")) not in _UNITS:
                 cause = NotCarried(
                     "it has no loaded_at_field or no period", "add a freshness check"
                 )

@@ -90,7 +90,7 @@ def generic_tests(properties: LocatedMap) -> Iterator[GenericTest]:
                 location=location,
                 own_name=str(body["name"]) if body.get("name") else None,
                 arguments=column | beside | map_at(body, "arguments"),
-                layers=[picked(body, *_CONFIG_KEYS), map_at(body, "config")],
+                layers=[picked(body, "description", *_CONFIG_KEYS), map_at(body, "config")],
             )
 
 

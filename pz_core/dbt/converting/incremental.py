@@ -38,6 +38,8 @@ class Incrementals:
         There is no such sink if the table is to be made anew in each run.
         """
         config, table = node.config, part.relation.dbt_table
+        if config.get("full_refresh") is True:
+            return self._queries.carry(node.template, scope), None, []
         strategy = self._strategy(node)
         keys = [] if strategy == "append" else _keys(node)
         increment = None
@@ -104,7 +106,10 @@ class Incrementals:
             hint = "if rows can come late, subtract an interval from the watermark, and merge"
             self._notes.differs(increment.location, message, hint)
         call = "{{ watermark" + source.call.removeprefix("source") + " }}"
-        return replace(carried, text=carried.text.replace(WATERMARK, call))
+        text = carried.text.replace(WATERMARK, call)
+        if parent.is_incremental:  # Its checks come after its sink, and so do not hold that back.
+            text += f"\n-- This makes it wait for the checks of {{{{ {parent.relation.call} }}}}."
+        return replace(carried, text=text)
 
     def _note_rebuilt(self, node: Node) -> None:
         if node.config.get("full_refresh") is False:

@@ -55,6 +55,7 @@ class Part:
     has_table: bool = False
     """The new project writes its rows to the warehouse."""
     is_ephemeral: bool = False
+    is_incremental: bool = False
     is_written_out: bool = False
     failure: NotCarried | None = None
 

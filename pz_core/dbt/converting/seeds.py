@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from string import ascii_lowercase
 
 from pz_core.dbt.converting.nodes import Node
 from pz_core.dbt.converting.parts import Part
@@ -20,7 +21,9 @@ from pz_core.project.model import OptionError
 from pz_core.project.references import Reference
 
 _NULLS = ["null", "NULL", "Null"]
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.A)
+_NUMBER = re.compile(
+    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?|[-+]?(nan|inf|infinity)", re.A | re.I
+)
 _DRESSED_NUMBER = re.compile(r"-?[$€£¥]?\d[\d,]*\.?\d*[%€]?", re.A)
 # How pz and DuckDB are sure to read a value alike.
 _USUAL_SPELLINGS = {
@@ -38,7 +41,8 @@ def seed_query(node: Node, part: Part, folder: DbtFolder, catalog: Catalog, note
     file = f"{part.name}.csv"
     part.files[f"seeds/{file}"] = folder.root / node.start.file
     delimiter = str(node.config.get("delimiter") or ",")
-    names, rows = _read(node, folder, delimiter, notes)
+    header, rows = _read(node, folder, delimiter, notes)
+    names = _column_names(header)
     stated = node.config.get("column_types") or {}
     declared, selected = {}, []
     for index, name in enumerate(names):
@@ -70,6 +74,8 @@ def seed_query(node: Node, part: Part, folder: DbtFolder, catalog: Catalog, note
         "null_values": _NULLS,
         "columns": declared,
     }
+    if names != [name.strip() for name in header]:  # Then only their order can bind them.
+        part.entity_settings["read"] |= {"header": False, "skip_lines": 1}
     columns = catalog.as_template(",\n    ".join(selected))
     return f"select\n    {columns}\nfrom {{{{ {Reference(*part.entity)} }}}}\n"
 
@@ -86,12 +92,10 @@ def _read(
         raise NotCarried(f"it cannot be read as a CSV file in UTF-8: {error}", hint) from None
     if not records:
         raise NotCarried("it is empty", hint)
-    names = [name.strip() for name in records[0][0]]
-    if not all(names) or len(set(map(str.lower, names))) < len(names):
-        raise NotCarried("a name in its header is empty or repeated", hint)
-    if names != records[0][0]:
-        message = "the spaces around a name in the header are dropped"
-        notes.differs(node.start, message, "if the values have them too, check those")
+    names = records[0][0]
+    if all(name.startswith(" ") for name in names[1:]) and names[1:]:
+        message = "pz may drop the space after each separator, and dbt keeps it"
+        notes.differs(node.start, message, "remove those spaces")
     if len(names) == 1 and re.search(r"\n\r?\n", text):
         notes.differs(node.start, "a blank line is no row, where dbt may load a NULL", "write null")
     for row, place in records[1:]:
@@ -104,6 +108,21 @@ def _read(
             message = "pz and dbt may not agree on whether this spelling of null is NULL"
             notes.differs(place, message, "leave the value empty, or write null with no spaces")
     return names, [row for row, _ in records[1:]]
+
+
+def _column_names(header: list[str]) -> list[str]:
+    """dbt calls a column with no name by its letter, and numbers a name that is repeated."""
+    names: list[str] = []
+    for index, written in enumerate(header):
+        name = wanted = written or ascii_lowercase[index % 26] * (index // 26 + 1)
+        number = 1
+        while name in names:
+            number += 1
+            name = f"{wanted}_{number}"
+        names.append(name)
+    if len({name.strip().lower() for name in names}) < len(names):
+        raise NotCarried("two names in its header differ only in case or spaces", "rename one")
+    return names
 
 
 def _known(written: object, node: Node) -> str:
@@ -119,7 +138,7 @@ def _inferred(values: Sequence[str]) -> str:
     """dbt goes by what a value could be read as, so 007 and 7.0 are the integer 7."""
     if all(map(_NUMBER.fullmatch, values)):
         numbers = list(map(Decimal, values))
-        if any(number != number.to_integral_value() for number in numbers):
+        if not all(each.is_finite() and each == each.to_integral_value() for each in numbers):
             return "double"
         return "integer" if all(-(2**31) <= number < 2**31 for number in numbers) else "bigint"
     if _all_parse(values, lambda value: _by_format(value, "%Y-%m-%d")):

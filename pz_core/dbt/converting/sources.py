@@ -218,9 +218,8 @@ class Sources:
         self, source: LocatedMap, table: LocatedMap, name: TableName, reference: Reference
     ) -> Part:
         description = self._values.description(table) or self._values.description(source)
-        if any(column.get("description") for column in maps_at(table, "columns")):
-            message = "the descriptions of a source's columns are not carried over"
-            self._notes.dropped(table.at("columns"), message, "give them to a pipeline's columns")
+        for column in maps_at(table, "columns"):
+            self._notes.other_keys(column, {"name", "quote", "tests", "data_tests"})
         return Part(
             what=f"the source {source['name']}.{table['name']}",
             location=table.location,

@@ -1,7 +1,6 @@
 """Renders a template as dbt would. This is the meaning that its translation must keep."""
 
 import ast
-import copy
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -196,14 +195,21 @@ class Emulator(SandboxedEnvironment):
         if name not in self.variables.templated:
             self._rendering.reads.add("var")
         if name in self.variables.of_dbt:
-            value = copy.deepcopy(self.variables.of_dbt[name])
-            if isinstance(value, str) and has_jinja(value):
-                return self._load(value, Location(""), self.catalog.project).render()
-            return value
+            return self._rendered(self.variables.of_dbt[name])
         if default is Undefined:
             hint = "give it one under `vars` in dbt_project.yml, and import again"
             raise NotCarried(f"the var '{name}' has no value", hint)
         return default
+
+    def _rendered(self, value: Any) -> Any:
+        """A copy, since a template may change a list."""
+        if isinstance(value, dict):
+            return {key: self._rendered(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._rendered(item) for item in value]
+        if isinstance(value, str) and has_jinja(value):
+            return self._load(value, Location(""), self.catalog.project).render()
+        return value
 
     def _env_var(self, var: str, default: Any = Undefined) -> Any:
         self._rendering.reads.add("env_var")

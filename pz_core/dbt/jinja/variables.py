@@ -5,6 +5,7 @@ from typing import Any
 
 from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.credentials import is_secret, note_secret, variable_name, with_references
+from pz_core.dbt.reading.folder import WrittenMap
 from pz_core.errors import Location
 from pz_core.project.yaml_reader import LocatedMap
 
@@ -53,9 +54,9 @@ class Variables:
         return self.add(name, f"${{{name}:-{text}}}")
 
     def _without_secrets(self, name: str, value: Any, location: Location) -> Any:
-        if isinstance(value, dict):
+        if isinstance(value, WrittenMap):
             return {
-                key: self._without_secrets(f"{name}_{key}", item, location)
+                value.typed_keys[key]: self._without_secrets(f"{name}_{key}", item, location)
                 for key, item in value.items()
             }
         if isinstance(value, list):

@@ -30,6 +30,13 @@ class Found(NamedTuple):
         return Location(self.file)
 
 
+class WrittenMap(LocatedMap):
+    """Its keys are texts, as the names of settings and folders are."""
+
+    typed_keys: dict[str, Any]
+    """What each is in a var, where 1 is a number."""
+
+
 class DbtFolder:
     def __init__(self, root: Path, notes: Notes) -> None:
         self.root = root
@@ -114,7 +121,8 @@ class _Reader:
     def _build(self, node: yaml.Node) -> Any:
         if isinstance(node, yaml.MappingNode):
             self._loader.flatten_mapping(node)
-            entries = LocatedMap(self._locate(node))
+            entries = WrittenMap(self._locate(node))
+            entries.typed_keys = {str(key.value): self._value(key) for key, _ in node.value}
             for key, item in node.value:
                 entries[str(key.value)] = self._value(item)
                 entries.places[str(key.value)] = self._locate(key)

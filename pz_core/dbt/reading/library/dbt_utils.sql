@@ -127,11 +127,12 @@
 {%- endmacro %}
 
 {% macro dbt_utils_test_equal_rowcount(model, compare_model) -%}
-    {{ dbt_utils_row_counts(model, compare_model) }} where own_rows <> other_rows
+    {#- A row for each one of the difference, which is what a threshold counts. -#}
+    select * from ({{ dbt_utils_row_counts(model, compare_model) }}), range(abs(own_rows - other_rows))
 {%- endmacro %}
 
 {% macro dbt_utils_test_fewer_rows_than(model, compare_model) -%}
-    {{ dbt_utils_row_counts(model, compare_model) }} where own_rows >= other_rows
+    select * from ({{ dbt_utils_row_counts(model, compare_model) }}), range(own_rows - other_rows + 1)
 {%- endmacro %}
 
 {% macro dbt_utils_test_relationships_where(model, column_name, to, field, from_condition='true', to_condition='true') -%}
