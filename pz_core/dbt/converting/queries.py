@@ -16,7 +16,7 @@ from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText
 from pz_core.parsing.trees import Tree, arguments, constant_text, output_name, root_of, walk
 
-_STAR_OF_DBT_UTILS = re.compile(rb"/\* all of staging\.(\w+) \*/ ")
+_STAR_OF_DBT_UTILS = re.compile(rb"/\* all of staging\.(\w+) \*/ (columns\()?")
 _READS_FILES = re.compile(r"read_\w+|\w+_scan|glob")
 _NO_ALIAS_FOLLOWS = re.compile(
     r"\s*($|[,);]|--|\{[%#]|(where|on|using|join|left|right|inner|full|cross|natural|group|order"
