@@ -123,7 +123,13 @@ class Sources:
             return self._file_part(source, table, name, meta)
         self._notes.other_keys(meta, ())
         # If the project builds this table itself, dbt's copy of it would grow stale.
-        key = name.folded if name.folded in known else f"{source['name']} {name.folded}"
+        if built := known.get(name.folded):
+            message = f"this source is {built.what}, so its readers now ref() that and wait for it"
+            self._notes.differs(
+                table.location, message, "check that none wants an earlier run's rows"
+            )
+            return built
+        key = f"{source['name']} {name.folded}"
         if key not in known:
             entity = f"{name.schema}.{name.name}"
             if "." in name.name or entity_name_problem(entity, table.location):
