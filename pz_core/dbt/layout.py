@@ -170,7 +170,7 @@ class Layout:
             name: value
             for name, value in variables.of_pz.items()
             if re.search(rf"""var\(\s*['"]{re.escape(name)}['"]""", live)
-            or (name in variables.of_dbt and not any(required_names(value)))
+            or not any(required_names(value))
         }
         asked = sorted(name for name in variables.env if f"env({name!r})" in live)
         self.required_variables += [*asked, *required_names(kept)]
