@@ -1,5 +1,6 @@
 """Keeps secret values out of everything that pz shows or stores."""
 
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -44,6 +45,8 @@ def _spellings(secret: str) -> set[str]:
         secret,
         secret.replace("'", "''"),
         secret.replace('"', '""'),
+        secret.replace("\\", "\\\\").replace("'", "\\'"),  # As DuckDB prints it within a list.
+        json.dumps(secret, ensure_ascii=False)[1:-1],
         repr(secret)[1:-1],  # As Python escapes it, less the quotes.
         quote(secret, safe="", errors="replace"),
         quote_plus(secret, errors="replace"),

@@ -25,6 +25,8 @@ class _Commands(click.Group):
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
+            if str(error) == "Query interrupted":  # DuckDB's RuntimeError for a Ctrl-C.
+                ctx.exit(EXIT_INTERRUPTED)
             if os.environ.get("PZ_DEBUG"):
                 raise
             show_errors([_unexpected(error)])

@@ -1,6 +1,7 @@
 """`pz diff`."""
 
 import json
+import signal
 from dataclasses import asdict
 from typing import Any
 
@@ -27,7 +28,12 @@ def diff(
     graph: Graph, selected: set[str], bare: bool, against: str, format_: str, **options: Any
 ) -> None:
     """Show how the changes since a commit change the data. Writes no sink."""
-    report = operations.diff_against(graph, against, selected, operations.RunRequest(**options))
+    # As Ctrl-C does, so that the copies of the sources are removed.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        report = operations.diff_against(graph, against, selected, operations.RunRequest(**options))
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     if format_ == "json":
         click.echo(json.dumps(_as_json(report), indent=2))
     else:

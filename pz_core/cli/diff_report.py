@@ -67,7 +67,12 @@ def report_blocks(report: Report, style: Terminal) -> Iterator[str]:
     for pipeline in report.pipelines:
         if pipeline.notes or not pipeline.is_the_same or pipeline.change in ("added", "removed"):
             yield _pipeline(pipeline, style)
-    if same := [style.name(each.name) for each in report.pipelines if each.is_the_same]:
+    same = [
+        f"{style.name(each.name)} ({counted(each.rows.after, 'row')})"
+        for each in report.pipelines
+        if each.is_the_same and each.rows and each.rows.after
+    ]
+    if same:
         yield style.section("The same columns and rows", [", ".join(same)])
     if report.failing_checks:
         yield style.section("Checks that begin to fail", [], list(_failing_checks(report, style)))
@@ -83,12 +88,14 @@ def report_blocks(report: Report, style: Terminal) -> Iterator[str]:
 
 def _summary(report: Report) -> str:
     if not (report.pipelines or report.other_changes or report.failing_checks):
-        return "nothing has changed"
+        return "no change to compare"
     compared = [each for each in report.pipelines if each.rows]
     differing = sum(not each.is_the_same for each in compared)
     parts = [f"differences in {differing} of {counted(len(report.pipelines), 'affected pipeline')}"]
     if lacking := len(report.pipelines) - len(compared):
         parts.append(f"{lacking} not compared")
+    if empty := sum(1 for each in compared if each.rows and not each.rows.before + each.rows.after):
+        parts.append(f"{empty} with no rows")
     if report.failing_checks:
         parts.append(counted(len(report.failing_checks), "newly failing check"))
     return ", ".join(parts)

@@ -25,7 +25,7 @@ NOUNS: dict[Kind, str] = {
 }
 
 _JSON = "pz.json"
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def use_json(context: click.Context, chosen: bool) -> None:

@@ -19,7 +19,7 @@ from pz_core.graph import Graph, Node
 @click.option("--strict", is_flag=True, help="Fail if any node cannot be bound.")
 def validate(graph: Graph, connect: bool, strict: bool) -> None:
     """Find mistakes and unknown columns, loading no rows."""
-    found = operations.validate_project(graph, connect=connect)
+    found = operations.validate_project(graph, connect=connect, strict=strict)
     show_warnings(found.warnings)
     for notice in found.notices:
         click.echo(f"note: {printable(notice)}", err=True)

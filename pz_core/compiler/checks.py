@@ -87,7 +87,7 @@ class CheckNodes:
         own = [f"child.{identifier(name)}" for name in check.column]
         other = [f"parent.{identifier(name)}" for name in fields]
         is_given = " AND ".join(f"{column} IS NOT NULL" for column in own)
-        is_same = " AND ".join(f"{a} = {b}" for a, b in zip(own, other, strict=True))
+        is_same = " AND ".join(map(_is_exactly, own, other))
         template = (
             f"SELECT child.* FROM {{{{ this }}}} AS child ANTI JOIN {{{{ {check.to} }}}} AS parent "
             f"{{% raw %}}ON {is_same} WHERE {is_given}{{% endraw %}}"
@@ -112,6 +112,13 @@ class CheckNodes:
             raise ProjectError(place.problem(Code.BAD_WATERMARK, message, hint))
         self.source_calls += draft.calls.sources
         return self.queries.finish(draft)
+
+
+def _is_exactly(one: str, other: str) -> str:
+    """SQL that compares in both types, since one cast alone could round 7.4 to 7."""
+    return (
+        f"try(cast_to_type({one}, {other})) = {other} AND try(cast_to_type({other}, {one})) = {one}"
+    )
 
 
 def _start_of_sql(check: checks.CustomSql | checks.Expression) -> Location:

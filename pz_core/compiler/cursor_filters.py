@@ -31,9 +31,9 @@ def with_cursor_filters(nodes: dict[str, Node], problems: list[Problem]) -> dict
         passed[name] = tuple(dict.fromkeys(filters))
         if isinstance(node, SinkNode) and filters:
             result[name] = sink = replace(node, filters=passed[name])
-            followed = result[filters[0].source]
-            assert isinstance(followed, SourceNode)
-            problems.extend(_sink_problems(sink, mirror_hint(followed)))
+            followed = result.get(filters[0].source)
+            if isinstance(followed, SourceNode):  # Else its own problem is already reported.
+                problems.extend(_sink_problems(sink, mirror_hint(followed)))
     return result
 
 

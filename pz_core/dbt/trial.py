@@ -19,7 +19,7 @@ _NOT_COMPILED = (f"{LEFT_OUT}/", "seeds/")
 
 
 def layout_that_compiles(
-    conversion: Conversion, check: Callable[[Graph], None], notes: Notes
+    conversion: Conversion, check: Callable[[Graph], object], notes: Notes
 ) -> Layout:
     """`check` raises a ProjectError for what else is wrong with a graph."""
     refused: dict[Test, NotCarried] = {}
@@ -43,7 +43,7 @@ def layout_that_compiles(
     return layout
 
 
-def _compile(layout: Layout, check: Callable[[Graph], None]) -> tuple[Problem, ...]:
+def _compile(layout: Layout, check: Callable[[Graph], object]) -> tuple[Problem, ...]:
     variables = "".join(f"{name}={STAND_IN}{name}\n" for name in layout.required_variables)
     needed = {f: each for f, each in layout.files.items() if not f.startswith(_NOT_COMPILED)}
     with tempfile.TemporaryDirectory() as folder:

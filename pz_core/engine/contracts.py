@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pz_core.errors import Code, Problem, suggest
 from pz_core.graph import PipelineNode
-from pz_core.project.column_types import canonical_type, is_unsized_decimal
+from pz_core.project.column_types import has_type
 from pz_core.sql import Column
 
 
@@ -19,7 +19,7 @@ def contract_breaches(pipeline: PipelineNode, columns: Sequence[Column]) -> list
         if found is None:
             message = f"{pipeline.name} has no column '{note.name}', which its contract promises"
             hint = suggest(note.name, dict(columns), "select it, or remove it from `columns`")
-        elif not _keeps_to(found, note.type):
+        elif not has_type(found, note.type):
             message = f"'{note.name}' is {found} in {pipeline.name}, but must be {note.type}"
             hint = f"cast it in {pipeline.location.file}, or change the `type`"
         else:
@@ -42,9 +42,3 @@ def described_in_vain(pipeline: PipelineNode, columns: Sequence[Column]) -> list
         and note.type is None
         and (note.description or not note.redact)
     ]
-
-
-def _keeps_to(found: str, promised: str) -> bool:
-    if is_unsized_decimal(promised):
-        return found.startswith("DECIMAL(") and found.endswith(")")
-    return found == canonical_type(promised)

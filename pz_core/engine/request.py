@@ -28,6 +28,8 @@ class RunRequest:
     """For `pz schema accept`: take the columns of each source as right."""
     copies_sources_to: Path | None = None
     """For `pz diff`: a folder that gets each source's rows."""
+    may_sweep: bool = True
+    """A sweep by another commit's graph would take the results of the nodes that it lacks."""
 
     # An orchestrator gives these.
     run_id: str | None = None
@@ -64,11 +66,6 @@ class RunRequest:
         if first is None:
             return self.also_retries
         return self.also_retries | {first}
-
-    @property
-    def may_sweep(self) -> bool:
-        """A sweep by another commit's graph would take the results of the nodes that it lacks."""
-        return self.copies_sources_to is None
 
     @property
     def retries_unknown_selection(self) -> bool:

@@ -9,9 +9,10 @@ def select_with_git(graph: Graph, selector: str | None, exclude: str | None = No
     @cache
     def changed_since(ref: str) -> set[str]:
         # Imported here, so that other selectors do not pay for it.
-        from pz_core.operations.review.changes import changed_nodes
+        from pz_core.operations.review.changes import changed_nodes, with_other_unit_tests
         from pz_core.operations.review.commits import compile_commit
 
-        return changed_nodes(compile_commit(graph, ref).graph, graph)
+        commit = compile_commit(graph, ref)
+        return changed_nodes(commit, graph) | with_other_unit_tests(commit, graph)
 
     return select_nodes(graph, selector, exclude, changed_since)

@@ -1,7 +1,8 @@
 """The way in to unit tests, which other commands do not pay for importing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from pz_core.errors import Problem
 from pz_core.graph import Graph
 from pz_core.operations.unit_tests.outcomes import UnitTestFinished
 
@@ -16,12 +17,17 @@ def run_unit_tests(graph: Graph, selected: Collection[str] | None) -> Iterator[U
     return run_cases(graph, load_cases(graph, selected))
 
 
-def check_unit_tests(graph: Graph) -> None:
-    """Raises `ProjectError` for what can be found wrong with them before any is run."""
-    if _has_unit_tests(graph):
-        from pz_core.operations.unit_tests.cases import load_cases
+def check_unit_tests(
+    graph: Graph, columns_by_node: Callable[[], Mapping[str, Sequence[str]]] = dict
+) -> list[Problem]:
+    """Runs none. Returns warnings about the nodes with known columns, and raises the rest."""
+    if not _has_unit_tests(graph):
+        return []
+    from pz_core.operations.unit_tests.cases import load_cases
+    from pz_core.operations.unit_tests.names import unknown_columns
 
-        load_cases(graph)
+    columns = columns_by_node()
+    return [warning for case in load_cases(graph) for warning in unknown_columns(case, columns)]
 
 
 def _has_unit_tests(graph: Graph) -> bool:

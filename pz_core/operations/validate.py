@@ -25,10 +25,16 @@ class Validation(NamedTuple):
     """The nodes that could not be checked, since the columns that they read are not known."""
 
 
-def validate_project(graph: Graph, *, connect: bool = False) -> Validation:
-    """Raises one `ProjectError` with every problem."""
+def validate_project(graph: Graph, *, connect: bool = False, strict: bool = False) -> Validation:
+    """Raises one `ProjectError` with every problem.
+
+    With `strict` it asks a remote store or state too, since the caller fails for an unbound node.
+    """
     refuse_shared_sinks(graph, graph.nodes)
-    connections, known_shapes = Connections(graph), KnownShapes(graph, may_connect=connect)
+    connections, known_shapes = (
+        Connections(graph),
+        KnownShapes(graph, may_connect=connect or strict),
+    )
     usable, unset = _usable_connections(graph, connections, known_shapes, connect=connect)
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -44,8 +50,8 @@ def validate_project(graph: Graph, *, connect: bool = False) -> Validation:
             for node in graph.nodes.values():
                 validator.bind(node)
             validator.check_redactions()
-    with collecting(validator.problems):
-        check_unit_tests(graph)
+            with collecting(validator.problems):
+                validator.warnings += check_unit_tests(graph, validator.column_names)
     redaction = Redaction(frozenset().union(*redacted_columns(graph).values()))
 
     def masked(problems: list[Problem]) -> list[Problem]:

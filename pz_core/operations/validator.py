@@ -28,9 +28,10 @@ from pz_core.graph import (
 )
 from pz_core.operations.cdc import capturing
 from pz_core.operations.known_shapes import KnownShapes
+from pz_core.operations.read_backs import columns_read_back
 from pz_core.parsing.parser import Parser
 
-_TOKEN = "0" * 32
+_WITH_ROWS = ("SourceLoad", "Pipeline")
 
 
 @dataclass
@@ -83,6 +84,11 @@ class Validator:
         except Exception as error:
             self.problems.append(describe_failure(node, error))
 
+    def column_names(self) -> dict[str, list[str]]:
+        """Of each source and pipeline that is bound."""
+        nodes = [node for node in self.graph.all(Node, self.bound) if node.kind in _WITH_ROWS]
+        return {n.name: list(dict(sql.columns_of(self._db, staged(n.name)))) for n in nodes}
+
     def check_redactions(self) -> None:
         """Warn of a redacted name that no column has: misspelt, it leaves the real one in sight."""
         for node in self.graph.all(PipelineNode, self.graph.ordered(self.bound)):
@@ -121,7 +127,9 @@ class Validator:
             if name:
                 find_column(name, names)
         if self.asks_destinations and sink.connection in self.reachable:
-            self.connections[sink.connection].check_write(write_request(sink, _TOKEN), stage)
+            self.connections[sink.connection].check_write(
+                write_request(sink, token="0" * 32), stage
+            )
             self.warnings += [placed(warning, sink) for warning in stage.warnings]
         self.bound.add(sink.name)
 
@@ -129,7 +137,7 @@ class Validator:
         stage = Stage(
             db=self._db, relation=staged(node.name), scratch=self.stage.scratch / node.name
         )
-        writer = self.graph.get(SinkNode, node.written_by).pipeline if node.written_by else None
+        writer = self.graph.get(SinkNode, node.written_by) if node.written_by else None
         declared = node.options.staged_columns
         if self._read_columns(node, stage):
             if declared:
@@ -137,8 +145,11 @@ class Validator:
             self.warnings += [placed(warning, node) for warning in stage.warnings]
         elif declared:
             stage.create_empty(declared)
-        elif writer and writer in self.bound:
-            self._db.execute(f"CREATE TABLE {stage.relation} AS FROM {staged(writer)}")
+        elif writer and writer.pipeline in self.bound:
+            connector = (
+                self.connections[node.connection] if node.connection in self.reachable else None
+            )
+            stage.create_empty(columns_read_back(self.graph, node, connector, stage))
         elif shape := self.known_shapes.of(node):
             stage.create_empty(dict(shape.columns))
             self.notices.append(

@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 from pz_core.errors import suggest
 from pz_core.project.model import OptionError
 
+TEXT_LENGTH = re.compile(r"(?:(?<=char)|(?<=character)|(?<=varying))\s*\(\s*\d+\s*\)", re.I)
 _COMMON_TYPES = [
     "bigint",
     "integer",
@@ -50,5 +51,27 @@ def _distinct_names(columns: dict[str, str]) -> dict[str, str]:
     return columns
 
 
+def _whole_type(written: str) -> str:
+    """DuckDB would parse a constraint or a length, and then pass over it."""
+    canonical_type(written)
+    words = re.sub("'[^']*'|\"[^\"]*\"", "", written)
+    if re.search(r"\b(null|primary\s+key|unique|check|default|references)\b[^,)]*$", words, re.I):
+        hint = "write the type alone, and a check such as not_null or unique"
+        raise OptionError(f"'{written}' is more than a type", hint)
+    if TEXT_LENGTH.search(words):
+        hint = "write varchar, and a check such as `expression: length(code) <= 3`"
+        raise OptionError(f"DuckDB's texts have no length, so '{written}' would hold none", hint)
+    return written
+
+
+def has_type(found: str, written: str) -> bool:
+    """`decimal` with no size stands for any."""
+    if is_unsized_decimal(written):
+        return re.fullmatch(r"DECIMAL\(\d+,\d+\)", found) is not None
+    return found == canonical_type(written)
+
+
+WrittenType = Annotated[str, AfterValidator(_whole_type)]
+"""One that a column is held to."""
 TypeName = Annotated[str, AfterValidator(canonical_type)]
 ColumnTypes = Annotated[dict[str, TypeName], AfterValidator(_distinct_names)]

@@ -1,5 +1,6 @@
 """Reads the rows of a unit test, from its YAML or from a file."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ def _find_file(written: Rows, root: Path) -> str:
         formats = [each for each in _FORMATS if written.format in (each, None)] or ["csv"]
         files = [f"{FOLDER}/{name}.{each}" for each in formats]
     for file in files:
-        if (root / file).is_file():
+        if os.path.isfile(root / file):  # noqa: PTH113 - Path's raises for a long name
             return file
     known = [path.stem for path in (root / FOLDER).glob("*.*") if path.stem != name]
     hint = suggest(name, known, f"create {files[0]}; a fixture is a .csv or a .sql file")
@@ -88,6 +89,9 @@ def _from_maps(written: Rows) -> Fixture:
         for name, value in row.items():
             if value is None and ":" in name:
                 raise _bad(location, f"'{name}' is read as one name", "put a space after the colon")
+            if value is None and name.replace(".", "").isdigit():
+                message = f"a comma ends a value, so '{name}' is read as a name"
+                raise _bad(location, message, "write a number as in 1000.50")
             names.setdefault(name.lower(), name)
         by_name.append({name.lower(): value for name, value in row.items()})
     return Fixture(

@@ -230,7 +230,7 @@ class _Loader:
                 message = f"this sidecar is for '{name}', and there is no such pipeline"
                 self.problems.append(location.problem(Code.ORPHAN_SIDECAR, message, hint))
             elif pipelines[name].sidecar is not _NO_SIDECAR:
-                hint = f"move these keys into {pipelines[name].sidecar.at().file}"
+                hint = f"move these keys to {pipelines[name].sidecar.at()}"
                 message = f"'{name}' already has a sidecar"
                 self.problems.append(location.problem(Code.SECOND_SIDECAR, message, hint))
             else:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, WrapValidator
 
 from pz_core.errors import Code, ProjectError
-from pz_core.project.column_types import canonical_type
+from pz_core.project.column_types import WrittenType
 from pz_core.project.model import Model, OptionError, Text, Texts, keep_lines
 from pz_core.project.partitions import Partitioning
 from pz_core.project.validation import validate
@@ -29,15 +29,9 @@ def _group(group: str) -> str:
     return group
 
 
-def _known_type(written: str) -> str:
-    """Kept as it is written, since `decimal` with no size stands for any."""
-    canonical_type(written)
-    return written
-
-
 class ColumnNote(Model):
     name: Text
-    type: Annotated[str, AfterValidator(_known_type)] | None = Field(
+    type: WrittenType | None = Field(
         default=None, description="A DuckDB type. The pipeline fails unless the column has it."
     )
     description: Text | None = None
@@ -75,6 +69,11 @@ def sidecars_in(document: LocatedMap) -> list[LocatedMap]:
         message = f"'{key}' stands beside `pipelines`, and so belongs to none of them"
         hint = "move it into the entry of its pipeline"
         raise ProjectError(document.at(key).problem(Code.BAD_CONFIG, message, hint))
+    if not isinstance(document["pipelines"] or [], list):
+        hint = "begin each entry with `- name: <pipeline>`"
+        raise ProjectError(
+            document.at("pipelines").problem(Code.BAD_CONFIG, "'pipelines' must be a list", hint)
+        )
     validate(SidecarList, document)
     entries: list[LocatedMap] = document["pipelines"] or []
     return [each if "pipeline" in each else each.renamed("name", "pipeline") for each in entries]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
-from pz_core.project.column_types import ColumnTypes
+from pz_core.project.column_types import WrittenType
 from pz_core.project.model import Model, OptionError, Text, keep_lines
 from pz_core.project.references import WrittenReference
 
@@ -16,7 +16,7 @@ class Rows(Model):
     rows: Any = Field(default=None, description="A list of maps, or the text of CSV or SQL.")
     format: Literal["dict", "csv", "sql"] | None = None
     fixture: Text | None = Field(default=None, description="A file in tests/fixtures/.")
-    columns: ColumnTypes | None = Field(default=None, description="Name to DuckDB type.")
+    columns: dict[str, WrittenType] | None = Field(default=None, description="Name to DuckDB type.")
 
     @property
     def has_rows(self) -> bool:
@@ -62,10 +62,10 @@ class Expect(Expected):
 def _moment(value: object) -> datetime:
     try:
         moment = datetime.fromisoformat(str(value))
-    except ValueError:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         hint = "write it as in 2026-01-03 08:00:00, which is in UTC"
         raise OptionError(f"'{value}' is no time", hint) from None
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _watermarks(value: object) -> object:
@@ -86,6 +86,16 @@ class Overrides(Model):
     ] = Field(default={}, description="A position, or one for each connection.entity.")
     """A lone one has the key ''."""
     window: Text | None = Field(default=None, description="A partition, as in 2026-01-03.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_macros(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "macros" in data:
+            hint = (
+                "have the macro read a var and override that; for is_incremental, see `watermark`"
+            )
+            raise OptionError("a test cannot replace a macro", hint, key="macros")
+        return data
 
 
 class UnitTest(Model):

@@ -55,15 +55,16 @@ def test_relationships_and_expressions_count_their_violations(make):
         {"relationships": {"column": "customer", "to": "ref('people')", "field": "name"}},
         {"relationships": {"column": ["id", "customer"], "to": "source('raw', 'orders')"}},
         {"relationships": {"column": "boss {{", "to": "ref('a')", "field": "id"}},
+        {"relationships": {"column": "code", "to": "ref('a')", "field": "id"}},
         {"expression": "id < {{ var('n') }} or customer = 'bob' -- but not 3"},
         {"expression": {"name": "known", "sql": "customer <> ''"}},
     ]
-    rows = "(1, 'ann', 2), (2, 'ann', 9), (3, 'cyd', null), (4, null, 9)"
+    rows = "(1, 'ann', 2, '1'), (2, 'ann', 9, '1.4'), (3, 'cyd', null, 'x'), (4, null, 9, '01')"
     project = make(
         settings(vars={"n": 3})
         | sidecar("a", checks=checks)
         | sidecar("people", materialization="ephemeral"),
-        a=f'{{% raw %}}from (values {rows}) t(id, customer, "boss {{{{"){{% endraw %}}',
+        a=f'{{% raw %}}from (values {rows}) t(id, customer, "boss {{{{", code){{% endraw %}}',
         people="from (values ('ann'), ('ann'), (null)) t(name)",
     )
     outcome = project.attempt()
@@ -72,6 +73,7 @@ def test_relationships_and_expressions_count_their_violations(make):
         "check_a_relationships_id_customer": 2,
         "check_a_relationships_boss___": 2,
         "check_a_expression_id_var_n_or_customer_bob_but_not_3": 1,
+        "check_a_relationships_code": 3,
         "check_a_known": 0,
     }
 
@@ -101,6 +103,7 @@ def test_each_mistake_in_the_new_keys_is_reported_at_its_line(make):
           - pipeline: b
           - name: missing
           - {name: e, materialization: ephemeral, columns: [{name: id, type: int}]}
+          - {name: a, columns: [{name: x, type: int not null}, {name: y, type: varchar(3)}]}
     """
     files = {"pipelines/configs/all.yml": several, "pipelines/configs/z.yml": "pipelines:\ntags: x"}
     problems = make(files, a="select 1", b="select 1", e="select 1").problems()
@@ -113,6 +116,8 @@ def test_each_mistake_in_the_new_keys_is_reported_at_its_line(make):
         ("PZ0112", 10),
         ("PZ0111", 11),
         ("PZ0205", 12),
+        ("PZ0101", 13),
+        ("PZ0101", 13),
         ("PZ0101", 2),
     ]
 
@@ -173,6 +178,30 @@ def test_a_check_on_a_windowed_source_blocks_only_its_own_window(make, store):
     )
     assert project.attempt(partition="2026-01-01..2026-01-02").error.code == "PZ0510"
     assert project.output("t/**/*.csv", "n") == [(1,)]
+    days["checks"] = [{"row_count": {"min": 1}}]
+    outcome = project.write(with_entities(days=days)).attempt(partition="2026-01-01..2026-01-03")
+    assert outcome["check_src_raw__days_row_count"].rows == 1
+
+
+def test_validate_binds_a_read_back_as_the_next_write_will_leave_it(make):
+    project = make(
+        {"connections.yml": CONNECTIONS + "db: {connector: duckdb, path: x.duckdb}"}
+        | typed("from_csv", id="bigint"),
+        history=into("h", "select 1 as id", "db", strategy="scd2", keys=["id"]),
+        current="select id from {{ source('db', 'h') }} where valid_to is null",
+        csv=into("t", "select 1::int as id, 2 as old"),
+        from_csv="select id, old from {{ source('lake', 't') }}",
+    )
+    assert "valid_to" not in project.pz("validate").stderr
+    project.run()
+    assert project.pz("validate", "--strict").exit_code == 0
+    assert '"old" not found' in project.write(csv=into("t", "select 1 as id")).pz("validate").stderr
+
+
+def test_a_broken_connection_of_an_incremental_source_is_reported(make):
+    query = "from {{ source('raw', 'log') }} where id > {{ watermark('raw', 'log') }}"
+    project = make(with_entities(log={"checks": ["nope"]}), a=into("t", query, strategy="append"))
+    assert project.problem().code == "PZ0113"
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,18 @@ def test_validate_foresees_a_required_column_that_the_query_lacks(tables):
     assert foreseen(tables) == failed(tables) == {"strict"}
 
 
+@on("postgres")
+def test_validate_foresees_a_generated_column_and_a_type_that_takes_no_number(tables):
+    tables.sql(
+        "create table made (id int, note text generated always as ('x') stored)",
+        "create table coded (id uuid, note text)",
+        "create table counted (id int generated always as identity, note text)",
+    )
+    names = ("made", "coded", "counted")
+    tables.write(**{name: into(name, ROW, "it", strategy="replace") for name in names})
+    assert foreseen(tables) == failed(tables) == {"made", "coded"}
+
+
 @on(*SERVERS)
 def test_validate_foresees_each_missing_right(tables):
     merge = {"strategy": "merge", "keys": ["id"]}

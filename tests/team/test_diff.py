@@ -2,13 +2,26 @@
 
 import json
 import random
+import signal
+import subprocess
+import time
 from collections import Counter
 
 import pytest
 
 import pz_core
 from support.git import commit, git
-from support.projects import READ_ORDERS, Project, into, ref, settings, sidecar
+from support.projects import (
+    BIN,
+    CONNECTIONS,
+    ENDLESS,
+    READ_ORDERS,
+    Project,
+    into,
+    ref,
+    settings,
+    sidecar,
+)
 from support.tables import on, values
 
 
@@ -185,10 +198,7 @@ def test_a_diff_reports_each_effect_and_changes_nothing(make, store):
         ("customer", "VARCHAR", None),
         ("extra", None, "INTEGER"),
     ]
-    assert [(s["before"], s["after"]) for s in found["daily"]["rows"]["samples"]] == [
-        (None, ["3"]),
-        (["5"], None),
-    ]
+    assert sampled(found["daily"]) == [(None, ["3"]), (["5"], None)]
     [error] = found["fails"]["errors"]
     assert (error["file"], error["line"]) == ("pipelines/fails.sql", 2)
     assert [(c["name"], c["violations"]) for c in report["failing_checks"]] == [
@@ -198,24 +208,150 @@ def test_a_diff_reports_each_effect_and_changes_nothing(make, store):
     assert len(list((project.root / ".pz/runs").glob("2*"))) == 1
 
 
-def test_a_source_whose_options_changed_is_read_by_each_version(make):
-    read = "from {{ source('raw', 'orders', columns: {id: 'int', amount: '%s'}) }}"
-    project = commit(make(settings(store="on"), a=read % "int"))
-    project.run()
-    project.write({"data/orders.csv": "id,amount\n7,010\n"}, a=read % "varchar")
-    report = diff(project)
-    samples = report["pipelines"]["a"]["rows"]["samples"]
-    assert [(each["before"], each["after"]) for each in samples] == [
-        (["7", "10"], None),
-        (None, ["7", "010"]),
-    ]
-    assert [each["name"] for each in report["other_changes"]] == ["src_raw__orders"]
-    (project.root / "data/orders.csv").unlink()
+def sampled(pipeline):
+    return [(each["before"], each["after"]) for each in pipeline["rows"]["samples"]]
+
+
+def test_each_version_reads_a_source_by_its_own_options_and_from_its_own_tracked_files(make):
+    read = "from {{ source('raw', 'codes', columns: {code: '%s'}) }}"
+    files = {"data/rates/a.csv": "n\n1\n", "data/rates/b.csv": "n\n2\n", ".gitignore": "codes.csv"}
+    project = make(
+        settings(store="on") | files | {"data/codes.csv": "code\n1\n"},
+        a=read % "int",
+        b="from {{ source('raw', 'rates', path: 'rates/*.csv') }}",
+        c=READ_ORDERS,
+    )
+    commit(project).run()
+    (project.root / "data/rates/b.csv").unlink()
+    changes = {"data/codes.csv": "code\n010\n", "data/rates/a.csv": "n\n3\n"}
+    project.write(changes | {"data/rates/untracked.csv": "n\n9\n"}, a=read % "varchar")
+    assert listed(project, "changed:main") == {"src_raw__codes", "src_raw__rates"}
+    found = diff(project)["pipelines"]
+    assert sampled(found["a"]) == [(None, ["010"]), (["10"], None)]
+    assert sampled(found["b"]) == [(["1"], None), (["2"], None), (None, ["3"])]
+    (project.root / "data/codes.csv").unlink()
     assert diff(project, exit_code=1)["errors"][0]["code"] == "PZ0312"
 
 
+RETYPINGS = {
+    ("0.00001", "0.00001::double"): 0,
+    ("10000000000000000", "1e16"): 0,
+    ("9007199254740993", "9007199254740993::double"): 1,
+    ("0.1::float", "0.1::float::double"): 0,
+    ("0.1::double", "0.1::float"): 1,
+    ("100", "100.00"): 0,
+    ("100", "1.00"): 1,
+    ("0.5::decimal(2,2)", "0.5"): 0,
+    ("timestamp '2026-01-01 10:00'", "timestamptz '2026-01-01 10:00'"): 0,
+    ("timestamp '2026-01-01 10:00'", "date '2026-01-01'"): 1,
+    ("1::variant", "'1'::variant"): 1,
+    ("interval 1 month", "interval 30 days"): 1,
+}
+
+
+def test_a_new_type_alone_changes_no_value(make):
+    def query(side):
+        return "select 1 as id, " + ", ".join(f"{p[side]} as c{n}" for n, p in enumerate(RETYPINGS))
+
+    project = commit(make(sidecar("a", checks=[{"unique": ["id"]}]), a=query(0)))
+    changed = diff(project.write(a=query(1)))["pipelines"]["a"]["rows"]["changed_by_column"]
+    assert {pair: changed.get(f"c{n}", 0) for n, pair in enumerate(RETYPINGS)} == RETYPINGS
+
+
+def test_a_diff_says_what_it_has_not_compared_and_what_a_run_would_refuse(make):
+    small = {"expression": {"name": "small", "sql": "id < 3"}}
+    capped = "sync: {mode: 'incremental', cursor: 'id', initial: '0', max_window: '1'}"
+    pipelines = {
+        "written": into("t", f"select id from ({READ_ORDERS})"),
+        "read_back": "select sum(id) as n from {{ source('lake', 't') }}",
+        "empty": "select 1 as n where false",
+        "capped": f"select id from {{{{ source('raw', 'log', path: 'orders.csv', {capped}) }}}}",
+        "merged": into("m", f"select id from ({READ_ORDERS})", "db", strategy="merge", keys=["id"]),
+        "ids": "select uuid() as k",
+        "more_ids": "select uuid() as k",
+        "all_ids": ref("ids"),
+    }
+    project = make(
+        {"connections.yml": CONNECTIONS + "db: {connector: duckdb, path: x.duckdb}"}
+        | sidecar("all_ids", checks=[{"unique": ["k"]}])
+        | sidecar("written", checks=[small])
+        | sidecar("merged", checks=[small]),
+        **pipelines,
+    )
+    commit(project).write(
+        sidecar("merged", checks=[small | {"blocking": True}]),
+        written=pipelines["written"].replace("select id", "select id + 9 as id"),
+        empty="select 2 as n where false",
+        capped=pipelines["capped"].replace("select id", "select least(id, 1) as id"),
+        merged=pipelines["merged"].replace("select id", "select nullif(id, 2) as id"),
+        all_ids=f"{ref('ids')} union all {ref('more_ids')}",
+    )
+    report = diff(project, exit_code=1)
+    found = report["pipelines"]
+    assert found["read_back"]["notes"] == [
+        "not compared, since it depends on lake.t, which only a run writes anew"
+    ]
+    assert "neither version has a row" in found["empty"]["notes"][0]
+    assert [error["code"] for error in found["merged"]["errors"]] == ["PZ0521"]
+    assert [check["name"] for check in report["failing_checks"]] == ["check_merged_small"]
+    assert report["notes"] == [
+        "check_written_small had 1 violation then, and has 3",
+        "raw.log: read as by a first load, which has id from 1 to 1, "
+        "and its max_window leaves out any later rows",
+    ]
+    assert not (project.root / "x.duckdb").exists()
+
+
+def test_a_submodule_a_filter_a_new_target_and_an_edited_test(make, tmp_path):
+    library = Project(tmp_path / "library").write({"lib/m.sql": "{% macro m() %}1{% endmacro %}"})
+    tested = [{"name": "t", "expect": {"fixture": "rows"}}]
+    project = make(
+        {".gitattributes": "*.yml filter=rot13", "tests/fixtures/rows.csv": "n\n1\n"}
+        | sidecar("b", unit_tests=tested),
+        a="select {{ m() }} as n",
+        b="select 1 as n",
+    )
+    git(project.root, "init", "-q", "-b", "main")
+    for direction in ("clean", "smudge"):
+        git(project.root, "config", f"filter.rot13.{direction}", "tr a-z n-za-m")
+    git(
+        project.root,
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "-q",
+        "add",
+        commit(library).root,
+        "vendor",
+    )
+    (project.root / "macros").symlink_to("vendor/lib")
+    commit(project).write(settings(targets={"ci": {}}))
+    assert project.pz("ls", "-s", "changed:main", "--target", "ci").stdout == ""
+    project.write(
+        {"vendor/lib/m.sql": "{% macro m() %}2{% endmacro %}", "tests/fixtures/rows.csv": "n"}
+    )
+    assert listed(project, "changed:main") == {"a", "b"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_diff_that_is_stopped_cleans_up(make, number):
+    project = commit(make(a="select 1")).write(a=ENDLESS)
+    command = [BIN / "pz", "diff", "--against", "main"]
+    # A shell's background job would hand down that SIGINT is ignored.
+    with subprocess.Popen(
+        command, cwd=project.root, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        while not list(project.root.glob(".pz/runs/*/staging.duckdb")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        time.sleep(0.2)
+        process.send_signal(number)
+        assert process.wait(30) == 130
+    assert not list(project.root.glob(".pz/runs/2*"))
+
+
 def test_no_format_shows_what_is_private_and_text_stays_text(make, monkeypatch):
-    monkeypatch.setenv("TOKEN", "hunter2-secret")
+    monkeypatch.setenv("TOKEN", "hunter2's-secret")
     redacted = [{"name": "customer", "redact": True}]
     checks = [{"unique": ["id"]}, {"expression": "note = ''"}]
     project = make(
@@ -228,6 +364,8 @@ def test_no_format_shows_what_is_private_and_text_stays_text(make, monkeypatch):
         a="select id, upper(customer) as customer, e'a|b\\n<img src=x> `@me` \\x1b[2J' as note, "
         f"'{{{{ env('TOKEN') }}}}' as key, 2 as \"<b>@x\" from ({READ_ORDERS})",
         b="select customer::int as n from {{ ref('a') }}",
+        c="select t, to_json(t) as j, ['{{ env('TOKEN') }}'] as l from {{ ref('a') }} t",
+        d="pivot {{ ref('a') }} on customer using sum(id) as total",
     )
     shown = {
         name: project.pz("diff", "--against", "main", "--format", name).output

@@ -40,9 +40,11 @@ PIPELINES = {
     "increment": "from {{ source('erp', 'log') }} where id > {{ watermark('erp', 'log') }} - 1",
     "synced": "from {{ source('erp', 'synced') }}",
     "daily": "select count(*) n, {{ partition_start.date }} d from {{ source('erp', 'daily') }}",
-    "wide": "with p as (pivot {{ source('erp', 'loose') }} on k using sum(v)) from p",
+    "wide": "with p as (pivot {{ source('erp', 'loose') }} on k using sum(val)) from p",
     "doubles": 'select 0.1::double + 0.2 as d, \'{"b": 1, "a": 2}\'::json as j',
-    "broken": "select 1 as a,\n  nope from {{ source('erp', 'payments') }}",
+    "narrower": "select {'a': s.a} as s from {{ source('erp', 'loose') }}",
+    "broken": "with c as (select 1 where false) select 1 as a,\n  nope "
+    "from {{ source('erp', 'payments') }}",
 }
 SIDECAR_KEYS = {
     "eph": "materialization: ephemeral",
@@ -137,7 +139,7 @@ PASSING = {
     "the latest window": case("daily", DAYS, "rows: [{n: 1}]", "{now: 2026-01-03 05:00}"),
     "a pivot": case(
         "wide",
-        given("[{k: a, v: 1}, {k: a, v: 2}]", LOOSE),
+        given("[{k: a, val: 1}, {k: a, val: 2}]", LOOSE),
         "rows: [{a: 3.0}], ctes: {p: {rows: [{a: 3}]}}",
     ),
     "doubles and json": case("doubles", "", "rows: [{d: 0.3, j: {a: 2, b: 1}}]"),
@@ -165,6 +167,28 @@ FAILING = {
         "is BIGINT in paid",
     ),
     "a double": (case("doubles", "", "rows: [{d: 0.3000000000001}]"), "1 changed row"),
+    "a dropped field": (
+        case("narrower", given("[{s: {a: 1, b: 2}}]", LOOSE), "rows: [{s: {a: 1, b: 2}}]"),
+        "1 changed row",
+    ),
+    "a misspelt field": (
+        case(
+            "narrower", given("[{s: {z: 1}}]", LOOSE, ", columns: {s: struct(a int)}"), "rows: []"
+        ),
+        "does not fit 's'",
+    ),
+    "a left-out struct": (case("narrower", given("[]", LOOSE), "rows: []"), "state its type"),
+    "a misspelling in one row": (
+        case("wide", given("[{k: a, val: 1}, {k: a, vall: 2}]", LOOSE), "rows: []"),
+        "did you mean 'val'?",
+    ),
+    "another kind of watermark": (
+        case(
+            "increment", given(IDS, "source('erp', 'log')"), "rows: []", "{watermark: 2026-01-01}"
+        ),
+        "does not suit 'id'",
+    ),
+    "a broken query after its cte": (case("broken", given("[]"), "ctes: {c: {rows: []}}"), "nope"),
     "a misspelt input": (case("paid", given("[{cent: 1}]"), "rows: []"), "has no column 'cent'"),
     "no date": (case("paid", given("[{day: 2026-02-30}]"), "rows: []"), "does not fit 'day'"),
     "a fraction": (case("paid", given("[{customer: 1.5}]"), "rows: []"), "does not fit 'customer'"),
@@ -196,6 +220,8 @@ MALFORMED = {
     "no file": (case("paid", TWO, "fixture: exel"), "PZ0602", "'excel'"),
     "no map": (case("paid", TWO, "rows: [1]"), "PZ0602", "must be a map"),
     "no space": (case("paid", TWO, "rows: [{cents:1}]"), "PZ0602", "after the colon"),
+    "a comma in a number": (case("paid", TWO, "rows: [{cents: 12,50}]"), "PZ0602", "a comma"),
+    "a macro": (case("paid", TWO, "rows: []", "{macros: {m: 1}}"), "PZ0601", "replace a macro"),
     "a name twice": (case("paid", TWO, "rows: 'a,A'"), "PZ0602", "there twice"),
     "open quote": (case("paid", TWO, """rows: 'a,"b'"""), "PZ0602", "a quote"),
 }
@@ -289,6 +315,8 @@ def test_a_failure_shows_its_rows_and_the_checks_run_after_it(make):
     assert (result.exit_code, project.files()) == (1, [])
     assert "ok check_a_unique_id" in result.stdout
     assert "check_a" not in project.pz("test", "--fail-fast").stdout
+    misspelt = project.write({"pipelines/configs/a.yml": SIDECAR.replace("amount: 0", "amont: 0")})
+    assert "names 'amont', which src_raw__orders lacks" in misspelt.pz("validate").stderr
     ragged = project.write({"pipelines/configs/a.yml": SIDECAR.replace("2,7,x", "2")}).pz("test")
     assert "has 1 value, and the header 3 (pipelines/configs/a.yml:13)" in ragged.stderr
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Identity:
     def is_read_by(self, read: "Identity") -> bool:
         """Whether a read of `read` sees rows that are written here."""
         return self.name == read.name
+
+    def reads_file(self, path: Path) -> bool:
+        """Whether this is a read of files, among which the local one is, or would be."""
+        return False
 
     def wider_names(self) -> list[str]:
         """Those of the entities that it is a part of."""

@@ -37,11 +37,13 @@ def rehearse_write(
         written = [column for column in existing if folded(column.name) in given]
         # Whether a key is there twice would take a scan of the table.
         refuse_other_kind_of_table(stage, request, names, has_a_key_twice=lambda: False)
-        if request.options.schema_policy != "follow":
+        follows = request.options.schema_policy == "follow"
+        if not follows:
             _check_columns(destination, existing, written, request.options)
-        if len(written) < len(staged) and not dialect.may_alter(table):
-            message = f"the write would add a column to {table}, which only its owner may"
-            raise ConnectorError(Code.ACCESS_DENIED, message, "add the column yourself")
+        drops = follows and any(c not in written and not c.has_default for c in existing)
+        if (len(written) < len(staged) or drops) and not dialect.may_alter(table):
+            message = f"the write would change the columns of {table}, which only its owner may"
+            raise ConnectorError(Code.ACCESS_DENIED, message, "change them yourself")
         if has_users and written:
             _check_rights(destination, written, request)
     if has_users and request.tracked:
@@ -74,8 +76,10 @@ def _check_rights(
 ) -> None:
     dialect, relation = destination.dialect, destination.relation
     strategy = strategy_of(request.options)
-    listed, defaults = dialect.column_list(written), ", ".join(["DEFAULT"] * len(written))
-    dialect.rehearse(f"INSERT INTO {relation} ({listed}) VALUES ({defaults})")
+    listed, nulls = dialect.column_list(written), ", ".join(["NULL"] * len(written))
+    dialect.rehearse(
+        f"INSERT INTO {relation} ({listed}){dialect.identity_override} VALUES ({nulls})"
+    )
     deletes = request.on_delete == "delete" and not strategy.keeps_history
     if strategy.removes_other_rows or deletes:
         dialect.rehearse(f"DELETE FROM {relation}")

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from pz_core.connectors.api import Identity
 from pz_core.connectors.files.file_names import dataset_folder, sample_key, written_pattern
+from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.write_options import FileWriteOptions
 
 Locate = Callable[[str], str]
@@ -22,6 +24,14 @@ class ReadFiles(Identity):
     """The address up to the first part that has a wildcard."""
     parts: tuple[str, ...]
     """A glob for each part of the address."""
+
+    def reads_file(self, path: Path) -> bool:
+        if not path.is_relative_to(self.fixed):
+            return False
+        if self.name == self.fixed:  # It names a file or a folder.
+            return True
+        below = path.relative_to(self.fixed).as_posix()
+        return matches(self.name.removeprefix(f"{self.fixed}/"), below)
 
 
 class WrittenPart(NamedTuple):

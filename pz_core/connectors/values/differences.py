@@ -23,7 +23,11 @@ def rows_differ(columns: Sequence[sql.Column]) -> str:
 
 def comparable(value: str, type_: str) -> str:
     """SQL that is equal for two values of the type only if they are the same, for a GROUP BY."""
-    return value if _SAME_IF_EQUAL.fullmatch(type_) else f"encode({value}::VARCHAR)"
+    if _SAME_IF_EQUAL.fullmatch(type_):
+        return value
+    if re.search(r"VARIANT|UNION\(", type_):  # Their text does not tell 1 from '1'.
+        value = f"{value}::JSON"
+    return f"encode({value}::VARCHAR)"
 
 
 def same_key(keys: Sequence[str]) -> str:

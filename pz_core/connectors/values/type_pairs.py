@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+import duckdb
+
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.destination import fitted
+from pz_core.connectors.values.nested_types import NESTED, UNTYPED
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError
@@ -18,15 +21,17 @@ def refuse_hopeless_types(stage: Stage, existing: Mapping[str, str | None], tabl
     types = {folded(name): type_ for name, type_ in existing.items()}
     for name, staged in sql.columns_of(stage.db, stage.relation):
         target = types.get(folded(name))
-        if target is None or target == staged or not _is_plain(target):
+        if target is None or target == staged or target == "VARCHAR":
             continue
         message = f"'{name}' is {staged} here, and {target} in {table}"
         hint = "cast it in SQL, or change its type there"
-        if staged == "VARCHAR":
+        if staged == "VARCHAR" and _is_plain(target):
             stage.warn(Code.INEXACT, f"{message}, so a text that is none fails the write", hint)
-        elif staged.endswith(("]", ")")) and not is_number(staged) and "ENUM" not in staged:
-            raise ConnectorError(Code.INEXACT, message, hint)  # A list, a struct or a map.
-        elif _is_plain(staged) and not _has_a_fitting_value(stage, staged, target):
+        elif (_is_plain(target) and staged != UNTYPED and duckdb.sqltype(staged).id in NESTED) or (
+            _is_plain(staged)
+            and not target.startswith("ENUM")
+            and not _has_a_fitting_value(stage, staged, target)
+        ):
             raise ConnectorError(Code.INEXACT, message, hint)
 
 

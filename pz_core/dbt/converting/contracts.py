@@ -11,7 +11,7 @@ from pz_core.dbt.jinja.settings import SettingValues
 from pz_core.dbt.notes import Notes
 from pz_core.dbt.reading.folder import maps_at, texts
 from pz_core.dbt.yaml_writer import without_empty
-from pz_core.project.column_types import canonical_type, is_unsized_decimal
+from pz_core.project.column_types import TEXT_LENGTH, canonical_type, is_unsized_decimal
 from pz_core.project.model import OptionError
 from pz_core.project.yaml_reader import LocatedMap
 
@@ -88,7 +88,7 @@ class Columns:
             message = f"DuckDB has no type {column['data_type']}, so this one is not enforced"
             self._notes.differs(column.at("data_type"), message, "give the column a `type`")
             return None
-        return str(column["data_type"])
+        return TEXT_LENGTH.sub("", str(column["data_type"]))  # DuckDB ignores it in dbt too.
 
 
 def _checks(constraint: LocatedMap, columns: list[str]) -> list[dict[str, Any]]:

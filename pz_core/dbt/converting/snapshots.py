@@ -15,11 +15,6 @@ from pz_core.dbt.reading.folder import texts
 from pz_core.sql import identifier, literal
 
 _ROW = "dbt_row"
-_TIMES = """\
-    -- This adds no row. It shows `pz validate` the columns that the history's sink adds.
-    union all by name
-    select null::timestamptz as valid_from, null::timestamptz as valid_to where false
-"""
 _OWN_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 
 
@@ -76,7 +71,7 @@ class Snapshot:
             row = f"* exclude ({', '.join(['valid_from', 'valid_to', *self._computed])})"
         columns = ",\n    ".join([row, *own])
         history = self.warehouse.read_back(self._history).call
-        query = f"select\n    {columns}\nfrom (\n    select * from {{{{ {history} }}}}\n{_TIMES})"
+        query = f"select\n    {columns}\nfrom {{{{ {history} }}}}"
         return writing(self.warehouse.replacing(self.table), query)
 
     def copying(self, emulator: Emulator) -> str | None:

@@ -55,10 +55,10 @@ class Redaction:
         found: list[str] = []
         for relation in relations:
             with suppress(duckdb.Error):  # It was never built, or is a view that fails.
-                found += self._values_within(problem.message, db, relation)
+                found += self.values_within(problem.message, db, relation)
         return replace(problem, message=Scrubber(found, _SHORTEST_SOUGHT).text(problem.message))
 
-    def _values_within(self, message: str, db: sql.Database, relation: str) -> list[str]:
+    def values_within(self, message: str, db: sql.Database, relation: str) -> list[str]:
         found = []
         for column in sql.columns_of(db, relation):
             if is_redacted(column.name, self.names):

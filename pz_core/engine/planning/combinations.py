@@ -32,12 +32,16 @@ class Combinations:
         self._defaults = self._default_positions()
         self._checks: dict[str, list[str]] = defaultdict(list)
         for check in plan.all(CheckNode):
-            self._checks[check.subject].append(check.name)
+            subject = plan.graph.nodes[check.subject]
+            # A source is read once for all the windows, but is checked for each.
+            if not (isinstance(subject, SourceNode) and subject.partitioning):
+                self._checks[check.subject].append(check.name)
+        followers = {name for names in self._checks.values() for name in names}
         # The inner dicts are sets that keep their order.
         self._found: dict[str, dict[Combination, None]] = {name: {} for name in plan.nodes}
-        for name, planned in reversed(list(plan.nodes.items())):
-            # A check follows its pipeline, and any other node that has none yet is a leaf.
-            if not self._found[name] and not isinstance(planned.node, CheckNode):
+        for name in reversed(list(plan.nodes)):
+            # A check follows its subject, and any other node that has none yet is a leaf.
+            if not self._found[name] and name not in followers:
                 self._add_leaf(name, [window.name for window in windows.get(name, ())])
 
     def of(self, name: str) -> list[Combination]:

@@ -12,9 +12,11 @@ from pz_core.engine.planning.windows import windows_of
 from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.workspace.folders import live_run_folder, new_run_id
-from pz_core.graph import MAIN_CATALOG, CheckNode, Graph, Node, SourceNode
+from pz_core.graph import MAIN_CATALOG, CheckNode, Graph, Node
+from pz_core.operations.review.checks import Verdicts
 from pz_core.operations.review.commits import compile_commit
 from pz_core.operations.review.findings import Findings
+from pz_core.operations.review.masks import Masks
 from pz_core.operations.review.report import Report
 from pz_core.operations.review.scope import Scope
 from pz_core.operations.review.sources import Copies, SourceReads
@@ -28,20 +30,18 @@ def compare_with_commit(
 ) -> Report:
     """Of the selected nodes that the changes since the commit reach."""
     commit = compile_commit(graph, ref)
-    scope = Scope(commit.graph, graph, selected)
+    scope = Scope(commit, graph, selected)
     started_at = datetime.now(UTC)
-    notes = list(_window_notes(graph, scope.of_new, request, started_at))
+    notes = [*scope.notes(), *_window_notes(graph, scope.of_new, request, started_at)]
     run_id = new_run_id(started_at)
     old, new = (with_run_values(each, run_id, started_at) for each in (commit.graph, graph))
-    scrubber = Scrubber(old.secrets | new.secrets)
     redaction = Redaction(_redacted_in(old) | _redacted_in(new))
+    masks = Masks(redaction, Scrubber(old.secrets | new.secrets))
 
     with ExitStack() as stack:
         folder = stack.enter_context(_work_folder(graph, run_id))
         reads = SourceReads(folder / "scratch", request, started_at)
-        reads.read(
-            old, _sources(old, scope.of_old), new, _sources(new, scope.of_new), scope.changed
-        )
+        reads.read(commit, old, new, scope)
         staging = stack.enter_context(closing(StagingDatabase(graph.project)))
         staging.open(folder)
 
@@ -67,23 +67,19 @@ def compare_with_commit(
             before.build(scope.of_old)
             after.build(scope.of_new)
 
-        findings = Findings(old=before, new=after, changed=scope.changed, scrubber=scrubber)
-        checks = map(findings.of_check, new.all(CheckNode, new.ordered(scope.compared)))
-        # A failure of a compared node is told with that node.
-        errors = [problem for name, problem in after.failures.items() if name not in scope.compared]
+        findings = Findings(old=before, new=after, scope=scope, masks=masks)
+        verdicts = Verdicts(old=before, new=after, masks=masks)
+        checks = list(new.all(CheckNode, new.ordered(scope.compared)))
+        notes += [note for check in checks for note in verdicts.notes_on(check)]
         return Report(
             against=ref,
             commit=commit.id,
             pipelines=tuple(map(findings.of_pipeline, scope.pipelines)),
-            failing_checks=tuple(filter(None, checks)),
+            failing_checks=tuple(filter(None, map(verdicts.newly_failing, checks))),
             other_changes=tuple(scope.other_changes()),
-            errors=tuple(map(scrubber.problem, errors)),
+            errors=tuple(findings.other_errors()),
             notes=tuple(dict.fromkeys(map(redaction.of_text, notes + reads.notes))),
         )
-
-
-def _sources(graph: Graph, names: Collection[str]) -> set[str]:
-    return {source.name for source in graph.all(SourceNode, names)}
 
 
 def _redacted_in(graph: Graph) -> frozenset[str]:

@@ -1,21 +1,25 @@
-"""Words what differs between two built versions, with nothing private in it."""
+"""Words how each pipeline differs between two built versions."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import duckdb
+
 from pz_core import sql
 from pz_core.engine.contracts import contract_breaches
-from pz_core.engine.nodes.check import check_failed
+from pz_core.engine.extract.rows import StagedRows
 from pz_core.engine.staging.clock import CLOCK_WORDS
-from pz_core.engine.staging.samples import is_redacted, shortened
-from pz_core.graph import CheckNode, PipelineNode, SinkNode, SourceNode
+from pz_core.engine.staging.queries import sql_problem
+from pz_core.errors import Problem
+from pz_core.graph import PipelineNode, SinkNode, SourceNode
 from pz_core.operations.differences import keys_of
-from pz_core.operations.review.report import FailingCheck, PipelineDiff
+from pz_core.operations.review.masks import Masks
+from pz_core.operations.review.report import PipelineDiff
 from pz_core.operations.review.rows import RowComparison, column_changes
+from pz_core.operations.review.scope import Scope
 from pz_core.operations.review.versions import Version
 from pz_core.parsing.steadiness import all_causes
-from pz_core.secrets import MASK, Scrubber
 
 _SAME_FOR_BOTH = CLOCK_WORDS | {"getvariable"}
 
@@ -24,8 +28,8 @@ _SAME_FOR_BOTH = CLOCK_WORDS | {"getvariable"}
 class Findings:
     old: Version
     new: Version
-    changed: set[str]
-    scrubber: Scrubber
+    scope: Scope
+    masks: Masks
 
     def of_pipeline(self, name: str) -> PipelineDiff:
         earlier, present = (_pipeline(version, name) for version in (self.old, self.new))
@@ -34,104 +38,123 @@ class Findings:
         diff = PipelineDiff(name=name, file=node.location.file, change="downstream")
         if earlier is None or present is None:
             diff = replace(diff, change="added" if present else "removed")
-        elif name in self.changed:
+        elif name in self.scope.changed:
             diff = replace(diff, change="changed")
+        if present:
+            diff = replace(diff, errors=tuple(map(self._scrubbed, self._errors_of(present))))
+        if name in self.new.failures:
+            return diff
+        if reason := self._why_not_compared(name):
+            return replace(diff, notes=(f"not compared, since {reason}",))
+        try:
+            return self._compared(diff)
+        except duckdb.OutOfMemoryException as error:
+            problem = sql_problem(node.location, sql.explain_error(error))
+            message = "there is too little memory to compare its rows"
+            return replace(diff, errors=(*diff.errors, replace(problem, message=message)))
 
-        if present and (culprit := self.new.held_by.get(name)):
-            if culprit != name:
-                return replace(diff, notes=(f"not compared, since {culprit} fails",))
-            return replace(diff, errors=(self.scrubber.problem(self.new.failures[name]),))
-        after = self.new.relations[name] if present else None
-        errors = contract_breaches(present, self._columns(after)) if present else []
-        diff = replace(diff, errors=tuple(map(self.scrubber.problem, errors)))
-        if earlier and (culprit := self.old.held_by.get(name)):
-            reason = self.scrubber.text(self.old.failures[culprit].message.partition("\n")[0])
-            return replace(
-                diff, notes=(f"not compared, since {culprit} fails at the commit: {reason}",)
-            )
-        before = self.old.relations[name] if earlier else None
-        return self._compared(diff, before, after)
+    def other_errors(self) -> Iterator[Problem]:
+        """Of the sources, and of the pipelines that have not changed."""
+        failures = self.new.failures.items()
+        return (self._scrubbed(p) for name, p in failures if name not in self.scope.compared)
 
-    def _compared(self, diff: PipelineDiff, before: str | None, after: str | None) -> PipelineDiff:
+    def _errors_of(self, pipeline: PipelineNode) -> Iterator[Problem]:
+        """With those of its sinks that are new."""
+        name, new = pipeline.name, self.new
+        if name in new.failures:
+            yield new.failures[name]
+        if name not in new.relations:
+            return
+        if not self._is_empty_and_untyped(name):
+            yield from contract_breaches(pipeline, sql.columns_of(new.db, new.relations[name]))
+        for sink in new.graph.all(SinkNode, new.graph.children[name]):
+            if sink.name in new.failures and sink.name not in self.old.failures:
+                yield new.failures[sink.name]
+
+    def _is_empty_and_untyped(self, name: str) -> bool:
+        new = self.new
+        sources = new.graph.all(SourceNode, new.graph.ancestors([name]) & new.relations.keys())
+        return StagedRows(new.db, new.relations[name]).is_empty() and any(
+            StagedRows(new.db, new.relations[source.name]).is_untyped() for source in sources
+        )
+
+    def _why_not_compared(self, name: str) -> str | None:
+        if source := self.scope.read_back.get(name):
+            return f"it depends on {source.full_name}, which only a run writes anew"
+        if culprit := self.new.held_by.get(name):
+            return f"{culprit} fails"
+        if culprit := self.old.held_by.get(name):
+            reason = self._scrubbed(self.old.failures[culprit]).message.partition("\n")[0]
+            return f"{culprit} fails at the commit: {reason}"
+        return None
+
+    def _compared(self, diff: PipelineDiff) -> PipelineDiff:
         """The version that lacks the pipeline counts as having none of its rows."""
+        before, after = self._relations(diff.name)
         old_columns, new_columns = self._columns(before), self._columns(after)
         comparison = RowComparison(
             self.new.db,
             before or f"(FROM {after} LIMIT 0)",
             after or f"(FROM {before} LIMIT 0)",
-            self._shown,
+            self.masks.cell,
         )
         keys = keys_of(self.new.graph, diff.name) + keys_of(self.old.graph, diff.name)
         key = next(filter(comparison.identifies_rows, keys), ())
         rows = comparison.compare(key)
+        diff = replace(diff, columns=column_changes(old_columns, new_columns), rows=rows)
+        if not (before and after):
+            return diff
         notes = []
-        if keys and not key and before and after:
+        if not rows.before and not rows.after:
+            notes.append("neither version has a row, so only the columns are compared")
+        if keys and not key:
             notes.append(f"({', '.join(keys[0])}) does not tell the rows of both versions apart")
         if _order_of_shared(old_columns, new_columns) != _order_of_shared(new_columns, old_columns):
             notes.append("its columns come in another order")
-        diff = replace(diff, columns=column_changes(old_columns, new_columns), rows=rows)
-        if before and after and not diff.is_the_same:
-            notes += self._doubts(self.new.graph.get(PipelineNode, diff.name))
+        if not diff.is_the_same:
+            notes += _doubts(self.new.graph.get(PipelineNode, diff.name))[:1]
         return replace(diff, notes=tuple(notes))
 
-    def _doubts(self, pipeline: PipelineNode) -> Iterator[str]:
-        graph = self.new.graph
-        for cause in all_causes(pipeline.query.sql, pipeline.upstream):
-            if _SAME_FOR_BOTH.isdisjoint(re.findall(r"\w+", cause.lower())):
-                yield f"{cause}, so some differences may not come from the change"
-                break
-        sinks = {sink.name for sink in graph.all(SinkNode, graph.children[pipeline.name])}
-        for source in graph.all(SourceNode):
-            if sinks.intersection(source.writers):
-                yield f"{source.full_name} is read back as it is now, without these differences"
+    def _relations(self, name: str) -> list[str | None]:
+        """Its rows before and after, with no redacted value for a column's name."""
+        versions = (self.old, self.new)
+        relations = [each.relations[name] if _pipeline(each, name) else None for each in versions]
+        pivoted = [
+            version.relations[ancestor]
+            for version in versions
+            if _pipeline(version, name)
+            for pivot in version.graph.all(PipelineNode, version.graph.ancestors([name]))
+            if "pivot" in pivot.query.sql.lower()
+            for ancestor in version.graph.ancestors(pivot.upstream) & version.relations.keys()
+        ]
+        names = list({column.name: None for each in relations for column in self._columns(each)})
+        hidden = self.masks.names_made_of_values(self.new.db, names, dict.fromkeys(pivoted))
+        return [each and self._renamed(each, hidden) for each in relations]
 
-    def of_check(self, check: CheckNode) -> FailingCheck | None:
-        """None unless it begins to fail."""
-        name, old, new = check.name, self.old, self.new
-        if name in new.failures:
-            if name in old.failures:
-                return None
-            problem = self.scrubber.problem(new.failures[name])
-            return FailingCheck(
-                name=name, severity=check.severity, violations=None, problem=problem
-            )
-        count = new.violations.get(name, 0)
-        if not count or self._failed_before(check):
-            return None
-        sample = new.samples.get(name)
-        if sample:
-            rows = (tuple(map(self._shown, sample.columns, row)) for row in sample.rows)
-            sample = replace(sample, rows=tuple(rows))
-        return FailingCheck(
-            name=name,
-            severity=check.severity,
-            violations=count,
-            problem=self.scrubber.problem(check_failed(check, count)),
-            sample=sample,
-        )
-
-    def _failed_before(self, check: CheckNode) -> bool:
-        """One that only warned then, and is an error now, did not."""
-        if not self.old.violations.get(check.name):
-            return False
-        return (
-            check.severity == "warn"
-            or self.old.graph.get(CheckNode, check.name).severity == "error"
-        )
+    def _renamed(self, relation: str, new_names: dict[str, str]) -> str:
+        names = [column.name for column in self._columns(relation)]
+        listed = (f"{sql.identifier(n)} AS {sql.identifier(new_names.get(n, n))}" for n in names)
+        return f"(SELECT {', '.join(listed)} FROM {relation})"
 
     def _columns(self, relation: str | None) -> list[sql.Column]:
         columns = sql.columns_of(self.new.db, relation) if relation else ()
-        return [column._replace(type=self.scrubber.text(column.type)) for column in columns]
+        return [column._replace(type=self.masks.scrubber.text(column.type)) for column in columns]
 
-    def _shown(self, column: str, cell: str | None) -> str | None:
-        if is_redacted(column, self.new.redaction.names):
-            return MASK
-        return shortened(cell and self.scrubber.text(cell))
+    def _scrubbed(self, problem: Problem) -> Problem:
+        return self.masks.scrubber.problem(problem)
 
 
 def _pipeline(version: Version, name: str) -> PipelineNode | None:
     node = version.graph.nodes.get(name)
     return node if isinstance(node, PipelineNode) else None
+
+
+def _doubts(pipeline: PipelineNode) -> list[str]:
+    return [
+        f"{cause}, so some differences may not come from the change"
+        for cause in all_causes(pipeline.query.sql, pipeline.upstream)
+        if _SAME_FOR_BOTH.isdisjoint(re.findall(r"\w+", cause.lower()))
+    ]
 
 
 def _order_of_shared(columns: list[sql.Column], others: list[sql.Column]) -> list[str]:

@@ -1,149 +1,110 @@
-"""Copies a project's files out of a git commit, and leaves the checkout as it is."""
+"""Asks git about a project's checkout and its commits, and changes neither."""
 
 import os
-import posixpath
 import subprocess
-from pathlib import Path, PurePosixPath
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from pz_core.errors import Code, Problem, ProjectError
 
-_PROJECT_PARTS = ("project.yml", "connections.yml", "pipelines", "macros")
-_SUFFIXES = (".sql", ".yml", ".yaml")
-_LINK, _SUBMODULE = "120000", "160000"
+LINK, SUBMODULE = "120000", "160000"
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     mode: str
     object_id: str
     path: str
-    """From the top of the repository."""
+    """From the top of the repository, as every path here is."""
 
 
-class Repository:
-    def __init__(self, project_root: Path) -> None:
-        self._root = project_root
-        found = _git(project_root, "rev-parse", "--show-toplevel")
+class Repository(NamedTuple):
+    top: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository":
+        found = _git(folder, ["rev-parse", "--show-toplevel"])
         if found.returncode:
-            message = (
-                f"{project_root} is in no git checkout, so there is nothing to compare it with"
-            )
+            message = f"{folder} is in no git checkout, so there is nothing to compare it with"
             hint = "run it in a clone, or commit the project after `git init`"
             if b"not a git repository" not in found.stderr:
-                message, hint = _refusal(found), "mend that, until `git status` works there"
+                message, hint = _refusal(found, folder), "mend that, until `git status` works there"
             raise _no_commit(message, hint)
-        self._top = Path(os.fsdecode(found.stdout.removesuffix(b"\n"))).resolve()
+        return cls(Path(os.fsdecode(found.stdout.removesuffix(b"\n"))).resolve())
 
     def commit_of(self, ref: str) -> str:
-        arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-        found = _git(self._top, *arguments)
+        found = _git(
+            self.top, ["rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}"]
+        )
         if found.returncode:
             hint = "name a branch, a tag or a commit. A clone in CI may first need `git fetch`"
             raise _no_commit(f"git knows no commit '{ref}'", hint)
         return found.stdout.decode().strip()
 
-    def copy_project(self, commit: str, folder: Path) -> Path:
-        """Its SQL and YAML, with what their links lead to. Returns the copy's project folder."""
-        own = self._root.relative_to(self._top)
-        _Copy(self._top, commit, folder).add([(own / part).as_posix() for part in _PROJECT_PARTS])
-        (folder / own).mkdir(parents=True, exist_ok=True)
-        # Many keep this file out of git, and it is then the same for every commit.
-        connections, copy = self._root / "connections.yml", folder / own / "connections.yml"
-        if not os.path.lexists(copy) and connections.exists() and self._ignores(connections.name):
-            copy.symlink_to(connections)
-        return folder / own
+    def ignores(self, file: Path) -> bool:
+        return _git(file.parent, ["check-ignore", "--quiet", file.name]).returncode == 0
 
-    def _ignores(self, name: str) -> bool:
-        return _git(self._root, "check-ignore", "--quiet", name).returncode == 0
-
-
-class _Copy:
-    def __init__(self, top: Path, commit: str, folder: Path) -> None:
-        self._top, self._commit, self._folder = top, commit, folder
-        self._seen: set[str] = set()
-
-    def add(self, paths: list[str]) -> None:
-        """Files, or folders with the SQL and YAML below them."""
-        entries = [entry for entry in self._entries(paths) if entry.path not in self._seen]
-        self._seen.update(entry.path for entry in entries)
-        files = [
-            entry
-            for entry in entries
-            if entry.mode != _SUBMODULE
-            and (
-                entry.mode == _LINK or entry.path in paths or entry.path.lower().endswith(_SUFFIXES)
-            )
-        ]
-        for entry, content in zip(files, self._contents(files), strict=True):
-            copy = self._folder / entry.path
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            if entry.mode == _LINK:
-                self._link(entry.path, os.fsdecode(content))
-            else:
-                copy.write_bytes(content)
-        for entry in entries:
-            if entry.mode == _SUBMODULE:
-                inner = _Copy(self._top / entry.path, entry.object_id, self._folder / entry.path)
-                inner.add([])
-
-    def _link(self, path: str, target: str) -> None:
-        """One that leads out of the repository leads to the same place in the copy."""
-        within = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-        if posixpath.isabs(within) or PurePosixPath(within).parts[:1] == ("..",):
-            (self._folder / path).symlink_to(self._top / within)
-        else:
-            (self._folder / path).symlink_to(target)
-            self.add([within])
-
-    def _entries(self, paths: list[str]) -> list[_Entry]:
-        listing = self._output("ls-tree", "-r", "-z", self._commit, "--", *paths)
+    def entries(self, commit: str, paths: Sequence[str], *, below: bool = True) -> list[Entry]:
+        """These, or with `below` the files in those that are folders."""
         entries = []
-        for line in os.fsdecode(listing).split("\0")[:-1]:
+        for line in self._lines(["ls-tree", "-z", "-r" if below else "-d", commit, "--", *paths]):
             facts, _, path = line.partition("\t")
             mode, _, object_id = facts.split()
-            if ".." not in PurePosixPath(path).parts:
-                entries.append(_Entry(mode, object_id, path))
+            entries.append(Entry(mode, object_id, path))
         return entries
 
-    def _contents(self, entries: list[_Entry]) -> list[bytes]:
-        """Each comes after a line that ends in its size, and is followed by a line break."""
-        wanted = "".join(f"{entry.object_id}\n" for entry in entries).encode()
-        output, contents, offset = self._output("cat-file", "--batch", given=wanted), [], 0
-        for entry in entries:
-            start = output.index(b"\n", offset) + 1
-            size = output[offset:start].split()[-1]
-            if not size.isdigit():
-                raise _no_commit(f"git lacks {entry.path} of that commit", "run `git fetch`")
-            contents.append(output[start : start + int(size)])
-            offset = start + int(size) + 1
-        return contents
+    def differing_files(self, commit: str) -> list[str]:
+        """The tracked ones that the checkout has otherwise than the commit, or lacks."""
+        return self._lines(["diff", "--name-only", "-z", "--no-renames", commit, "--"])
 
-    def _output(self, *arguments: str, given: bytes | None = None) -> bytes:
-        done = _git(self._top, "--literal-pathspecs", *arguments, given=given)
+    def untracked_files(self, folder: str) -> list[str]:
+        """Also those that git ignores."""
+        return self._lines(["ls-files", "-z", "--others", "--", folder])
+
+    def check_out(self, entries: Sequence[Entry], folder: Path) -> None:
+        """Through an index of its own, so that filters such as LFS or git-crypt apply."""
+        listed = "".join(f"{each.mode} {each.object_id}\t{each.path}\0" for each in entries)
+        with tempfile.TemporaryDirectory() as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self._lines(["update-index", "-z", "--index-info"], os.fsencode(listed), index)
+            self._lines(["checkout-index", "--all", "--force", f"--prefix={folder}/"], None, index)
+
+    def _lines(
+        self, arguments: list[str], given: bytes | None = None, env: Mapping[str, str] | None = None
+    ) -> list[str]:
+        plainly = ["--literal-pathspecs", "--no-optional-locks", "-c", "core.splitIndex=false"]
+        done = _git(self.top, [*plainly, *arguments], given, env)
         if done.returncode:
-            raise _no_commit(_refusal(done), "fetch that commit, and any submodules of it")
-        return done.stdout
+            raise _no_commit(
+                _refusal(done, self.top), "fetch that commit, and check out its submodules"
+            )
+        return os.fsdecode(done.stdout).split("\0")[:-1]
 
 
 def _git(
-    folder: Path, *arguments: str, given: bytes | None = None
+    folder: Path,
+    arguments: list[str],
+    given: bytes | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     # A hook sets these relative to its own folder, and only English messages can be recognized.
-    environment = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+    of_hooks = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    inherited = {name: value for name, value in os.environ.items() if name not in of_hooks}
     try:
         return subprocess.run(
             ["git", "-C", folder, *arguments],
             input=given,
             capture_output=True,
-            env=environment | {"LC_ALL": "C"},
+            env={**inherited, "LC_ALL": "C", **(env or {})},
             check=False,
         )
     except FileNotFoundError:
         raise _no_commit("git is not installed", "install it, and put it on the PATH") from None
 
 
-def _refusal(done: subprocess.CompletedProcess[bytes]) -> str:
-    return f"git says: {done.stderr.decode(errors='replace').strip()}"
+def _refusal(done: subprocess.CompletedProcess[bytes], folder: Path) -> str:
+    return f"git fails in {folder}: {done.stderr.decode(errors='replace').strip()}"
 
 
 def _no_commit(message: str, hint: str) -> ProjectError:

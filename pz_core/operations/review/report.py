@@ -43,7 +43,7 @@ class PipelineDiff:
     rows: RowsDiff | None = None
     """None if either version could not be built."""
     errors: tuple[Problem, ...] = ()
-    """Of the present version."""
+    """Of the present version, or of its sinks' keys."""
     notes: tuple[str, ...] = ()
 
     @property

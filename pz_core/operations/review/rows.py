@@ -11,6 +11,7 @@ from pz_core.operations.differences import Cells, RowDifference
 from pz_core.operations.review.report import ColumnChange, RowsDiff
 
 _KINDS = ("added", "removed", "changed")
+_BINARY = {"FLOAT", "DOUBLE"}
 _SAMPLES = 5
 """Of each kind."""
 _DIFFERING = "__pz_differing"
@@ -25,22 +26,29 @@ class _Shared(NamedTuple):
     before: sql.Column
     after: sql.Column
 
-    def compared(self, own: sql.Column) -> str:
-        """A new type alone changes no value: 1 is 1.00, and a day is its midnight."""
-        value, types = sql.identifier(own.name), {self.before.type, self.after.type}
+    def compared(self, value: str, own: sql.Column) -> str:
+        """SQL that is equal on both sides for the same value: 1 is 1.00, a day is its midnight."""
+        types = {self.before.type, self.after.type}
         if len(types) == 1:
             return comparable(value, own.type)
         if all(map(is_number, types)):
-            with_whole_part = rf"regexp_replace({value}::VARCHAR, '^(-?)\.', '\10.')"
-            return rf"regexp_replace({with_whole_part}, '\.0*$|(\.\d*[1-9])0+$', '\1')"
+            return _as_double(value, own.type) if types & _BINARY else _as_digits(value)
         if all(map(is_moment, types)):
-            return f"regexp_replace({value}::VARCHAR, '( 00:00:00)?(\\+00)?$', '')"
+            return rf"regexp_replace({value}::VARCHAR, '( 00:00:00)?(\+00)?$', '')"
         return comparable(value, "VARCHAR")
 
-    def shown(self, own: sql.Column) -> str:
-        """In its own type if both have the same, so that samples are in its order."""
-        value = sql.identifier(own.name)
-        return value if self.before.type == self.after.type else f"{value}::VARCHAR"
+
+def _as_digits(number: str) -> str:
+    with_whole_part = rf"regexp_replace({number}::VARCHAR, '^(-?)\.', '\10.')"
+    return rf"regexp_replace({with_whole_part}, '\.0*$|(\.\d*[1-9])0+$', '\1')"
+
+
+def _as_double(number: str, type_: str) -> str:
+    """The text of a DOUBLE, or else one that no DOUBLE has."""
+    if type_ in _BINARY:
+        return f"{number}::DOUBLE::VARCHAR"
+    nearest = f"{number}::VARCHAR::DOUBLE::VARCHAR"
+    return f"if(TRY_CAST({nearest} AS {type_}) = {number}, {nearest}, {number}::VARCHAR)"
 
 
 def column_changes(
@@ -64,18 +72,19 @@ class RowComparison:
         ]
         self._names = tuple(each.after.name for each in shared)
         self._indexes = range(len(shared))
-        # Each has `here`, and for each column `c0` to compare and `v0` to show.
-        self._before = _numbered(before, shared, [each.before for each in shared])
-        self._after = _numbered(after, shared, [each.after for each in shared])
+        self._before = _numbered(before, [each.before for each in shared], "o")
+        self._after = _numbered(after, [each.after for each in shared], "n")
+        self._old_values = [each.compared(f"o.v{i}", each.before) for i, each in enumerate(shared)]
+        self._new_values = [each.compared(f"n.v{i}", each.after) for i, each in enumerate(shared)]
+        self._is_retyped = [each.before.type != each.after.type for each in shared]
 
     def identifies_rows(self, key: Sequence[str]) -> bool:
         if not set(map(str.lower, key)) <= set(map(str.lower, self._names)):
             return False
-        listed = ", ".join(f"c{index}" for index in self._indexes_of(key))
-        repeated = [
-            f"EXISTS (SELECT 1 FROM {rows} GROUP BY {listed} HAVING count(*) > 1)"
-            for rows in (self._before, self._after)
-        ]
+        repeated = []
+        for rows, values in ((self._before, self._old_values), (self._after, self._new_values)):
+            listed = ", ".join(values[index] for index in self._indexes_of(key))
+            repeated.append(f"EXISTS (SELECT 1 FROM {rows} GROUP BY {listed} HAVING count(*) > 1)")
         return not sql.fetch_value(self._db, f"SELECT {' OR '.join(repeated)}")
 
     def compare(self, key: Sequence[str]) -> RowsDiff:
@@ -85,8 +94,14 @@ class RowComparison:
         self._db.execute(f"CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS {differing}")
         counts = [f"coalesce(sum(times) FILTER (kind = '{kind}'), 0)" for kind in _KINDS]
         counts += [f"count(*) FILTER (list_contains(changed, {index}))" for index in self._indexes]
+        # A whole row that differs is there once for each of its copies.
+        once = (
+            _DIFFERING
+            if keyed
+            else f"(SELECT DISTINCT kind, digest, times, changed FROM {_DIFFERING})"
+        )
         added, removed, changed, *by_column = sql.fetch_row(
-            self._db, f"SELECT {', '.join(counts)} FROM {_DIFFERING}"
+            self._db, f"SELECT {', '.join(counts)} FROM {once}"
         )
         return RowsDiff(
             before=sql.fetch_value(self._db, f"SELECT count(*) FROM {self._before}"),
@@ -107,34 +122,46 @@ class RowComparison:
         return [names.index(name.lower()) for name in key]
 
     def _by_key(self, keyed: Sequence[int]) -> str:
-        is_same_key = " AND ".join(f"o.c{i} IS NOT DISTINCT FROM n.c{i}" for i in keyed)
-        differs = [f"o.c{index} IS DISTINCT FROM n.c{index}" for index in self._indexes]
+        pairs = list(zip(self._old_values, self._new_values, strict=True))
+        is_same_key = " AND ".join(" IS NOT DISTINCT FROM ".join(pairs[i]) for i in keyed)
+        differs = [f"{old} IS DISTINCT FROM {new}" for old, new in pairs]
         places = ", ".join(f"if({test}, {index}, NULL)" for index, test in enumerate(differs))
-        values = "".join(f", o.v{i} AS before{i}, n.v{i} AS after{i}" for i in self._indexes)
         return f"""
             SELECT
                 CASE WHEN o.here IS NULL THEN 'added' WHEN n.here IS NULL THEN 'removed'
                     ELSE 'changed' END AS kind,
                 1 AS times,
                 if(o.here AND n.here, [{places}], []) AS changed
-                {values}
-            FROM {self._before} AS o FULL JOIN {self._after} AS n ON {is_same_key}
+                {self._shown("o", "before")}
+                {self._shown("n", "after")}
+            FROM {self._before} FULL JOIN {self._after} ON {is_same_key}
             WHERE o.here IS NULL OR n.here IS NULL OR {" OR ".join(differs)}"""
 
     def _as_whole_rows(self) -> str:
-        grouped = "".join(f", c{index}" for index in self._indexes)
-        values = "".join(
-            f", first(v{i}) AS before{i}, first(v{i}) AS after{i}" for i in self._indexes
-        )
+        """Rows are counted by a digest, which takes far less memory than their values would."""
+        old, new = _digest(self._old_values), _digest(self._new_values)
         return f"""
-            SELECT
-                if(sum(gain) > 0, 'added', 'removed') AS kind,
-                abs(sum(gain)) AS times,
-                []::INTEGER[] AS changed
-                {values}
-            FROM (SELECT -1 AS gain, * FROM {self._before} UNION ALL SELECT 1, * FROM {self._after})
-            GROUP BY here {grouped}
-            HAVING sum(gain) <> 0"""
+            WITH gains AS MATERIALIZED (
+                SELECT digest, sum(gain) AS gain
+                FROM (
+                    SELECT {old} AS digest, -1 AS gain FROM {self._before}
+                    UNION ALL SELECT {new}, 1 FROM {self._after}
+                )
+                GROUP BY digest HAVING sum(gain) <> 0
+            )
+            SELECT 'removed' AS kind, digest, -gain AS times, []::INTEGER[] AS changed
+                {self._shown("o", "before")}
+            FROM {self._before} JOIN gains ON digest = {old} AND gain < 0
+            UNION ALL BY NAME
+            SELECT 'added' AS kind, digest, gain AS times {self._shown("n", "after")}
+            FROM {self._after} JOIN gains ON digest = {new} AND gain > 0"""
+
+    def _shown(self, side: str, name: str) -> str:
+        """A value keeps a type that both sides have, so that samples are in its order."""
+        casts = ["::VARCHAR" if is_retyped else "" for is_retyped in self._is_retyped]
+        return "".join(
+            f", {side}.v{index}{cast} AS {name}{index}" for index, cast in enumerate(casts)
+        )
 
     def _samples(self, keyed: Sequence[int]) -> list[RowDifference]:
         """Whole rows go by their first column, which most often puts two forms of one together."""
@@ -153,21 +180,26 @@ class RowComparison:
             f"ORDER BY {shown_order}"
         )
         width = len(self._names)
-        return [
+        samples = [
             RowDifference(
                 before=None if kind == "added" else self._masked(cells[:width]),
                 after=None if kind == "removed" else self._masked(cells[width:]),
-                changed=tuple(index for index in changed if index is not None),
+                changed=tuple(index for index in changed or () if index is not None),
             )
             for kind, changed, *cells in found.fetchall()
         ]
+        return list(dict.fromkeys(samples))
 
     def _masked(self, cells: Sequence[str | None]) -> Cells:
         return tuple(map(self._mask, self._names, cells))
 
 
-def _numbered(relation: str, shared: Sequence[_Shared], own: Sequence[sql.Column]) -> str:
-    values = ["true AS here"]
-    for index, (pair, column) in enumerate(zip(shared, own, strict=True)):
-        values += [f"{pair.compared(column)} AS c{index}", f"{pair.shown(column)} AS v{index}"]
-    return f"(SELECT {', '.join(values)} FROM {relation})"
+def _numbered(relation: str, columns: Sequence[sql.Column], alias: str) -> str:
+    """With the columns v0, v1 and so on, and one that tells a row from an outer join's NULLs."""
+    values = "".join(f", {sql.identifier(c.name)} AS v{index}" for index, c in enumerate(columns))
+    return f"(SELECT true AS here{values} FROM {relation}) AS {alias}"
+
+
+def _digest(values: Sequence[str]) -> str:
+    """A list's text tells NULL from 'NULL', and escapes what would run two values together."""
+    return f"md5_number([{', '.join(f'{value}::VARCHAR' for value in values)}]::VARCHAR)"

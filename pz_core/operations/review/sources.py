@@ -1,6 +1,6 @@
 """Reads the sources of both versions. One that they share is read once, for both."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +14,9 @@ from pz_core.engine.workspace.folders import new_run_id
 from pz_core.errors import Problem, ProjectError
 from pz_core.graph import Graph, Node, SinkNode, SourceNode
 from pz_core.operations.review.changes import conditions_of
+from pz_core.operations.review.commits import Commit
+from pz_core.operations.review.data_files import reading_its_own_files, sources_with_other_files
+from pz_core.operations.review.scope import Scope
 
 Copies = dict[str, Path | Problem]
 """By source: the file with its rows, or why it has none."""
@@ -28,27 +31,33 @@ class SourceReads:
     after: Copies = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def read(
-        self, old: Graph, of_old: set[str], new: Graph, of_new: set[str], changed: set[str]
-    ) -> None:
-        """`of_old` and `of_new` name the sources that each version needs."""
+    def read(self, commit: Commit, old: Graph, new: Graph, scope: Scope) -> None:
+        """`old` is the commit's graph, with this run's values."""
+        of_old = {source.name for source in old.all(SourceNode, scope.of_old)}
+        of_new = {source.name for source in new.all(SourceNode, scope.of_new)}
         # Both are read now, or a stored result's age would pass for the effect of the change.
-        twice = of_old & of_new & changed
-        self.after |= self._copy(_for_both(new, old, of_old - twice), of_new - twice, fresh=False)
-        self.after |= self._copy(new, twice, fresh=True)
-        self.before |= {name: self.after[name] for name in (of_old & of_new) - twice}
-        for names, fresh in ((of_old - of_new, False), (twice, True)):
-            try:
-                self.before |= self._copy(old, names, fresh=fresh)
-            except ProjectError as error:  # As for a variable that is no longer set.
-                self.before |= dict.fromkeys(names, error.problems[0])
-        for source in new.all(SourceNode, sorted(of_new)):
-            if source.name in twice:
-                self.notes.append(f"{source.full_name} has changed, so each version read it anew")
-            if source.cursor:
-                self.notes.append(f"{source.full_name} is incremental, and read as by a first load")
+        twice = of_old & of_new & scope.changed
+        shared = (of_old & of_new) - twice
+        self.after |= self._copy(_for_both(new, old, shared), of_new - twice, is_present=True)
+        self.after |= self._copy(new, twice, is_present=True, fresh=True)
+        self.before |= {name: self.after[name] for name in shared}
 
-    def _copy(self, graph: Graph, sources: Collection[str], *, fresh: bool) -> Copies:
+        from_git = (of_old - shared) & sources_with_other_files(commit, old)
+        with_own_files = reading_its_own_files(commit, old, from_git, self.folder / "commit")
+        self.before |= self._copy(with_own_files, from_git, fresh=True)
+        self.before |= self._copy(old, twice - from_git, fresh=True)
+        self.before |= self._copy(old, of_old - of_new - from_git)
+        for source in new.all(SourceNode, sorted(twice)):
+            self.notes.append(f"{source.full_name} has changed, so each version read its own")
+
+    def _copy(
+        self,
+        graph: Graph,
+        sources: Collection[str],
+        *,
+        is_present: bool = False,
+        fresh: bool = False,
+    ) -> Copies:
         if not sources:
             return {}
         run_id = new_run_id(self.started_at)
@@ -62,17 +71,34 @@ class SourceReads:
             is_trial=True,
             leaves_no_trace=True,
             copies_sources_to=folder,
+            may_sweep=is_present,
         )
         started = RunStarted(run_id=run_id, started_at=self.started_at, nodes=tuple(plan.nodes))
         copies: Copies = {}
-        for event in Run(plan, request, started):
+        try:
+            run = Run(plan, request, started)
+        except ProjectError as error:  # One that lacks a credential must not keep out the others.
+            if len(sources) == 1:
+                return dict.fromkeys(sources, error.problems[0])
+            for name in sorted(sources):
+                copies |= self._copy(graph, [name], is_present=is_present, fresh=fresh)
+            return copies
+        for event in run:
             if isinstance(event, NodeFinished):
                 copies[event.name] = event.error or copy_of(event.name, folder)
-                name = graph.get(SourceNode, event.name).full_name
-                told = [*event.notices] if event.reused else []
-                told += [warning.message for warning in event.warnings]
-                self.notes += [f"{name}: {text}" for text in told]
+                source = graph.get(SourceNode, event.name)
+                self.notes += [f"{source.full_name}: {text}" for text in _notes_on(source, event)]
         return copies
+
+
+def _notes_on(source: SourceNode, read: NodeFinished) -> Iterator[str]:
+    if read.reused:
+        yield from read.notices
+    yield from (warning.message for warning in read.warnings)
+    if source.cursor and read.ranges:
+        is_cut_short = any(each.has_max_window for each in source.filters)
+        rest = ", and its max_window leaves out any later rows" if is_cut_short else ""
+        yield f"read as by a first load, which has {read.ranges[0]}{rest}"
 
 
 def _with_no_positions(graph: Graph) -> Graph:
@@ -85,7 +111,7 @@ def _with_no_positions(graph: Graph) -> Graph:
 def _for_both(new: Graph, old: Graph, shared: set[str]) -> Graph:
     """`new`, with no source cut down by `watermark()` to rows that are too few for `old`."""
     nodes = dict(new.nodes)
-    for source in new.all(SourceNode, shared & nodes.keys()):
+    for source in new.all(SourceNode, shared):
         earlier = old.get(SourceNode, source.name)
         if not earlier.narrowed or conditions_of(source.filters) != conditions_of(earlier.filters):
             nodes[source.name] = replace(source, narrowed=False)

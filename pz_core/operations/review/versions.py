@@ -1,12 +1,15 @@
 """Builds one version of a project's pipelines over copied sources, in a catalog of its own."""
 
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 import duckdb
 
 from pz_core import sql
+from pz_core.connectors.api import Stage
 from pz_core.engine.events import Sample
 from pz_core.engine.execution.failures import describe_failure, redacted_failure
 from pz_core.engine.execution.redaction import Redaction
@@ -14,6 +17,7 @@ from pz_core.engine.extract.cursor import Cursor
 from pz_core.engine.extract.rows import StagedRows
 from pz_core.engine.extract.windowed import keep_windows
 from pz_core.engine.nodes.check import sample_of_violations
+from pz_core.engine.nodes.merge_keys import one_row_for_each_key
 from pz_core.engine.nodes.source_copy import COPIED_TABLE
 from pz_core.engine.planning.windows import windows_of
 from pz_core.engine.request import Span
@@ -23,7 +27,16 @@ from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.queries import execute_within, set_variables
 from pz_core.engine.staging.windows import window_variables
 from pz_core.errors import Problem, PzError
-from pz_core.graph import CheckNode, Graph, Node, PipelineNode, SourceNode, reads_rowid, staged
+from pz_core.graph import (
+    CheckNode,
+    Graph,
+    Node,
+    PipelineNode,
+    SinkNode,
+    SourceNode,
+    reads_rowid,
+    staged,
+)
 from pz_core.operations.review.sources import Copies
 from pz_core.project.partitions import Window
 
@@ -99,7 +112,9 @@ class Version:
             if isinstance(node, SourceNode):
                 self._open(node, window)
             elif isinstance(node, PipelineNode):
-                self._build(node)
+                self._build(node, window)
+            elif isinstance(node, SinkNode):
+                self._check_keys(node)
             elif isinstance(node, CheckNode):
                 self._check(node)
         except duckdb.InterruptException:
@@ -128,12 +143,20 @@ class Version:
         kind = "TABLE" if is_table or reads_rowid(self.graph, node.name) else "VIEW"
         self.db.execute(f"CREATE OR REPLACE {kind} {staged(node.name)} AS FROM {relation}")
 
-    def _build(self, node: PipelineNode) -> None:
-        self.db.execute("SELECT setseed(0)")  # Both versions then draw the same random numbers.
+    def _build(self, node: PipelineNode, window: Window | None) -> None:
+        # Both versions then draw the same random numbers, and no other pipeline or window does.
+        seed = zlib.crc32(f"{node.name} {window and window.name}".encode()) / 2**32
+        self.db.execute(f"SELECT setseed({seed})")
         execute_within(self.db, f"CREATE TABLE {staged(node.name)} AS FROM", node.query)
         if node.query.has_secrets:
             mask_column_names(self.db, staged(node.name), node.query, self.graph.secrets)
         self.relations[node.name] = f"{self.catalog}.{staged(node.name)}"
+
+    def _check_keys(self, sink: SinkNode) -> None:
+        """Raises for a key that a merge would refuse."""
+        if sink.strategy.overwrites_by_key:
+            stage = Stage(db=self.db, relation=staged(sink.pipeline), scratch=Path())
+            one_row_for_each_key(sink, stage, self.redaction.names)
 
     def _check(self, check: CheckNode) -> None:
         [(count,)] = execute_within(self.db, "SELECT count(*) FROM", check.violations)

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-
-import duckdb
+from dataclasses import dataclass, field, replace
 
 from pz_core import sql
 from pz_core.connectors.values.nested_types import UNTYPED
@@ -13,13 +11,13 @@ from pz_core.engine.extract.rows import StagedRows
 from pz_core.engine.extract.windowed import keep_windows
 from pz_core.engine.staging.queries import QueryFailed, execute_within, set_variables
 from pz_core.engine.staging.windows import window_variables
-from pz_core.errors import PzError
+from pz_core.errors import Code, PzError
 from pz_core.graph import PipelineNode, SourceNode, staged
 from pz_core.operations.unit_tests.cases import Case
 from pz_core.operations.unit_tests.comparison import compare
 from pz_core.operations.unit_tests.inputs import Table
 from pz_core.operations.unit_tests.outcomes import Mismatch
-from pz_core.operations.unit_tests.tables import create_table, refuse_misfits
+from pz_core.operations.unit_tests.tables import create_table
 from pz_core.operations.unit_tests.values import texts_of_query
 
 _LACKS_A_COLUMN = re.compile('(?:Referenced column|does not have a column named|^Column) "(.+?)"')
@@ -32,14 +30,18 @@ class Attempt:
     tables: list[Table]
     keys: Sequence[Sequence[str]]
     db: sql.Database
+    _created: dict[str, tuple[sql.Column, ...]] = field(default_factory=dict)
 
     def run(self) -> list[Mismatch]:
         """Where an input's columns are not known, only the SQL's errors tell which it needs."""
         self.tables = [self._with_own_columns(table) for table in self.tables]
-        outcome = self._try(self.tables)
-        while isinstance(outcome, QueryFailed):
-            outcome = self._past(outcome)
-        return outcome
+        try:
+            outcome = self._try(self.tables)
+            while isinstance(outcome, QueryFailed):
+                outcome = self._past(outcome)
+            return outcome
+        finally:
+            self.db.execute("DROP SCHEMA staging CASCADE; CREATE SCHEMA staging")
 
     def notices(self) -> Iterator[str]:
         for table in self.tables:
@@ -69,7 +71,10 @@ class Attempt:
                     continue
             self.tables = tables
             return outcome
-        if failure.kind == "Binder" and UNTYPED in problem.message:
+        may_be_struct = "Referenced table" in problem.message and not all(
+            table.is_whole for table in self.tables
+        )
+        if failure.kind == "Binder" and (UNTYPED in problem.message or may_be_struct):
             raise PzError(replace(problem, hint=_STATE_IT))
         raise failure
 
@@ -85,24 +90,22 @@ class Attempt:
                 yield from ((index, typed) for typed in table.with_a_type_guessed())
 
     def _try(self, tables: Sequence[Table]) -> list[Mismatch] | QueryFailed:
-        """In a transaction, so that the next finds nothing of it."""
-        self.db.execute("BEGIN")
+        for table in tables:
+            self._create(table)
         try:
-            for table in tables:
-                self._create(table)
             return self._build_and_compare()
         except QueryFailed as failure:
             return failure
-        finally:
-            self.db.execute("ROLLBACK")
 
     def _create(self, table: Table) -> None:
-        try:
-            create_table(self.db, staged(table.input.name), table.columns, table.texts)
-        except duckdb.Error:
-            self.db.execute("ROLLBACK; BEGIN")
-            refuse_misfits(self.db, table.columns, table.texts)
-            raise
+        relation = staged(table.input.name)
+        present = self._created.get(relation)
+        if present and present == table.columns[:-1]:  # Much quicker than making it anew.
+            name, type_ = table.columns[-1]
+            self.db.execute(f"ALTER TABLE {relation} ADD COLUMN {sql.identifier(name)} {type_}")
+        elif present != table.columns:
+            create_table(self.db, relation, table.columns, table.texts)
+        self._created[relation] = table.columns
 
     def _build_and_compare(self) -> list[Mismatch]:
         case, db = self.case, self.db
@@ -111,8 +114,13 @@ class Attempt:
         for node in case.chain.values():
             if isinstance(node, SourceNode):
                 self._narrow(node)
-            elif isinstance(node, PipelineNode) and node.name != case.pipeline:
-                execute_within(db, f"CREATE TABLE {staged(node.name)} AS FROM", node.query)
+            # The tested one is run for its rows, or here if only its CTEs are compared.
+            elif isinstance(node, PipelineNode) and (
+                node.name != case.pipeline or not case.test.expect.has_rows
+            ):
+                execute_within(
+                    db, f"CREATE OR REPLACE TABLE {staged(node.name)} AS FROM", node.query
+                )
         mismatches = (
             compare(each, texts_of_query(each.query, db), self.keys, db)
             for each in case.expectations
@@ -124,7 +132,14 @@ class Attempt:
         rows, window = StagedRows(self.db, staged(source.name)), self.case.window
         if source.cursor:
             cursor = Cursor(source, self.case.positions.get(source.name), self.db)
-            cursor.fix_bounds_for(rows)
+            try:
+                cursor.fix_bounds_for(rows)
+            except PzError:
+                if cursor.position is None or cursor.position.is_time == cursor.is_time:
+                    raise
+                message = f"this watermark does not suit '{source.cursor}', which is {cursor.type}"
+                place, hint = self.case.test.overrides.at("watermark"), "write one of its values"
+                raise PzError(place.problem(Code.BAD_UNIT_TEST, message, hint)) from None
             if source.narrowed:
                 rows.keep_only(cursor.condition(source.filters))
         if window and (name := source.options.window_column):

@@ -12,6 +12,7 @@ from pz_core.operations.unit_tests.cases import Expectation
 from pz_core.operations.unit_tests.outcomes import Mismatch
 from pz_core.operations.unit_tests.tables import as_printed
 from pz_core.operations.unit_tests.values import Texts, texts_of, types_of_query
+from pz_core.project.column_types import has_type
 
 _MOST_SHOWN = 10
 _MOST_PAIRED = 200
@@ -42,7 +43,8 @@ def compare(
 
     all_types = types_of_query(expectation.query, db)
     for name, stated in (written.columns or {}).items():
-        if (type_ := all_types[places[name.lower()]]) != stated:
+        type_ = all_types[places[name.lower()]]
+        if not has_type(type_, stated):
             message = f"'{name}' is {type_} in {expectation.label}, and {stated} is expected"
             hint = "cast it, or correct the test"
             return Mismatch(

@@ -1,14 +1,15 @@
 """Makes a table of each input of a test."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from pz_core import sql
 from pz_core.connectors.values.nested_types import UNTYPED
-from pz_core.errors import Code, Location, Problem, PzError, suggest
+from pz_core.errors import Code, Location, Problem, PzError, nearest, suggest
 from pz_core.operations.unit_tests.cases import Input
 from pz_core.operations.unit_tests.shapes import Shape
 from pz_core.operations.unit_tests.values import Texts, suggested_type, texts_of
+from pz_core.project.column_types import canonical_type
 
 # Every value of such a column is NULL, so any type that lets the query bind will do.
 _TYPES_TO_TRY = ("TIMESTAMP", "DOUBLE", "VARCHAR", "BIGINT", "VARCHAR[]")
@@ -56,7 +57,7 @@ def table_of(given: Input, shape: Shape, db: sql.Database, warnings: list[Proble
         warnings.append(problem)
     for name, type_ in stated.items():
         known = columns.get(name.lower())
-        columns[name.lower()] = sql.Column(known.name if known else name, type_)
+        columns[name.lower()] = sql.Column(known.name if known else name, canonical_type(type_))
     for index, name in enumerate(texts.names):
         known = columns.get(name.lower())
         if known is None or known.type == UNTYPED:
@@ -65,6 +66,20 @@ def table_of(given: Input, shape: Shape, db: sql.Database, warnings: list[Proble
     order = [name.lower() for name in (*dict(shape.columns), *texts.names, *stated)]
     ordered = tuple(columns[name] for name in dict.fromkeys(order))
     return Table(input=given, texts=texts, columns=ordered, is_whole=shape.is_whole)
+
+
+def likely_misspellings(table: Table, words: Collection[str]) -> Iterator[Problem]:
+    """A column that is not among the SQL's `words`, in the place of a like one that is."""
+    used = [name for name in table.texts.names if name.lower() in words]
+    for index, name in enumerate(table.texts.names):
+        meant = None if name in used else nearest(name, used)
+        if meant:
+            others = table.texts.column(table.texts.names.index(meant))
+            pairs = zip(table.texts.column(index), others, strict=True)
+            if not any(own is not None and other is not None for own, other in pairs):
+                message = f"the SQL does not name '{name}', and its rows have no '{meant}'"
+                place = _first_use(name, table.texts)
+                yield place.problem(Code.BAD_FIXTURE, message, f"did you mean '{meant}'?")
 
 
 def _first_use(name: str, texts: Texts) -> Location:

@@ -1,5 +1,6 @@
 """Runs unit tests, one after another, in one database that is in memory."""
 
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from pz_core.graph import Graph, PipelineNode, SourceNode
 from pz_core.operations.differences import Cells, keys_of
 from pz_core.operations.unit_tests.attempts import Attempt
 from pz_core.operations.unit_tests.cases import Case
-from pz_core.operations.unit_tests.inputs import table_of
+from pz_core.operations.unit_tests.inputs import likely_misspellings, table_of
 from pz_core.operations.unit_tests.outcomes import Mismatch, UnitTestFinished
 from pz_core.operations.unit_tests.shapes import Shape, Shapes
 from pz_core.secrets import Scrubber
@@ -61,6 +62,10 @@ class _Runner:
                 table_of(given, self._shape_of(given.name, case), self._db, warnings)
                 for given in case.inputs
             ]
+            if not warnings:
+                words = _words_in(case)
+                unsure = (table for table in tables if not table.is_whole)
+                warnings += [each for table in unsure for each in likely_misspellings(table, words)]
             attempt = Attempt(case, tables, keys_of(self._graph, case.pipeline), self._db)
             failures = attempt.run()
         except PzError as error:
@@ -101,6 +106,11 @@ class _Runner:
         if overrides.vars or overrides.env_vars:  # They may give it other columns.
             return Shape(shape.columns)
         return shape
+
+
+def _words_in(case: Case) -> set[str]:
+    queries = [node.query.sql for node in case.chain.values() if isinstance(node, PipelineNode)]
+    return set(re.findall(r"\w+", " ".join(queries).lower()))
 
 
 def _without_secrets(mismatch: Mismatch, scrubber: Scrubber) -> Mismatch:

@@ -1,12 +1,15 @@
 """Gives a fixture's texts their types, exactly."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+
+import duckdb
 
 from pz_core import sql
 from pz_core.connectors.values.candidates import conversion
 from pz_core.connectors.values.messages import shown
-from pz_core.connectors.values.nested_types import UNTYPED
+from pz_core.connectors.values.nested_types import NESTED, UNTYPED
+from pz_core.connectors.values.same_value import survives
 from pz_core.errors import Code, PzError
 from pz_core.operations.differences import Cells
 from pz_core.operations.unit_tests.values import DAY, MOMENT, WHOLE, Texts, all_match
@@ -20,34 +23,50 @@ _PLAIN = {
     "DATE": DAY,
     "TIMESTAMP( WITH TIME ZONE)?": f"{DAY}|{MOMENT}",
 }
+_NO_COLUMN = "NULL AS __pz_nothing"
+"""A table must have a column, though a test may give none."""
+_MISFIT = "error('a value does not fit')"
+
+_ValueOf = Callable[[str, str, Sequence[str | None]], str]
+"""Given a column of texts, a type and those texts, gives SQL for their values."""
 
 
 def create_table(
     db: sql.Database, relation: str, columns: Sequence[sql.Column], texts: Texts
 ) -> None:
     """A column that the texts lack is NULL. Raises for a value that does not fit its type."""
+
+    def create(value_of: _ValueOf) -> None:
+        listed = ", ".join(_selected(columns, texts, value_of)) or _NO_COLUMN
+        db.execute(f"CREATE OR REPLACE TABLE {relation} AS SELECT {listed} FROM {_values(texts)}")
+
+    try:
+        create(_quickly)
+    except (duckdb.ConversionException, duckdb.InvalidInputException):
+        _refuse_misfits(db, columns, texts)
+        create(_carefully)
+
+
+def _selected(columns: Sequence[sql.Column], texts: Texts, value_of: _ValueOf) -> Iterator[str]:
     indexes = {name.lower(): index for index, name in enumerate(texts.names)}
-    selected = []
     for name, type_ in columns:
         index = indexes.get(name.lower())
-        if index is None or type_ == UNTYPED:
-            value = "NULL" if type_ == UNTYPED else f"NULL::{type_}"
+        if type_ == UNTYPED:
+            value = "NULL"
+        elif index is None:
+            value = f"NULL::{type_}"
         else:
-            value = _checked(f"c{index}", type_, texts.column(index))
-        selected.append(f"{value} AS {sql.identifier(name)}")
-    # A table must have a column, though a test may give none.
-    listed = ", ".join(selected) or "NULL AS __pz_nothing"
-    db.execute(f"CREATE OR REPLACE TABLE {relation} AS SELECT {listed} FROM {_values(texts)}")
+            value = value_of(f"c{index}", type_, texts.column(index))
+        yield f"{value} AS {sql.identifier(name)}"
 
 
-def refuse_misfits(db: sql.Database, columns: Sequence[sql.Column], texts: Texts) -> None:
-    """Finds the value for which `create_table` has failed."""
+def _refuse_misfits(db: sql.Database, columns: Sequence[sql.Column], texts: Texts) -> None:
     types = {name.lower(): type_ for name, type_ in columns}
     for index, name in enumerate(texts.names):
         type_ = types[name.lower()]
         if type_ == UNTYPED:
             continue
-        fits = conversion("VARCHAR", type_).fits(f"c{index}")
+        fits = _fits(f"c{index}", type_)
         query = f"SELECT c{index} IS NULL OR {fits} FROM {_values(texts)}"
         verdicts = db.execute(query).fetchall()
         for row, location, (is_fit,) in zip(texts.rows, texts.locations, verdicts, strict=True):
@@ -69,18 +88,33 @@ def as_printed(db: sql.Database, texts: Texts, types: Sequence[str]) -> list[Cel
         elif _is_plain(type_, texts.column(index)):
             selected.append(f"coalesce(TRY_CAST({text} AS {type_})::VARCHAR, {text})")
         else:
-            converter = conversion("VARCHAR", type_)
-            value = f"({converter.value_of(text)})::VARCHAR"
-            selected.append(f"if({converter.fits(text)}, {value}, {text})")
+            value = f"({conversion('VARCHAR', type_).value_of(text)})::VARCHAR"
+            selected.append(f"if({_fits(text, type_)}, {value}, {text})")
     return db.execute(f"SELECT {', '.join(selected)} FROM {_values(texts)}").fetchall()
 
 
-def _checked(text: str, type_: str, cells: Sequence[str | None]) -> str:
+def _quickly(text: str, type_: str, cells: Sequence[str | None]) -> str:
+    """Exact, but it may fail for a value that does fit."""
     if _is_plain(type_, cells):
         return f"{text}::{type_}"
-    converter = conversion("VARCHAR", type_)
-    is_fit = f"{text} IS NULL OR {converter.fits(text)}"
-    return f"if({is_fit}, {converter.value_of(text)}, error('misfit'))::{type_}"
+    if duckdb.sqltype(type_).id not in NESTED:
+        return _carefully(text, type_, cells)
+    value = f"{text}::JSON::{type_}"
+    return f"if({text} IS NULL OR to_json({value})::VARCHAR = {text}, {value}, {_MISFIT})"
+
+
+def _carefully(text: str, type_: str, cells: Sequence[str | None]) -> str:
+    value = conversion("VARCHAR", type_).value_of(text)
+    return f"if({text} IS NULL OR {_fits(text, type_)}, {value}, {_MISFIT})::{type_}"
+
+
+def _fits(text: str, type_: str) -> str:
+    converter, target = conversion("VARCHAR", type_), duckdb.sqltype(type_)
+    if target.id not in NESTED:
+        return converter.fits(text)
+    # A conversion alone drops the fields that the type lacks.
+    is_whole = survives(text, f"({converter.value_of(text)})", duckdb.sqltype("VARCHAR"), target)
+    return f"({converter.fits(text)} AND {is_whole})"
 
 
 def _is_plain(type_: str, cells: Sequence[str | None]) -> bool:

@@ -102,6 +102,8 @@ def _nested_type(values: list[Any], db: sql.Database) -> str:
         type_: str = sql.fetch_value(db, f"SELECT typeof({sql.literal(values)})")
     except duckdb.Error:  # The values differ in shape.
         return "JSON"
+    if "STRUCT()" in type_:
+        return "JSON"
     return type_.removesuffix("[]").replace(UNTYPED, "VARCHAR")
 
 
