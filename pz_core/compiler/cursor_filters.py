@@ -7,6 +7,7 @@ from pz_core.compiler.mirrors import mirror_hint
 from pz_core.compiler.sync import sync_filter
 from pz_core.errors import Code, Problem
 from pz_core.graph import CheckNode, CursorFilter, Node, PipelineNode, SinkNode, SourceNode
+from pz_core.project.checks import Freshness
 
 
 def with_cursor_filters(nodes: dict[str, Node], problems: list[Problem]) -> dict[str, Node]:
@@ -14,9 +15,7 @@ def with_cursor_filters(nodes: dict[str, Node], problems: list[Problem]) -> dict
     readers: dict[str, list[Node]] = {}
     for node in nodes.values():
         for parent in node.upstream:
-            # A source's own check sees what is loaded, and is no reason to load more.
-            if not (isinstance(node, CheckNode) and node.subject == parent):
-                readers.setdefault(parent, []).append(node)
+            readers.setdefault(parent, []).append(node)
     result = dict(nodes)
     passed: dict[str, tuple[CursorFilter, ...]] = {}  # Those that each node's rows have passed.
     for name, node in nodes.items():
@@ -46,7 +45,12 @@ def _with_own_filters(
 ) -> SourceNode:
     by_reader = [_filters_on(source, reader) for reader in readers]
     filters = [each for of_reader in by_reader for each in of_reader]
-    narrowed = all(by_reader) and all(each.covers_read for each in filters)
+    needs_all = [
+        reader
+        for reader, own in zip(readers, by_reader, strict=True)
+        if not own and not _is_freshness_of_cursor(reader, filters)
+    ]
+    narrowed = not needs_all and all(each.covers_read for each in filters)
     if source.is_mirrored:
         for each in filters:
             message = f"{source.full_name} is mirrored, so only its changes are fetched anyway"
@@ -63,6 +67,13 @@ def _with_own_filters(
         return source
     problems.extend(_cursor_problems(source, filters))
     return replace(source, cursor=filters[0].column, filters=tuple(filters), narrowed=narrowed)
+
+
+def _is_freshness_of_cursor(reader: Node, filters: list[CursorFilter]) -> bool:
+    """The new rows and the position answer that one. Any other check is about every row."""
+    check = reader.declared if isinstance(reader, CheckNode) else None
+    cursors = {each.column.lower() for each in filters}
+    return isinstance(check, Freshness) and check.column.lower() in cursors
 
 
 def _filters_on(source: SourceNode, reader: Node) -> list[CursorFilter]:

@@ -146,24 +146,36 @@ def test_a_sources_checks_are_asset_checks_and_can_block_its_readers(make):
     assert (result.success, project.files()) == (False, [])
 
 
-def test_a_check_on_an_incremental_source_sees_one_load_and_judges_freshness_by_the_position(make):
-    checks = [{"freshness": {"column": "at", "max_age": "36500d"}}, {"unique": ["id"]}]
-    query = "from {{ source('raw', 'log') }} where \"at\" > {{ watermark('raw', 'log') }}"
-    parent = [{"relationships": {"column": "id", "to": "ref('a')"}}]
+def test_a_check_on_an_incremental_source_sees_every_row_or_says_that_it_does_not(make):
+    fresh = {"freshness": {"column": "day", "max_age": "36500d"}}
+    synced = {"path": "log.csv", "sync": {"mode": "incremental", "cursor": "day"}}
+    entities = {
+        "log": {"checks": [fresh]},
+        "whole": {"read": {"path": "log.csv"}, "checks": [{"not_null": ["day"]}]},
+        "synced": {"read": synced, "checks": [{"not_null": ["day"]}]},
+    }
+    query = "from {{ source('raw', 'NAME') }} where day > {{ watermark('raw', 'NAME') }}"
+    appends = {"strategy": "append", "duplicates": "accept"}
     project = make(
-        with_entities(log={"checks": checks})
-        | {"data/log.csv": "id,at\n1,2026-01-01\n"}
-        | sidecar("b", checks=parent),
-        a=into("t", query, strategy="append", duplicates="accept"),
-        b=into("u", "select 1 as id"),
+        with_entities(**entities)
+        | {"data/log.csv": "id,day\n1,2026-01-01\n"}
+        | sidecar("d", checks=[{"relationships": {"column": "id", "to": "ref('a')"}}]),
+        a=into("a", query.replace("NAME", "log"), **appends),
+        b=into("b", query.replace("NAME", "whole"), **appends),
+        c=into("c", "from {{ source('raw', 'synced') }}", **appends),
+        d=into("d", "select 1 as id"),
     )
     assert sorted(each.message.partition(", so")[0] for each in project.compile().warnings) == [
-        "relationships_id on b sees only the rows of one load of a",
-        "unique_id on src_raw__log sees only the rows of one load",
+        "not_null_day on src_raw__synced sees only the rows of one load",
+        "relationships_id on d sees only the rows of one load of a",
     ]
     project.run()
-    again = project.run("source:raw.log+,+lake.t check_src*")
-    assert (again["src_raw__log"].rows, again["check_src_raw__log_freshness_at"].rows) == (0, 0)
+    again = project.write({"data/log.csv": "id,day\n1,2026-01-01\n2,\n"}).attempt()
+    assert again.having("failed") == {
+        "check_src_raw__whole_not_null_day",
+        "check_d_relationships_id",
+    }
+    assert (again["src_raw__log"].rows, again["lake.b"].rows) == (0, 0)
 
 
 @pytest.mark.parametrize("store", ["off", "on"])

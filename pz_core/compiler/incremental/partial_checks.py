@@ -66,6 +66,8 @@ def _on_new_rows(node: CheckNode, subject: Node, new_rows: Mapping[str, Rows]) -
     check = node.declared
     if isinstance(check, Unique):
         return replace(node, caveat=f"{_ONE_LOAD}, so it passes a key that an earlier load had")
+    if isinstance(subject, SourceNode) and not isinstance(check, Freshness | RowCount):
+        return replace(node, caveat=f"{_ONE_LOAD}, so it passes a row that its cursor leaves out")
     if isinstance(check, RowCount):
         return replace(node, caveat=f"{_ONE_LOAD}, so it does not count those of earlier loads")
     if not isinstance(check, Freshness):
