@@ -1,32 +1,26 @@
 """For `pz validate`: the columns of an entity that the project writes and then reads back."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pz_core import sql
-from pz_core.connectors.api import AnyConnector, Stage
+from pz_core.connectors.api import MERGE, Stage
+from pz_core.connectors.registry import connector_class
 from pz_core.connectors.values.kept_times import with_kept_times
-from pz_core.errors import ConnectorError
-from pz_core.graph import Graph, SinkNode, SourceNode, read_request, staged, write_request
+from pz_core.graph import Graph, SinkNode, staged, write_request
 
 
-def columns_read_back(
-    graph: Graph, source: SourceNode, connector: AnyConnector | None, stage: Stage
+def columns_after_write(
+    graph: Graph, sink: SinkNode, present: Sequence[sql.Column], stage: Stage
 ) -> dict[str, str]:
-    """As they will be after the next write. The writer's pipeline is bound in `stage.db`."""
-    sink = graph.get(SinkNode, source.written_by or "")
-    request = write_request(sink, token="")
-    written = with_kept_times(replace(stage, relation=staged(sink.pipeline)), request, existing=())
-    coming = dict(sql.columns_of(stage.db, written.relation))
-    if connector is None or sink.options.schema_policy == "follow":
+    """`present` are those that it has now, if known. The sink's pipeline is bound in `stage.db`."""
+    rows = replace(stage, relation=staged(sink.pipeline))
+    written = with_kept_times(rows, write_request(sink, token=""), existing=())
+    coming, types = dict(sql.columns_of(stage.db, written.relation)), dict(present)
+    connector = connector_class(graph.project.connection(sink.connection))
+    if sink.options.schema_policy == "follow" or connector.kind(sink.options) == "parquet":
         return coming
-    with suppress(ConnectorError), stage.aside() as aside:  # It may have yet to be written.
-        connector.read(replace(read_request(graph.nodes, source), columns_only=True), aside)
-        present = dict(sql.columns_of(stage.db, aside.relation))
-        survey = connector.survey(request, None, aside)
-        if survey and survey.is_table:  # It keeps its columns and their types.
-            known = set(map(str.lower, present))
-            return present | {n: type_ for n, type_ in coming.items() if n.lower() not in known}
-        if connector.kind(sink.options) != "parquet":  # Other files' types are inferred anew.
-            return {name: present.get(name, type_) for name, type_ in coming.items()}
-    return coming
+    if MERGE.name in connector.abilities.strategies:  # A table keeps its columns and their types.
+        known = set(map(str.lower, types))
+        return types | {name: type_ for name, type_ in coming.items() if name.lower() not in known}
+    return {name: types.get(name, type_) for name, type_ in coming.items()}  # Inferred from text.

@@ -1,5 +1,7 @@
 """Binds each node of a project in turn, over tables that have columns and no rows."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pz_core import sql
@@ -28,7 +30,7 @@ from pz_core.graph import (
 )
 from pz_core.operations.cdc import capturing
 from pz_core.operations.known_shapes import KnownShapes
-from pz_core.operations.read_backs import columns_read_back
+from pz_core.operations.read_backs import columns_after_write
 from pz_core.parsing.parser import Parser
 
 _WITH_ROWS = ("SourceLoad", "Pipeline")
@@ -48,6 +50,8 @@ class Validator:
     notices: list[str] = field(default_factory=list)
     bound: set[str] = field(default_factory=set)
     """The nodes that were checked. A source or a pipeline then has an empty table."""
+    _foreseen: set[str] = field(default_factory=set)
+    """The nodes whose types come from a write yet to be made, which may change them."""
     _parser: Parser = field(default_factory=Parser)
 
     @property
@@ -110,7 +114,8 @@ class Validator:
             return
         execute_within(self._db, f"CREATE TABLE {staged(node.name)} AS FROM", node.query, "LIMIT 0")
         columns = sql.columns_of(self._db, staged(node.name))
-        self.problems += contract_breaches(node, columns)
+        breaches = self.warnings if node.name in self._foreseen else self.problems
+        breaches += contract_breaches(node, columns)
         self.warnings += described_in_vain(node, columns)
         self.bound.add(node.name)
 
@@ -146,10 +151,7 @@ class Validator:
         elif declared:
             stage.create_empty(declared)
         elif writer and writer.pipeline in self.bound:
-            connector = (
-                self.connections[node.connection] if node.connection in self.reachable else None
-            )
-            stage.create_empty(columns_read_back(self.graph, node, connector, stage))
+            self._bind_read_back(node, writer, stage)
         elif shape := self.known_shapes.of(node):
             stage.create_empty(dict(shape.columns))
             self.notices.append(
@@ -162,6 +164,20 @@ class Validator:
         if node.cursor:
             self._bind_cursor(node, StagedRows(self._db, stage.relation))
         self.bound.add(node.name)
+
+    def _bind_read_back(self, node: SourceNode, writer: SinkNode, stage: Stage) -> None:
+        present: Sequence[sql.Column] = ()
+        if node.connection in self.reachable:
+            with suppress(ConnectorError), stage.aside() as aside:  # It may have yet to be written.
+                request = replace(read_request(self.graph.nodes, node), columns_only=True)
+                self.connections[node.connection].read(request, aside)
+                present = sql.columns_of(self._db, aside.relation)
+        if not present and (shape := self.known_shapes.of(node)):
+            present = shape.columns
+        columns = columns_after_write(self.graph, writer, present, stage)
+        if not set(columns.items()) <= set(present):
+            self._foreseen |= self.graph.descendants([node.name])
+        stage.create_empty(columns)
 
     def _bind_cursor(self, node: SourceNode, rows: StagedRows) -> None:
         cursor = Cursor(node, None, self._db)

@@ -26,3 +26,10 @@ def commit(project, top=None):
     git(top, "add", "--all", "--", ":!*.pz/*")
     git(top, "commit", "-qm", "change")
     return project
+
+
+def add_submodule(project, other, path):
+    git(project.root, "init", "-q", "-b", "main")
+    git(
+        project.root, "-c", "protocol.file.allow=always", "submodule", "-q", "add", other.root, path
+    )

@@ -204,9 +204,10 @@ def test_validate_binds_a_read_back_as_the_next_write_will_leave_it(make):
         csv=into("t", "select 1::int as id, 2 as old"),
         from_csv="select id, old from {{ source('lake', 't') }}",
     )
-    assert "valid_to" not in project.pz("validate").stderr
+    unsure = project.pz("validate")
+    assert (unsure.exit_code, "warning PZ0404" in unsure.stderr) == (0, True)
     project.run()
-    assert project.pz("validate", "--strict").exit_code == 0
+    assert project.pz("validate", "--strict").stderr.count("PZ04") == 0
     assert '"old" not found' in project.write(csv=into("t", "select 1 as id")).pz("validate").stderr
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 import pz_core
-from support.git import commit, git
+from support.git import add_submodule, commit, git
 from support.projects import (
     BIN,
     CONNECTIONS,
@@ -233,6 +233,39 @@ def test_each_version_reads_a_source_by_its_own_options_and_from_its_own_tracked
     assert diff(project, exit_code=1)["errors"][0]["code"] == "PZ0312"
 
 
+def test_tracked_files_are_followed_through_links_and_submodules(make, tmp_path):
+    library = commit(Project(tmp_path / "library").write({"t.csv": "n\n1\n"}))
+    paths = {"glob": "glob/*.csv", "file": "file.csv", "folder": "folder/t.csv", "sub": "sub/t.csv"}
+    paths["absolute"] = str(tmp_path / "project/shared/t.csv")
+    project = make(
+        {"shared/t.csv": "n\n1\n", "v1/t.csv": "n\n1\n", "v2/t.csv": "n\n2\n"}
+        | {"data/glob/plain.csv": "n\n0\n"},
+        **{n: f"from {{{{ source('raw', '{n}', path: '{p}') }}}}" for n, p in paths.items()},
+    )
+    data = project.root / "data"
+    (data / "glob/linked.csv").symlink_to("../../shared/t.csv")
+    (data / "file.csv").symlink_to("../shared/t.csv")
+    (data / "folder").symlink_to("../v1")
+    add_submodule(project, library, "data/sub")
+    commit(project).write({"shared/t.csv": "n\n2\n", "data/sub/t.csv": "n\n2\n"})
+    (data / "folder").unlink()
+    (data / "folder").symlink_to("../v2")
+    found = diff(project)["pipelines"]
+    assert "only by a relative path" in found.pop("absolute")["notes"][0]
+    assert {name: sampled(each) for name, each in found.items()} == {
+        name: [(["1"], None), (None, ["2"])] for name in ("glob", "file", "folder", "sub")
+    }
+
+
+def test_a_diff_sees_local_files_as_they_are_and_leaves_no_result_to_stand_in(make):
+    project = commit(make(settings(store="on"), a="select 1 as n"))
+    project.write({"data/rates.csv": "n\n2\n"}, a="from {{ source('raw', 'rates') }}")
+    diff(project)
+    assert project.write({"data/rates.csv": "n\n3\n"}).run(["a"])["src_raw__rates"].reused is False
+    project.write({"data/rates.csv": "n\n4\n"})
+    assert sampled(diff(project)["pipelines"]["a"]) == [(["1"], None), (None, ["4"])]
+
+
 RETYPINGS = {
     ("0.00001", "0.00001::double"): 0,
     ("10000000000000000", "1e16"): 0,
@@ -311,19 +344,9 @@ def test_a_submodule_a_filter_a_new_target_and_an_edited_test(make, tmp_path):
         a="select {{ m() }} as n",
         b="select 1 as n",
     )
-    git(project.root, "init", "-q", "-b", "main")
+    add_submodule(project, commit(library), "vendor")
     for direction in ("clean", "smudge"):
         git(project.root, "config", f"filter.rot13.{direction}", "tr a-z n-za-m")
-    git(
-        project.root,
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "-q",
-        "add",
-        commit(library).root,
-        "vendor",
-    )
     (project.root / "macros").symlink_to("vendor/lib")
     commit(project).write(settings(targets={"ci": {}}))
     assert project.pz("ls", "-s", "changed:main", "--target", "ci").stdout == ""

@@ -142,7 +142,7 @@ PASSING = {
         given("[{k: a, val: 1}, {k: a, val: 2}]", LOOSE),
         "rows: [{a: 3.0}], ctes: {p: {rows: [{a: 3}]}}",
     ),
-    "doubles and json": case("doubles", "", "rows: [{d: 0.3, j: {a: 2, b: 1}}]"),
+    "doubles and json": case("doubles", "", "rows: [{d: 0.3, j: {a: 2.0, b: 1}}]"),
 }
 FAILING = {
     "rounding": (
@@ -167,6 +167,10 @@ FAILING = {
         "is BIGINT in paid",
     ),
     "a double": (case("doubles", "", "rows: [{d: 0.3000000000001}]"), "1 changed row"),
+    "a number in json": (
+        case("doubles", "", "rows: [{j: {a: 2.00000000000000000001, b: 1}}]"),
+        "1 changed row",
+    ),
     "a dropped field": (
         case("narrower", given("[{s: {a: 1, b: 2}}]", LOOSE), "rows: [{s: {a: 1, b: 2}}]"),
         "1 changed row",

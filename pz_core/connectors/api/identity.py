@@ -21,7 +21,7 @@ class Identity:
         return self.name == read.name
 
     def reads_file(self, path: Path) -> bool:
-        """Whether this is a read of files, among which the local one is, or would be."""
+        """Whether this is a read of that local file, or may be one of files in that folder."""
         return False
 
     def wider_names(self) -> list[str]:

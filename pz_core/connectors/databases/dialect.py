@@ -274,7 +274,8 @@ class Dialect(ABC, Generic[T]):
         return True
 
     def not_null_columns(self, table: Table) -> list[str]:
-        return [column.name for column in self.describe(table) or () if not column.is_nullable]
+        """Those that a new row must give, unless they have a default."""
+        return []
 
     # The times that a history and a soft delete keep.
 

@@ -26,6 +26,8 @@ class ReadFiles(Identity):
     """A glob for each part of the address."""
 
     def reads_file(self, path: Path) -> bool:
+        if path.is_dir():
+            return path.is_relative_to(self.fixed) or Path(self.fixed).is_relative_to(path)
         if not path.is_relative_to(self.fixed):
             return False
         if self.name == self.fixed:  # It names a file or a folder.

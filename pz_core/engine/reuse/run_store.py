@@ -84,6 +84,8 @@ class RunStore:
         return changed_local_file(result.rows) is None
 
     def record(self, slot: Slot, result: Result, context: Context) -> None:
+        if self.request.copies_sources_to:  # A branch's rows must not stand in for a later run's.
+            return
         with self.tolerating(context):
             self.store.record(slot, result, as_latest=not self.request.is_trial)
             return

@@ -1,22 +1,21 @@
 """The project as an earlier commit has it."""
 
 import os
-import posixpath
 import tempfile
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from pz_core.compiler.compile import compile_loaded
 from pz_core.compiler.templates.renderer import NO_RUN
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.graph import Graph
-from pz_core.operations.review.git import LINK, SUBMODULE, Repository
+from pz_core.operations.review.copies import copy_out
+from pz_core.operations.review.git import Repository
 from pz_core.project.loader import Project, load_project
 from pz_core.project.targets import DEFAULT_TARGET
 
 _PROJECT_PARTS = ("project.yml", "connections.yml", "pipelines", "macros")
-_SUFFIXES = (".sql", ".yml", ".yaml")
 
 
 class Commit(NamedTuple):
@@ -24,7 +23,7 @@ class Commit(NamedTuple):
     id: str
     graph: Graph
     differing_files: list[Path]
-    """The tracked ones that the checkout has otherwise."""
+    """The tracked ones that the checkout has otherwise, under each name that leads to them."""
 
 
 def compile_commit(present: Graph, ref: str) -> Commit:
@@ -49,8 +48,21 @@ def compile_commit(present: Graph, ref: str) -> Commit:
             reasons = [replace(p, file=p.file and f"{ref}:{p.file}") for p in error.problems]
             summary = Problem(code=Code.BROKEN_COMMIT, message=message, hint=hint)
             raise ProjectError(summary, *reasons) from None
-    differing = [repository.top / path for path in repository.differing_files(commit)]
-    return Commit(repository, commit, graph, differing)
+    return Commit(repository, commit, graph, _differing_files(repository, commit))
+
+
+def _differing_files(repository: Repository, commit: str) -> list[Path]:
+    """A submodule is one of them, and so is a link that leads elsewhere."""
+    files = [repository.top / path for path in repository.differing_files(commit)]
+    links = [repository.top / path for path in repository.links()] if files else []
+    targets = {link: Path(os.path.realpath(link)) for link in links}
+    through_links = [
+        link / file.relative_to(target)
+        for link, target in targets.items()
+        for file in files
+        if file.is_relative_to(target)
+    ]
+    return [*files, *through_links, *(targets[file] for file in files if file in targets)]
 
 
 def _load_like(present: Project, root: Path, problems: list[Problem]) -> Project:
@@ -67,39 +79,11 @@ def _load_like(present: Project, root: Path, problems: list[Problem]) -> Project
 def _copy_project(repository: Repository, commit: str, root: Path, folder: Path) -> Path:
     """Returns the project's folder within the copy."""
     own = root.relative_to(repository.top)
-    _copy_texts(repository, commit, [(own / part).as_posix() for part in _PROJECT_PARTS], folder)
+    parts = [(own / part).as_posix() for part in _PROJECT_PARTS]
+    copy_out(repository, commit, parts, folder, suffixes=(".sql", ".yml", ".yaml"))
     # Many keep this file out of git, and it is then the same for every commit.
     connections, copy = root / "connections.yml", folder / own / "connections.yml"
     if connections.exists() and not os.path.lexists(copy) and repository.ignores(connections):
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.symlink_to(connections)
     return folder / own
-
-
-def _copy_texts(repository: Repository, commit: str, paths: list[str], folder: Path) -> None:
-    """The SQL and YAML at or below these paths, also through links and in submodules."""
-    above = {parent.as_posix() for path in paths for parent in PurePosixPath(path).parents[:-1]}
-    entries = repository.entries(commit, paths)
-    if above:
-        on_the_way = repository.entries(commit, sorted(above), below=False)
-        entries += [entry for entry in on_the_way if entry.mode == SUBMODULE]
-    entries = [entry for entry in entries if not os.path.lexists(folder / entry.path)]
-    wanted = [
-        entry
-        for entry in entries
-        if entry.mode == LINK or entry.path in paths or entry.path.lower().endswith(_SUFFIXES)
-    ]
-    repository.check_out([entry for entry in wanted if entry.mode != SUBMODULE], folder)
-    for entry in entries:
-        copy = folder / entry.path
-        if entry.mode == SUBMODULE:
-            _copy_texts(Repository(repository.top / entry.path), entry.object_id, [], copy)
-        elif copy.is_symlink():
-            target = posixpath.normpath(
-                posixpath.join(posixpath.dirname(entry.path), copy.readlink())
-            )
-            if posixpath.isabs(target) or target.partition("/")[0] == "..":
-                copy.unlink()  # It leads out of the repository, to what is there now.
-                copy.symlink_to(repository.top / target)
-            else:
-                _copy_texts(repository, commit, [target], folder)

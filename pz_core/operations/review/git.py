@@ -48,7 +48,8 @@ class Repository(NamedTuple):
     def entries(self, commit: str, paths: Sequence[str], *, below: bool = True) -> list[Entry]:
         """These, or with `below` the files in those that are folders."""
         entries = []
-        for line in self._lines(["ls-tree", "-z", "-r" if below else "-d", commit, "--", *paths]):
+        depth = ["-r"] if below else []
+        for line in self._lines(["ls-tree", "-z", *depth, commit, "--", *paths]):
             facts, _, path = line.partition("\t")
             mode, _, object_id = facts.split()
             entries.append(Entry(mode, object_id, path))
@@ -57,6 +58,11 @@ class Repository(NamedTuple):
     def differing_files(self, commit: str) -> list[str]:
         """The tracked ones that the checkout has otherwise than the commit, or lacks."""
         return self._lines(["diff", "--name-only", "-z", "--no-renames", commit, "--"])
+
+    def links(self) -> list[str]:
+        """The tracked ones."""
+        lines = self._lines(["ls-files", "-z", "--stage"])
+        return [line.partition("\t")[2] for line in lines if line.startswith(LINK)]
 
     def untracked_files(self, folder: str) -> list[str]:
         """Also those that git ignores."""

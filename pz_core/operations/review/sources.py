@@ -1,18 +1,21 @@
 """Reads the sources of both versions. One that they share is read once, for both."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
+from pz_core.connectors.api import ABSENT
+from pz_core.connectors.registry import build_connector
 from pz_core.engine.events import NodeFinished, RunStarted
 from pz_core.engine.nodes.source_copy import copy_of
 from pz_core.engine.planning.plan import make_plan
 from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
 from pz_core.engine.workspace.folders import new_run_id
-from pz_core.errors import Problem, ProjectError
-from pz_core.graph import Graph, Node, SinkNode, SourceNode
+from pz_core.errors import Problem, ProjectError, PzError
+from pz_core.graph import Graph, Node, SinkNode, SourceNode, read_request
 from pz_core.operations.review.changes import conditions_of
 from pz_core.operations.review.commits import Commit
 from pz_core.operations.review.data_files import reading_its_own_files, sources_with_other_files
@@ -43,12 +46,18 @@ class SourceReads:
         self.before |= {name: self.after[name] for name in shared}
 
         from_git = (of_old - shared) & sources_with_other_files(commit, old)
-        with_own_files = reading_its_own_files(commit, old, from_git, self.folder / "commit")
-        self.before |= self._copy(with_own_files, from_git, fresh=True)
+        for source in old.all(SourceNode, from_git):
+            try:
+                own = reading_its_own_files(commit, old, source, self.folder / "commit")
+                self.before |= self._copy(own, [source.name], fresh=True)
+            except ProjectError as error:
+                self.before[source.name] = error.problems[0]
         self.before |= self._copy(old, twice - from_git, fresh=True)
         self.before |= self._copy(old, of_old - of_new - from_git)
         for source in new.all(SourceNode, sorted(twice)):
-            self.notes.append(f"{source.full_name} has changed, so each version read its own")
+            self.notes.append(
+                f"{source.full_name} has changed, so the versions do not share its rows"
+            )
 
     def _copy(
         self,
@@ -63,7 +72,8 @@ class SourceReads:
         run_id = new_run_id(self.started_at)
         folder = self.folder / run_id
         folder.mkdir(parents=True)
-        plan = make_plan(_with_no_positions(graph), selected=(), needed=sources)
+        at_hand = [s.name for s in graph.all(SourceNode, sources) if _is_at_hand(graph, s)]
+        plan = make_plan(_with_no_positions(graph), selected=at_hand, needed=sources)
         is_windowed = any(source.partitioning for source in plan.all(SourceNode))
         request = RunRequest(
             fresh=fresh or self.request.fresh,
@@ -89,6 +99,15 @@ class SourceReads:
                 source = graph.get(SourceNode, event.name)
                 self.notes += [f"{source.full_name}: {text}" for text in _notes_on(source, event)]
         return copies
+
+
+def _is_at_hand(graph: Graph, source: SourceNode) -> bool:
+    """Whether it is in local files, which may be another branch's than when it was stored."""
+    with suppress(PzError):
+        connector = build_connector(graph.project, source.connection)
+        if not connector.abilities.remote:
+            return connector.fingerprint(read_request(graph.nodes, source)) not in (None, ABSENT)
+    return False
 
 
 def _notes_on(source: SourceNode, read: NodeFinished) -> Iterator[str]:

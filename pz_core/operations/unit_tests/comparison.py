@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from decimal import MAX_PREC, Context, Decimal
 
 from pz_core import sql
 from pz_core.errors import Code, counted, suggest
@@ -144,11 +145,17 @@ class _Sides:
         )
 
 
+def _exactly(number: Decimal) -> object:
+    """The same for 1 and 1.0, and never the same as a text."""
+    return {"": str(number.normalize(Context(prec=MAX_PREC)))}
+
+
 def _comparable(text: str | None, type_: str) -> Hashable:
-    with suppress(ValueError):
+    with suppress(ValueError, ArithmeticError):
         if text is not None and type_ == "DOUBLE":
             # It holds 15 digits for sure, so 0.1 + 0.2 is 0.3. Adding zero drops the sign of -0.0.
             return f"{float(text) + 0.0:.15g}"
         if text is not None and type_ == "JSON":
-            return json.dumps(json.loads(text), sort_keys=True)
+            parsed = json.loads(text, parse_float=Decimal, parse_int=Decimal)
+            return json.dumps(parsed, sort_keys=True, default=_exactly)
     return text

@@ -158,6 +158,11 @@ class MySqlDialect(ServerDialect[MySqlTransport]):
         definition = new_tables.column_definition(self, name, native, texts)
         self.transport.execute(f"ALTER TABLE {self.relation(table)} ADD COLUMN {definition}")
 
+    def not_null_columns(self, table: Table) -> list[str]:
+        strict = [column for column in self.describe(table) or () if not column.is_nullable]
+        # An enum gets its first value.
+        return [column.name for column in strict if not column.native.startswith("enum")]
+
     def rehearse(self, statement: str) -> None:
         self.transport.execute(f"PREPARE pz_rehearsal FROM {self.constant(statement)}")
 
