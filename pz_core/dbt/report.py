@@ -19,6 +19,8 @@ pipeline back, mend it, and move it and its sidecar to the same place under `pip
 
 ## In every imported project
 
+- Look through the `vars` in project.yml, and the defaults in the templates, before you commit them.
+  A secret is left behind only if its name or its form gives it away.
 - Each template gives the SQL that it gave in dbt with the project's own vars and defaults.
   After you change one of those for the first time, look at `pz compile`.
 - SQL runs in the time zone UTC. dbt used the zone of its machine or its server.

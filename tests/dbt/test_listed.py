@@ -1,6 +1,7 @@
 """What cannot be carried over is listed by file and line, and the rest still runs."""
 
 import pytest
+import yaml
 
 pytestmark = pytest.mark.xdist_group("dbt_listed")
 
@@ -52,20 +53,44 @@ REFUSED = {
     "remote": ("select * from {{ source('lake', 'remote') }}", 1, "lake.remote"),
     "loop": ("select * from {{ ref('loop') }}", 1, "pz refuses it"),
 }
+SECRET_VARS = {
+    "api_token": "hunter2-a",
+    "db": {"password": "hunter2-b"},
+    "apiToken": "hunter2-c",
+    "clientSecret": "hunter2-d",
+    "secrets": ["hunter2-e", "hunter2-f"],
+    "api_keys": {"a": "hunter2-g"},
+    "pii_salt": 123456789011,
+    "hashsalt": "hunter2-h",
+    "stripe_key": "sk_live_hunter2",
+    "header": "Bearer hunter2-i",
+    "slack_webhook": "https://example.invalid/hunter2",
+}
+PLAIN_VARS = {
+    "factor": 2,
+    "words": {2: "two"},
+    "token_symbol": "ETH",
+    "tokens": ["ETH", "USDC"],
+    "first_pass": "2024-01-01",
+    "max_tokens": 500,
+    "token_decimals": 18,
+    "use_salt": True,
+    "partition_key": "day",
+}
 FILES = {
     **{f"models/{name}.sql": sql for name, (sql, _, _) in REFUSED.items()},
     "dbt_project.yml": """\
         name: shop
         profile: shop
         on-run-start: ["create schema audit"]
-        vars: {factor: 2, words: {2: two}, api_token: hunter2-a, db: {password: hunter2-b}}
+        vars: VARS
         models:
           +materialized: ephemeral
           +grants: {select: [reporter]}
           shop:
             base: {+materialized: view, +post-hook: "delete from {{ this }}"}
             last: {+materialized: "{{ 'table' if target.name == 'dev' else 'view' }}"}
-    """,
+    """.replace("VARS", repr(SECRET_VARS | PLAIN_VARS)),
     "packages.yml": "packages:\n  - git: https://u:hunter2-git@example.invalid/x.git\n",
     "analyses/idea.sql": "select 1",
     "macros/all.sql": """\
@@ -179,6 +204,9 @@ def test_what_is_left_out_is_kept_to_be_mended(imported):
 
 def test_no_secret_is_copied_or_shown(imported):
     assert "hunter2" not in imported.all_text()
+    assert yaml.safe_load(imported.project.text("project.yml"))["vars"] == PLAIN_VARS
+    assert "set SECRETS_2 in" in imported.project.text("IMPORT.md")
+    assert "Look through the `vars`" in imported.project.text("IMPORT.md")
 
 
 def test_the_rest_validates_and_runs(imported):

@@ -112,7 +112,7 @@ class UnitTests:
             raise NotCarried(reason, "put var() back first", overrides.location)
         for values in variables.values():
             for name, value in values.items():
-                if has_jinja(str(value)) or (isinstance(value, str) and is_secret(name, value)):
+                if has_jinja(str(value)) or is_secret(name, value):
                     reason = f"the value that it gives {name} holds Jinja, or looks like a secret"
                     raise NotCarried(reason, "write it anew with a made-up value", values.at(name))
         texts_of_env = {name: str(value) for name, value in variables["env_vars"].items()}

@@ -60,8 +60,11 @@ class Variables:
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [self._without_secrets(name, item, location) for item in value]
-        if isinstance(value, str) and value and "{{" not in value and is_secret(name, value):
+            return [
+                self._without_secrets(f"{name}_{number}", item, location)
+                for number, item in enumerate(value, 1)
+            ]
+        if "{{" not in str(value) and is_secret(name, value):
             note_secret(self._notes, location, f"the var '{name}'", variable_name(name))
             return f"{{{{ env_var('{variable_name(name)}') }}}}"
         return value

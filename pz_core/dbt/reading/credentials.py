@@ -5,12 +5,23 @@ import re
 from pz_core.dbt.notes import Notes
 from pz_core.errors import Location
 
-_SECRET_NAME = re.compile(
-    r"(^|[_\W])(pass(word|wd|phrase)?|pwd|secret|token|credentials?|salt|pepper|dsn"
-    r"|(api|access|private|secret|encryption|signing|hash)_?key)($|[_\W])|password",
+# The first three are matched against a name's words, in lower case and joined by _.
+_SECRET_WORD = (
+    r"(password|passwd|passphrase|secret|token|credential|salt|webhook"
+    r"|(?<![a-z])(pass|pwd|pepper|dsn|auth)"
+    r"|(api|access|private|secret|encryption|signing|hash|license)_?key)s?"
+)
+_SECRET_NAME = re.compile(rf"password|{_SECRET_WORD}(_|$)")
+_ABOUT_SOMETHING_ELSE = re.compile(
+    r"^(max|min)_|_(symbol|name|type|method|status|column|field|table|schema|date)s?$"
+)
+_SECRET_TEXT = re.compile(
+    r"://[^/\s]*:[^/\s]*@|(password|token|secret)=|^bearer \S+$|^[sr]k_(live|test)_|private key--",
     re.I,
 )
-_PASSWORD_IN_TEXT = re.compile(r"://[^/\s]*:[^/\s]*@|(password|token|secret)=", re.I)
+_DATE_OR_FLAG = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?|true|false|none|", re.I)
+_SMALL_NUMBER = re.compile(r"-?\d{1,7}(\.\d+)?")
+_TICKER = re.compile(r"[A-Z]{2,5}")
 _CALL_WITH_DEFAULT = re.compile(
     r"""\b(?P<function>env_var|var)\(\s*(?P<quoted>['"](?P<name>\w+)['"])\s*,\s*(default\s*=\s*)?"""
     r"""(?P<default>'(\\.|[^'\\])+'|"(\\.|[^"\\])+"|\d+)\s*\)"""
@@ -22,9 +33,19 @@ _ENV_VAR_TAG = re.compile(
 )
 
 
-def is_secret(name: str, value: str) -> bool:
-    """Goes by the name, as in API_KEY, or by a password within an address."""
-    return bool(_SECRET_NAME.search(name) or _PASSWORD_IN_TEXT.search(value))
+def is_secret(name: str, value: object) -> bool:
+    """Goes by the name, as in apiToken, or by the value, as in an address with a password."""
+    text = str(value)
+    if _SECRET_TEXT.search(text):
+        return True
+    words = "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+    if _ABOUT_SOMETHING_ELSE.search(words) or _DATE_OR_FLAG.fullmatch(text):
+        return False
+    if _SMALL_NUMBER.fullmatch(text):  # pii_salt is one, and token_decimals is not.
+        return bool(re.search(rf"{_SECRET_WORD}$", words))
+    if _TICKER.fullmatch(text):
+        words = words.replace("token", "")
+    return bool(_SECRET_NAME.search(words))
 
 
 def variable_name(*words: str) -> str:
@@ -41,8 +62,7 @@ def without_secret_defaults(text: str, start: Location, notes: Notes) -> str:
 
     def replace(call: re.Match[str]) -> str:
         name = call["name"]
-        is_a_count = call["function"] == "var" and call["default"].isdigit()
-        if is_a_count or not is_secret(name, call["default"]):
+        if not is_secret(name, call["default"].strip("'\"")):
             return call[0]
         location = Location(start.file, start.line + text.count("\n", 0, call.start()))
         same_lines = "\n" * call[0].count("\n")
