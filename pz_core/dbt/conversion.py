@@ -61,8 +61,8 @@ def convert(root: Path, new_root: Path, notes: Notes) -> Conversion:
     queries = Queries(Templates(emulator, notes), notes)
     pipelines = Pipelines(project.folder, queries, values, parts, names, notes)
     for node, part in of_nodes.items():
-        pipelines.add(node, part)
-    _note_views(of_nodes, notes)
+        with notes.about(part.what, part.location):
+            pipelines.add(node, part)
 
     # Where a test can stand depends on the edges, which are known by now.
     tests = DataTests(project, queries, configs, values, parts, notes)
@@ -94,10 +94,3 @@ def _part(node: Node, relation: Relation) -> Part:
         is_incremental=node.materialized == "incremental",
         has_table=not is_ephemeral,
     )
-
-
-def _note_views(parts: dict[Node, Part], notes: Notes) -> None:
-    for node, part in parts.items():
-        if node.materialized in ("view", "dynamic_table") and not part.failure:
-            message = "this view is now a table, which shows its sources as of the last run"
-            notes.differs(node.start, message, "run the project as often as its readers need")

@@ -68,8 +68,10 @@ class Layout:
     def _usable(self, tests: list[Test], part: Part) -> list[Test]:
         if part.name in self._failures:
             # They stay in its sidecar, and only those that are not just its own need a word.
-            shared = [t for t in tests if len(t.needs) > 1 or t.location.file.endswith(".sql")]
-            self.left_out += [(t.what, t.location, _since_it_needs(part)) for t in shared]
+            for test in tests:
+                is_singular = test.location.file.endswith(".sql") and test.location != part.location
+                if is_singular or len(test.needs) > 1:
+                    self.left_out.append((test.what, test.location, _since_it_needs(part)))
             return tests
         for test in tests:
             if cause := self._why_not(test):

@@ -51,6 +51,16 @@ REFUSED = {
     "odd_key": (incremental("select 1 as id", "unique_key='id + 1'"), 1, "no column"),
     "precious": (incremental(f"select 1 as id {FILTER}", "full_refresh=false"), 1, "forbids"),
     "remote": ("select * from {{ source('lake', 'remote') }}", 1, "lake.remote"),
+    "keyed_below": (
+        incremental(f"select id from {{{{ ref('asks') }}}} {FILTER}", "unique_key='id'"),
+        1,
+        "needs the model asks",
+    ),
+    "view_below": (
+        "{{ config(materialized='view', post_hook='vacuum') }} select * from {{ ref('asks') }}",
+        1,
+        "needs the model asks",
+    ),
     "loop": ("select * from {{ ref('loop') }}", 1, "pz refuses it"),
 }
 SECRET_VARS = {
@@ -99,7 +109,9 @@ FILES = {
         {% macro key() %}{{ env_var('SIGNING_KEY', 'hunter2-default') }}{% endmacro %}
         {% macro duckdb__create_table_as(a, b, c) %}{% endmacro %}
     """,
-    "models/base.sql": "select 1 as id",
+    "models/base.sql": "select 1 as id, 5 as day",
+    "models/by_day.sql": incremental(f"select day from {BASE}\n{FILTER.replace('id', 'day')}"),
+    "models/by_id.sql": incremental(f"select id from {BASE}\n{FILTER}", "unique_key='id'"),
     "models/script.py": "def model(dbt, session):\n    return dbt.ref('base')\n",
     "models/baked.sql": "select {{ pair(var('factor'))[1] }} as id, "
     "'{{ '{{' ~ var('words')[2] }}' as text",
@@ -158,6 +170,8 @@ LISTED = [
     ("models/totals.sql", 3, DIFFERS, "rebuilt in each run"),
     ("models/joined.sql", 1, DIFFERS, "starts anew"),
     ("models/joined.sql", 3, DIFFERS, "has no increments"),
+    ("models/by_id.sql", 3, DIFFERS, "has one on day of the model base"),
+    ("models/by_id.sql", 3, DIFFERS, "has no increments"),
     ("seeds/ragged.csv", 3, LEFT_OUT, "1 values, not 2"),
     ("seeds/gaps.csv", 1, DIFFERS, "'b' has numbers with a separator"),
     ("seeds/gaps.csv", 3, DIFFERS, "passes over a row"),
@@ -195,6 +209,11 @@ def test_each_is_listed_at_its_line(imported):
     assert missing == []
 
 
+def test_what_is_left_out_is_listed_once_and_not_as_carried_over(imported):
+    report = imported.project.text("IMPORT.md")
+    assert [name for name in REFUSED if report.count(f"`models/{name}.sql:") != 1] == []
+
+
 def test_what_is_left_out_is_kept_to_be_mended(imported):
     kept = set(imported.project.files("left_out"))
     assert kept >= {f"left_out/pipelines/{name}.sql" for name in REFUSED}
@@ -215,3 +234,5 @@ def test_the_rest_validates_and_runs(imported):
     imported.project.run()
     assert imported.query("from last") == [(2, "{{two")]
     assert imported.query("from totals") == [(1,)]
+    assert imported.query("from by_day, by_id") == [(5, 1)]
+    assert "watermark(" in imported.project.text("pipelines/by_day__load.sql")

@@ -55,32 +55,24 @@ class DataTests:
             and all(set(layer) <= {"description"} for layer in test.layers)
         }
         for test in tests:
-            try:
-                self._add_generic(test, part, subject, found, never_null)
-            except NotCarried as cause:
-                self._notes.left_out(f"the test {test.name}", test.location, cause)
+            what = f"the test {test.name}"
+            with (
+                self._notes.about(part.what, part.location),
+                self._notes.about(what, test.location),
+            ):
+                try:
+                    self._add_generic(test, part, subject, found, never_null)
+                except NotCarried as cause:
+                    self._notes.left_out(what, test.location, cause)
 
     def add_singular(self) -> None:
         entries = {
             str(e.properties["name"]): e.properties for e in self._project.entries("data_tests")
         }
         for found in self._project.files("test", ".sql"):
-            if found.folders[:1] in (("generic",), ("fixtures",)):
-                continue
-            text, start = self._project.folder.text(found.file), found.location
-            parse(text, start)
-            layers = [*self._of_folders(found, found.stem)]
-            properties = entries.get(found.stem, LocatedMap(start))
-            self._notes.other_keys(properties, {"name", "config"})
-            layers.append(map_at(properties, "config"))
-            layers += self._values.config_calls(text, start)
-            try:
-                scope = Scope(start=start, config=self._config(layers))
-                self._add(found.stem, text, scope, self._emulator.render(text, scope).relations)
-            except NotCarried as cause:
-                self._notes.left_out(f"the test {found.stem}", start, cause)
-                translation = self._queries.templates.macros.translate(text, Scope(start=start))
-                self.unfinished[f"tests/{found.stem}.sql"] = translation
+            if found.folders[:1] not in (("generic",), ("fixtures",)):
+                with self._notes.about(f"the test {found.stem}", found.location):
+                    self._add_singular(found, entries.get(found.stem, LocatedMap(found.location)))
 
     def add_freshness(self, table: SourceTable) -> None:
         """It holds nothing back, since `dbt build` does not look at it."""
@@ -110,6 +102,20 @@ class DataTests:
                 entry = {"custom_sql": {"name": "freshness", "sql": query}}
             entry |= {"severity": "warn"} if severity == "warn" else {"blocking": False}
             table.part.checks.append(Test(what=what, location=place, entry=entry))
+
+    def _add_singular(self, found: Found, properties: LocatedMap) -> None:
+        text, start = self._project.folder.text(found.file), found.location
+        parse(text, start)
+        self._notes.other_keys(properties, {"name", "config"})
+        layers = [*self._of_folders(found, found.stem), map_at(properties, "config")]
+        layers += self._values.config_calls(text, start)
+        try:
+            scope = Scope(start=start, config=self._config(layers))
+            self._add(found.stem, text, scope, self._emulator.render(text, scope).relations)
+        except NotCarried as cause:
+            self._notes.left_out(f"the test {found.stem}", start, cause)
+            translation = self._queries.templates.macros.translate(text, Scope(start=start))
+            self.unfinished[f"tests/{found.stem}.sql"] = translation
 
     def _add_generic(
         self, test: GenericTest, part: Part, subject: str, found: Found, never_null: set[str | None]

@@ -31,6 +31,8 @@ class Incrementals:
         self._warehouse = warehouse
         self._parts = parts
         self._notes = notes
+        self._cursors: dict[str, str] = {}
+        """The column that each source has its watermarks on."""
 
     def load(self, node: Node, part: Part, scope: Scope) -> tuple[Carried, str | None, list[Test]]:
         """The query, the sink that adds its rows to the table, and the checks that guard that.
@@ -96,8 +98,19 @@ class Incrementals:
             source = self._warehouse.read_back(source.dbt_table)
         if source.reference.connection is None:
             return None
+        cursor = self._cursors.get(source.node, increment.column)
+        if cursor.lower() != increment.column.lower():
+            message = (
+                f"this filter on {increment.column} is no watermark, since another model has one "
+                f"on {cursor} of {parent.what}, and a table in pz has one cursor"
+            )
+            self._notes.differs(
+                increment.location, message, "filter both on one column, if you can"
+            )
+            return None
         part.redirects[parent.relation] = source
         carried = self._queries.carry(increment.template, replace(scope, redirects=part.redirects))
+        self._cursors[source.node] = cursor
         if increment.drops_rows:
             message = (
                 f"pz goes on from the greatest {increment.column} that it has read, even in a row "

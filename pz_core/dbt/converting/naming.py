@@ -36,7 +36,8 @@ def name_nodes(
     relations = {}
     # A disabled model may have the name of an enabled one, which then keeps it.
     for node in sorted(nodes, key=lambda node: not node.is_enabled):
-        table = _table(node, emulator, notes)
+        with notes.about(str(node), node.start):
+            table = _table(node, emulator, notes)
         relation = catalog.add(table, Reference(None, pipelines.claim(node.stem)))
         relations[node] = relation
         if relation.node != node.stem and node.is_enabled:

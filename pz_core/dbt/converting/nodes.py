@@ -81,13 +81,15 @@ class NodeFinder:
         found = [*self._models(), *self._seeds(), *self._snapshots()]
         self._bind_properties(found)
         for node in found:
-            self._configure(node)
+            with self._notes.about(str(node), node.start):
+                self._configure(node)
         return found
 
     def _models(self) -> Iterator[Node]:
         for found in self._project.files("model", ".sql", ".py"):
             node = _node("model", found, found.stem)
-            node.template = self._project.folder.text(found.file)
+            with self._notes.about(str(node), node.start):
+                node.template = self._project.folder.text(found.file)
             if found.file.lower().endswith(".py"):
                 hint = "write it in SQL, or as a Dagster asset between a sink and a source"
                 node.failure = NotCarried("it is written in Python", hint)

@@ -80,6 +80,9 @@ class Pipelines:
         else:
             reason = f"pz has no materialization {node.materialized}"
             raise NotCarried(reason, "give it a sink()", node.config.at("materialized"))
+        if node.materialized in ("view", "dynamic_table"):
+            message = "this view is now a table, which shows its sources as of the last run"
+            self._notes.differs(node.start, message, "run the project as often as its readers need")
         self._take_edges(part, carried)
         names = self._queries.column_names(carried.sql)
         query = columns.in_contracts_shape(carried.text, names, self._emulator.profile.adapter)

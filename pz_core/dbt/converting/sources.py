@@ -72,15 +72,15 @@ class Sources:
                 own_keys = {"identifier", "columns", "tests", "data_tests"}
                 self._notes.other_keys(table, _PROPERTIES | own_keys)
                 names = (str(source["name"]), str(table["name"]))
-                call = f"source{names!r}"
+                what, call = f"the source {'.'.join(names)}", f"source{names!r}"
                 try:
-                    layers = self._layers(source, table, found)
-                    if not self._configs.is_enabled(layers):
-                        raise NotCarried("it is disabled", "enable it in dbt and import again")
-                    config = self._configs.merged(layers, _FRESHNESS_KEYS)
-                    part = self._part(source, table, found, known)
+                    with self._notes.about(what, table.location):
+                        layers = self._layers(source, table, found)
+                        if not self._configs.is_enabled(layers):
+                            raise NotCarried("it is disabled", "enable it in dbt and import again")
+                        config = self._configs.merged(layers, _FRESHNESS_KEYS)
+                        part = self._part(source, table, found, known)
                 except NotCarried as cause:
-                    what = f"the source {'.'.join(names)}"
                     self._notes.left_out(what, table.location, cause)
                     reason = f"it reads {what}, which is left out"
                     self._catalog.sources[names] = NotCarried(reason, "mend that first")

@@ -49,13 +49,14 @@ class UnitTests:
             layers = [*self._configs.of_folders("unit_tests", path), map_at(written, "config")]
             tested = [part for node, part in parts.items() if _is_tested(node, written)]
             try:
-                if not self._configs.is_enabled(layers):
-                    raise NotCarried("it is disabled", "enable it in dbt and import again")
-                self._configs.merged(layers, ())
-                if not any(part.pipelines for part in tested):
-                    raise NotCarried("its model has no pipeline", "check its `model`")
-                for part in tested:
-                    part.pipelines[0].unit_tests.append(self._test(what, written, part))
+                with self._notes.about(what, written.location):
+                    if not self._configs.is_enabled(layers):
+                        raise NotCarried("it is disabled", "enable it in dbt and import again")
+                    self._configs.merged(layers, ())
+                    if not any(part.pipelines for part in tested):
+                        raise NotCarried("its model has no pipeline", "check its `model`")
+                    for part in tested:
+                        part.pipelines[0].unit_tests.append(self._test(what, written, part))
             except NotCarried as cause:
                 self._notes.left_out(what, written.location, cause)
 
