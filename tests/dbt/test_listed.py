@@ -45,6 +45,12 @@ REFUSED = {
     ),
     "custom": ("\n{{ config(materialized='cube') }} select 1", 2, "materialization cube"),
     "off": ("{{ config(enabled=false) }} select 1", 1, "disabled"),
+    "maybe": ("{{ config(enabled=env_var('N') == 'a') }} select 1", 1, "with no default"),
+    "maybe_not": (
+        "{% if env_var('N') != 'a' %}{{ config(enabled=false) }}{% endif %} select 1",
+        1,
+        "with no default",
+    ),
     "of_env": ("{{ config(alias=env_var('ALIAS')) }} select 1", 1, "variable ALIAS"),
     "baked_env": ("select {{ pair(env_var('N'))[0] }}", 1, "depends on env_var"),
     "partial": (incremental("select 1 as id", "merge_update_columns=['a']"), 1, "merge_update"),
@@ -119,7 +125,8 @@ FILES = {
     "models/joined.sql": incremental(
         f"select id from {BASE} join {{{{ ref('baked') }}}} using (id)\n{FILTER}", "unique_key='id'"
     ),
-    "models/last.sql": "select * from {{ ref('baked') }}",
+    "models/last.sql": "{% if target.name == 'prod' %}{{ config(enabled=false) }}{% endif %}"
+    "select * from {{ ref('baked') }}",
     "seeds/ragged.csv": "a,b\n1,2\n3\n",
     "seeds/gaps.csv": 'a,b\n1,"1,200"\n,\n',
     "snapshots/s.sql": """\
@@ -129,6 +136,8 @@ FILES = {
         {% endsnapshot %}
     """,
     "tests/of_asks.sql": "select * from {{ ref('asks') }} join {{ ref('base') }} using (id)",
+    "tests/guessed.sql": "{{ config(severity='warn' if env_var('N') == 'a' else 'error') }}"
+    f"select * from {BASE} where false",
     "tests/of_nothing.sql": "select 1 where false",
     "models/schema.yml": """\
         exposures: [{name: dashboard}]
@@ -176,6 +185,8 @@ LISTED = [
     ("seeds/gaps.csv", 1, DIFFERS, "'b' has numbers with a separator"),
     ("seeds/gaps.csv", 3, DIFFERS, "passes over a row"),
     ("snapshots/s.sql", 3, LEFT_OUT, "no row for a delete"),
+    ("models/last.sql", 1, DIFFERS, "is now fixed"),
+    ("tests/guessed.sql", 1, DIFFERS, "has no default"),
     ("tests/of_nothing.sql", 1, LEFT_OUT, "reads no model"),
     ("tests/of_asks.sql", 1, LEFT_OUT, "needs the model asks"),
     ("models/schema.yml", 1, DROPPED, "`exposures`"),

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from pz_core.dbt.jinja.settings import SettingValues
-from pz_core.dbt.notes import Notes
+from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.folder import as_map, map_at, texts
 from pz_core.dbt.reading.project import DbtProject
 from pz_core.project.yaml_reader import LocatedMap
@@ -28,12 +28,23 @@ class Configs:
             level = level[name]
             yield _settings_of(level)
 
-    def is_enabled(self, layers: Sequence[LocatedMap]) -> bool:
+    def why_disabled(self, layers: Sequence[LocatedMap]) -> NotCarried | None:
         layer = next((each for each in reversed(layers) if "enabled" in each), None)
-        return layer is None or str(self._values.get(layer, "enabled")).strip().lower() != "false"
+        if layer is None or str(self._values.get(layer, "enabled")).strip().lower() != "false":
+            return None
+        if layer.at("enabled") in self._values.guessed:
+            reason = "only an environment variable with no default can tell whether it is enabled"
+            return NotCarried(reason, "give env_var() a default there, and import again")
+        reason = "it is disabled with the project's own values and defaults"
+        return NotCarried(reason, "enable it in dbt and import again")
 
     def merged(self, layers: Sequence[LocatedMap], known: Collection[str]) -> LocatedMap:
-        """The `known` keys, of which a later layer's win. All others are listed."""
+        """The `known` keys, of which a later layer's win. All others are listed.
+
+        Raises NotCarried if the layers disable what they belong to.
+        """
+        if cause := self.why_disabled(layers):
+            raise cause
         config = LocatedMap(layers[-1].location)
         for layer in layers:
             self._notes.other_keys(layer, {*known, *_RUN_SQL, "enabled"})

@@ -110,7 +110,7 @@ class DataTests:
         layers = [*self._of_folders(found, found.stem), map_at(properties, "config")]
         layers += self._values.config_calls(text, start)
         try:
-            scope = Scope(start=start, config=self._config(layers))
+            scope = Scope(start=start, config=self._configs.merged(layers, _KNOWN))
             self._add(found.stem, text, scope, self._emulator.render(text, scope).relations)
         except NotCarried as cause:
             self._notes.left_out(f"the test {found.stem}", start, cause)
@@ -133,7 +133,7 @@ class DataTests:
         layers = list(self._of_folders(found, test.name))
         if macro.package != LIBRARY:
             layers += self._emulator.configs(test.template(subject, None), test.location).configs
-        config = self._config([*layers, *test.layers])
+        config = self._configs.merged([*layers, *test.layers], _KNOWN)
         template = test.template(subject, config.get("where"))
         scope = Scope(start=test.location, config=config)
         read = self._emulator.render(template, scope).relations
@@ -145,11 +145,6 @@ class DataTests:
     def _of_folders(self, found: Found, name: str) -> Iterator[LocatedMap]:
         for section in ("tests", "data_tests"):
             yield from self._configs.of_folders(section, [*found.folders, name])
-
-    def _config(self, layers: Sequence[LocatedMap]) -> LocatedMap:
-        if not self._configs.is_enabled(layers):
-            raise NotCarried("it is disabled", "enable it in dbt and import again")
-        return self._configs.merged(layers, _KNOWN)
 
     def _add(
         self,

@@ -147,13 +147,10 @@ class NodeFinder:
         if node.failure is None:
             layers += self._values.config_calls(node.template, node.start)
         try:
-            node.is_enabled = self._configs.is_enabled(layers)
-            if node.is_enabled:
-                node.config = self._configs.merged(layers, _OF_ANY_NODE | _KNOWN_CONFIGS[node.kind])
+            node.is_enabled = self._configs.why_disabled(layers) is None
+            node.config = self._configs.merged(layers, _OF_ANY_NODE | _KNOWN_CONFIGS[node.kind])
         except NotCarried as cause:
             node.failure = node.failure or cause
-        if not node.is_enabled:
-            node.failure = NotCarried("it is disabled", "enable it in dbt and import again")
 
 
 def _node(kind: Kind, found: Found, name: str) -> Node:

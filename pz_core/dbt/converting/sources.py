@@ -76,8 +76,6 @@ class Sources:
                 try:
                     with self._notes.about(what, table.location):
                         layers = self._layers(source, table, found)
-                        if not self._configs.is_enabled(layers):
-                            raise NotCarried("it is disabled", "enable it in dbt and import again")
                         config = self._configs.merged(layers, _FRESHNESS_KEYS)
                         part = self._part(source, table, found, known)
                 except NotCarried as cause:

@@ -50,8 +50,6 @@ class UnitTests:
             tested = [part for node, part in parts.items() if _is_tested(node, written)]
             try:
                 with self._notes.about(what, written.location):
-                    if not self._configs.is_enabled(layers):
-                        raise NotCarried("it is disabled", "enable it in dbt and import again")
                     self._configs.merged(layers, ())
                     if not any(part.pipelines for part in tested):
                         raise NotCarried("its model has no pipeline", "check its `model`")

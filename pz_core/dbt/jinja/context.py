@@ -41,6 +41,8 @@ class Rendering:
     configs: list[LocatedMap] = field(default_factory=list)
     reads: set[str] = field(default_factory=set)
     """Which of var, target, env_var, run_started_at and is_incremental it has asked."""
+    has_guessed: bool = False
+    """It has asked for an environment variable that has no default."""
     macros: set[str] = field(default_factory=set)
 
 

@@ -101,7 +101,7 @@ class Emulator(SandboxedEnvironment):
     def configs(self, text: str, start: Location) -> Rendering:
         """What `config()` is given, up to the first thing that cannot be rendered."""
         with suppress(NotCarried), self._within(Scope(start=start, is_parsing=True)) as rendering:
-            self._load(text, start, self.catalog.project).render()
+            rendering.value = self._load(text, start, self.catalog.project).render()
         return rendering
 
     def lookup(self, name: str, package: str) -> Any:
@@ -213,7 +213,10 @@ class Emulator(SandboxedEnvironment):
 
     def _env_var(self, var: str, default: Any = Undefined) -> Any:
         self._rendering.reads.add("env_var")
-        return STAND_IN + var if default is Undefined else default
+        if default is Undefined:
+            self._rendering.has_guessed = True
+            return STAND_IN + var
+        return default
 
     def _is_incremental(self) -> bool:
         self._rendering.reads.add("is_incremental")

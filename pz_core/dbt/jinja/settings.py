@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from pz_core.dbt.jinja.context import Scope
+from pz_core.dbt.jinja.context import Rendering, Scope
 from pz_core.dbt.jinja.emulator import Emulator
 from pz_core.dbt.jinja.variables import STAND_IN
 from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.credentials import has_jinja
-from pz_core.dbt.reading.tags import parse, tags_of
+from pz_core.dbt.reading.tags import Tag, own_names, parse, tags_of
 from pz_core.errors import Location
 from pz_core.project.yaml_reader import LocatedMap
 
@@ -20,6 +20,8 @@ class SettingValues:
     def __init__(self, emulator: Emulator, notes: Notes) -> None:
         self._emulator = emulator
         self._notes = notes
+        self.guessed: set[Location] = set()
+        """The settings that have asked for an environment variable with no default."""
 
     def get(self, settings: LocatedMap, key: str) -> Any:
         """Raises NotCarried if the value cannot be known."""
@@ -39,16 +41,27 @@ class SettingValues:
         """What the template gives to `config()`, with the line of each key."""
         calls = [tag for tag in tags_of(template) if "config(" in tag.words]
         rendering = self._emulator.configs(template, start)
-        if not rendering.configs:  # It may have failed before it came to them.
+        if not (rendering.configs or rendering.value):  # It has failed before it came to them.
             only_calls = "".join(template[tag.start : tag.end] for tag in calls)
             rendering = self._emulator.configs(only_calls, start)
         for tag in calls:
-            for token in tag.tokens:
-                place = Location(start.file, start.line + template.count("\n", 0, token.start))
-                if token.text in _CAN_CHANGE:
-                    self._note_fixed("a value of config()", place)
+            call = rendering
+            if _stands_alone(tag, template, start):
+                call = self._emulator.configs(template[tag.start : tag.end], start)
+            places = [
+                (
+                    token.text,
+                    Location(start.file, start.line + template.count("\n", 0, token.start)),
+                )
+                for token in tag.tokens
+            ]
+            asking = next((place for text, place in places if text in _CAN_CHANGE), places[0][1])
+            self._note_if_fixed("a value of config()", call, asking)
+            for text, place in places:
+                if call.has_guessed:
+                    self.guessed.add(place)
                 for config in rendering.configs:
-                    config.places.setdefault(token.text.strip("'\""), place)
+                    config.places.setdefault(text.strip("'\""), place)
         return rendering.configs
 
     def _rendered(self, value: Any, key: str, place: Location) -> Any:
@@ -63,20 +76,36 @@ class SettingValues:
             else:
                 rendering = self._emulator.render(value, Scope(start=place))
             value = rendering.value
-            if rendering.reads & _CAN_CHANGE:
-                self._note_fixed(f"`{key}`", place)
+            self._note_if_fixed(f"`{key}`", rendering, place)
         if unknown := re.search(rf"{STAND_IN}(\w+)", str(value), re.I):
             hint = "give env_var() a default there, and import again"
             reason = f"`{key}` comes from the environment variable {unknown[1]}"
             raise NotCarried(reason, hint, place)
         return value
 
-    def _note_fixed(self, what: str, place: Location) -> None:
-        message = (
-            f"{what} depends on a var, the target or the environment, and is now fixed at what "
-            "the project's own values and defaults give"
-        )
-        self._notes.differs(place, message, "if that is not right, change it in the new project")
+    def _note_if_fixed(self, what: str, rendering: Rendering, place: Location) -> None:
+        if rendering.has_guessed:
+            self.guessed.add(place)
+            message = (
+                f"{what} depends on an environment variable that has no default, and is now fixed "
+                "at what a made-up value gives"
+            )
+            self._notes.differs(place, message, "give env_var() a default there, and import again")
+        elif rendering.reads & _CAN_CHANGE:
+            message = (
+                f"{what} depends on a var, the target or the environment, and is now fixed at what "
+                "the project's own values and defaults give"
+            )
+            hint = "if that is not right, change it in the new project"
+            self._notes.differs(place, message, hint)
+
+
+def _stands_alone(call: Tag, template: str, start: Location) -> bool:
+    """Whether it is in no branch, and uses no name that the template has set."""
+    before = [tag.keyword for tag in tags_of(template) if tag.start < call.start]
+    used = {token.text for at, token in enumerate(call.tokens) if call.text_at(at + 1) != "="}
+    is_in_branch = before.count("if") > before.count("endif")
+    return not is_in_branch and used.isdisjoint(own_names(parse(template, start)))
 
 
 def as_expression(value: Any) -> str:
