@@ -77,6 +77,7 @@ SECRET_VARS = {
     "secrets": ["hunter2-e", "hunter2-f"],
     "api_keys": {"a": "hunter2-g"},
     "pii_salt": 123456789011,
+    "password_of_db": 1234,
     "hashsalt": "hunter2-h",
     "stripe_key": "sk_live_hunter2",
     "header": "Bearer hunter2-i",
@@ -234,7 +235,8 @@ def test_what_is_left_out_is_kept_to_be_mended(imported):
 
 def test_no_secret_is_copied_or_shown(imported):
     assert "hunter2" not in imported.all_text()
-    assert yaml.safe_load(imported.project.text("project.yml"))["vars"] == PLAIN_VARS
+    copied = yaml.safe_load(imported.project.text("project.yml"))["vars"]
+    assert copied == PLAIN_VARS | {"target_name": "dev"}
     assert "set SECRETS_2 in" in imported.project.text("IMPORT.md")
     assert "Look through the `vars`" in imported.project.text("IMPORT.md")
 

@@ -13,7 +13,7 @@ _SECRET_WORD = (
 )
 _SECRET_NAME = re.compile(rf"password|{_SECRET_WORD}(_|$)")
 _ABOUT_SOMETHING_ELSE = re.compile(
-    r"^(max|min)_|_(symbol|name|type|method|status|column|field|table|schema|date)s?$"
+    r"_(symbol|name|type|method|status|column|field|table|schema|date|length)s?$"
 )
 _SECRET_TEXT = re.compile(
     r"://[^/\s]*:[^/\s]*@|(password|token|secret)=|^bearer \S+$|^[sr]k_(live|test)_|private key--",
@@ -42,7 +42,8 @@ def is_secret(name: str, value: object) -> bool:
     if _ABOUT_SOMETHING_ELSE.search(words) or _DATE_OR_FLAG.fullmatch(text):
         return False
     if _SMALL_NUMBER.fullmatch(text):  # pii_salt is one, and token_decimals is not.
-        return bool(re.search(rf"{_SECRET_WORD}$", words))
+        is_limit = words.startswith(("max_", "min_"))
+        return not is_limit and bool(re.search(rf"password|{_SECRET_WORD}$", words))
     if _TICKER.fullmatch(text):
         words = words.replace("token", "")
     return bool(_SECRET_NAME.search(words))
