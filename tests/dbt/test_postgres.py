@@ -9,8 +9,8 @@ FILES = {
     "models/sources.yml": "sources: [{name: erp, schema: public, tables: [{name: orders}]}]",
     "models/placed.sql": "select * from {{ source('erp', 'orders') }}",
     "models/log.sql": """
-        {{ config(materialized='incremental') }}
-        select id from {{ ref('placed') }}
+        {{ config(materialized='incremental', unique_key='OrderId') }}
+        select id, id as OrderId, 'OrderId' Label, 1 as "Kept" from {{ ref('placed') }}
         {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}
     """,
     "snapshots/versions.yml": """
@@ -44,7 +44,10 @@ def test_it_takes_over_a_history_and_leaves_dbts_tables(
     postgres_place.sql("delete from orders; insert into orders values (2, '2026-01-03')")
     imported.project.run()
 
-    assert postgres_place.sql("select id from pz_dw.log order by 1") == [(1,), (2,)]
+    assert postgres_place.sql('select orderid, label, "Kept" from pz_dw.log order by 1') == [
+        (1, "OrderId", 1),
+        (2, "OrderId", 1),
+    ]
     days = "extract(day from dbt_valid_from)::int, extract(day from dbt_valid_to)::int"
     versions = postgres_place.sql(f"select id, {days} from pz_dw.versions order by 1, 2")
     assert versions == [(1, 1, 2), (1, 2, None), (2, 3, None)]

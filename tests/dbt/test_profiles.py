@@ -7,6 +7,17 @@ FILES = {
     "models/orders.sql": "select * from {{ source('erp', 'orders') }}",
     "models/sources.yml": "sources: [{name: erp, tables: [{name: orders}]}]",
 }
+OF_POSTGRES = {
+    "models/odd.sql": """\
+        with days as (
+            select generate_series(1, 3) as n,
+                count(*),
+                1 as {{ 'Total' }}
+        ), named(a) as (select 2 from generate_series(1, 2))
+        select * from days, named where exists (select 3)
+        union all select 4, 5, 6, 7
+    """
+}
 PROFILES = """\
 other: {outputs: {dev: {password: "{{ env_var('OTHER_PASSWORD', 'hunter2') }}"}}}
 shop:
@@ -25,7 +36,8 @@ shop:
 
 
 def test_postgres_tables_go_beside_dbts_and_the_password_stays_behind(import_dbt, tmp_path):
-    imported = import_dbt(tmp_path, FILES | {"../.dbt/profiles.yml": PROFILES}, DB_HOST="hunter2")
+    files = FILES | OF_POSTGRES | {"../.dbt/profiles.yml": PROFILES}
+    imported = import_dbt(tmp_path, files, DB_HOST="hunter2")
     server = {
         "connector": "postgres",
         "host": "${DB_HOST:-db.example.invalid}",
@@ -43,6 +55,13 @@ def test_postgres_tables_go_beside_dbts_and_the_password_stays_behind(import_dbt
     assert "set DB_PORT, WAREHOUSE_PASSWORD" in imported.result.output
     file = str(tmp_path / ".dbt/profiles.yml")
     assert "written for postgres" in imported.notes_at(file, 6)[0][1]
+    assert "char(n)" in imported.notes_at(file, 6)[0][1]
+    odd = [(line, text) for _, name, line, text in imported.notes if name == "models/odd.sql"]
+    assert [(line, text[:26]) for line, text in odd if "view" not in text] == [
+        (1, "Postgres put Total in lowe"),
+        (2, "generate_series() gave row"),
+        (3, "a column with no alias is "),
+    ]
     assert "'cloud' is not imported" in imported.notes_at(file, 13)[0][1]
 
 

@@ -7,6 +7,7 @@ import duckdb
 
 from pz_core import sql
 from pz_core.compiler.statement import extract_query
+from pz_core.dbt.converting import postgres_sql
 from pz_core.dbt.jinja.context import Scope
 from pz_core.dbt.jinja.templates import Carried, Templates
 from pz_core.dbt.notes import NotCarried, Notes
@@ -34,6 +35,9 @@ class Queries:
 
     def carry(self, template: str, scope: Scope) -> Carried:
         """Raises NotCarried unless the template gives one query that DuckDB can run."""
+        is_postgres = self.templates.emulator.profile.adapter == "postgres"
+        if is_postgres and scope.this:
+            template = self._with_folded_names(template, scope)
         carried = self.templates.carry(self._with_aliases(template, scope), scope)
         lines = _Lines(carried.sql, template, scope.start)
         try:
@@ -47,6 +51,8 @@ class Queries:
             self._check_tables(tree, carried, lines)
             self._check_functions(tree, lines)
             self._check_stars(tree, carried.sql, lines)
+            if is_postgres:
+                self._note_what_postgres_gave(tree, carried.sql, scope, lines)
         return carried
 
     def column_names(self, query: str) -> list[str] | None:
@@ -77,6 +83,31 @@ class Queries:
             if is_used and not is_cte and relation.name != relation.node:
                 edits.append(Edit(tag.end, tag.end, f" as {plain_or_quoted(relation.name)}"))
         return edited(template, edits)
+
+    def _with_folded_names(self, template: str, scope: Scope) -> str:
+        emulator = self.templates.emulator
+        query = emulator.catalog.as_sql(emulator.render(template, scope).value)
+        tree = self.parser.tree(query)
+        names = postgres_sql.unfolded_names(tree, query) if tree else set()
+        return postgres_sql.with_folded(template, names)
+
+    def _note_what_postgres_gave(
+        self, tree: Tree, query: str, scope: Scope, lines: "_Lines"
+    ) -> None:
+        for call in postgres_sql.calls_that_gave_rows(tree):
+            message = (
+                f"{call['function_name']}() gave rows here on Postgres, and now gives one value"
+            )
+            hint = "write unnest(generate_series(...)), or unnest(regexp_extract_all(...))"
+            self._notes.differs(lines.of(call), message, hint)
+        if scope.this is None:  # The names of a test's columns do not matter.
+            return
+        if names := postgres_sql.unfolded_names(tree, query):  # These come from Jinja.
+            message = f"Postgres put {', '.join(sorted(names))} in lower case, and pz does not"
+            self._notes.differs(scope.start, message, "write them so, or apply `| lower`")
+        for item in postgres_sql.unnamed_columns(tree):
+            message = "a column with no alias is named after its SQL, and not as Postgres named it"
+            self._notes.differs(lines.of(item), message, "give it the name that dbt's table has")
 
     def _check_tables(self, tree: Tree, carried: Carried, lines: "_Lines") -> None:
         known = {("staging", relation.node.lower()) for relation in carried.relations}

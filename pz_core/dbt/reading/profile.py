@@ -33,6 +33,10 @@ _POSTGRES_KEYS = {
 _OF_DBT_ITSELF = {"type", "schema", "threads", "retries", "keepalives_idle", "keep_open"}
 # DuckDB has the first three built in, and the others serve reads that pz does by itself.
 _NEEDLESS_EXTENSIONS = {"icu", "json", "parquet", "httpfs", "aws", "sqlite", "postgres"}
+_OF_POSTGRES = (
+    "; a char(n) keeps its padding, so = 'ab' misses 'ab  '; an enum is text, so < and ORDER BY go "
+    "by the alphabet; ~ must match the whole text; and a name in a seed or in YAML keeps its case"
+)
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
@@ -87,13 +91,16 @@ class ProfileReader:
             self._read_duckdb(output, profile)
             return profile
         profile.database = self._fixed(output, "dbname" if "dbname" in output else "database", "db")
-        if adapter == "postgres":
-            self._read_postgres(output, profile)
         message = (
             f"the SQL was written for {adapter}, and now runs on DuckDB, where the same text can "
             "give other values: 1 / 2 is 0.5, a bare NUMERIC has 3 places, FLOAT has 4 bytes, "
             "NULLs sort last, and text sorts by its bytes"
         )
+        if adapter == "postgres":
+            self._read_postgres(output, profile)
+            message += _OF_POSTGRES
+        else:
+            message += "; and a column's name keeps the case that it is written in"
         self._notes.differs(output.at("type"), message, "compare the new tables with dbt's")
         return profile
 
