@@ -24,12 +24,24 @@ pipeline back, mend it, and move it and its sidecar to the same place under `pip
 - Each template gives the SQL that it gave in dbt with the project's own vars and defaults.
   After you change one of those for the first time, look at `pz compile`.
 - SQL runs in the time zone UTC. dbt used the zone of its machine or its server.
-- A failed check holds back its own table too, and all that is below it.
+- A failed check holds back all that is below it, and its own table too. Only an incremental model
+  and a snapshot's history have their new rows by then.
 - `pz test` runs the unit tests, and `pz run` does not.
 - An environment variable that is empty counts as not set, and so takes its default.
 - pz doubles a quote in a var or a variable that stands within '...', so pass it undoubled.
 - A column that is a bare NULL, with no cast, is VARCHAR in its table.
 - A seed keeps the columns and types that it has now. They are in connections.yml.
+- A table keeps the order of its columns, and a new one goes last. Drop it to get the query's order.
+- A source that is a view over a file with a relative path fails. Give the view an absolute path.
+- A unit test does not round a value that it is given to its column's DECIMAL.
+
+## In every incremental model
+
+- The column that a `watermark()` is compared with must be an integer, a decimal, a date or a
+  timestamp. Text or a float fails each run, so cast it in a model above.
+- A watermark never goes back. dbt's `max()` did when the newest row was corrected or deleted, so
+  then use `pz state set`.
+- With no `schema_policy` in its sink, a new column fails the run and a lost one does not.
 """
 
 

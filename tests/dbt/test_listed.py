@@ -117,8 +117,13 @@ FILES = {
         {% macro duckdb__create_table_as(a, b, c) %}{% endmacro %}
     """,
     "models/base.sql": "select 1 as id, 5 as day",
-    "models/by_day.sql": incremental(f"select day from {BASE}\n{FILTER.replace('id', 'day')}"),
-    "models/by_id.sql": incremental(f"select id from {BASE}\n{FILTER}", "unique_key='id'"),
+    "models/by_day.sql": incremental(
+        f"select day from {BASE}\n{FILTER.replace('id', 'day')}",
+        "on_schema_change='sync_all_columns'",
+    ),
+    "models/by_id.sql": incremental(
+        f"select id from {BASE}\n{FILTER}", "unique_key='id', on_schema_change='append_new_columns'"
+    ),
     "models/script.py": "def model(dbt, session):\n    return dbt.ref('base')\n",
     "models/baked.sql": "select {{ pair(var('factor'))[1] }} as id, "
     "'{{ '{{' ~ var('words')[2] }}' as text",
@@ -180,6 +185,8 @@ LISTED = [
     ("models/totals.sql", 3, DIFFERS, "rebuilt in each run"),
     ("models/joined.sql", 1, DIFFERS, "starts anew"),
     ("models/joined.sql", 3, DIFFERS, "has no increments"),
+    ("models/by_day.sql", 1, DIFFERS, "loses or retypes a column"),
+    ("models/by_id.sql", 1, DIFFERS, "keeps its old value"),
     ("models/by_id.sql", 3, DIFFERS, "has one on day of the model base"),
     ("models/by_id.sql", 3, DIFFERS, "has no increments"),
     ("seeds/ragged.csv", 3, LEFT_OUT, "1 values, not 2"),

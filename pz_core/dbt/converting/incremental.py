@@ -71,6 +71,7 @@ class Incrementals:
         self._notes.differs(node.start, message, hint)
         options = {"strategy": "merge", "keys": keys} if keys else {"duplicates": "accept"}
         policy = _SCHEMA_POLICIES.get(str(config.get("on_schema_change")))
+        self._note_lost_columns(node, policy, keys)
         return carried, self._warehouse.sink(table, **options, schema_policy=policy), guards
 
     def _strategy(self, node: Node) -> str:
@@ -123,6 +124,22 @@ class Incrementals:
         if parent.is_incremental:  # Its checks come after its sink, and so do not hold that back.
             text += f"\n-- This makes it wait for the checks of {{{{ {parent.relation.call} }}}}."
         return replace(carried, text=text)
+
+    def _note_lost_columns(self, node: Node, policy: str | None, keys: list[str]) -> None:
+        if policy == "follow":
+            message = (
+                "if the query loses or retypes a column that has values in older rows, the run "
+                "fails, where dbt changed the table"
+            )
+        elif policy == "additive" and keys:
+            message = (
+                "if the query loses a column, an updated row keeps its old value there, where dbt "
+                "could make it NULL"
+            )
+        else:
+            return
+        hint = "when that happens, drop or alter the column in the table yourself"
+        self._notes.differs(node.config.at("on_schema_change"), message, hint)
 
     def _note_rebuilt(self, node: Node) -> None:
         if node.config.get("full_refresh") is False:
