@@ -11,6 +11,8 @@ TABLES = """
 create schema raw;
 create table raw.items as from (values
     (1, 'a', 10, null), (2, 'b', null, null), (3, 'b', 30, 'x')) t(id, kind, amount, code);
+alter table raw.items add column shelf varchar default '01';
+alter table raw.items add column price decimal(10, 2) default 1.5;
 """
 ITEMS = "{{ ref('items') }}"
 
@@ -39,6 +41,8 @@ EXPRESSIONS = {
     "{{ _halved('id') }}": [0.5, 1, 1.5],
     "{{ tools.shout('kind') }}": ["A", "B", "B"],
     "{{ dbt.length('kind') }}": [100] * 3,
+    "cast(id as {{ api.Column.translate_type('string') }})": ["1", "2", "3"],
+    "{{ 1 if should_full_refresh() else 0 }}": [0] * 3,
     "{% if execute %}{{ log('hello') }}1{% endif %}": [1] * 3,
     "'{% raw %}{{ x }}{% endraw %}'": ["{{ x }}"] * 3,
 }
@@ -46,7 +50,7 @@ SELECTED = ",\n".join(f"{each} as c{number}" for number, each in enumerate(EXPRE
 
 QUERIES = {
     "renamed": (
-        f"select {{{{ dbt_utils.star(ref('items'), 'i', ['CODE', 'amount'], prefix='x_') }}}} "
+        f"select {{{{ dbt_utils.star(ref('items'), 'i', ['CODE', 'amount', 'shelf', 'price'], prefix='x_') }}}} "
         f"from {ITEMS} as i join {ITEMS} using (id) where id = 1",
         [{"x_id": 1, "x_kind": "a"}],
     ),
@@ -85,6 +89,8 @@ TESTS = [
     ("not_null: {column_name: code, config: {warn_if: '= 3', fail_calc: sum(id)}}", True),
     ("accepted_values: {column_name: kind, values: [a]}", True),
     ("accepted_values: {column_name: id, values: [1, 1 + 1, 3], quote: no}", False),
+    ("accepted_values: {column_name: shelf, values: [1, 2], quote: no}", False),
+    ("accepted_values: {column_name: price, values: [1.501, 2]}", False),
     ("relationships: {column_name: id, to: ref('codes'), field: id}", True),
     ("{test_name: odd, column_name: id}", True),
     ("dbt_utils.expression_is_true: {expression: amount > 5}", False),
@@ -126,7 +132,7 @@ tests: {shop: {+severity: warn}}\r
 """,
     ".dbtignore": "scratch/\n",
     "models/scratch/broken.sql": "{% if",
-    "seeds/codes.csv": b"\xef\xbb\xbfid,label\r\n1,\xc3\x84\r\n2,\r\n",
+    "seeds/codes.csv": b"\xef\xbb\xbfid,label,n\r\n1,\xc3\x84,1_000\r\n2,,2\r\n",
     "macros/all.sql": """
         {% set ignored_by_dbt = ref('nothing') %}
         {% macro generate_schema_name(custom, node) %}{{ custom or target.schema }}{% endmacro %}
@@ -149,6 +155,7 @@ tests: {shop: {+severity: warn}}\r
     **{f"models/{name}.sql": query for name, (query, _) in QUERIES.items()},
     "models/guarded.sql": f"{{{{ config(materialized='table') }}}} select * from {ITEMS}",
     "models/log.sql": LOG,
+    "models/recent.sql": LOG.replace("max(id)", "max(id) - {{ var('back', 2) }}"),
     "models/checked_log.sql": LOG.replace("guarded", "items"),
     "models/later_log.sql": LOG.replace("guarded", "checked_log"),
     "models/schema.yml": f"""
@@ -211,7 +218,12 @@ def test_the_sql_keeps_its_comments_and_layout(imported):
 
 
 def test_a_seed_goes_to_the_schema_that_the_projects_macro_gives(imported, outcome):
-    assert imported.query("from lists.codes") == [(1, "Ä"), (2, None)]
+    assert imported.query("from lists.codes") == [(1, "Ä", 1000), (2, None, 2)]
+
+
+def test_a_lookback_may_be_a_var(imported):
+    bound = "{{ watermark('warehouse', 'main.guarded') }} - {{ var('back', 2) }}"
+    assert bound in imported.project.text("pipelines/recent__load.sql")
 
 
 def test_the_project_has_the_files_of_any_new_one(imported):
@@ -222,7 +234,7 @@ def test_the_project_has_the_files_of_any_new_one(imported):
 
 
 def test_a_failed_test_holds_back_what_is_below_it(imported, outcome):
-    imported.change("insert into raw.items values (null, 'c', 1, null), (4, 'c', 1, null)")
+    imported.change("insert into raw.items (id, kind, amount) values (null, 'c', 1), (4, 'c', 1)")
     failed = imported.project.attempt("source:* warehouse.main.items guarded *log *log__load")
     assert failed.having("failed") == {"check_guarded_not_null_id", "check_checked_log_low"}
     greatest = [f"(select max(id) from {name})" for name in ("log", "checked_log", "later_log")]

@@ -4,6 +4,8 @@ import yaml
 
 FILES = {
     "profiles.yml": None,
+    "macros/source.sql": "{% macro source(a, b) %}"
+    "{{ return(builtins.source(a, b).include(database=false)) }}{% endmacro %}",
     "models/orders.sql": "select * from {{ source('erp', 'orders') }}",
     "models/sources.yml": "sources: [{name: erp, tables: [{name: orders}]}]",
 }
@@ -77,6 +79,7 @@ def test_another_adapters_tables_go_to_a_file(import_dbt, tmp_path):
         "warehouse": {"connector": "duckdb", "path": "out/warehouse.duckdb"},
     }
     assert "'marts.orders'" in imported.project.text("pipelines/orders.sql")
+    assert "{{ source('erp', 'erp.orders') }}" in imported.project.text("pipelines/orders.sql")
     assert "written for snowflake" in imported.result.output
     assert "cannot reach the source erp" in imported.notes_at("models/sources.yml", 1)[0][1]
     assert "hunter2" not in imported.all_text()

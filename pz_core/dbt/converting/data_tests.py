@@ -138,7 +138,9 @@ class DataTests:
         scope = Scope(start=test.location, config=config)
         read = self._emulator.render(template, scope).relations
         plain = None
-        if macro.package == LIBRARY and not (config.get("where") or _has_thresholds(config)):
+        # A `ref` of the project's own may give other rows than the table's.
+        is_changed = config.get("where") or macros.own("ref") or macros.own("source")
+        if macro.package == LIBRARY and not (is_changed or _has_thresholds(config)):
             plain = test.plain_check(never_null) or _relationship(test, read)
         self._add(test.name, template, scope, [part.relation, *read], plain)
 

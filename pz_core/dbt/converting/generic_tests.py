@@ -112,11 +112,14 @@ def _kind_and_body(entry: object, location: Location) -> tuple[str, LocatedMap]:
 
 
 def _plain_values(values: object, quote: object) -> list[Any] | None:
-    """dbt writes each value into its SQL as Python prints it, and doubles no quote."""
-    if not isinstance(values, list):
+    """dbt writes each value into its SQL as Python prints it, and doubles no quote.
+
+    A number with no quotes, or with a fraction, is cast there as pz's own check would not.
+    """
+    if not isinstance(values, list) or not quote:
         return None
     if all(type(value) is int for value in values):
         return values
-    if quote and not any(re.search(r"['(]", str(value)) for value in values):
-        return [str(value) for value in values]
-    return None
+    if any(re.search(r"['(]|^-?\d*\.\d+$", str(value)) for value in values):
+        return None
+    return [str(value) for value in values]

@@ -13,9 +13,10 @@ from pz_core.parsing.trees import Origin, Tree, conjuncts, is_column, origins, r
 WATERMARK = "__pz_watermark__"
 """Stands for the call, until it is known which source that must name."""
 
-_LOOKBACK = (
-    r"-\s*(?:interval\s*(?:'[^']*'|\d+)(?:\s*(?:second|minute|hour|day|week|month|year)s?)?|\d+)"
-)
+_VAR = r"\{\{\s*(?:env_)?var\([^(){}]*\)\s*\}\}"
+_AMOUNT = rf"(?:\d+|{_VAR})"
+_UNIT = r"(?:second|minute|hour|day|week|month|year)s?"
+_LOOKBACK = rf"-\s*(?:interval\s*(?:'(?:{_VAR}|[^'{{])*'|{_AMOUNT})(?:\s*{_UNIT})?|{_AMOUNT})"
 _DEFAULT = r",\s*(?:'[^']*'|[\w\s:-]|\([^()]*\))+\)"
 # The default of a coalesce() counts only while the table is empty.
 _BOUND = re.compile(

@@ -21,8 +21,10 @@ from pz_core.project.model import OptionError
 from pz_core.project.references import Reference
 
 _NULLS = ["null", "NULL", "Null"]
+_DIGITS = r"\d+(_\d+)*"
 _NUMBER = re.compile(
-    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?|[-+]?(nan|inf|infinity)", re.A | re.I
+    rf"[-+]?({_DIGITS}(\.({_DIGITS})?)?|\.{_DIGITS})(e[-+]?\d{{1,3}})?|[-+]?(nan|inf|infinity)",
+    re.A | re.I,
 )
 _DRESSED_NUMBER = re.compile(r"-?[$€£¥]?\d[\d,]*\.?\d*[%€]?", re.A)
 # How pz and DuckDB are sure to read a value alike.

@@ -13,10 +13,10 @@ from pz_core.errors import Location
 from pz_core.project.yaml_reader import LocatedMap
 
 _NEED_DBT = (
-    *("api", "builtins", "context", "dbt_metadata_envs", "dbt_version", "defer_relation"),
+    *("context", "dbt_metadata_envs", "dbt_version", "defer_relation"),
     *("flags", "fromyaml", "graph", "invocation_args_dict", "load_relation", "load_result"),
     *("local_md5", "modules", "post_hooks", "pre_hooks", "render", "run_query", "schemas"),
-    *("selected_resources", "should_full_refresh", "statement", "thread_id", "toyaml"),
+    *("selected_resources", "statement", "thread_id", "toyaml"),
     *("compiled_code", "database", "schema", "sql", "model", "this"),
 )
 
@@ -93,6 +93,7 @@ def fixed_names() -> dict[str, Any]:
         "log": _nothing,
         "print": _nothing,
         "exceptions": Known("exceptions", raise_compiler_error=_fail, warn=_nothing),
+        "api": Known("api", Column=Known("api.Column", translate_type=_translate_type)),
         "fromjson": json.loads,
         "tojson": json.dumps,
         "zip": zip,
@@ -107,6 +108,10 @@ def values_of_the_run() -> dict[str, Any]:
 
 def _return(value: Any) -> NoReturn:
     raise Returned(value)
+
+
+def _translate_type(name: str) -> str:
+    return "TEXT" if name.lower() == "string" else name
 
 
 def _nothing(*arguments: Any, **options: Any) -> str:

@@ -71,9 +71,15 @@ class Emulator(SandboxedEnvironment):
         self.catalog = catalog
         self.filters.update(as_bool=_native, as_number=_native, as_native=_native, as_text=str)
         self.filters.update(literal=literal, identifier=identifier)  # For pz's own macros.
-        self._names = context.fixed_names() | {
+        finders: dict[str, Any] = {
             "ref": lambda *names, **version: self._relation(catalog.ref, *names, **version),
             "source": lambda *names: self._relation(catalog.source, *names),
+        }
+        self._names = {
+            **context.fixed_names(),
+            **finders,
+            "builtins": Known("builtins", **finders),
+            "should_full_refresh": lambda: self._scope.config.get("full_refresh") is True,
             "var": self._var,
             "env_var": self._env_var,
             "is_incremental": self._is_incremental,

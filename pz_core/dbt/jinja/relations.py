@@ -86,6 +86,12 @@ class Relation(Known):
     def render(self) -> str:
         return self.mark
 
+    def include(self, **parts: bool) -> "Relation":
+        """A project's own `ref` often leaves out the database, and still means this table."""
+        if not all(is_kept for part, is_kept in parts.items() if part != "database"):
+            raise NotCarried("it names a relation without its schema", "use a plain ref()")
+        return self
+
     def __bool__(self) -> bool:
         return True
 

@@ -22,6 +22,8 @@ _RENAMED = {
 }
 _REWRITTEN = {
     "is_incremental()": "false",
+    "should_full_refresh()": "false",
+    "api.Column.translate_type": "dbt_translate_type",
     "adapter.quote": "dbt_quote",
     "run_started_at.strftime": "dbt_start_of_run",
     "run_started_at.isoformat()": "dbt_start_of_run() | replace(' ', 'T')",

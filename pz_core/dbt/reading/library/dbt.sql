@@ -7,6 +7,7 @@
 {% macro dbt_type_numeric() %}decimal(28, 6){% endmacro %}
 {% macro dbt_type_boolean() %}boolean{% endmacro %}
 {% macro dbt_type_timestamp() %}timestamp{% endmacro %}
+{% macro dbt_translate_type(name) %}{{ 'TEXT' if name | lower == 'string' else name }}{% endmacro %}
 
 {% macro dbt_except() %}except{% endmacro %}
 {% macro dbt_intersect() %}intersect{% endmacro %}
