@@ -13,6 +13,11 @@ from pz_core.parsing.query import Token, tokenize
 Stretch = tuple[int, int]
 # sqlfluff takes each of these for two tokens, and puts a space between them.
 _MISREAD_TOKEN = re.compile(r"\^@|[nN]'")
+# DuckDB parses these functions as names, so with no alias a column is named by their spelling.
+_BARE_FUNCTION = re.compile(
+    r"current_(catalog|date|role|schema|time|timestamp|user)|localtime(stamp)?|(session_)?user",
+    re.I,
+)
 
 
 def protected_stretches(steps: list[Step]) -> set[Stretch]:
@@ -36,7 +41,11 @@ def _misread(words: list[Token]) -> Iterator[Stretch]:
         before = [each.text.lower() for each in words[max(index - 2, 0) : index]]
         # sqlfluff takes it for a keyword, but a column with no alias is named by its spelling.
         is_extracted_field = before == ["extract", "("]
-        if is_extracted_field or _MISREAD_TOKEN.match(word.text):
+        if (
+            is_extracted_field
+            or _BARE_FUNCTION.fullmatch(word.text)
+            or _MISREAD_TOKEN.match(word.text)
+        ):
             yield word.start, word.start + len(word.text)
 
 

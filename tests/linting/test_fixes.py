@@ -54,6 +54,9 @@ UNTIDY = {
     "tags in a text": "SELECT 'a {% if not var('on') %} b,c{% endif %} {# d #}' x,1 y",
     "captured text": "{% set x %}1  ,2{% endset %}\nSELECT '{{ x }}' x,1 y",
     "empty value": "SELECT 1 {{ 'IS NULL' if var('on') else '' }},2 y",
+    "bare functions": "select lower('a') x, CURRENT_USER, Current_Schema, Current_Role, USER, "
+    "Session_User, Current_Catalog, Current_Date > LocalTimestamp, LocalTime IS NULL, "
+    "CURRENT_TIME IS NULL, CURRENT_TIMESTAMP IS NULL",
     "misread tokens": "SELECT 'ab' ^@ 'a',n'x', extract(Epoch from DATE '2020-01-01')",
 }
 
