@@ -86,18 +86,20 @@ class Sources:
                     self._catalog.sources[names] = part.relation
                     yield SourceTable(part, call, table, found, config)
 
-    def _layers(self, source: LocatedMap, table: LocatedMap, found: Found) -> list[LocatedMap]:
+    def _of_folders(self, source: LocatedMap, table: LocatedMap, found: Found) -> list[LocatedMap]:
         path = [*found.folders, str(source["name"]), str(table["name"])]
-        layers = list(self._configs.of_folders("sources", path))
+        return list(self._configs.of_folders("sources", path))
+
+    def _layers(self, source: LocatedMap, table: LocatedMap, found: Found) -> list[LocatedMap]:
+        layers = self._of_folders(source, table, found)
         for properties in (source, table):
             layers += [picked(properties, *_FRESHNESS_KEYS), map_at(properties, "config")]
         return [layer.without("meta", *_FILE_KEYS) for layer in layers]
 
     def _meta(self, source: LocatedMap, table: LocatedMap, found: Found) -> LocatedMap:
         """dbt-duckdb takes the settings of a file from `meta` and from `config` alike."""
-        path = [*found.folders, str(source["name"]), str(table["name"])]
         meta = LocatedMap(table.location)
-        for config in self._configs.of_folders("sources", path):
+        for config in self._of_folders(source, table, found):
             meta = meta.overlaid(map_at(config, "meta")).overlaid(picked(config, *_FILE_KEYS))
         for properties in (source, table):
             config = map_at(properties, "config")

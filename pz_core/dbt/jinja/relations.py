@@ -101,7 +101,7 @@ class Relation(Known):
 @dataclass
 class Catalog:
     project: str
-    refs: dict[tuple[str, str | None], Relation | NotCarried] = field(default_factory=dict)
+    refs: dict[tuple[str, str | None], Relation] = field(default_factory=dict)
     """By name and version."""
     sources: dict[tuple[str, str], Relation | NotCarried] = field(default_factory=dict)
     _relations: list[Relation] = field(default_factory=list)
@@ -142,17 +142,13 @@ class Catalog:
         if found is None:
             hint = "if that is a package's model, copy it into the dbt project, and import again"
             raise NotCarried(f"it refs '{name}', which the project does not have", hint)
-        return _usable(found)
+        return found
 
     def source(self, source_name: str, table_name: str) -> Relation:
         found = self.sources.get((source_name, table_name))
         if found is None:
             reason = f"it reads the source {source_name}.{table_name}, which is not declared"
             raise NotCarried(reason, "declare it in the dbt project, and import again")
-        return _usable(found)
-
-
-def _usable(found: Relation | NotCarried) -> Relation:
-    if isinstance(found, NotCarried):
-        raise NotCarried(found.reason, found.hint)
-    return found
+        if isinstance(found, NotCarried):
+            raise NotCarried(found.reason, found.hint)
+        return found

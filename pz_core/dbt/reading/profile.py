@@ -15,7 +15,6 @@ from pz_core.dbt.reading.credentials import (
 )
 from pz_core.dbt.reading.folder import items_at, map_at
 from pz_core.dbt.reading.project import DbtProject
-from pz_core.errors import Location
 from pz_core.project.yaml_reader import LocatedMap
 
 Settings = dict[str, Any]
@@ -42,7 +41,6 @@ _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 @dataclass(kw_only=True)
 class Profile:
-    location: Location
     adapter: str = "duckdb"
     target: str = "default"
     schema: str = "main"
@@ -77,16 +75,14 @@ class ProfileReader:
             )
             hint = "set DBT_PROFILES_DIR or DBT_TARGET, and import again"
             self._notes.differs(settings.at("profile"), message, hint)
-            return Profile(location=settings.at("profile"))
+            return Profile()
         for other in outputs.keys() - {target}:
             hint = "add it under `targets` in project.yml, or import with DBT_TARGET set to it"
             self._notes.dropped(outputs.at(other), f"the target '{other}' is not imported", hint)
         output = map_at(outputs, target)
         adapter = self._fixed(output, "type", "duckdb")
         schema = self._fixed(output, "dataset" if "dataset" in output else "schema", "main")
-        profile = Profile(
-            location=outputs.at(target), adapter=adapter, target=target, schema=schema
-        )
+        profile = Profile(adapter=adapter, target=target, schema=schema)
         if adapter == "duckdb":
             self._read_duckdb(output, profile)
             return profile
