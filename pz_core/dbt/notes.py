@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pz_core.errors import Code, Location, Problem
 from pz_core.project.yaml_reader import LocatedMap
 
-
 _Subject = tuple[str, Location]
 """A model, a test or the like: what it is called, and where it begins."""
 

@@ -50,7 +50,8 @@ SELECTED = ",\n".join(f"{each} as c{number}" for number, each in enumerate(EXPRE
 
 QUERIES = {
     "renamed": (
-        f"select {{{{ dbt_utils.star(ref('items'), 'i', ['CODE', 'amount', 'shelf', 'price'], prefix='x_') }}}} "
+        "select {{ dbt_utils.star(ref('items'), 'i', ['CODE', 'amount', 'shelf', 'price'], "
+        "prefix='x_') }} "
         f"from {ITEMS} as i join {ITEMS} using (id) where id = 1",
         [{"x_id": 1, "x_kind": "a"}],
     ),

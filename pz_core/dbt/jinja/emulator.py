@@ -69,6 +69,8 @@ class Emulator(SandboxedEnvironment):
         self.macros = macros
         self.variables = variables
         self.catalog = catalog
+        self._scope = Scope(start=Location(""))
+        self._rendering = Rendering()
         self.filters.update(as_bool=_native, as_number=_native, as_native=_native, as_text=str)
         self.filters.update(literal=literal, identifier=identifier)  # For pz's own macros.
         finders: dict[str, Any] = {
@@ -87,8 +89,6 @@ class Emulator(SandboxedEnvironment):
             "project_name": catalog.project,
         }
         self._compiled: dict[Macro, Callable[..., Any]] = {}
-        self._scope = Scope(start=Location(""))
-        self._rendering = Rendering()
 
     def render(self, text: str, scope: Scope) -> Rendering:
         with self._within(scope) as rendering:
