@@ -15,7 +15,6 @@ from pz_core.project.checks import KINDS, Check
 from pz_core.project.connections import Entity
 from pz_core.project.settings import Settings
 from pz_core.project.sidecar import Sidecar, SidecarList
-from pz_core.project.unit_tests import UnitTest
 
 Schema = dict[str, Any]
 
@@ -61,6 +60,8 @@ def _project() -> Schema:
 
 
 def _sidecar() -> Schema:
+    from pz_core.project.unit_tests import UnitTest  # Other commands do not pay for it.
+
     models = _Models(Sidecar, SidecarList, UnitTest, Check, *KINDS.values())
     one = models[Sidecar]
     one["properties"]["checks"] = _checks(models)
