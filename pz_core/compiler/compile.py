@@ -28,6 +28,9 @@ from pz_core.project.loader import Project, load_project
 from pz_core.project.targets import DEFAULT_TARGET
 from pz_core.secrets import Scrubber
 
+UNSET = "__unset_"
+"""Begins a variable's stand-in, which SQL can parse in the place of a text, a name or a number."""
+
 
 def compile_project(
     path: str | os.PathLike[str],
@@ -49,13 +52,13 @@ def compile_project(
 def compile_without_secrets(
     path: Path, vars: Mapping[str, Any], *, target: str | None = None
 ) -> Graph:
-    """As `compile_project`, with the text <NAME> for each variable that is needed and not set."""
+    """As `compile_project`, with a stand-in for each variable that is needed and not set."""
     problems: list[Problem] = []
     with parser_opening():
         project = load_project(path.resolve(), problems, target)
     with collecting(problems):
         needed = [*project.settings.env, *required_names(project.written_settings)]
-        unset = {name: f"<{name}>" for name in needed if project.environment.get(name) is None}
+        unset = {name: UNSET + name for name in needed if project.environment.get(name) is None}
         project = replace(project, environment=project.environment.with_fixed(unset))
     return compile_loaded(project, vars, NO_RUN, problems)
 

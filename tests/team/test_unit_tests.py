@@ -42,6 +42,7 @@ PIPELINES = {
     "daily": "select count(*) n, {{ partition_start.date }} d from {{ source('erp', 'daily') }}",
     "wide": "with p as (pivot {{ source('erp', 'loose') }} on k using sum(val)) from p",
     "doubles": 'select 0.1::double + 0.2 as d, \'{"b": 1, "a": 2}\'::json as j',
+    "limited": "from {{ source('erp', 'loose') }} where id < {{ env('UNSET_REGION') }}",
     "narrower": "select {'a': s.a} as s from {{ source('erp', 'loose') }}",
     "broken": "with c as (select 1 where false) select 1 as a,\n  nope "
     "from {{ source('erp', 'payments') }}",
@@ -123,7 +124,9 @@ PASSING = {
         "{now: '2020-02-04 00:30+01:00', env_vars: {UNSET_REGION: eu}}",
     ),
     "the real clock afterwards": case(
-        "clock", "", "format: sql, rows: \"select system.main.today() as d, '<UNSET_REGION>' as e\""
+        "clock",
+        "",
+        "format: sql, rows: \"select system.main.today() as d, '__unset_UNSET_REGION' as e\"",
     ),
     "a first load": case("increment", given(IDS, "source('erp', 'log')"), f"rows: {IDS}"),
     "a watermark": case(
@@ -167,6 +170,7 @@ FAILING = {
         "is BIGINT in paid",
     ),
     "a double": (case("doubles", "", "rows: [{d: 0.3000000000001}]"), "1 changed row"),
+    "an unset number": (case("limited", given(IDS, LOOSE), "rows: []"), "UNSET_REGION is not set"),
     "a number in json": (
         case("doubles", "", "rows: [{j: {a: 2.00000000000000000001, b: 1}}]"),
         "1 changed row",

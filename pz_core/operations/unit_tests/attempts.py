@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pz_core import sql
+from pz_core.compiler.compile import UNSET
 from pz_core.connectors.values.nested_types import UNTYPED
 from pz_core.engine.extract.cursor import Cursor
 from pz_core.engine.extract.rows import StagedRows
@@ -44,6 +45,10 @@ class Attempt:
             self.db.execute("DROP SCHEMA staging CASCADE; CREATE SCHEMA staging")
 
     def notices(self) -> Iterator[str]:
+        pipelines = [node for node in self.case.chain.values() if isinstance(node, PipelineNode)]
+        texts = " ".join(node.query.sql for node in pipelines)
+        for name in sorted(set(re.findall(rf"{UNSET}(\w+)", texts))):
+            yield f"{name} is not set, so it is {UNSET}{name}; `overrides.env_vars` can set it"
         for table in self.tables:
             if table.assumed:
                 names, source = ", ".join(table.assumed), table.input.written.input
@@ -82,7 +87,7 @@ class Attempt:
         if failure.kind != "Binder":
             return
         message = failure.problems[0].message
-        lacking = _LACKS_A_COLUMN.search(message)
+        lacking = None if UNSET in message else _LACKS_A_COLUMN.search(message)
         for index, table in enumerate(self.tables):
             if lacking and (wider := table.with_null_column(lacking[1])):
                 yield index, wider

@@ -13,6 +13,7 @@ import duckdb
 
 from pz_core import sql
 from pz_core.compiler.chains import Chains
+from pz_core.compiler.compile import UNSET
 from pz_core.compiler.templates.renderer import NO_RUN
 from pz_core.engine.staging.clock import set_clock, take_over_clock
 from pz_core.engine.staging.database import StagingDatabase
@@ -75,7 +76,7 @@ class _Runner:
             failures = [Mismatch(problem=problem)]
         except duckdb.Error as error:
             failures = [Mismatch(problem=sql_problem(case.test.at(), sql.explain_error(error)))]
-        scrubber = Scrubber(case.secrets)
+        scrubber = Scrubber(secret for secret in case.secrets if not secret.startswith(UNSET))
         return UnitTestFinished(
             pipeline=case.pipeline,
             name=case.test.name,
