@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from pz_core.errors import PzError
 from pz_core.graph import Graph, SourceNode
 from pz_core.sql import Column
 from pz_core.state.location import open_state
+
+if TYPE_CHECKING:  # Few commands need the store.
+    from pz_core.engine.reuse.shapes import StoredShapes
 
 
 class KnownShape(NamedTuple):
@@ -28,10 +32,14 @@ class KnownShapes:
         return self._found[source.name]
 
     def _stored(self, source: SourceNode) -> KnownShape | None:
-        from pz_core.engine.reuse.shapes import StoredShapes  # Few commands need the store.
-
-        columns = StoredShapes(self._graph, may_connect=self._may_connect).of(source)
+        columns = self._store.of(source)
         return KnownShape(columns, "stored") if columns else None
+
+    @cached_property
+    def _store(self) -> "StoredShapes":
+        from pz_core.engine.reuse.shapes import StoredShapes
+
+        return StoredShapes(self._graph, may_connect=self._may_connect)
 
     def _accepted(self, source: SourceNode) -> KnownShape | None:
         project = self._graph.project

@@ -18,7 +18,7 @@ def run_unit_tests(graph: Graph, selected: Collection[str] | None) -> Iterator[U
 
 
 def check_unit_tests(
-    graph: Graph, columns_by_node: Callable[[], Mapping[str, Sequence[str]]] = dict
+    graph: Graph, columns_by_node: Callable[[], Mapping[str, Sequence[str]]] | None = None
 ) -> list[Problem]:
     """Runs none. Returns warnings about the nodes with known columns, and raises the rest."""
     if not _has_unit_tests(graph):
@@ -26,7 +26,7 @@ def check_unit_tests(
     from pz_core.operations.unit_tests.cases import load_cases
     from pz_core.operations.unit_tests.names import unknown_columns
 
-    columns = columns_by_node()
+    columns = columns_by_node() if columns_by_node else {}
     return [warning for case in load_cases(graph) for warning in unknown_columns(case, columns)]
 
 

@@ -31,10 +31,8 @@ def validate_project(graph: Graph, *, connect: bool = False, strict: bool = Fals
     With `strict` it asks a remote store or state too, since the caller fails for an unbound node.
     """
     refuse_shared_sinks(graph, graph.nodes)
-    connections, known_shapes = (
-        Connections(graph),
-        KnownShapes(graph, may_connect=connect or strict),
-    )
+    connections = Connections(graph)
+    known_shapes = KnownShapes(graph, may_connect=connect or strict)
     usable, unset = _usable_connections(graph, connections, known_shapes, connect=connect)
     with (
         tempfile.TemporaryDirectory() as folder,

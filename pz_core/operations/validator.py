@@ -114,8 +114,11 @@ class Validator:
             return
         execute_within(self._db, f"CREATE TABLE {staged(node.name)} AS FROM", node.query, "LIMIT 0")
         columns = sql.columns_of(self._db, staged(node.name))
-        breaches = self.warnings if node.name in self._foreseen else self.problems
-        breaches += contract_breaches(node, columns)
+        breaches = contract_breaches(node, columns)
+        if node.name in self._foreseen:
+            self.warnings += breaches
+        else:
+            self.problems += breaches
         self.warnings += described_in_vain(node, columns)
         self.bound.add(node.name)
 
@@ -135,7 +138,7 @@ class Validator:
             self.connections[sink.connection].check_write(
                 write_request(sink, token="0" * 32), stage
             )
-            self.warnings += [placed(warning, sink) for warning in stage.warnings]
+            self.warnings += [placed(warning, sink.location) for warning in stage.warnings]
         self.bound.add(sink.name)
 
     def _bind_source(self, node: SourceNode) -> None:
@@ -147,7 +150,7 @@ class Validator:
         if self._read_columns(node, stage):
             if declared:
                 conform(declared, stage)
-            self.warnings += [placed(warning, node) for warning in stage.warnings]
+            self.warnings += [placed(warning, node.location) for warning in stage.warnings]
         elif declared:
             stage.create_empty(declared)
         elif writer and writer.pipeline in self.bound:

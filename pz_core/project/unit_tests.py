@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
+from pz_core.errors import Code, Location, ProjectError
 from pz_core.project.column_types import WrittenType
 from pz_core.project.model import Model, OptionError, Text, keep_lines
 from pz_core.project.references import WrittenReference
@@ -105,3 +106,7 @@ class UnitTest(Model):
     given: tuple[Given, ...] = ()
     overrides: Overrides = Field(default_factory=Overrides.model_construct)
     expect: Expect
+
+
+def bad_test(location: Location, message: str, hint: str) -> ProjectError:
+    return ProjectError(location.problem(Code.BAD_UNIT_TEST, message, hint))

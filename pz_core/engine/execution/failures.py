@@ -13,7 +13,7 @@ from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import Inputs
 from pz_core.engine.staging.queries import DISK_HINT, QueryFailed, execute_within, sql_problem
-from pz_core.errors import Code, Problem, PzError
+from pz_core.errors import Code, Location, Problem, PzError
 from pz_core.graph import Graph, Node, PipelineNode, staged
 
 # DuckDB's classes of error that never quote a value.
@@ -45,7 +45,7 @@ def redacted_failure(
 
 def describe_failure(node: Node, error: Exception) -> Problem:
     if isinstance(error, PzError):
-        return placed(error.problems[0], node)
+        return placed(error.problems[0], node.location)
     if isinstance(error, duckdb.Error):
         return sql_problem(node.location, sql.explain_error(error))
     if isinstance(error, OSError) and error.strerror:
@@ -60,11 +60,11 @@ def describe_failure(node: Node, error: Exception) -> Problem:
     return node.location.problem(Code.NODE_FAILED, message, hint)
 
 
-def placed(problem: Problem, node: Node) -> Problem:
-    """A problem that names no file is put where its node is declared."""
+def placed(problem: Problem, location: Location) -> Problem:
+    """A problem that names no file is put at `location`."""
     if problem.file:
         return problem
-    return replace(problem, file=node.location.file, line=node.location.line)
+    return replace(problem, file=location.file, line=location.line)
 
 
 def _fault_in_a_view(

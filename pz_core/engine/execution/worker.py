@@ -116,7 +116,7 @@ class Worker:
             report,
             error=report.error and shown(report.error),
             notices=tuple(map(scrubber.text, notices)),
-            warnings=tuple(shown(placed(warning, node)) for warning in warnings),
+            warnings=tuple(shown(placed(warning, node.location)) for warning in warnings),
             destination=report.destination and scrubber.text(report.destination),
         )
 

@@ -51,7 +51,7 @@ def write_sink(
     window = _window_to_write(task, context)
 
     # A sink that is no longer incremental may still have an intent from when it was.
-    lease.acquire(stage, settles=lease.sink.is_tracked or run.former_positions.has_sink(sink))
+    lease.acquire(stage, settles=sink.is_tracked or run.former_positions.has_sink(sink))
     run.positions.refuse_if_in_doubt(sink, run.state)
     scope = run.request.scopes.get(sink.name)
     if earlier := run_that_delivered(lease, run.request.attempts_at(sink.name), scope):

@@ -16,7 +16,7 @@ from pz_core.project.fixtures import Fixture, SqlFixture, read_fixture
 from pz_core.project.loader import PipelineFile
 from pz_core.project.partitions import Window
 from pz_core.project.references import Reference
-from pz_core.project.unit_tests import Expected, Given, Overrides, UnitTest
+from pz_core.project.unit_tests import Expected, Given, Overrides, UnitTest, bad_test
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedList, LocatedMap
 from pz_core.secrets import Scrubber
@@ -65,7 +65,7 @@ def load_cases(graph: Graph, selected: Collection[str] | None = None) -> list[Ca
                 first = names.setdefault(test.name, test)
                 if first is not test:
                     message = f"the test on line {first.at().line} is named '{test.name}' too"
-                    raise _bad(test.at("name"), message, "rename one")
+                    raise bad_test(test.at("name"), message, "rename one")
                 cases.append(loader.case(test, file.name))
     if problems:
         raise ProjectError(*dict.fromkeys(map(Scrubber(loader.secrets).problem, problems)))
@@ -90,11 +90,13 @@ def _entries(file: PipelineFile) -> Iterator[tuple[object, Location]]:
 
 def _parse(entry: object, location: Location, pipeline: str) -> UnitTest:
     if not isinstance(entry, LocatedMap):
-        raise _bad(location, "a unit test must be a map", "give it `name`, `given` and `expect`")
+        raise bad_test(
+            location, "a unit test must be a map", "give it `name`, `given` and `expect`"
+        )
     test = validate(UnitTest, entry, Code.BAD_UNIT_TEST)
     if test.model not in (None, pipeline):
         message = f"this test is for {test.model}, and stands in the sidecar of {pipeline}"
-        raise _bad(test.at("model"), message, f"move it to that of {test.model}")
+        raise bad_test(test.at("model"), message, f"move it to that of {test.model}")
     return test
 
 
@@ -164,10 +166,10 @@ class _Loader:
                 raise ProjectError(given.at("input").problem(Code.UNKNOWN_REF, message, hint))
             if name == pipeline:
                 message = f"{pipeline} is what this test runs"
-                raise _bad(given.at("input"), message, "give rows for what it reads")
+                raise bad_test(given.at("input"), message, "give rows for what it reads")
             if name in by_name:
                 message = f"{given.input} is given on line {by_name[name].at().line} too"
-                raise _bad(given.at("input"), message, "put its rows in one place")
+                raise bad_test(given.at("input"), message, "put its rows in one place")
             by_name[name] = given
         return by_name
 
@@ -188,8 +190,4 @@ def _require_exactly_its_inputs(
     if lacking := [str(read[source.name]) for source in sources if source.name not in given]:
         message = f"{pipeline} also depends on {' and '.join(lacking)}, and no rows are given"
         hint = "add it to `given`, with `rows: []` if it is to be empty, or give a ref() below it"
-        raise _bad(test.at("given"), message, hint)
-
-
-def _bad(location: Location, message: str, hint: str) -> ProjectError:
-    return ProjectError(location.problem(Code.BAD_UNIT_TEST, message, hint))
+        raise bad_test(test.at("given"), message, hint)

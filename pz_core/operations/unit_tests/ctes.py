@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from pz_core.compiler.ephemerals import cte_name
-from pz_core.errors import Code, Location, ProjectError, suggest
+from pz_core.errors import Location, suggest
 from pz_core.parsing.query import Query, tokenize
+from pz_core.project.unit_tests import bad_test
 from pz_core.sql import identifier
 
 
@@ -14,8 +15,7 @@ def query_of_cte(query: Query, name: str, location: Location) -> Query:
     if name.lower() not in names:
         own = [each for each in names if not each.startswith(cte_name(""))]
         hint = suggest(name, own) if own else "a test sees the CTEs of the WITH that opens a query"
-        message = f"the query has no CTE '{name}'"
-        raise ProjectError(location.problem(Code.BAD_UNIT_TEST, message, hint))
+        raise bad_test(location, f"the query has no CTE '{name}'", hint)
     return replace(query, sql=f"{query.sql[:end]}\nSELECT * FROM {identifier(name)}")
 
 

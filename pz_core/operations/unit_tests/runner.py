@@ -15,6 +15,7 @@ from pz_core import sql
 from pz_core.compiler.chains import Chains
 from pz_core.compiler.compile import UNSET
 from pz_core.compiler.templates.renderer import NO_RUN
+from pz_core.engine.execution.failures import placed
 from pz_core.engine.staging.clock import set_clock, take_over_clock
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.queries import sql_problem
@@ -40,7 +41,7 @@ def run_cases(graph: Graph, cases: Sequence[Case]) -> Iterator[UnitTestFinished]
         with staging.stage("") as stage, staging.stage("", "shapes") as of_shapes:
             # Rows are few, and with one thread they come in the same order each time.
             stage.db.execute("SET GLOBAL threads = 1")
-            runner = _Runner(graph, stage.db, Shapes(graph, of_shapes.db))
+            runner = _Runner(graph, stage.db, Shapes(graph, of_shapes))
             yield from map(runner.run, cases)
 
 
@@ -70,10 +71,7 @@ class _Runner:
             attempt = Attempt(case, tables, keys_of(self._graph, case.pipeline), self._db)
             failures = attempt.run()
         except PzError as error:
-            problem = error.problems[0]
-            if problem.file is None:
-                problem = case.test.at().problem(problem.code, problem.message, problem.hint)
-            failures = [Mismatch(problem=problem)]
+            failures = [Mismatch(problem=placed(error.problems[0], case.test.at()))]
         except duckdb.Error as error:
             failures = [Mismatch(problem=sql_problem(case.test.at(), sql.explain_error(error)))]
         scrubber = Scrubber(secret for secret in case.secrets if not secret.startswith(UNSET))

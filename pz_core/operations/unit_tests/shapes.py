@@ -1,12 +1,14 @@
 """What is known of an input's columns, before a test gives it any rows."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 
 from pz_core import sql
+from pz_core.connectors.api import Stage
 from pz_core.engine.extract.cursor import Cursor
 from pz_core.engine.extract.rows import StagedRows
 from pz_core.engine.staging.queries import set_variables
@@ -30,10 +32,11 @@ class Shape(NamedTuple):
 class Shapes:
     """A pipeline's columns are those that its SQL gives over the columns of its sources."""
 
-    def __init__(self, graph: Graph, db: sql.Database) -> None:
-        """`db` is in a catalog of its own, which gets an empty table for each known shape."""
+    def __init__(self, graph: Graph, stage: Stage) -> None:
+        """`stage` is in a catalog of its own, which gets an empty table for each known shape."""
         self._graph = graph
-        self._db = db
+        self._stage = stage
+        self._db = stage.db
         self._bound: dict[str, Shape | None] = {}
 
     def of_source(self, source: SourceNode) -> Shape:
@@ -91,8 +94,7 @@ class Shapes:
         return shape
 
     def _create_empty(self, node: Node, columns: tuple[sql.Column, ...]) -> None:
-        listed = ", ".join(f"{sql.identifier(name)} {type_}" for name, type_ in columns)
-        self._db.execute(f"CREATE TABLE {staged(node.name)} ({listed})")
+        replace(self._stage, relation=staged(node.name)).create_empty(dict(columns))
 
     def _stored(self, node: Node) -> Shape | None:
         is_mirrored = isinstance(node, SourceNode) and node.is_mirrored

@@ -7,12 +7,13 @@ import duckdb
 
 from pz_core import sql
 from pz_core.connectors.values.candidates import conversion
+from pz_core.connectors.values.converter import all_match
 from pz_core.connectors.values.messages import shown
 from pz_core.connectors.values.nested_types import NESTED, UNTYPED
 from pz_core.connectors.values.same_value import survives
 from pz_core.errors import Code, PzError
 from pz_core.operations.differences import Cells
-from pz_core.operations.unit_tests.values import DAY, MOMENT, WHOLE, Texts, all_match
+from pz_core.operations.unit_tests.values import DAY, MOMENT, WHOLE, Texts
 
 # For these a cast is exact or fails, and is much quicker to plan than a checked conversion.
 _PLAIN = {
@@ -118,10 +119,11 @@ def _fits(text: str, type_: str) -> str:
 
 
 def _is_plain(type_: str, cells: Sequence[str | None]) -> bool:
+    texts = [cell for cell in cells if cell is not None]
     if decimal := re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", type_):
-        return all_match(rf"-?[0-9]+(?:\.[0-9]{{0,{decimal[1]}}})?", cells)
+        return all_match(rf"-?[0-9]+(?:\.[0-9]{{0,{decimal[1]}}})?", texts)
     return any(
-        re.fullmatch(types, type_) and all_match(pattern, cells)
+        re.fullmatch(types, type_) and all_match(pattern, texts)
         for types, pattern in _PLAIN.items()
     )
 

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from pz_core import sql
+from pz_core.connectors.values.converter import all_match
 from pz_core.connectors.values.nested_types import UNTYPED
 from pz_core.connectors.values.times import TIMESTAMPTZ
 from pz_core.engine.staging.queries import execute_within
@@ -75,10 +76,6 @@ def suggested_type(fixture: Fixture | SqlFixture, index: int, db: sql.Database) 
         return type_
     matching = (type_ for type_, pattern in _TIME_TYPES.items() if all_match(pattern, texts))
     return next(matching, "VARCHAR")
-
-
-def all_match(pattern: str, texts: Sequence[str | None]) -> bool:
-    return all(text is None or re.fullmatch(pattern, text) for text in texts)
 
 
 def _number_or_boolean_type(texts: Sequence[str]) -> str | None:
