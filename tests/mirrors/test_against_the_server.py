@@ -178,6 +178,12 @@ def test_after_a_kill_at_each_step(tables, mode):
                 tables.write({f"in/orders/{name}.csv": text})
             (tables.root / f"in/orders/{step - 2}.csv").unlink(missing_ok=True)
 
+    def recover_and_sweep():
+        """Else a sweep would fall due in one of the killed runs, and give that more steps."""
+        tables.write(settings(store={"max_size": "1KB"}, engine={"threads": 1}))
+        shop.run_and_compare()
+        tables.write(settings(store="on", engine={"threads": 1}))
+
     if mode == "files":
         tables.sql("alter table orders drop note, drop a")
         files = "{{ source('files', 'orders', path: 'orders', sync: {mode: 'mirror'}) }}"
@@ -185,11 +191,11 @@ def test_after_a_kill_at_each_step(tables, mode):
     else:
         shop.read({"mode": mode}, ["copy"])
     change(0)
-    shop.run_and_compare()
+    recover_and_sweep()
     for step in count(1):
         change(step)
         was_killed = run_killed(tables, step)
-        shop.run_and_compare()
+        recover_and_sweep()
         if not was_killed:
             break
     assert step - 1 == KILL_POINTS[mode]

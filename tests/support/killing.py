@@ -10,6 +10,7 @@ import re
 import signal
 import sqlite3
 from functools import partial, wraps
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -55,7 +56,8 @@ def _run(root, point):
 
 class _Killer:
     def __init__(self, root, point):
-        self.root, self.changes_left = root, point
+        self.root, self.point = root, point
+        self.numbers = count(1)  # Two threads never draw the same one.
 
     def kill_after(self, owner, name, is_change=lambda *arguments: True):
         """Count each call of the function that `is_change` accepts and that returns."""
@@ -64,10 +66,8 @@ class _Killer:
         @wraps(function)
         def counting(*arguments, **keywords):
             result = function(*arguments, **keywords)
-            if is_change(*arguments):
-                self.changes_left -= 1
-                if self.changes_left == 0:
-                    os.kill(os.getpid(), signal.SIGKILL)
+            if is_change(*arguments) and next(self.numbers) == self.point:
+                os.kill(os.getpid(), signal.SIGKILL)
             return result
 
         setattr(owner, name, counting)
