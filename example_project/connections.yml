@@ -34,6 +34,14 @@ reports:
   connector: localfiles
   root: out/reports
 
+# Assets that are written in Python, in definitions.py.
+py:
+  connector: dagster
+  entities:
+    churn_score:
+      read:
+        columns: { customer_id: bigint, score: double }
+
 warehouse:
   connector: duckdb
   path: out/warehouse.duckdb

@@ -1,6 +1,6 @@
 """What went wrong, where, and what to do about it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -101,6 +101,8 @@ class Code(StrEnum):
     NO_RESULT = "PZ0542"
     OVERTAKEN = "PZ0543"
     MIRROR = "PZ0544"
+    OUTDATED_INPUT = "PZ0545"
+    BAD_PYTHON_ASSET = "PZ0546"
     FATAL = "PZ0590"
 
     BAD_UNIT_TEST = "PZ0601"
@@ -214,6 +216,14 @@ def counted(count: int, noun: str, *, grouped: bool = True) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}s" if grouped else f"{count} {noun}s"
+
+
+def listed(names: Sequence[str], separator: str = ", ", *, most: int = 20) -> str:
+    """As in "a, b and 7 more"."""
+    text = separator.join(names[:most])
+    if len(names) > most:
+        return f"{text} and {len(names) - most} more"
+    return text
 
 
 def megabytes(size: int) -> str:

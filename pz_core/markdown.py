@@ -3,10 +3,30 @@
 import re
 from collections.abc import Iterable, Sequence
 
+_MAY_BE_MARKUP = re.compile(
+    r"""
+      \\(?=[^\w ]|_)                     # An escape, or a line break.
+    | &(?=\#?\w+;)                       # An entity.
+    | <(?=[^\s\d=>]|\S*@)                # A tag or a link.
+    | \[(?=[\s\S]*\][(:])                # A link or an image.
+    | `(?=[\s\S]*`) | (?<=`)`
+    | \*(?!\ ) | (?<!\ )\* | ~(?=[\s\S]*~) | (?<![^\W_])_ | _(?![^\W_])
+    | \|(?=[\s\S]*\n)                    # A table.
+    | (?:^|(?<=[-+.)>\ \t]))\#(?=[\#\s]|$)  # A heading.
+    | ^>
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+
 
 def code_block(text: str, language: str = "") -> str:
     fence = "`" * max(3, _longest_backticks(text) + 1)
     return f"{fence}{language}\n{text.strip()}\n{fence}"
+
+
+def plain(text: str) -> str:
+    """As `escaped`, with as few backslashes as can be, for where the Markdown is shown raw too."""
+    return _MAY_BE_MARKUP.sub(r"\\\g<0>", text)
 
 
 def escaped(text: str) -> str:

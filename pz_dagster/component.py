@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from pz_core import Node
 from pz_dagster.definitions import load_definitions
-from pz_dagster.steps import Steps
-from pz_dagster.translator import PzTranslator
+from pz_dagster.specs.steps import Steps
+from pz_dagster.specs.translator import PzTranslator
 
 
 class _ScaffoldOptions(BaseModel):
@@ -53,8 +53,10 @@ class PzProjectComponent(dg.Component, dg.Resolvable):
     select: Annotated[str | None, _described("Loads part of the project.", "+tag:finance")] = None
     exclude: Annotated[str | None, _described("Leaves part of the project out.")] = None
     key_prefix: Annotated[str | None, _described("Goes before every asset key.", "shop")] = None
-    preview_rows: Annotated[int, _described("Rows shown with each materialization.")] = 5
-    steps: Annotated[Steps, _described("flow makes a step of each connected flow.")] = "project"
+    preview_rows: Annotated[int | None, _described("Overrides that of project.yml.")] = None
+    steps: Annotated[Steps, _described("A step for the project, or each flow or group.")] = (
+        "project"
+    )
     step_options: Annotated[
         list[dict[str, Any]] | None,
         _described("pool, op_tags and windows_per_run.", [{"select": "tag:big", "pool": "big"}]),

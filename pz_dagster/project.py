@@ -7,13 +7,15 @@ from typing import Any
 
 import dagster as dg
 
-from pz_core import Problem, ProjectError, SinkNode, compile_project
+from pz_core import Problem, ProjectError, SinkNode, SourceNode, compile_project
 from pz_core.errors import Code, bad_argument, suggest
-from pz_core.operations import sink_address
-from pz_dagster.mapping import AssetMapping
-from pz_dagster.schedules import build_schedules
-from pz_dagster.sensors import build_sensors
-from pz_dagster.translator import PzTranslator
+from pz_core.operations import entity_address
+from pz_dagster.io.resources import io_managers
+from pz_dagster.specs.mapping import AssetMapping
+from pz_dagster.specs.translator import PzTranslator
+from pz_dagster.triggers.automation import build_automation_sensor
+from pz_dagster.triggers.schedules import build_schedules
+from pz_dagster.triggers.sensors import build_sensors
 
 
 class PzProject:
@@ -29,11 +31,13 @@ class PzProject:
         exclude: str | None = None,
         key_prefix: str | Sequence[str] = (),
         translator: PzTranslator | None = None,
-        preview_rows: int = 5,
+        preview_rows: int | None = None,
     ) -> None:
         graph = compile_project(project_dir, vars, target=target)
         for warning in graph.warnings:
             dg.get_dagster_logger("pz").warning(warning.render("warning"))
+        if preview_rows is None:
+            preview_rows = graph.project.settings.preview_rows
         if preview_rows < 0:
             raise bad_argument("preview_rows is negative", "pass 0 to turn previews off")
         self._preview_rows = preview_rows
@@ -43,23 +47,36 @@ class PzProject:
 
     def asset_key(self, node: str) -> dg.AssetKey:
         """The key of a source, pipeline or sink, such as `"lake.orders"`."""
-        _require(node, self._mapping.keys, "asset")
-        return self._mapping.keys[node]
+        keys = self._mapping.keys
+        sources = {each.full_name: keys[each.name] for each in self._mapping.graph.all(SourceNode)}
+        known = sources | keys
+        _require(node, known, "asset")
+        return known[node]
 
     def address(self, sink: str) -> str:
-        """Where a sink's rows are: a file, a glob of files, or a table's URL."""
+        """Where the rows of a sink or a source are: a file, a glob of files, or a table's URL.
+
+        Name it as in `"raw.orders"`. Where both have that name, it is the sink's.
+        """
         graph = self._mapping.graph
-        sinks = {node.name: node for node in graph.all(SinkNode)}
-        _require(sink, sinks, "sink")
-        return sink_address(graph, sinks[sink])
+        entities: dict[str, SourceNode | SinkNode] = {}
+        for source in graph.all(SourceNode):
+            entities |= {source.name: source, source.full_name: source}
+        entities |= {node.name: node for node in graph.all(SinkNode)}
+        _require(sink, entities, "source or sink")
+        return entity_address(graph, entities[sink])
+
+    def io_managers(self) -> dict[str, dg.IOManagerDefinition]:
+        """The resources that pass tables between the project and your own assets."""
+        return io_managers(self._mapping, self._preview_rows)
 
     def schedules(self) -> list[dg.ScheduleDefinition]:
         """Those of project.yml."""
         return list(build_schedules(self._mapping))
 
     def sensors(self) -> list[dg.SensorDefinition]:
-        """Those of project.yml."""
-        return list(build_sensors(self._mapping))
+        """Those of project.yml, and the one that evaluates `automation`."""
+        return [*build_sensors(self._mapping), *build_automation_sensor(self._mapping)]
 
 
 def _prefix_parts(key_prefix: str | Sequence[str]) -> list[str]:

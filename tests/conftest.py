@@ -48,6 +48,14 @@ def storing(tmp_path):
 
 
 @pytest.fixture
+def instance():
+    import dagster  # Most tests do without it.
+
+    with dagster.DagsterInstance.ephemeral() as opened:
+        yield opened
+
+
+@pytest.fixture
 def feed(tmp_path):
     return Feed(tmp_path / "project")
 

@@ -25,7 +25,7 @@ from pz_core.engine.events import (
     RunFinished,
     RunStarted,
 )
-from pz_core.errors import counted, megabytes
+from pz_core.errors import counted, listed, megabytes
 
 Reporter = Callable[[Event], None]
 
@@ -136,6 +136,9 @@ def _details(node: NodeFinished) -> Iterator[str]:
     if node.behind:
         yield "note: another run may have more rows to write"
     yield from (styled_problem(warning, "warning", "yellow") for warning in node.warnings)
+    failed = [each.window.name for each in node.windows if each.window and each.error]
+    if failed and len(node.windows) > 1:
+        yield f"failed in {len(failed)} of {len(node.windows)} windows: {listed(failed)}"
     if node.error:
         yield styled_problem(node.error, "error", "red")
     if node.sample:

@@ -89,7 +89,8 @@ class Chains:
             if file.name in queries.drafts:
                 pending += queries.drafts[file.name].calls.refs
         built = [name for name in queries.drafts if name == pipeline or not files[name].ephemeral]
-        pipelines = [self._with_partitioning(pipeline_node(files[name], queries)) for name in built]
+        nodes = [pipeline_node(files[name], self._project, queries) for name in built]
+        pipelines = list(map(self._with_partitioning, nodes))
         return {node.name: node for node in (*self._sources(queries), *pipelines)}
 
     def _with_partitioning(self, node: PipelineNode) -> PipelineNode:

@@ -13,6 +13,7 @@ from pz_core.compiler.identities import with_identities
 from pz_core.compiler.mirrors import capture_problems
 from pz_core.compiler.nodes import build_nodes
 from pz_core.compiler.partitions import with_partitions
+from pz_core.compiler.python_assets import python_asset_problems
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.settings import resolve_vars, settings_problems
 from pz_core.compiler.store_rules import reads_with_no_edge
@@ -111,6 +112,7 @@ def compile_loaded(
         nodes = with_cursor_filters(nodes, problems)
         nodes = _with_incremental_warnings(nodes, queries, warnings)
         problems += capture_problems(nodes, project)
+        problems += python_asset_problems(nodes, project)
         nodes = with_partitions(nodes, problems)
         nodes = with_identities(nodes, project, problems, warnings)
         nodes = with_alias_order(nodes)

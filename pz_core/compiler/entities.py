@@ -117,6 +117,8 @@ class Entities:
             tags=pipeline.tags,
             owners=pipeline.owners,
             group=pipeline.group,
+            is_eager=pipeline.is_eager,
+            freshness=pipeline.freshness,
             upstream=(pipeline.name,),
             pipeline=pipeline.name,
             connection=connection.name,

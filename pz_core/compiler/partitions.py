@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import TypeGuard
 
 from pz_core.errors import Code, Problem
-from pz_core.graph import CheckNode, Node, PipelineNode, SinkNode, SourceNode, find_flows
+from pz_core.graph import CheckNode, Node, PipelineNode, SinkNode, SourceNode
 from pz_core.parsing.query import Query
 
 WINDOW_EDGES = ("partition_start", "partition_end")
 
 _ADD = "add `partitions: { every: day, start: 2026-01-01 }` to its sidecar"
+_READ_SINK = "give that a sink, and read the sink with source()"
+_READ_AGAIN = "leave out window_column, and let each reader filter by its own window"
 
 
 def with_partitions(nodes: dict[str, Node], problems: list[Problem]) -> dict[str, Node]:
@@ -34,12 +36,15 @@ def with_partitions(nodes: dict[str, Node], problems: list[Problem]) -> dict[str
     for reader in list(result.values()):
         for source in map(result.get, reader.upstream):
             if _is_windowed(source) and reader.partitioning:
+                problems += _two_readers(source, reader)
                 result[source.name] = replace(source, partitioning=reader.partitioning)
     for node in nodes.values():
         if _is_check_of_windowed_source(node, nodes):
             result[node.name] = replace(node, partitioning=result[node.upstream[0]].partitioning)
-    if any(node.partitioning for node in nodes.values()):
-        problems += _mixed_flows(nodes)
+    for node in result.values():
+        problems += _mixed_parents(node, result)
+        if _is_windowed(node):
+            problems += _mixed_time_zones(node, result)
     return result
 
 
@@ -83,7 +88,8 @@ def _unpartitioned_problems(node: Node, query: Query, parents: list[Node]) -> It
     for parent in parents:
         if parent.partitioning or _is_windowed(parent):
             message = f"{node.name} is not partitioned, and would see one window of {parent.name}"
-            yield _problem(node, message, f"{_ADD}, or read the whole under another entity name")
+            whole = _READ_SINK if isinstance(parent, PipelineNode) else _READ_AGAIN
+            yield _problem(node, message, f"{_ADD}, or {whole}")
 
 
 def _sink_problems(sink: SinkNode) -> Iterator[Problem]:
@@ -104,17 +110,42 @@ def _sink_problems(sink: SinkNode) -> Iterator[Problem]:
         yield _problem(sink, message, hint)
 
 
-def _mixed_flows(nodes: dict[str, Node]) -> Iterator[Problem]:
-    for flow in find_flows(nodes):
-        declared = [(name, own) for name in sorted(flow) if (own := nodes[name].partitioning)]
-        if not declared:
-            continue
-        first_name, first = declared[0]
-        for name, own in declared:
-            if str(own) != str(first):  # Models that were written on different lines are unequal.
-                message = f"{name} has partitions {own}, and {first_name} {first}"
-                hint = "give one flow one partitioning"
-                yield own.at().problem(Code.BAD_PARTITIONS, message, hint)
+def _two_readers(source: SourceNode, reader: Node) -> Iterator[Problem]:
+    if _differ(source, reader):
+        message = (
+            f"{reader.name} has partitions {reader.partitioning}, and {source.full_name} is "
+            f"already read in windows {source.partitioning}"
+        )
+        yield _problem(reader, message, f"give both readers one partitioning, or {_READ_AGAIN}")
+
+
+def _mixed_parents(node: Node, nodes: dict[str, Node]) -> Iterator[Problem]:
+    """A pipeline has a result only for the windows that were run, and a sink holds them all."""
+    for parent in map(nodes.get, node.upstream):
+        if isinstance(parent, PipelineNode) and _differ(node, parent):
+            assert node.partitioning is not None
+            message = (
+                f"{node.name} has partitions {node.partitioning}, and reads {parent.name}, which "
+                f"has {parent.partitioning}"
+            )
+            hint = f"give both one partitioning, or {_READ_SINK}"
+            yield node.partitioning.at().problem(Code.BAD_PARTITIONS, message, hint)
+
+
+def _mixed_time_zones(source: SourceNode, nodes: dict[str, Node]) -> Iterator[Problem]:
+    """Dagster cannot map the windows of one zone to those of another."""
+    sink = nodes.get(source.written_by or "")
+    if source.after and sink and sink.partitioning and source.partitioning:
+        zones = sink.partitioning.timezone, source.partitioning.timezone
+        if zones[0] != zones[1]:
+            message = f"{sink.name} is written in windows of {zones[0]}, and read in {zones[1]}"
+            hint = "give both one timezone, or leave out window_column and filter in the SQL"
+            yield _problem(source, message, hint)
+
+
+def _differ(one: Node, other: Node) -> bool:
+    # As texts, since models that were written on different lines are unequal.
+    return len({str(node.partitioning) for node in (one, other) if node.partitioning}) > 1
 
 
 def _problem(node: Node, message: str, hint: str) -> Problem:

@@ -60,6 +60,8 @@ def never_refreshed(
 def _ageing(graph: Graph, names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each of these nodes that can change by itself, in words and as a selector."""
     for source in graph.all(SourceNode, names):
+        if source.is_python_asset:  # It may have a schedule of its own.
+            continue
         # These kinds are read whenever they have changed or have a new window, selected or not.
         if not (source.cursor or source.writers or source.partitioning):
             yield source.full_name, f"source:{source.full_name}"

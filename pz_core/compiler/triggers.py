@@ -30,7 +30,7 @@ def check_triggers(graph: Graph, problems: list[Problem], warnings: list[Problem
                 nodes = downstream_of(graph, (s.name for s in watched_sources(graph, trigger)))
             else:
                 nodes = scheduled_nodes(graph, trigger)
-            partitioning_of(graph, trigger, nodes)  # Refuses more than one.
+                partitioning_of(graph, trigger, nodes)  # Refuses more than one.
             warnings += _repeated_appends(graph, trigger, nodes)
             selections.append((trigger, nodes))
     if settings.store:

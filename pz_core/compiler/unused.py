@@ -22,6 +22,9 @@ def unused_pipelines(
         if isinstance(node, CheckNode):  # A pipeline's own check does not count as a reader.
             parents.discard(node.subject)
         used |= parents
+    connections = filter(None, (project.connections or {}).values())
+    if any(each.connector == "dagster" for each in connections):
+        used |= nodes.keys()  # Only Dagster knows which of them the user's own assets read.
     for pipeline in project.pipelines.values():
         if pipeline.name not in used:
             yield Location(pipeline.file).problem(

@@ -25,6 +25,7 @@ _BUILT_IN = {
     "mysql": "pz_core.connectors.databases.mysql.connector:MySql",
     "deltalake": "pz_core.connectors.delta.connector:DeltaLake",
     "http": "pz_core.connectors.http.connector:Http",
+    "dagster": "pz_core.connectors.python_assets:PythonAssets",
 }
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 from pz_core.connectors.api import Capture, RowChanges
 from pz_core.errors import Problem
 from pz_core.graph import Kind
+from pz_core.project.partitions import Window
 from pz_core.sql import Column
 
 NodeStatus = Literal["success", "failed", "skipped"]
@@ -77,6 +78,14 @@ class NodeFinished:
     changes: RowChanges | None = None
     """Of a mirror, a merge or a history."""
     cdc: Capture | None = None
+    rows_in_all: int | None = None
+    """Those that a sink's destination holds now, if that is known."""
+    is_final: bool = False
+    """Its failure lies in the SQL or the data, so that it would fail again as they are."""
+    window: Window | None = None
+    """Set in each of `windows`."""
+    windows: tuple["NodeFinished", ...] = ()
+    """For a partitioned node, its result in each window, oldest first."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 Span = str | tuple[datetime, datetime]
 """As `--partition` takes it, or a half-open span of time."""
+
+
+class Materialized(NamedTuple):
+    """An orchestrator's latest record of an asset, which the store may have missed."""
+
+    version: str | None
+    """None if its rows were not given to the store."""
+    run_began_at: datetime
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +49,12 @@ class RunRequest:
     """The nodes that the other steps of the orchestrator's run select."""
     never_renewed: frozenset[str] = frozenset()
     """The nodes whose results in this store it may never renew, and which must not stand in."""
+    hands_over: frozenset[str] = frozenset()
+    """The nodes whose results someone's own code will load, later in the orchestrator's run."""
+    materialized: Mapping[str, Materialized] = field(default_factory=dict)
+    """By each source that is a Python asset: what the orchestrator last saw of it."""
+    wants_details: bool = False
+    """Also count the rows at each destination, and describe each window of a source."""
     scopes: Mapping[str, str] = field(default_factory=dict)
     """By sink: what tells its write from another that has the same run id."""
 

@@ -1,7 +1,7 @@
 """A compiled project, which never changes, and the questions that can be asked of it."""
 
 from pz_core.graph.cursors import Comparison, CursorFilter, variable, watermark_variable
-from pz_core.graph.graph import Graph, find_flows, reachable
+from pz_core.graph.graph import Graph, reachable
 from pz_core.graph.names import MAIN_CATALOG, fold, sink_name, source_name, staged
 from pz_core.graph.nodes import (
     CheckNode,
@@ -45,7 +45,6 @@ __all__ = [
     "SourceNode",
     "checks_of",
     "downstream_of",
-    "find_flows",
     "fold",
     "parents_first",
     "partitioning_of",

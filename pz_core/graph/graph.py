@@ -77,14 +77,14 @@ class Graph:
     @cached_property
     def flows(self) -> tuple[frozenset[str], ...]:
         """The parts of the graph that have no edge between them."""
-        return find_flows(self.nodes)
+        return _find_flows(self.nodes)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.nodes)}
 
 
-def find_flows(nodes: Mapping[str, Node]) -> tuple[frozenset[str], ...]:
+def _find_flows(nodes: Mapping[str, Node]) -> tuple[frozenset[str], ...]:
     neighbours: dict[str, list[str]] = {name: [] for name in nodes}
     for name, node in nodes.items():
         for parent in filter(nodes.__contains__, node.parents):

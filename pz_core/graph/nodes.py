@@ -18,6 +18,7 @@ from pz_core.connectors.api import (
 from pz_core.errors import Location
 from pz_core.graph.cursors import CursorFilter
 from pz_core.parsing.query import Query
+from pz_core.project.automation import FreshnessPolicy
 from pz_core.project.checks import Check
 from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
@@ -37,6 +38,9 @@ class Node:
     owners: tuple[str, ...] = ()
     group: str | None = None
     """A sink has the tags, owners and group of its pipeline."""
+    is_eager: bool = False
+    """An orchestrator is to run it whenever a parent has run."""
+    freshness: FreshnessPolicy | None = None
     upstream: tuple[str, ...] = ()
     """The nodes whose rows it reads."""
     gates: tuple[str, ...] = ()
@@ -89,6 +93,11 @@ class SourceNode(EntityNode):
     """No reader sees a row outside the filters, so none is staged."""
 
     @property
+    def is_python_asset(self) -> bool:
+        """Whether it is someone's own Dagster asset, whose rows are put in the store for it."""
+        return self.connector == "dagster"
+
+    @property
     def is_mirrored(self) -> bool:
         return self.options.sync is not None and self.options.sync.is_mirror
 
@@ -112,8 +121,8 @@ class PipelineNode(Node):
     template: str = field(repr=False)
     """The file's text, less a comment that became the description."""
     columns: tuple[ColumnNote, ...] = ()
-    ephemerals: tuple[str, ...] = ()
-    """Those that are inlined in its query."""
+    ephemerals: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those that are inlined in its query, each with its file's text."""
     filters: tuple[CursorFilter, ...] = ()
 
 

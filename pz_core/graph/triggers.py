@@ -30,7 +30,11 @@ def watched_sources(graph: Graph, sensor: Sensor) -> list[SourceNode]:
             message = f"the project writes {source.written_by}, so this sensor would set itself off"
             hint = "watch the sources that it is made from"
             raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))
-    watched = [source for source in sources if not source.written_by]
+        if source.is_python_asset and terms & {source.name, f"source:{source.full_name}"}:
+            message = f"{source.full_name} is an asset of your own, which no sensor watches"
+            hint = "give its readers `automation: eager`, or watch the sources that it is made from"
+            raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))
+    watched = [source for source in sources if not (source.written_by or source.is_python_asset)]
     if not watched:
         hint = "select a source that the project does not write, as in source:raw.orders"
         message = f"the sensor '{sensor.name}' has no source to watch"
@@ -55,6 +59,6 @@ def partitioning_of(graph: Graph, trigger: Trigger, nodes: Iterable[str]) -> Par
     found = {str(each): each for name in nodes if (each := graph.nodes[name].partitioning)}
     if len(found) > 1:
         message = f"'{trigger.name}' runs partitions {' and '.join(sorted(found))}"
-        hint = "a Dagster run has one partitioning, so `select` one for each schedule or sensor"
+        hint = "a Dagster run has one partitioning, so give each a schedule with a `select`"
         raise ProjectError(trigger.at("select").problem(Code.BAD_PARTITIONS, message, hint))
     return next(iter(found.values()), None)

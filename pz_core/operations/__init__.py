@@ -5,13 +5,18 @@ They get no further into pz_core than this package, `graph` and the events of a 
 
 from pz_core.compiler.compile import compile_project, compile_without_secrets
 from pz_core.connectors.api import ABSENT, digest
-from pz_core.engine.request import RunRequest
+from pz_core.engine.request import Materialized, RunRequest
 from pz_core.engine.run import Run
 from pz_core.engine.workspace.manifest import write_manifest
 from pz_core.operations.catch_up import run_until_caught_up
 from pz_core.operations.cdc import SlotLine, drop_slot, slot_lines
 from pz_core.operations.clean import clean_store, clean_work_folder
-from pz_core.operations.connectors import describe_connectors, entity_kind, sink_address
+from pz_core.operations.connectors import (
+    describe_connectors,
+    entity_address,
+    entity_addresses,
+    entity_kind,
+)
 from pz_core.operations.diff import diff_against
 from pz_core.operations.differences import RowDifference
 from pz_core.operations.drift import prepare_accepting_shapes
@@ -40,6 +45,7 @@ __all__ = [
     "Answer",
     "ChosenPositions",
     "Column",
+    "Materialized",
     "PipelineDiff",
     "Position",
     "Report",
@@ -59,6 +65,8 @@ __all__ = [
     "digest",
     "drop_slot",
     "editor_schemas",
+    "entity_address",
+    "entity_addresses",
     "entity_kind",
     "fingerprint_sources",
     "import_dbt",
@@ -75,7 +83,6 @@ __all__ = [
     "run_unit_tests",
     "run_until_caught_up",
     "select_with_git",
-    "sink_address",
     "slot_lines",
     "validate_project",
     "with_vars",

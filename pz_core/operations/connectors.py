@@ -1,13 +1,14 @@
 """Questions for connectors that need no run."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from pz_core.connectors.api import STRATEGIES
 from pz_core.connectors.extras import missing_extra
 from pz_core.connectors.registry import connector_named, known_connectors
 from pz_core.engine.connections import Connections
-from pz_core.errors import ProjectError
+from pz_core.errors import ProjectError, PzError, bad_argument
 from pz_core.graph import Graph, SinkNode, SourceNode
 
 
@@ -40,6 +41,26 @@ def entity_kind(node: SourceNode | SinkNode) -> str:
     return connector_named(node.connector).kind(node.options) or node.connector
 
 
-def sink_address(graph: Graph, sink: SinkNode) -> str:
+def entity_address(graph: Graph, node: SourceNode | SinkNode) -> str:
     """Where its rows are: a file, a glob of files, or a table's URL."""
-    return Connections(graph)[sink.connection].address(sink.entity, sink.options)
+    if isinstance(node, SourceNode) and node.is_python_asset:
+        message = f"{node.full_name} is in the store, and has no address"
+        raise bad_argument(message, f"take {node.entity} as an input of your asset")
+    return _address(graph, node, Connections(graph))
+
+
+def entity_addresses(graph: Graph) -> dict[str, str]:
+    """By node, to be shown. One whose connection lacks a variable here is left out."""
+    connections, addresses = Connections(graph), {}
+    for node in graph.nodes.values():
+        if isinstance(node, SourceNode | SinkNode):
+            with suppress(PzError):
+                addresses[node.name] = _address(graph, node, connections)
+    return {name: connections.scrubber.text(text) for name, text in addresses.items()}
+
+
+def _address(graph: Graph, node: SourceNode | SinkNode, connections: Connections) -> str:
+    # A read with no `path` of its own follows the project's write.
+    if isinstance(node, SourceNode) and node.written_by and not getattr(node.options, "path", None):
+        node = graph.get(SinkNode, node.written_by)
+    return connections[node.connection].address(node.entity, node.options)

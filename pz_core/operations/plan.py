@@ -80,6 +80,8 @@ def _how(graph: Graph, planned: PlannedNode, connections: Connections) -> str:
 
 
 def _extent(graph: Graph, source: SourceNode, connections: Connections) -> str:
+    if source.is_python_asset:
+        return "from the store"
     if source.cursor and source.narrowed:
         return f"new rows by {source.cursor}"
     if source.cursor:

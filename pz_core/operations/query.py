@@ -152,7 +152,9 @@ def _explained(error: duckdb.Error, missing: dict[str, str], graph: Graph) -> Pr
         if found.kind == "Catalog" and re.search(
             rf'name "?(staging\.)?{name}\b', found.message, re.I
         ):
-            hint = f"run `pz run --select {name}`"
+            node, hint = graph.nodes[name], f"run `pz run --select {name}`"
+            if isinstance(node, SourceNode) and node.is_python_asset:
+                hint = f"materialize {node.entity} in Dagster"
             return Problem(code=Code.NO_RESULT, message=f"{name} {why}", hint=hint)
     hint = "`pz ls` lists the sources and pipelines, and DESCRIBE shows the columns of one"
     # DuckDB would suggest one of its own tables, since it knows only the nodes that were named.

@@ -161,7 +161,8 @@ class Validator:
                 f"{node.full_name} was not asked, so its {shape.origin} shape served"
             )
         else:
-            hint = "declare its `columns`, or use --connect"
+            other = f"materialize {node.entity}" if node.is_python_asset else "use --connect"
+            hint = f"declare its `columns`, or {other}"
             self._leave_unchecked(node, "its columns are not known", hint)
             return
         if node.cursor:
@@ -193,7 +194,7 @@ class Validator:
 
     def _read_columns(self, node: SourceNode, stage: Stage) -> bool:
         """False if the source cannot be asked, or has yet to be made."""
-        if node.connection not in self.reachable or node.after:
+        if node.connection not in self.reachable or node.after or node.is_python_asset:
             return False
         request = replace(read_request(self.graph.nodes, node), columns_only=True)
         try:

@@ -13,10 +13,12 @@ from pz_core.project.model import Model, OptionError, Text, Texts, keep_lines
 from pz_core.project.validation import validate
 from pz_core.project.yaml_reader import LocatedMap
 
+ASSET_KEY = r"[A-Za-z0-9_.-]+(/[A-Za-z0-9_.-]+)*"
+
 
 def _asset_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
     for key in keys:
-        if not re.fullmatch(r"[A-Za-z0-9_.-]+(/[A-Za-z0-9_.-]+)*", key):
+        if not re.fullmatch(ASSET_KEY, key):
             raise OptionError(f"'{key}' is not an asset key", "write it as in exports/orders")
     return keys
 

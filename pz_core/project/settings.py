@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pz_core.project.model import Model, OptionError, Positive, Text, Texts
+from pz_core.project.automation import Automation
+from pz_core.project.model import Count, Model, OptionError, Positive, Text, Texts
 from pz_core.project.targets import Target, TargetName
 from pz_core.project.triggers import Schedule, Sensor
 
@@ -121,5 +122,12 @@ class Settings(Model):
     on_source_drift: Literal["ignore", "warn", "fail"] = "ignore"
     schedules: tuple[Schedule, ...] = ()
     sensors: tuple[Sensor, ...] = ()
+    automation: Automation = Field(
+        default="manual", description="With eager, Dagster runs an asset when a parent has run."
+    )
+    group_by_folder: bool = Field(
+        default=False, description="Each sub-folder of pipelines/ is a group."
+    )
+    preview_rows: Count = Field(default=5, description="Rows shown with each materialization.")
     pz: Ignored = None
     connectors: Ignored = None

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, WrapValidator
 
 from pz_core.errors import Code, ProjectError
+from pz_core.project.automation import Automation, FreshnessPolicy
 from pz_core.project.column_types import WrittenType
 from pz_core.project.model import Model, OptionError, Text, Texts, keep_lines
 from pz_core.project.partitions import Partitioning
@@ -52,6 +53,10 @@ class Sidecar(Model):
     owners: Annotated[Texts, AfterValidator(_owners)] = ()
     group: Annotated[Text, AfterValidator(_group)] | None = None
     partitions: Partitioning | None = None
+    automation: Automation | None = Field(default=None, description="Overrides project.yml's.")
+    freshness: FreshnessPolicy | None = Field(
+        default=None, description="When Dagster shows the pipeline and its sinks as overdue."
+    )
 
 
 class SidecarList(Model):

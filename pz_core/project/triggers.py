@@ -47,6 +47,7 @@ def _joined(value: object) -> object:
     return " ".join(map(str, value)) if isinstance(value, list) else value
 
 
+Cron = Annotated[str, AfterValidator(_cron)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 
 
@@ -59,7 +60,7 @@ class Trigger(Model):
 
 
 class Schedule(Trigger):
-    cron: Annotated[str, AfterValidator(_cron)]
+    cron: Cron
     timezone: TimeZone = "UTC"
 
 

@@ -11,6 +11,7 @@ from pz_core.sql import Column
 
 KEPT_OTHERS = 9
 """How many results a node keeps beside its latest, so that a look-up never slows down."""
+_OF_ASSET = "asset "
 
 
 class Record(BaseModel):
@@ -27,6 +28,20 @@ class Slot(NamedTuple):
     def of_writes(cls, sink: str) -> "Slot":
         """Its latest result has a new version whenever any window of the sink is written."""
         return cls(sink, "writes")
+
+    @classmethod
+    def of_asset(cls, key: str, partition: str | None = None) -> "Slot":
+        """For one of the user's own Dagster assets. No node has a space in its name."""
+        return cls(_OF_ASSET + key, partition)
+
+    @property
+    def is_of_asset(self) -> bool:
+        return self.node.startswith(_OF_ASSET)
+
+    @property
+    def label(self) -> str:
+        """The name of its node, or the key of its asset."""
+        return self.node.removeprefix(_OF_ASSET)
 
 
 class DataFile(Record):
@@ -86,6 +101,25 @@ class SourceRead(Record):
     warnings: tuple[Problem, ...]
 
 
+class Layout(Record):
+    """How a Python asset is partitioned."""
+
+    scheme: str
+    """Differs once the same partition keys would stand for other rows."""
+    start: datetime | None = None
+    """Where its windows begin. None if it is not partitioned by time."""
+    end: datetime | None = None
+    keys: tuple[str, ...] = ()
+    """All its partitions, if they are no windows."""
+
+
+class Input(Record):
+    """A result that a Python asset was given."""
+
+    slot: Slot
+    version: str
+
+
 class Result(Record):
     key: str
     """A digest of `basis`."""
@@ -104,10 +138,14 @@ class Result(Record):
     read: SourceRead | None = None
     proof: Proof | None = None
     destination: str | None = None
+    rows_in_all: int | None = None
     table_version: str | None = None
     """While a sink's table has this, only the differences from `rows` need to be written."""
     sources_read_at: dict[str, datetime] = {}
     """For a sink, by each source that its rows come from."""
+    inputs: tuple[Input, ...] = ()
+    layout: Layout | None = None
+    """For a Python asset whose rows are in the results of its partitions."""
 
     def files(self) -> list[DataFile]:
         return self.rows.files() if self.rows else []
@@ -156,6 +194,10 @@ class Pin(Record):
     result: Result
     read_by: str | None
     """The run that asked the source itself. None if a stored result stood in."""
+
+
+HANDED_OVER = ""
+"""The key under which a result is pinned for those who cannot work out its own."""
 
 
 class Progress(Record):

@@ -61,14 +61,18 @@ class Store:
         document = self._shelves[target or self.target].read(names.of_history(slot))
         history = decode(History, document)
         if history is None and document is not None:
-            message = f"the store's record of {slot.node} is damaged, so it has no stored result"
+            message = f"the store's record of {slot.label} is damaged, so it has no stored result"
             context.warn(Code.STORE, message, DAMAGE_HINT)
         return history or History(slot=slot)
 
     def window_histories(self, node: str, context: Context) -> Iterator[History]:
         """Oldest window first."""
-        for item in sorted(self.shelf.items(names.of_windows(node))):
-            yield self.history(Slot(node, item.name.rpartition("/")[2]), context)
+        for name in sorted(self.window_names(node, self.target)):
+            yield self.history(Slot(node, name), context)
+
+    def window_names(self, node: str, target: str) -> Iterator[str]:
+        for item in self._shelves[target].items(names.of_windows(node)):
+            yield item.name.rpartition("/")[2]
 
     def record(self, slot: Slot, result: Result, *, as_latest: bool) -> None:
         add = History.with_latest if as_latest else History.with_other
@@ -85,7 +89,7 @@ class Store:
         document = self.shelf.read(names.of_pin(run_id, slot, key))
         pin = decode(Pin, document)
         if pin is None and document is not None:
-            message = f"the store's record of what this run has seen of {slot.node} is damaged"
+            message = f"the store's record of what this run has seen of {slot.label} is damaged"
             context.warn(Code.STORE, message, DAMAGE_HINT)
         return pin
 

@@ -57,7 +57,7 @@ class _Spare(NamedTuple):
 def sweep_store(store: Store, nodes: Collection[str], max_size: int) -> int:
     """Remove what is of no more use, and then the oldest results beyond `max_size`.
 
-    Mirrors stay, and the latest result of each of `nodes`.
+    Mirrors stay, and the latest result of each of `nodes` and of each Python asset.
     Returns the size of all that could not go.
     """
     note = store.shelf.read(names.SWEEP)
@@ -123,8 +123,9 @@ class _Sweep:
                 self.store.shelf.remove(item.name)
                 continue
             self._kept.add(item.name)
+            is_in_use = history.slot.node in nodes or history.slot.is_of_asset
             for result in history.results:
-                if result is history.latest and history.slot.node in nodes:
+                if result is history.latest and is_in_use:
                     self._kept |= names.of_files(result)
                 else:
                     self._spares.append(_Spare(result, history.slot))

@@ -177,7 +177,8 @@ def test_the_example_is_valid_and_green(tmp_path):
     project = copy_example(tmp_path / "shop")
     validated = project.pz("validate")
     assert (validated.exit_code, validated.stderr) == (0, "")
-    assert not any(node.warnings for node in project.run().values())
+    ran = project.pz("run", "--all", "--exclude", "source:py.*+")  # The rest needs Dagster.
+    assert (ran.exit_code, "warning" in ran.output) == (0, False)
     assert project.output("lake/sales_by_day/*.parquet", "sum(orders)")[0][0] > 200
 
 

@@ -59,7 +59,8 @@ def test_a_subset_observes_what_it_rebuilds(project, selected, rebuilt, files):
     result = materialize(load_definitions(project.root), [selected])
     assert result.success
     assert (list(materialized(result)), observed(result)) == ([selected], rebuilt)
-    assert (checks(result), project.files()) == ({}, files)
+    assert project.files() == files
+    assert list(checks(result)) == (["unique_id"] if "orders" in rebuilt else [])  # It is blocking.
 
 
 def test_checks_alone(project):

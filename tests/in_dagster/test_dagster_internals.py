@@ -11,9 +11,10 @@ import pytest
 
 from pz_dagster import load_definitions
 from support.dagster_runs import materialize
-from support.projects import READ_ORDERS, into, ref
+from support.projects import READ_ORDERS, into, ref, settings, sidecar
 
 STEP_CONTEXT = "dagster._core.execution.context.system:StepExecutionContext"
+STARTS = {"day": "2026-01-15", "month": "2026-01-01"}
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,14 @@ STEP_CONTEXT = "dagster._core.execution.context.system:StepExecutionContext"
         "dagster:OpExecutionContext.op_handle",
         "dagster:JobDefinition.asset_layer",
         "dagster._core.definitions.assets.job.asset_layer:AssetLayer.executable_asset_keys",
+        "dagster._core.definitions.assets.graph.asset_graph:AssetGraph.asset_check_keys",
+        "dagster._core.definitions.assets.graph.asset_graph:AssetNode.child_entity_keys",
+        "dagster:RepositoryDefinition.asset_graph",
+        "dagster:AssetSelection.resolve_inner",
+        "dagster:AssetSelection.resolve_checks_inner",
+        "dagster:OutputContext.step_context",
+        f"{STEP_CONTEXT}.add_asset_metadata",
+        "dagster:TimeWindowPartitionsDefinition.get_partition_keys_in_time_window",
         "dagster:AssetCheckSpec.get_python_identifier",
         "dagster:ConfigurableResource.get_resource_definition",
         "dagster:TimeWindowPartitionsDefinition.get_partition_key_for_timestamp",
@@ -53,7 +62,15 @@ def test_a_step_does_not_work_out_its_asset_keys_for_each_result(make, monkeypat
 
 
 def test_loading_a_project_warns_of_no_beta(make):
-    project = make(a=into("a", READ_ORDERS))
+    days, months = ({"every": every, "start": start} for every, start in STARTS.items())
+    project = make(
+        settings(automation="eager")
+        | sidecar("a", partitions=days, checks=[{"unique": "day"}], freshness={"max_age": "1d"})
+        | sidecar("b", partitions=months),
+        a=into("a", "select {{ partition_start }} as day", window_column="day"),
+        b="from {{ source('lake', 'a', window_column: 'day') }}",
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("error", dg.BetaWarning)
+        warnings.simplefilter("error", dg.PreviewWarning)
         assert load_definitions(project.root).assets

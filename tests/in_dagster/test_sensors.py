@@ -3,13 +3,16 @@ import os
 import dagster as dg
 import pytest
 
-from pz_dagster import load_definitions, sensor_tick
+from pz_dagster import load_definitions
+from pz_dagster.triggers import sensor_runs
 from support.dagster_runs import Daemon, materialize
 from support.increments import Feed, appending, synced
 from support.projects import READ_ORDERS, into, place, ref, settings, sidecar
 
 MONTHS = "from {{ source('raw', 'months', path: 'months/*.csv') }}"
 SENSOR = settings(sensors=[{"name": "watch", "every": "5s"}])
+
+IN_THE_WAY = {"out/bad": "a file where a sink's folder belongs"}
 
 
 @pytest.fixture
@@ -123,9 +126,7 @@ def test_no_second_run_starts_while_the_last_is_going(project, daemon):
 
 
 def test_a_failed_run_is_tried_again_without_committed_sinks_and_then_given_up(project, daemon):
-    project.write(
-        {"data/months/feb.csv": "n\n2\n"}, bad=into("bad", f"select nope from ({ref('months')})")
-    )
+    project.write({"data/months/feb.csv": "n\n2\n"} | IN_THE_WAY, bad=into("bad", ref("months")))
     request = daemon.settle()
     assert keys(request) >= {"lake/months", "lake/bad"}
     for attempt in (2, 3):
@@ -135,13 +136,13 @@ def test_a_failed_run_is_tried_again_without_committed_sinks_and_then_given_up(p
         assert {key for key in keys(request) if key.startswith("lake/")} == {"lake/bad"}
     daemon.launch(request)
     assert [daemon.tick(), daemon.tick()] == [None, None]
-    assert "Gave up on src_raw__months after 3 failed runs" in daemon.said
+    assert "Gave up on raw/months after 3 failed runs" in daemon.said
     project.write({"data/months/mar.csv": "n\n3\n"})
     assert keys(daemon.settle()) >= {"lake/months", "lake/bad"}
 
 
 def test_a_retry_goes_on_from_the_first_run_though_someone_has_repeated_it(project, daemon):
-    project.write({"data/months/feb.csv": "n\n2\n"}, bad=f"select nope from ({ref('months')})")
+    project.write({"data/months/feb.csv": "n\n2\n"} | IN_THE_WAY, bad=into("bad", ref("months")))
     request = daemon.settle()
     runs = [daemon.launch(request).run_id for _ in range(2)]
     assert daemon.tick().tags["pz/retry_of"].split() == runs
@@ -155,13 +156,13 @@ def test_a_failed_window_is_tried_again_before_a_change_in_the_next(make, monkey
         | {"data/days.csv": "day\n2026-01-01\n"},
         a=days,
     )
-    monkeypatch.setattr(sensor_tick, "latest_complete_key", lambda *_: "2026-01-01")
+    monkeypatch.setattr(sensor_runs, "latest_complete_key", lambda *_: "2026-01-01")
     with Daemon(project) as daemon:
         first = daemon.settle()
         with daemon.kept_waiting(first):
             project.write({"data/days.csv": "day\n2026-01-01\n2026-01-02\n"})
         daemon.instance.report_run_failed(daemon.queue(first))
-        monkeypatch.setattr(sensor_tick, "latest_complete_key", lambda *_: "2026-01-02")
+        monkeypatch.setattr(sensor_runs, "latest_complete_key", lambda *_: "2026-01-02")
         retry = daemon.tick()
         assert materialize(
             load_definitions(project.root),
@@ -184,7 +185,7 @@ def test_one_unreachable_source_hides_no_other(project):
     project.write({"connections.yml": connections}, far="from {{ source('far', 'x') }}")
     with Daemon(project) as daemon:
         assert daemon.tick() is None
-        assert "src_far__x: the environment variable NO is not set" in daemon.said
+        assert "far/x: the environment variable NO is not set" in daemon.said
         assert "far/x" not in keys(daemon.tick())
 
 

@@ -1,10 +1,13 @@
+from collections import Counter
+
 import dagster as dg
 import pytest
 
 import pz_core
 from pz_dagster import PzProjectComponent, load_definitions
-from support.dagster_runs import materialize, materialized, parents
-from support.projects import READ_ORDERS, into, ref, sidecar
+from support.dagster_runs import checks, failure, materialize, materialized, parents
+from support.increments import NEW_EVENTS, appending
+from support.projects import READ_ORDERS, into, ref, settings, sidecar
 
 
 @pytest.fixture
@@ -47,6 +50,7 @@ def test_the_component_takes_them_too(project):
     "options",
     [
         {"steps": "flows"},
+        {"steps": "group"},  # The store is off.
         {"step_options": [{"pol": "x"}]},
         {"step_options": {"pool": "x"}},
         {"step_options": [{"select": "tag:no"}]},
@@ -55,3 +59,85 @@ def test_the_component_takes_them_too(project):
 def test_wrong_step_options_are_refused(project, options):
     with pytest.raises(pz_core.ProjectError):
         load_definitions(project.root, **options)
+
+
+def in_folders(project, **pipelines):
+    """A name is as in staging__orders, for pipelines/staging/orders.sql."""
+    files = {f"pipelines/{name.replace('__', '/')}.sql": sql for name, sql in pipelines.items()}
+    return project.write(files)
+
+
+def step_of_each_asset(result):
+    events = result.get_asset_materialization_events()
+    return {e.asset_key.to_user_string(): e.step_key.removeprefix("pz_test__") for e in events}
+
+
+def reads(result):
+    """How often each source was read."""
+    fresh = [name for name, shown in materialized(result).items() if not shown.get("reused")]
+    again = [event.asset_key.to_user_string() for event in result.get_asset_observation_events()]
+    return Counter(name for name in fresh + again if name.startswith(("raw/", "lite/")))
+
+
+class TestAStepForEachGroup:
+    @pytest.fixture
+    def feed(self, feed):
+        feed.sql("lite", "create table customers as select 'ann' as customer")
+        return in_folders(
+            feed.add(1, 2).write(settings(store="on", group_by_folder=True)),
+            staging__orders=READ_ORDERS,
+            staging__customers="select *, random() as r from {{ source('lite', 'customers') }}",
+            finance__total=into("total", f"select sum(amount) from ({ref('orders')})"),
+            crm__eu__list=into("list", ref("customers")),
+            crm__eu__again=into("again", ref("customers")),
+        )
+
+    def test_the_steps_pass_results_through_the_store(self, feed):
+        same = {
+            "custom_sql": {"name": "same", "sql": f"from {{{{ this }}}} except {ref('customers')}"}
+        }
+        feed.write(sidecar("list", checks=[same]) | sidecar("again", group="other"))
+        result = materialize(load_definitions(feed.root, steps="group"))
+        steps = step_of_each_asset(result)
+        assert [steps[name] for name in ("raw/orders", "lake/total", "list", "again")] == [
+            "staging",
+            "finance",
+            "crm_eu",
+            "other",
+        ]
+        assert reads(result) == {"raw/orders": 1, "lite/customers": 1}
+        assert checks(result)["same"].passed
+        assert feed.output("list/*.csv") == feed.output("again/*.csv")
+
+    def test_a_failure_holds_back_only_the_groups_below_it(self, feed):
+        in_folders(
+            feed,
+            finance__total="select error('broken')",
+            reports__finance=into("finance", ref("total")),
+            mail__letters=into("letters", ref("list")),
+        )
+        result = materialize(load_definitions(feed.root, steps="group"))
+        assert "total failed" in failure(result)
+        assert [file.stem for file in sorted(feed.root.glob("out/*/*"))] == [
+            "again",
+            "letters",
+            "list",
+        ]
+
+    def test_an_incremental_source_shares_a_step_with_all_that_it_meets(self, feed):
+        joined = f"select id from ({ref('events')}), ({ref('customers')})"
+        in_folders(feed, staging__events=NEW_EVENTS, finance__log=appending("log", joined))
+        result = materialize(load_definitions(feed.root, steps="group"))
+        assert reads(result) == {"raw/orders": 1, "raw/events": 1, "lite/customers": 1}
+        assert step_of_each_asset(result)["lake/log"] == "with_src_raw__events"
+        assert feed.delivered("lake.log") == [1, 2]
+
+    def test_every_reader_of_a_sinks_old_rows_sees_them(self, feed):
+        old = "from {{ source('lake', 'count', columns: {'n': 'bigint'}) }}"
+        in_folders(
+            feed,
+            finance__count=into("count", f"select coalesce(max(n), 0) + 1 as n {old}"),
+            mail__both=into("both", f"select count(*), (select n from ({ref('count')})) {old}"),
+        )
+        assert materialize(load_definitions(feed.root, steps="group")).success
+        assert feed.output("both/*.csv") == [(0, 1)]

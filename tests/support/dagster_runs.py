@@ -36,6 +36,30 @@ def materialize(defs, selection=None, run_config=None, **options):
     )
 
 
+def with_assets(defs, *assets):
+    return dg.Definitions.merge(defs, dg.Definitions(assets=list(assets)))
+
+
+def days(first, last):
+    """The tags of one run over a range of partitions."""
+    prefix = "dagster/asset_partition_range"
+    return {f"{prefix}_start": first, f"{prefix}_end": last}
+
+
+def by_partition(result, asset):
+    """Each of its materializations' metadata."""
+    found = (event.materialization for event in result.get_asset_materialization_events())
+    return {
+        m.partition: {k: v.value for k, v in m.metadata.items()}
+        for m in found
+        if m.asset_key == key(asset)
+    }
+
+
+def logged(instance, result):
+    return "\n".join(entry.user_message for entry in instance.all_logs(result.run_id))
+
+
 def materialized(result):
     """Each materialization's metadata by asset key, in the order reported."""
     found = (event.materialization for event in result.get_asset_materialization_events())
@@ -106,8 +130,9 @@ def dev_server(command, cwd, log, env=None):
 class Daemon:
     """Ticks a project's one sensor by hand. Only the cursor survives from tick to tick."""
 
-    def __init__(self, project):
+    def __init__(self, project, *assets):
         self.project = project
+        self.assets = assets
         self.instance = dg.DagsterInstance.ephemeral()
         self.cursor = self.said = None
 
@@ -117,8 +142,11 @@ class Daemon:
     def __exit__(self, *_):
         self.instance.dispose()
 
+    def definitions(self):
+        return with_assets(load_definitions(self.project.root), *self.assets)
+
     def tick(self):
-        defs = load_definitions(self.project.root)
+        defs = self.definitions()
         [sensor] = defs.sensors
         with dg.build_sensor_context(self.instance, self.cursor, definitions=defs) as context:
             data = sensor.evaluate_tick(context)
@@ -134,8 +162,8 @@ class Daemon:
         selection = dg.AssetSelection.assets(*request.asset_selection).without_checks()
         if request.asset_check_keys:
             selection |= dg.AssetSelection.checks(*request.asset_check_keys)
-        defs = load_definitions(self.project.root)
-        return materialize(defs, selection, instance=self.instance, tags=request.tags)
+        options = {"tags": request.tags, "partition_key": request.partition_key}
+        return materialize(self.definitions(), selection, instance=self.instance, **options)
 
     def queue(self, request):
         return self.instance.add_run(dg.DagsterRun("waiting", tags=request.tags))

@@ -115,6 +115,10 @@ class Connector(Generic[C, R, W]):
         """
         return None
 
+    def count_rows(self, request: Write[W], stage: Stage) -> int | None:
+        """How many rows a sink's destination holds. None if that would take long to tell."""
+        return None
+
     def check(self, stage: Stage) -> None:
         """For `pz validate --connect`: reach the server and sign in, changing nothing."""
 

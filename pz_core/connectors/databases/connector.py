@@ -139,6 +139,12 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
         address = self.address(request.entity, request.options)
         return Written(address=address, changes=changes, version=version)
 
+    def count_rows(self, request: Write[WriteOptions], stage: Stage) -> int | None:
+        with self.connect(stage, writes=False) as dialect:
+            relation = dialect.relation(Table.named(request.entity))
+            [(count,)] = dialect.transport.execute(f"SELECT count(*) FROM {relation}")
+        return int(count)
+
     def check_write(self, request: Write[WriteOptions], stage: Stage) -> None:
         has_users = self.abilities.remote
         with self.connect(stage, writes=has_users) as dialect:

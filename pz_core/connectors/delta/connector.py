@@ -94,6 +94,13 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
 
         return survey_table(self._location(request.options.path or request.entity), tokens or ())
 
+    def count_rows(self, request: Write[DeltaWriteOptions], stage: Stage) -> int | None:
+        table = self._location(request.options.path or request.entity).open()
+        if table is None or "deletionVectors" in (table.protocol().reader_features or ()):
+            return None
+        counts = table.get_add_actions()["num_records"].to_pylist()
+        return None if None in counts else sum(counts)
+
     def check(self, stage: Stage) -> None:
         root = self._location(".")
         with translating(root):

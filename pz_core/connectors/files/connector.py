@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from pz_core import sql
 from pz_core.connectors.api import (
     ABSENT,
     FILE,
@@ -53,6 +54,8 @@ from pz_core.project.model import OptionError
 
 FILE_STRATEGIES = strategy_names(PUBLISHERS)
 """For the `Abilities` of every file store."""
+_MOST_FILES_COUNTED = 2000
+_MOST_BYTES_COUNTED = 20 * 10**6
 
 
 class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
@@ -184,6 +187,25 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
         keys = by_stem.get(request.entity, ())
         held = frozenset(token for token in tokens if any(token in key for key in keys))
         return Survey(is_table=False, exists=True, tokens=held)
+
+    def count_rows(self, request: Write[FileWriteOptions], stage: Stage) -> int | None:
+        """Parquet files say how many rows they have, and others have to be read."""
+        if self.abilities.remote:
+            return None
+        options = FileReadOptions.model_construct()
+        read = Read(entity=request.entity, options=options, written=request.options)
+        files = self.files(read)
+        if not files or len(files) > _MOST_FILES_COUNTED:
+            return None if files else 0
+        if request.options.format == "parquet":
+            paths = sql.glob_literal(self._read_store(read).fetch(files, stage))
+            query = f"SELECT sum(num_rows) FROM parquet_file_metadata({paths})"
+        elif sum(file.size for file in files) <= _MOST_BYTES_COUNTED:
+            self.read(read, stage)
+            query = f"SELECT count(*) FROM {stage.relation}"
+        else:
+            return None
+        return int(sql.fetch_value(stage.db, query))
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
         return self.store(_followed_write(request) or request.options)

@@ -89,7 +89,7 @@ class Coordinator:
                 tasks_left[task.catalog] -= 1
                 if tasks_left[task.catalog] == 0:
                     self.staging.drop(task.catalog)
-            for node_result in tally.add(result.report):
+            for node_result in tally.add(result):
                 self.emit(node_result)
                 finished.append(node_result)
         return tuple(finished)

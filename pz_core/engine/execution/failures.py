@@ -18,6 +18,19 @@ from pz_core.graph import Graph, Node, PipelineNode, staged
 
 # DuckDB's classes of error that never quote a value.
 _ABOUT_NO_VALUE = ("Binder", "Catalog", "Parser", "Out of Memory", "IO")
+_FINAL_KINDS = ("Binder", "Catalog", "Parser", "Conversion", "Invalid Input", "Out of Range")
+_FINAL_CODES = (
+    Code.MISSING_COLUMN,
+    Code.SOURCE_DRIFT,
+    Code.INEXACT,
+    Code.AMBIGUOUS,
+    Code.BAD_CURSOR,
+    Code.DAMAGED_FILE,
+    Code.BROKEN_CONTRACT,
+    Code.NULL_KEY,
+    Code.DUPLICATE_KEY,
+    Code.OUTSIDE_WINDOW,
+)
 
 
 def explain_failure(node: Node, error: Exception, inputs: Inputs, context: TaskContext) -> Problem:
@@ -58,6 +71,13 @@ def describe_failure(node: Node, error: Exception) -> Problem:
     else:
         hint += "; set PZ_DEBUG=1 to see where"
     return node.location.problem(Code.NODE_FAILED, message, hint)
+
+
+def is_final(error: Exception, problem: Problem) -> bool:
+    """Whether the fault lies in the SQL or the data, and not in a server, a disk or the timing."""
+    if isinstance(error, QueryFailed) and problem.code == Code.NODE_FAILED:
+        return error.kind in _FINAL_KINDS
+    return problem.code in _FINAL_CODES
 
 
 def placed(problem: Problem, location: Location) -> Problem:

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from pz_core.connectors.api import RowChanges, digest
 from pz_core.engine.events import NodeFinished
+from pz_core.engine.execution.worker import TaskResult
 from pz_core.engine.planning.tasks import AnyTask
+from pz_core.graph import SourceNode
 
 _MOST_RANGES = 10
 _WORST_FIRST = ("failed", "skipped", "success")
@@ -19,21 +21,50 @@ class Tally:
             task.node.name: {parent.node.name for parent in task.waits_for} - {task.node.name}
             for task in tasks
         }
-        self._results: dict[str, list[NodeFinished]] = {name: [] for name in self._expected}
+        self._results: dict[str, list[TaskResult]] = {name: [] for name in self._expected}
         self._complete: list[str] = []
         """Nodes that have all their results, and wait for a parent to be reported."""
         self._reported: set[str] = set()
 
-    def add(self, result: NodeFinished) -> Iterator[NodeFinished]:
+    def add(self, result: TaskResult) -> Iterator[NodeFinished]:
         """The nodes that can report now: after their last task, and after their parents."""
-        self._results[result.name].append(result)
-        if len(self._results[result.name]) == self._expected[result.name]:
-            self._complete.append(result.name)
+        node = result.task.node.name
+        self._results[node].append(result)
+        if len(self._results[node]) == self._expected[node]:
+            self._complete.append(node)
         while due := [name for name in self._complete if self._parents[name] <= self._reported]:
             for name in due:
                 self._complete.remove(name)
                 self._reported.add(name)
-                yield _combined(self._results.pop(name))
+                yield _of_node(self._results.pop(name))
+
+
+def _of_node(results: list[TaskResult]) -> NodeFinished:
+    node, reports = results[0].task.node, [result.report for result in results]
+    if isinstance(node, SourceNode) and node.is_python_asset:
+        # The readers of several windows may each have been given the same rows.
+        return _combined(
+            list({(each.status, each.data_version): each for each in reports}.values())
+        )
+    if not node.partitioning:
+        return _combined(reports)
+    windows = [report for result in results for report in _by_window(result)]
+    windows.sort(key=lambda report: report.window.name if report.window else "")
+    return replace(_combined(reports), windows=tuple(windows))
+
+
+def _by_window(result: TaskResult) -> Iterator[NodeFinished]:
+    task, report, output = result.task, result.report, result.output
+    if task.window or len(task.all_windows) == 1:
+        yield replace(report, window=task.window or task.all_windows[0])
+        return
+    for window in task.all_windows:  # A source, which is read once for them all.
+        own = replace(report, window=window, rows=None, sample=None, ranges=())
+        if output and (described := output.by_window.get(window.name)):
+            own = replace(own, rows=described.rows, sample=described.sample)
+        if output and (stored := output.results.get(window.name)):
+            own = replace(own, data_version=stored.version)
+        yield own
 
 
 def _combined(results: list[NodeFinished]) -> NodeFinished:
@@ -52,6 +83,7 @@ def _combined(results: list[NodeFinished]) -> NodeFinished:
         notices=tuple(dict.fromkeys(each for result in results for each in result.notices)),
         warnings=tuple(dict.fromkeys(each for result in results for each in result.warnings)),
         ranges=tuple(ranges),
+        is_final=worst.is_final and all(each.is_final for each in results if each.error),
         reused=all(result.reused for result in results),
         data_version=_one_version({result.data_version for result in results}),
         changes=_summed([result.changes for result in results if result.changes]),

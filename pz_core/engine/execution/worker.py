@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import Context
 from pz_core.engine.events import NodeFinished
-from pz_core.engine.execution.failures import explain_failure, placed
+from pz_core.engine.execution.failures import explain_failure, is_final, placed
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.nodes.check import run_check
 from pz_core.engine.nodes.context import RunContext, TaskContext
@@ -98,7 +98,13 @@ class Worker:
             if context.reports.stopping.is_set():
                 return skipped(task)
             problem = explain_failure(node, error, inputs, context)
-            report = NodeFinished(name=node.name, kind=node.kind, status="failed", error=problem)
+            report = NodeFinished(
+                name=node.name,
+                kind=node.kind,
+                status="failed",
+                error=problem,
+                is_final=is_final(error, problem),
+            )
             return TaskResult(task, report)
         return TaskResult(task, _report(node, output), output)
 
@@ -138,4 +144,6 @@ def _report(node: Node, output: TaskOutput) -> NodeFinished:
         fingerprint=output.fingerprint,
         changes=output.changes,
         cdc=output.cdc,
+        rows_in_all=output.rows_in_all,
+        is_final=output.error is not None,
     )

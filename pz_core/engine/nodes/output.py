@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import duckdb
 
@@ -37,6 +38,13 @@ class LoadedSource:
         return None if None in self.results else window_name
 
 
+class WindowRows(NamedTuple):
+    """One window of a source, which is read once for several."""
+
+    rows: int
+    sample: Sample | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class TaskOutput:
     relation: str | None = None
@@ -61,6 +69,8 @@ class TaskOutput:
     fingerprint: str | None = None
     changes: RowChanges | None = None
     cdc: Capture | None = None
+    rows_in_all: int | None = None
+    by_window: Mapping[str | None, WindowRows] = field(default_factory=dict)
     token: str | None = None
     """That of a sink's delivery."""
     table_version: str | None = None

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from pz_core import sql
-from pz_core.connectors.api import Bounds, LastWrite, Stage
+from pz_core.connectors.api import Bounds, LastWrite, RowChanges, Stage
+from pz_core.engine.commit.counting import count_destination
 from pz_core.engine.commit.delivery import Delivery, run_that_delivered
 from pz_core.engine.commit.lease import Lease
 from pz_core.engine.nodes.context import TaskContext
@@ -32,7 +33,8 @@ def write_sink(
         output = context.describe_rows()
         # A table made now would keep text columns for good.
         if not output.rows and not _may_have_keys_to_delete(lease, context.stage):
-            return replace(output, destination=lease.address)
+            in_all = _rows_in_all(lease, output.rows, None, context)
+            return replace(output, destination=lease.address, rows_in_all=in_all)
     if sink.strategy.overwrites_by_key:
         relation = one_row_for_each_key(sink, context.stage, context.redacted)
         context = context.on(relation)
@@ -63,6 +65,7 @@ def write_sink(
             destination=lease.address,
             behind=has_new_rows,
             was_committed_before=True,
+            rows_in_all=_rows_in_all(lease, 0, None, context),
         )
 
     makes_headway = bool(output.rows) or any(moves.values())
@@ -87,11 +90,25 @@ def write_sink(
         output,
         destination=written.address,
         changes=written.changes,
+        rows_in_all=_rows_in_all(lease, output.rows, written.changes, context),
         table_version=written.version,
         token=delivery.token,
         ranges=ranges,
         behind=behind,
     )
+
+
+def _rows_in_all(
+    lease: Lease, written: int, changes: RowChanges | None, context: TaskContext
+) -> int | None:
+    sink = lease.sink
+    if sink.partitioning:
+        return None
+    if changes and changes.total is not None:
+        return changes.total
+    if sink.is_whole and sink.strategy.removes_other_rows:
+        return written
+    return count_destination(lease, context.stage) if context.run.request.wants_details else None
 
 
 def _may_have_keys_to_delete(lease: Lease, stage: Stage) -> bool:

@@ -1,14 +1,18 @@
 """The part that is the same for any action on a source, wherever it gets the rows from."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+from pz_core import sql
 from pz_core.engine.extract.full import FullLoad
 from pz_core.engine.extract.incremental import IncrementalLoad
 from pz_core.engine.extract.load import Load
 from pz_core.engine.extract.windowed import WindowedLoad
 from pz_core.engine.nodes.context import TaskContext
-from pz_core.engine.nodes.output import LoadedSource, TaskOutput
+from pz_core.engine.nodes.output import LoadedSource, TaskOutput, WindowRows
 from pz_core.engine.planning.tasks import Task
+from pz_core.engine.staging.samples import take_sample
+from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.graph import SinkNode, SourceNode
 
 
@@ -47,11 +51,28 @@ def source_output(
         guard=context.stage.confirm_unchanged,
         is_untyped=is_untyped,
     )
+    output = context.describe_rows()
+    if len(task.all_windows) > 1 and context.run.request.wants_details:
+        output = replace(output, by_window=dict(_describe_windows(task, output, context)))
     return replace(
-        context.describe_rows(),
+        output,
         relation=task.full_relation,
         version=version,
         fingerprint=version,
         sources={task.node.name: loaded},
         ranges=(extent.description,) if extent.description else (),
     )
+
+
+def _describe_windows(
+    task: Task[SourceNode], output: TaskOutput, context: TaskContext
+) -> Iterator[tuple[str, WindowRows]]:
+    column, db = task.node.options.window_column, context.stage.db
+    assert column is not None
+    preview_rows = context.run.request.preview_rows
+    for window in task.all_windows:
+        bounds = window_bounds(output.columns, column, window, window)
+        rows = f"(FROM {context.stage.relation} WHERE {within(bounds)})"
+        count = sql.fetch_value(db, f"SELECT count(*) FROM {rows}")
+        sample = take_sample(db, rows, preview_rows, context.redacted) if preview_rows else None
+        yield window.name, WindowRows(count, sample)

@@ -5,12 +5,13 @@ it stand at different positions: each sink must get exactly the rows above its o
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.windows import Windows
 from pz_core.graph import CheckNode, SinkNode, SourceNode
+from pz_core.project.partitions import Window
 from pz_core.state.records import Position, Positions
 
 BySource = Mapping[str, Position | None]
@@ -19,7 +20,7 @@ BySource = Mapping[str, Position | None]
 class Combination(NamedTuple):
     positions: tuple[tuple[str, Position | None], ...]
     """A position in each incremental source that the node depends on, by the source's node."""
-    window_name: str | None
+    window: Window | None
 
 
 class Combinations:
@@ -42,28 +43,29 @@ class Combinations:
         for name in reversed(list(plan.nodes)):
             # A check follows its subject, and any other node that has none yet is a leaf.
             if not self._found[name] and name not in followers:
-                self._add_leaf(name, [window.name for window in windows.get(name, ())])
+                self._add_leaf(name, windows.get(name, ()))
 
     def of(self, name: str) -> list[Combination]:
         return list(self._found[name])
 
     def as_seen_by(self, name: str, combination: Combination) -> Combination:
         """The part of a neighbour's combination that the named node depends on."""
-        return self._combination(name, dict(combination.positions), combination.window_name)
+        return self._combination(name, dict(combination.positions), combination.window)
 
-    def _combination(self, name: str, given: BySource, window_name: str | None) -> Combination:
+    def _combination(self, name: str, given: BySource, window: Window | None) -> Combination:
         node = self._plan.nodes[name].node
         positions = [(each, given.get(each, self._defaults[each])) for each in self._sources[name]]
-        # A source is read once for all the windows.
-        has_window = node.partitioning and not isinstance(node, SourceNode)
-        return Combination(tuple(positions), window_name if has_window else None)
+        # A source is read once for all the windows. But a Python asset may have partitions that
+        # only the store knows of, so each reader is given those of its own window.
+        has_window = node.is_python_asset if isinstance(node, SourceNode) else node.partitioning
+        return Combination(tuple(positions), window if has_window else None)
 
-    def _add_leaf(self, name: str, window_names: list[str]) -> None:
+    def _add_leaf(self, name: str, windows: Sequence[Window]) -> None:
         positions = self._own_positions(name)
-        if not window_names:
+        if not windows:
             self._add(name, self._combination(name, positions, None))
-        for window_name in window_names:
-            self._add(name, self._combination(name, positions, window_name))
+        for window in windows:
+            self._add(name, self._combination(name, positions, window))
 
     def _add(self, leaf: str, of_leaf: Combination) -> None:
         """Add it, and what follows from it for the node's parents and checks, and for theirs."""

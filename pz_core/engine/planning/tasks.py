@@ -7,7 +7,7 @@ from typing import Any, Generic
 from pz_core.engine.planning.combinations import Combination, Combinations
 from pz_core.engine.planning.plan import Action, N, Plan, PlannedNode
 from pz_core.engine.planning.windows import Windows
-from pz_core.graph import MAIN_CATALOG, SinkNode, staged
+from pz_core.graph import MAIN_CATALOG, SinkNode, SourceNode, staged
 from pz_core.project.partitions import Window
 from pz_core.state.records import Position, Positions
 from pz_core.store.results import Slot
@@ -24,7 +24,7 @@ class Task(Generic[N]):
     """The DuckDB catalog of its relation. The other tasks of its node use others, so that the
     user's SQL finds the right parent under the one name `staging.x`."""
     window: Window | None
-    """The one that it is run for. A source has none, since it is read once for all of them."""
+    """The one that it is run for. A source that is read once for all of them has none."""
     all_windows: Sequence[Window] = field(repr=False)
     """Those that its node is run for."""
     position: Position | None
@@ -81,7 +81,6 @@ class _TaskPlanner:
         node = planned.node
         combinations = self._combinations.of(node.name)
         all_windows = self._windows.get(node.name, ())
-        windows: dict[str | None, Window] = {window.name: window for window in all_windows}
         earlier_nodes = [name for name in node.after + node.after_aliases if name in self._tasks]
         after = tuple(task for name in earlier_nodes for task in self._tasks[name].values())
         # A key's latest window must be the last to commit.
@@ -94,6 +93,9 @@ class _TaskPlanner:
             inputs = self._parents(planned.inputs, combination)
             if isinstance(node, SinkNode):
                 catalog = inputs[0].catalog
+            elif isinstance(node, SourceNode) and combination.window:
+                # Other readers may find all its rows under the same name.
+                catalog = self._side_catalog(combination)
             elif is_main_free and all(each.catalog == MAIN_CATALOG for each in inputs):
                 catalog = MAIN_CATALOG
                 is_main_free = False
@@ -104,7 +106,7 @@ class _TaskPlanner:
                 action=planned.action,
                 connection=planned.connection,
                 catalog=catalog,
-                window=windows.get(combination.window_name),
+                window=combination.window,
                 all_windows=all_windows,
                 position=dict(combination.positions).get(node.name),
                 inputs=inputs,

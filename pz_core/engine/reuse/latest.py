@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from pz_core.connectors.api import Context, digest
+from pz_core.connectors.api import Context
 from pz_core.engine.origins import is_same_origin, origin_of
 from pz_core.engine.reuse.decision import ByWindow
 from pz_core.engine.reuse.keys import has_other_sql, parent_version, source_basis
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import counted
-from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, SourceNode, staged
+from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, SourceNode
+from pz_core.store.assets import StoredAsset
 from pz_core.store.missed import Missed
-from pz_core.store.results import Result, Rows, Slot
+from pz_core.store.results import Result, Slot
 from pz_core.store.store import Store, changed_local_file
 
 
@@ -25,6 +26,8 @@ class LatestResults:
 
     def open(self, node: Node) -> str | None:
         """As `staging.<name>`. If there is none to open, returns the rest of a sentence on why."""
+        if isinstance(node, SourceNode) and node.is_python_asset:
+            return self._open_python_asset(node)
         results = self._of(node)
         if not results:
             return "has no stored result"
@@ -35,7 +38,7 @@ class LatestResults:
             return "reads files in place, and has no stored result since they have changed"
         if any(result.is_increment for result in results.values()):
             self.context.notify(f"{node.name} holds only the rows of its last incremental load")
-        if cause := self._why_outdated(node):
+        if cause := self.why_outdated(node):
             self.context.notify(f"{node.name} is out of date, since {cause}")
         relations = StoredRelations(self.staging, self.store, self.context)
         if not node.partitioning:
@@ -44,10 +47,27 @@ class LatestResults:
         windows = list(results)
         count = counted(len(windows), "window")
         self.context.notify(f"{node.name} holds {count}, from {windows[0]} to {windows[-1]}")
-        self._gather(node.name, stored, relations)
+        relations.gather(stored, MAIN_CATALOG, node.name)
+        return None
+
+    def _open_python_asset(self, source: SourceNode) -> str | None:
+        asset = StoredAsset(self.store, source.entity, self.context)
+        parts = asset.parts_within(None)
+        found = [self.store.history(s, self.context, asset.target).latest for s in parts.slots]
+        stored = [result.rows for result in found if result and result.rows]
+        if not stored or not all(self.store.is_intact(rows, self.context) for rows in stored):
+            return "has no stored result"
+        if parts.missing:
+            self.context.notify(f"{source.name} lacks {', '.join(parts.missing)}")
+        relations = StoredRelations(self.staging, self.store, self.context)
+        relations.gather(stored, MAIN_CATALOG, source.name)
         return None
 
     def _of(self, node: Node) -> ByWindow:
+        if isinstance(node, SourceNode) and node.is_python_asset:
+            latest = StoredAsset(self.store, node.entity, self.context).latest
+            is_as_stored = latest and not latest.layout and not node.options.columns
+            return {None: latest} if latest and is_as_stored else {}
         if node.name not in self._found:
             find = self._of_windows if node.partitioning else self._of_whole
             self._found[node.name] = find(node)
@@ -81,7 +101,7 @@ class LatestResults:
                 results[history.slot.window] = history.latest
         return results
 
-    def _why_outdated(self, node: Node) -> str | None:
+    def why_outdated(self, node: Node) -> str | None:
         """None if it and all above it were built by today's SQL from the latest results."""
         graph = self.graph
         above = graph.ordered(graph.ancestors([node.name]))
@@ -100,20 +120,3 @@ class LatestResults:
                     if parent and parent.version != parent_version(result, name):
                         return f"{built} from another version of {name}"
         return None
-
-    def _gather(self, name: str, windows: list[Rows], relations: StoredRelations) -> None:
-        """Into one table, a window at a time, since a process can have only so many files open."""
-        catalog = f"window_{digest(name)}"
-        shapes = []
-        # From the rows themselves, since the name of a type does not show its collation.
-        for number, rows in enumerate({rows.columns: rows for rows in windows}.values()):
-            relations.open(rows, f"{catalog}__{number}", name)
-            shapes.append(f"(FROM {catalog}__{number}.{staged(name)} LIMIT 0)")
-        self.staging.borrow(MAIN_CATALOG, name, "TABLE", " UNION ALL BY NAME ".join(shapes))
-        for rows in windows:
-            relations.open(rows, catalog, name)
-            with self.staging.stage(staged(name)) as stage:
-                stage.db.execute(
-                    f"INSERT INTO {staged(name)} BY NAME FROM {catalog}.{staged(name)}"
-                )
-            self.staging.drop(catalog)

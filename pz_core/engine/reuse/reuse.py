@@ -16,11 +16,13 @@ from pz_core.engine.request import RunRequest
 from pz_core.engine.reuse.checks import CheckRules
 from pz_core.engine.reuse.decision import Decision, Parents, Rules
 from pz_core.engine.reuse.pipelines import PipelineRules
+from pz_core.engine.reuse.python_assets import PythonAssets
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.sinks import SinkRules
 from pz_core.engine.reuse.sources import SourceRules
 from pz_core.engine.reuse.steadiness import Steadiness
 from pz_core.errors import Code, ConnectorError, Problem, megabytes
+from pz_core.graph import Node, SourceNode
 from pz_core.store.location import open_store
 from pz_core.store.results import Progress
 from pz_core.store.sweep import sweep_store
@@ -40,6 +42,7 @@ class Reuse:
         self._kept = kept = RunStore(
             store=self.store, plan=plan, request=request, run_id=run_id, connections=connections
         )
+        self._python_assets = PythonAssets(kept)
         steadiness = Steadiness(plan)
         self._rules: dict[Action, Rules] = {
             Action.READ: SourceRules(kept),
@@ -56,6 +59,8 @@ class Reuse:
         with self.store.visit(scratch):
             with self._kept.backlog.working():
                 nodes = run_nodes()
+            with self._kept.tolerating(self._kept.reports):
+                self._python_assets.warn_of_outdated()
             if self._kept.request.may_sweep:
                 self._finish(nodes)
         return nodes, tuple(self._kept.reports.warnings)
@@ -67,10 +72,20 @@ class Reuse:
         if self._kept.request.fresh and task.action is not Action.READ:
             return Decision(reason="--fresh")
         with self._kept.tolerating(context):
+            if _is_python_asset(task.node):
+                return self._python_assets.look_up(task, context)
             return self._rules[task.action].look_up(task, parents, context)
         return Decision(reason="the store cannot be used")
 
     def run_task(self, task: AnyTask, inputs: Inputs, context: TaskContext) -> TaskOutput:
+        if _is_python_asset(task.node):
+            return self._python_assets.provide(task, context)
+        output = self._reuse_or_make(task, inputs, context)
+        if task.node.name in self._kept.request.hands_over:
+            self._kept.hand_over(task.node.name, output.results, context.reports)
+        return output
+
+    def _reuse_or_make(self, task: AnyTask, inputs: Inputs, context: TaskContext) -> TaskOutput:
         rules = self._rules[task.action]
         decision = self.look_up(task, inputs.results_for(task.window_name), context.reports)
         try:
@@ -115,8 +130,9 @@ class Reuse:
             return
 
         selected = kept.plan.selected
-        # Another flow shares no source with this one.
-        flows = [flow for flow in kept.graph.flows if not flow.isdisjoint(selected)]
+        # Another flow shares no source with this one, unless Python code joins the two.
+        has_python = any(map(_is_python_asset, kept.graph.nodes.values()))
+        flows = [flow for flow in kept.graph.flows if has_python or not flow.isdisjoint(selected)]
         related = request.other_steps.intersection(frozenset().union(*flows))
 
         def changed(before: Progress | None) -> Progress:
@@ -127,3 +143,7 @@ class Reuse:
             return Progress(done=done, awaited=awaited | others, has_failed=has_failed)
 
         self.store.change_progress(kept.pin_owner, changed)
+
+
+def _is_python_asset(node: Node) -> bool:
+    return isinstance(node, SourceNode) and node.is_python_asset

@@ -11,10 +11,11 @@ from pz_core.engine.connections import Connections
 from pz_core.engine.planning.plan import Plan, Reason
 from pz_core.engine.request import RunRequest
 from pz_core.engine.reuse.backlog import Backlog
+from pz_core.engine.reuse.decision import ByWindow
 from pz_core.errors import Code, counted
 from pz_core.graph import Graph, SinkNode
 from pz_core.store.missed import Missed
-from pz_core.store.results import Pin, Result, Slot
+from pz_core.store.results import HANDED_OVER, Pin, Result, Slot
 from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import DAMAGE_HINT, Store, changed_local_file
 
@@ -141,6 +142,12 @@ class RunStore:
                 self.has_pins = True
                 return self.store.pin(self.pin_owner, slot, pin, stays)
         return pin.result
+
+    def hand_over(self, node: str, results: ByWindow, context: Context) -> None:
+        """So that Python code in a later step loads these, whatever other runs store meanwhile."""
+        for window, result in results.items():
+            pin = self.new_pin(result.model_copy(update={"key": HANDED_OVER}), was_read=True)
+            self.pin(Slot(node, window), pin, context, keeps=lambda earlier: False)
 
     def _warn_of_second_version(self, node: str, context: Context) -> None:
         elsewhere = self.request.other_steps | (self.request.first_selection or frozenset())

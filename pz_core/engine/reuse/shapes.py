@@ -8,6 +8,7 @@ from pz_core.engine.reuse.keys import source_basis
 from pz_core.errors import ProjectError
 from pz_core.graph import Graph, Node, SourceNode
 from pz_core.sql import Column
+from pz_core.store.assets import StoredAsset
 from pz_core.store.location import open_store
 from pz_core.store.mirrors import DamagedMirror, find_mirror
 from pz_core.store.results import Result, Slot
@@ -34,11 +35,21 @@ class StoredShapes:
         if self._store is None:
             return None
         with suppress(StoreUnusable, DamagedMirror):
+            if isinstance(node, SourceNode) and node.is_python_asset:
+                return self._of_python_asset(self._store, node)
             if self._graph.project.settings.store:
                 return self._of_results(self._store, node)
             if isinstance(node, SourceNode) and node.is_mirrored:
                 mirror = find_mirror(self._store, node.name)
                 return mirror.contents.columns if mirror and mirror.contents.count else None
+        return None
+
+    def _of_python_asset(self, store: Store, source: SourceNode) -> tuple[Column, ...] | None:
+        asset = StoredAsset(store, source.entity, Context())
+        for slot in reversed(asset.parts_within(None).slots):
+            result = store.history(slot, Context(), asset.target).latest
+            if result and result.rows and (result.count or slot.window is None):
+                return result.rows.columns
         return None
 
     def _of_results(self, store: Store, node: Node) -> tuple[Column, ...] | None:

@@ -56,6 +56,7 @@ class SinkRules:
             version=result.key,
             sample=pipeline.sample,
             destination=result.destination,
+            rows_in_all=result.rows_in_all,
             ranges=(f"window {task.window.name}",) if task.window else (),
             reused=True,
         )
@@ -100,6 +101,7 @@ class SinkRules:
             version=digest_of(basis),
             made_at=datetime.now(UTC),
             count=output.rows,
+            rows_in_all=output.rows_in_all,
             is_steady=False,
             proof=proof,
             rows=memory.rows_to_keep if output.table_version else None,

@@ -9,7 +9,7 @@ from pz_core.engine.digests import digest_of
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.mirror import with_refresh_reported
-from pz_core.engine.nodes.output import Inputs, LoadedSource, TaskOutput
+from pz_core.engine.nodes.output import Inputs, LoadedSource, TaskOutput, WindowRows
 from pz_core.engine.nodes.parents import open_stored
 from pz_core.engine.nodes.source import compare_shape
 from pz_core.engine.planning.tasks import Task
@@ -151,6 +151,7 @@ class SourceRules:
             sample=preview_of(self.kept, shown.rows, task, context),
             reused=True,
             fingerprint=shown.read.fingerprint,
+            by_window={window: WindowRows(each.count, None) for window, each in found.items()},
         )
 
 

@@ -4,7 +4,7 @@ import re
 
 from pz_core import sql
 from pz_core.engine.events import Sample
-from pz_core.graph import Graph, PipelineNode
+from pz_core.graph import Graph, PipelineNode, SourceNode
 from pz_core.secrets import MASK
 
 _LONGEST_CELL = 200
@@ -13,11 +13,14 @@ _LONGEST_CELL = 200
 def redacted_columns(graph: Graph) -> dict[str, frozenset[str]]:
     """The lower-case column names that are masked in each node.
 
-    A column is masked throughout its flow, or its source's preview would give it away.
+    A column is masked throughout its flow, or its source's preview would give it away. A
+    Python asset may have its rows from any other flow.
     """
     redacted = {}
     for flow in graph.flows:
-        notes = (note for node in graph.all(PipelineNode, flow) for note in node.columns)
+        has_asset = any(source.is_python_asset for source in graph.all(SourceNode, flow))
+        pipelines = graph.all(PipelineNode, None if has_asset else flow)
+        notes = (note for node in pipelines for note in node.columns)
         names = frozenset(note.name.lower() for note in notes if note.redact)
         redacted.update(dict.fromkeys(flow, names))
     return redacted

@@ -1,5 +1,7 @@
 """Makes rows that are in the store stand as a relation in staging."""
 
+import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 from pz_core.connectors.api import Context, digest
@@ -35,6 +37,21 @@ class StoredRelations:
         if rows.where:
             query += f" WHERE {rows.where}"
         self._staging.borrow(catalog, name, "TABLE" if is_copied else "VIEW", query)
+
+    def gather(self, parts: Sequence[Rows], catalog: str, name: str) -> None:
+        """Into one table, a part at a time, since a process can have only so many files open."""
+        aside = f"part_{uuid.uuid4().hex}"
+        shapes = []
+        # From the rows themselves, since the name of a type does not show its collation.
+        for number, rows in enumerate({rows.columns: rows for rows in parts}.values()):
+            self.open(rows, f"{aside}__{number}", name)
+            shapes.append(f"(FROM {aside}__{number}.{staged(name)} LIMIT 0)")
+        self._staging.borrow(catalog, name, "TABLE", " UNION ALL BY NAME ".join(shapes))
+        for rows in parts:
+            self.open(rows, aside, name)
+            with self._staging.stage(staged(name), catalog) as stage:
+                stage.db.execute(f"INSERT INTO {staged(name)} BY NAME FROM {aside}.{staged(name)}")
+            self._staging.drop(aside)
 
     def _open_view(self, rows: Rows, catalog: str, name: str) -> str:
         """In a catalog of its own, where its parents are the ones that it was made over."""

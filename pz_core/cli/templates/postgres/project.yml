@@ -9,6 +9,9 @@ sensors:
 # Results last between runs, and what has not changed is reused.
 store: on
 
+# Each sub-folder of pipelines/ is a group in Dagster.
+group_by_folder: true
+
 targets:
   # `pz run --all --target dev` writes to out/dev, and keeps its own state.
   dev:

@@ -7,41 +7,47 @@ from pydantic import ValidationError
 
 from pz_core import ProjectError, SourceNode, markdown
 from pz_core.errors import Code
-from pz_core.graph import downstream_of, watched_sources
+from pz_core.graph import watched_sources
 from pz_core.project.triggers import Sensor
-from pz_dagster.mapping import AssetMapping
-from pz_dagster.sensor_cursor import Cursor
-from pz_dagster.sensor_tick import Tick
+from pz_dagster.specs.mapping import AssetMapping
+from pz_dagster.triggers.reach import Reach, Reached
+from pz_dagster.triggers.sensor_cursor import Cursor
+from pz_dagster.triggers.sensor_tick import Tick
 
 
 def build_sensors(mapping: AssetMapping) -> Iterator[dg.SensorDefinition]:
-    graph = mapping.graph
-    for sensor in graph.project.settings.sensors:
-        sources = [
-            source
-            for source in watched_sources(graph, sensor)
-            if mapping.asset_keys(downstream_of(graph, [source.name]))
-        ]
-        if sources:
+    for sensor in mapping.graph.project.settings.sensors:
+        if sources := _watched(sensor, Reach(mapping, None)):
             yield _definition(mapping, sensor, sources)
+
+
+def _watched(sensor: Sensor, reach: Reach) -> list[SourceNode]:
+    graph = reach.mapping.graph
+    sources = [*watched_sources(graph, sensor), *watched_sources(reach.for_selectors, sensor)]
+    names = graph.ordered({source.name for source in sources})
+    loaded = (name for name in names if reach.mapping.asset_keys(reach.downstream([name])))
+    return list(graph.all(SourceNode, loaded))
 
 
 def _definition(
     mapping: AssetMapping, sensor: Sensor, sources: list[SourceNode]
 ) -> dg.SensorDefinition:
     def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return Tick(mapping, sources, context, _read_cursor(context, sensor)).result()
+        repository = context.repository_def
+        reach = Reach(mapping, repository.asset_graph if repository else None)
+        return Tick(reach, _watched(sensor, reach), context, _read_cursor(context, sensor)).result()
+
+    def all_it_may_run(reach: Reach) -> set[str]:
+        return reach.downstream(source.name for source in _watched(sensor, reach))
 
     status = dg.DefaultSensorStatus
-    names = ", ".join(f"{source.connection}.{source.entity}" for source in sources)
+    names = ", ".join(mapping.label(source.name) for source in sources)
     try:
         return dg.SensorDefinition(
             name=mapping.qualified(sensor.name),
             evaluation_fn=evaluate,
-            description=markdown.escaped(f"Runs what is downstream of a change in {names}."),
-            asset_selection=mapping.selection(
-                downstream_of(mapping.graph, (s.name for s in sources))
-            ),
+            description=markdown.plain(f"Runs what is downstream of a change in {names}."),
+            asset_selection=Reached(mapping, all_it_may_run),
             minimum_interval_seconds=max(round(sensor.every.total_seconds()), 1),
             default_status=status.STOPPED if sensor.paused else status.RUNNING,
         )

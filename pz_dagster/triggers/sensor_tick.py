@@ -3,20 +3,20 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 import dagster as dg
 
-from pz_core import Node, Problem, SinkNode, SourceNode
-from pz_core.graph import downstream_of
+from pz_core import Problem, SinkNode, SourceNode
+from pz_core.errors import counted, listed
 from pz_core.operations import fingerprint_sources
-from pz_core.project.partitions import Partitioning
-from pz_dagster.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG
-from pz_dagster.mapping import AssetMapping
-from pz_dagster.metadata import TARGET_TAG
-from pz_dagster.partitions import latest_complete_key
-from pz_dagster.sensor_cursor import Cursor, Request, Watched
-from pz_dagster.sensor_past import Past
+from pz_dagster.runs.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG
+from pz_dagster.runs.metadata import TARGET_TAG
+from pz_dagster.runs.warnings import LEFT_OUT_TAG
+from pz_dagster.specs.mapping import AssetMapping
+from pz_dagster.triggers.reach import Reach
+from pz_dagster.triggers.sensor_cursor import Cursor, Request, Watched
+from pz_dagster.triggers.sensor_past import Past
+from pz_dagster.triggers.sensor_runs import latest_key, next_run
 
 MAX_ATTEMPTS = 3
 MOST_UNSETTLED_TICKS = 10
@@ -25,7 +25,7 @@ _REQUEST_TAG = "pz/request"
 
 @dataclass
 class Tick:
-    mapping: AssetMapping
+    reach: Reach
     sources: list[SourceNode]
     context: dg.SensorEvaluationContext
     saved: Cursor
@@ -39,6 +39,10 @@ class Tick:
             skip_reason=None if request else " ".join(self._remarks) or "No source has changed.",
             cursor=self.saved.model_dump_json(),
         )
+
+    @property
+    def mapping(self) -> AssetMapping:
+        return self.reach.mapping
 
     @property
     def cursor(self) -> Cursor:
@@ -57,10 +61,10 @@ class Tick:
         changed = []
         watched = {}
         for name, found in fingerprint_sources(self.mapping.graph, self.sources).items():
-            before = self.cursor.watched.get(name)
+            before, label = self.cursor.watched.get(name), self.mapping.label(name)
             if isinstance(found, Problem):
-                self.context.log.warning(f"{name}: {found.render('warning')}")
-                self._remarks.append(f"{name}: {found.message}.")
+                self.context.log.warning(f"{label}: {found.render('warning')}")
+                self._remarks.append(f"{label}: {found.message}.")
                 if before:
                     watched[name] = Watched(seen=None, handled=before.handled)
                 continue
@@ -68,22 +72,31 @@ class Tick:
             watched[name] = current = Watched(seen=found, handled=handled)
             if found == handled:
                 continue
+            if self._has_been_followed(name, found):
+                current.handled = found
+                continue
             current.unsettled_ticks = before.unsettled_ticks + 1 if before else 1
             has_settled = before is not None and before.seen == found
             if has_settled or current.unsettled_ticks >= MOST_UNSETTLED_TICKS:
                 changed.append(name)
             else:
-                self._remarks.append(f"{name} has changed; waiting for it to settle.")
+                self._remarks.append(f"{label} has changed; waiting for it to settle.")
         self.cursor.watched = watched
         return changed
+
+    def _has_been_followed(self, name: str, fingerprint: str) -> bool:
+        """As by a re-execution after the data was mended, or by a run whose own step wrote it."""
+        nodes = self.reach.downstream([name])
+        partition = latest_key(next_run(self.reach, nodes).partitioning)
+        return self._past.has_followed(name, fingerprint, self.reach.asset_keys(nodes), partition)
 
     def _decide(self, changed: list[str]) -> dg.RunRequest | None:
         last = self.cursor.last
         retry = None
-        if last and not last.gave_up:
+        if last:
             requested = dg.RunsFilter(tags={_REQUEST_TAG: self.cursor.run_key})
             runs = [each.dagster_run for each in self.context.instance.get_run_records(requested)]
-            if not runs:  # The daemon stopped before it launched the run.
+            if not runs and not last.gave_up:  # The daemon stopped before it launched the run.
                 return self._run_request(last)
             if going := next((run for run in runs if not run.is_finished), None):
                 self._remarks.append(f"Waiting for run {going.run_id[:8]} to finish.")
@@ -95,43 +108,71 @@ class Tick:
             return self._request(retry)
         if catching_up := self._for_sinks_behind():
             return self._request(catching_up)
-        if self.cursor.last:
+        if last := self.cursor.last:
+            sources = self._labels(self.cursor.watched.keys() & last.sources)
+            why = "" if last.attempt >= MAX_ATTEMPTS else ", since it would fail again"
             self._remarks.append(
-                f"Gave up on {', '.join(self.cursor.last.sources)} after {MAX_ATTEMPTS} failed "
-                "runs; the next change starts again."
+                f"Gave up on {sources} after {counted(last.attempt, 'failed run')}{why}; "
+                "the next change starts again."
             )
         return None
 
     def _next_attempt(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
-        """None unless the newest run failed. A cancelled run was stopped on purpose."""
-        if runs[0].status == dg.DagsterRunStatus.SUCCESS:
-            self.cursor.unloaded = sorted(set(self.cursor.unloaded) - self._nodes_of(last))
-        if runs[0].status != dg.DagsterRunStatus.FAILURE:
-            self.cursor.last = None
+        """A retry, or the run for the next partitioning. A cancelled run was stopped on purpose."""
+        if runs and runs[0].status == dg.DagsterRunStatus.FAILURE:
+            retry = None if last.gave_up else self._retry(last, runs)
+            last.gave_up = retry is None
+            return retry
+        self.cursor.last = None
+        if not runs or runs[0].status != dg.DagsterRunStatus.SUCCESS:
             return None
-        if last.attempt >= MAX_ATTEMPTS:
-            last.gave_up = True
+        done = self._nodes_of(last) - set(last.later)
+        self.cursor.unloaded = sorted(set(self.cursor.unloaded) - done)
+        self.cursor.held_back = {n: e for n, e in self.cursor.held_back.items() if n not in done}
+        if not last.later:
             return None
-        left_out = sorted({*last.left_out, *self._past.committed_sinks(runs)})
+        left_out = sorted({*last.left_out, *done})
+        return Request(sources=last.sources, left_out=left_out, taken_along=last.taken_along)
+
+    def _retry(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
+        """None if there is no hope in it."""
+        reach, nodes = self.reach, self._nodes_of(last)
+        materialized = self._past.materialized_by(runs)
+        hopeless: set[str] = set()
+        for culprit in self._past.final_failures(runs[0]):
+            self.cursor.held_back[culprit] = sorted(nodes & reach.held_back_by({culprit}))
+            hopeless.update(self.cursor.held_back[culprit])
+        has_hope = not hopeless or not materialized.issuperset(reach.asset_keys(nodes - hopeless))
+        if last.attempt >= MAX_ATTEMPTS or not has_hope:
+            return None
+        # The user's own assets may write too.
+        writers = {sink.name for sink in self.mapping.graph.all(SinkNode)} | reach.others_among(
+            nodes
+        )
+        committed = {name for name in writers if reach.key_of(name) in materialized}
         self.context.log.warning(
             f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
-            f"{MAX_ATTEMPTS}, without the sinks that committed: {', '.join(left_out) or 'none'}."
+            f"{MAX_ATTEMPTS}, without what has committed or would fail again: "
+            f"{self._labels(committed | hopeless) or 'nothing'}."
         )
         return Request(
             sources=last.sources,
-            left_out=left_out,
+            left_out=sorted({*last.left_out, *committed, *hopeless}),
+            taken_along=last.taken_along,
             failed_runs=[*last.failed_runs, *(run.run_id for run in reversed(runs))],
             begun_by=last.begun_by,
             attempt=last.attempt + 1,
             partition=last.partition,
+            partitioning=last.partitioning,
         )
 
     def _is_of_an_earlier_window(self, retry: Request) -> bool:
         """Then a run for a new change, which is of the latest window, cannot take it along."""
-        partitioning = self._partitioning_of(self._nodes_of(retry))
-        if partitioning is None:
-            return False
-        return retry.partition != latest_complete_key(partitioning, datetime.now(UTC))
+        partitioning = next_run(self.reach, self._nodes_of(retry)).partitioning
+        return partitioning is not None and retry.partition != latest_key(partitioning)
+
+    def _labels(self, names: set[str]) -> str:
+        return listed(sorted(map(self.reach.label, names)))
 
     def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
         for name in changed:
@@ -140,32 +181,36 @@ class Tick:
         self.cursor.unloaded = sorted(
             {*self.cursor.unloaded, *changed} & self.cursor.watched.keys()
         )
+        stale = self.reach.downstream(changed)
+        mended = stale & self.cursor.held_back.keys()
+        freed = {name for culprit in mended for name in self.cursor.held_back.pop(culprit)} - stale
         if retry is None:
-            return Request(sources=changed)
-        stale = downstream_of(self.mapping.graph, changed)
+            return Request(sources=changed, taken_along=sorted(freed))
+        stale |= freed
         left_out = [name for name in retry.left_out if name not in stale]
-        unfinished = self.mapping.graph.all(SinkNode, sorted(self._nodes_of(retry) - stale))
+        unfinished = self.reach.own(SinkNode, self._nodes_of(retry) - stale)
         begun_by = {
             sink.name: retry.begun_by.get(sink.name, retry.failed_runs[0])
             for sink in unfinished
-            if sink.appends_all
+            if sink.appends_all and retry.failed_runs
         }
         sources = sorted({*changed, *retry.sources})
-        return Request(sources=sources, left_out=left_out, begun_by=begun_by)
+        along = sorted({*retry.taken_along, *freed})
+        return Request(sources=sources, left_out=left_out, taken_along=along, begun_by=begun_by)
 
     def _for_sinks_behind(self) -> Request | None:
         """Another run for each sink whose last one, whoever started it, left rows."""
-        graph = self.mapping.graph
-        reached = downstream_of(graph, (source.name for source in self.sources))
-        sinks = list(graph.all(SinkNode, graph.ordered(reached)))
+        reached = self.reach.downstream(source.name for source in self.sources)
+        sinks = self.reach.own(SinkNode, reached)
         events = {sink.name: self._past.event_that_left_rows(sink) for sink in sinks}
         behind = {name for name, event in events.items() if event > self.cursor.followed_up}
         if not behind:
             return None
         self.cursor.followed_up = max(events.values())
         stale = self._to_write_again(behind)
-        sources = [s for s in self.sources if behind & downstream_of(graph, [s.name])]
-        left_out = [sink.name for sink in sinks if sink.name not in stale]
+        sources = [s for s in self.sources if behind & self.reach.downstream([s.name])]
+        writers = {sink.name for sink in sinks} | self.reach.others_among(reached)
+        left_out = sorted(writers - stale)
         if self._has_store:  # A new read could leave the run of another sensor behind in turn.
             left_out += [source.name for source in sources if not source.cursor]
         return Request(sources=[source.name for source in sources], left_out=left_out)
@@ -175,7 +220,7 @@ class Tick:
         graph = self.mapping.graph
         with_rows_left = [sink.name for sink in graph.all(SinkNode, behind) if sink.is_incremental]
         repeating = {sink.name for sink in graph.all(SinkNode) if sink.appends_all}
-        return downstream_of(graph, with_rows_left) | (downstream_of(graph, behind) - repeating)
+        return self.reach.downstream(with_rows_left) | (self.reach.downstream(behind) - repeating)
 
     def _request(self, request: Request) -> dg.RunRequest | None:
         self.cursor.requests += 1
@@ -189,13 +234,14 @@ class Tick:
     def _nodes_of(self, request: Request) -> set[str]:
         graph, watched = self.mapping.graph, self.cursor.watched
         sources = [name for name in request.sources if name in watched]
-        nodes = downstream_of(graph, sources) - set(request.left_out)
+        along = self.reach.downstream(watched).intersection(request.taken_along)
+        nodes = (self.reach.downstream(sources) | along) - set(request.left_out)
         if not self._has_store:
             return nodes
         # The stored result of a source that is known to have changed must not stand in. Nor must
         # one that is joined with an increment, which may have grown by the time the run starts.
         changed = {*self._unsettled(), *self.cursor.unloaded}
-        needed = graph.needed_by(nodes)
+        needed = graph.needed_by(nodes & graph.nodes.keys())
         joined = graph.beside_increments(needed) & watched.keys()
         return nodes | joined | (needed & changed)
 
@@ -203,23 +249,18 @@ class Tick:
         watched = self.cursor.watched
         return {name for name, each in watched.items() if each.seen not in (None, each.handled)}
 
-    def _partitioning_of(self, nodes: set[str]) -> Partitioning | None:
-        loaded = self.mapping.graph.all(Node, nodes & self.mapping.specs.keys())
-        return next((node.partitioning for node in loaded if node.partitioning), None)
-
     def _run_request(self, request: Request) -> dg.RunRequest | None:
-        nodes = self._nodes_of(request)
-        if not self.mapping.asset_keys(nodes):  # The project has changed since the request.
+        wanted = self._nodes_of(request)
+        nodes, partitioning, later, left_out = next_run(self.reach, wanted)
+        if not self.reach.asset_keys(nodes):
+            # Otherwise the project has changed since the request.
+            if self.reach.first_partitioned(wanted):
+                self._remarks.append("No window is complete yet.")
             self.cursor.last = None
             return None
-        if partitioning := self._partitioning_of(nodes):
-            request.partition = request.partition or latest_complete_key(
-                partitioning, datetime.now(UTC)
-            )
-            if request.partition is None:
-                self._remarks.append("No window is complete yet.")
-                self.cursor.last = None
-                return None
+        if request.partition is None or request.partitioning not in (None, str(partitioning)):
+            request.partition = latest_key(partitioning)
+        request.partitioning, request.later = str(partitioning), sorted(later)
         if self._has_store:
             # It may be read halfway through a change, and then go back to its old fingerprint.
             for name in nodes & self._unsettled():
@@ -232,12 +273,14 @@ class Tick:
         }
         if request.failed_runs:
             tags[SENSOR_RETRY_TAG] = " ".join(request.failed_runs)
+        if left_out:
+            tags[LEFT_OUT_TAG] = self._labels(left_out)
         if request.begun_by:
             tags[BEGUN_BY_TAG] = json.dumps(request.begun_by)
         return dg.RunRequest(
             run_key=self.cursor.run_key,
             partition_key=request.partition if partitioning else None,
-            asset_selection=self.mapping.asset_keys(nodes),
-            asset_check_keys=self.mapping.check_keys(nodes),
+            asset_selection=self.reach.asset_keys(nodes),
+            asset_check_keys=self.reach.check_keys(nodes),
             tags=tags,
         )

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
-from pz_dagster.backfills import runs_of_later_backfills, runs_of_retried_backfills
+from pz_dagster.runs.backfills import runs_of_later_backfills, runs_of_retried_backfills
+from pz_dagster.runs.metadata import PARTLY_TAG
 
 SENSOR_RETRY_TAG = "pz/retry_of"
 BEGUN_BY_TAG = "pz/begun_by"
@@ -29,16 +30,11 @@ class Attempts:
 
 
 def earlier_attempts(specs: Iterable[dg.AssetSpec], context: dg.AssetExecutionContext) -> Attempts:
-    instance, run = context.instance, context.run
-    parents = []
-    while run.parent_run_id:
-        parent = instance.get_run_by_id(run.parent_run_id)
-        if not _is_retry(run, parent, instance):
-            break
-        if parent is None:  # It has been deleted.
-            return Attempts(run.root_run_id or run.parent_run_id, frozenset([run.parent_run_id]))
-        run = parent
-        parents.append(run.run_id)
+    instance = context.instance
+    chain = _with_retried(context.run, instance)
+    run, parents = chain[-1], [each.run_id for each in chain[1:]]
+    if run.parent_run_id and _has_lost_its_parent(run, instance):
+        return Attempts(run.root_run_id or run.parent_run_id, frozenset([run.parent_run_id]))
     of_sensor: list[str] = []
     of_backfills: set[str] = set()
     begun_by: dict[str, str] = {}
@@ -58,10 +54,41 @@ def earlier_attempts(specs: Iterable[dg.AssetSpec], context: dg.AssetExecutionCo
     )
 
 
+def first_attempt(run: dg.DagsterRun, instance: dg.DagsterInstance) -> str:
+    """The id of the run that began what this one goes on with, which may be its own."""
+    run = _with_retried(run, instance)[-1]
+    if run.parent_run_id is None:
+        return next(iter(run.tags.get(SENSOR_RETRY_TAG, "").split()), run.run_id)
+    if _has_lost_its_parent(run, instance):
+        return run.root_run_id or run.parent_run_id
+    return run.run_id
+
+
 def materialized_by(run_ids: Iterable[str], instance: dg.DagsterInstance) -> frozenset[dg.AssetKey]:
-    kind = dg.DagsterEventType.ASSET_MATERIALIZATION
-    found = (instance.get_records_for_run(run_id, of_type=kind).records for run_id in run_ids)
-    return frozenset(each.asset_key for records in found for each in records if each.asset_key)
+    """In all the partitions that a run was to."""
+    kind, keys = dg.DagsterEventType.ASSET_MATERIALIZATION, set()
+    for run_id in run_ids:
+        for record in instance.get_records_for_run(run_id, of_type=kind).records:
+            event = record.asset_materialization
+            if event and PARTLY_TAG not in (event.tags or {}):
+                keys.add(event.asset_key)
+    return frozenset(keys)
+
+
+def _with_retried(run: dg.DagsterRun, instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+    """The run, the one that it retries, and so on."""
+    chain = [run]
+    while chain[-1].parent_run_id:
+        parent = instance.get_run_by_id(chain[-1].parent_run_id)
+        if parent is None or not _is_retry(chain[-1], parent, instance):
+            break
+        chain.append(parent)
+    return chain
+
+
+def _has_lost_its_parent(run: dg.DagsterRun, instance: dg.DagsterInstance) -> bool:
+    """Whether it retries a run that has been deleted."""
+    return not instance.has_run(run.parent_run_id or "") and _is_retry(run, None, instance)
 
 
 def _is_retry(

@@ -1,10 +1,11 @@
 """Column lineage, as far as sqlglot can follow the SQL."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import dagster as dg
 
-from pz_core import Node, PipelineNode, SinkNode
+from pz_core import Node, PipelineNode, SinkNode, markdown
 from pz_core.operations import Column
 
 _Origins = dict[str, set[tuple[str, str]]]
@@ -13,9 +14,9 @@ _Origins = dict[str, set[tuple[str, str]]]
 _MOST_COLUMNS = 200
 
 
-def column_lineage(
+def lineage_metadata(
     node: Node, columns: Mapping[str, tuple[Column, ...]], keys: Mapping[str, dg.AssetKey]
-) -> dg.TableColumnLineage | None:
+) -> dict[str, Any]:
     """`columns` has those of the node and of its parents."""
     origins: _Origins = {}
     if isinstance(node, SinkNode):
@@ -24,13 +25,24 @@ def column_lineage(
         try:
             origins = _trace(node, columns) if node.upstream else {}
         except Exception:  # sqlglot lacks some of DuckDB's dialect, and lineage is only a help.
-            return None
+            return {}
     deps = {
         name: [dg.TableColumnDep(keys[parent], column) for parent, column in sorted(found)]
         for name, found in origins.items()
         if found
     }
-    return dg.TableColumnLineage(deps) if deps else None
+    if not deps:
+        return {}
+    # Only Dagster+ draws the first.
+    return {"dagster/column_lineage": dg.TableColumnLineage(deps), "column lineage": _table(deps)}
+
+
+def _table(deps: Mapping[str, list[dg.TableColumnDep]]) -> dg.MetadataValue[Any]:
+    rows = []
+    for name, found in deps.items():
+        origins = [f"{each.asset_key.to_user_string()}.{each.column_name}" for each in found]
+        rows.append([markdown.code(name), ", ".join(map(markdown.code, origins))])
+    return dg.MetadataValue.md(markdown.table_of_markup(["column", "comes from"], rows))
 
 
 def _trace(node: PipelineNode, columns: Mapping[str, tuple[Column, ...]]) -> _Origins:

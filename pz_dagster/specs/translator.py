@@ -5,9 +5,11 @@ import re
 
 import dagster as dg
 
-from pz_core import Node, PipelineNode, SinkNode, SourceNode, markdown
+from pz_core import Node, PipelineNode, SinkNode, SourceNode
 from pz_core.operations import entity_kind
-from pz_dagster.partitions import partitions_of
+from pz_dagster.specs.automation import freshness_policy_of
+from pz_dagster.specs.descriptions import description_of
+from pz_dagster.specs.partitions import partitions_of
 
 
 class PzTranslator:
@@ -27,15 +29,12 @@ class PzTranslator:
             case PipelineNode():
                 key = [node.name]
                 kinds = {"duckdb"}
-                description = markdown.escaped(node.description or "")
-                description += "\n\n" + markdown.code_block(node.template, "sql")
                 code = node.query.sql
             case SourceNode() | SinkNode():
                 key = [node.connection, _plain(node.entity)]
                 if isinstance(node, SourceNode) and node.written_by:
                     key.append("loaded")  # The plain key is the sink's.
                 kinds = {entity_kind(node)}
-                description = markdown.escaped(node.description or _summary(node))
                 code = f"{node.connector} {node.options.model_dump(exclude_defaults=True)}"
             case _:
                 raise TypeError(f"{node.name} is not an asset")
@@ -43,21 +42,15 @@ class PzTranslator:
         return dg.AssetSpec(
             dg.AssetKey(key),
             deps={dg.AssetKey.from_user_string(dep) for dep in deps},
-            description=description.strip(),
+            description=description_of(node),
             kinds=kinds,
             group_name=node.group,
             tags={_plain(tag)[:63] or "_": "" for tag in node.tags},
             owners=node.owners,
             partitions_def=partitions_of(node.partitioning),
+            freshness_policy=freshness_policy_of(node),
             code_version=hashlib.sha256(code.encode()).hexdigest()[:12],
         )
-
-
-def _summary(node: SourceNode | SinkNode) -> str:
-    entity = f"{node.connection}.{node.entity}"
-    if isinstance(node, SourceNode):
-        return f"Reads {entity}."
-    return f"{node.strategy.verb} {entity}."
 
 
 def _plain(text: str) -> str:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import dagster as dg
 
+from pz_dagster.runs.partitions import has_partitions
+
 _BACKFILL_TAG = "dagster/backfill"
 _PARENT_TAG = "dagster/parent_backfill_id"
 _RECENT_MATERIALIZATIONS = 100
@@ -67,10 +69,9 @@ def _materializations(
     specs: Iterable[dg.AssetSpec], context: dg.AssetExecutionContext
 ) -> dict[_Piece, set[str]]:
     """The runs that have lately materialized each asset, in the partitions of this run."""
-    has_partitions = context.has_partition_key or context.has_partition_key_range
     found: dict[_Piece, set[str]] = {}
     for spec in specs:
-        is_partitioned = has_partitions and spec.partitions_def is not None
+        is_partitioned = has_partitions(context) and spec.partitions_def is not None
         partitions = list(context.partition_keys) if is_partitioned else None
         wanted = dg.AssetRecordsFilter(asset_key=spec.key, asset_partitions=partitions)
         records = context.instance.fetch_materializations(wanted, _RECENT_MATERIALIZATIONS).records

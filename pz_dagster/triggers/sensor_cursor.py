@@ -20,12 +20,18 @@ class Watched(BaseModel):
 class Request(BaseModel):
     sources: list[str]
     left_out: list[str] = []
-    """Sinks that an earlier attempt committed, and sources that need no new read."""
+    """What an earlier run has done or would fail in again, and sources that need no new read."""
+    taken_along: list[str] = []
+    """What an earlier failure has held back, and this change may have mended."""
     failed_runs: list[str] = []
     """Those of earlier attempts, which may have committed more than they reported."""
     begun_by: dict[str, str] = {}
     """For each append that it takes over from a failed request, the first run of that one."""
     partition: str | None = None
+    partitioning: str | None = None
+    """That of `partition`, in words."""
+    later: list[str] = []
+    """What has other partitions or waits for those, and so gets a run after this one."""
     attempt: int = 1
     gave_up: bool = False
 
@@ -39,6 +45,8 @@ class Cursor(BaseModel):
     unloaded: list[str] = []
     """Sources that have changed, and that no successful run has read since."""
     last: Request | None = None
+    held_back: dict[str, list[str]] = {}
+    """By each node that was given up on for its SQL or its data: what is still to run below it."""
     followed_up: int = 0
     """The last of Dagster's events for which a sink that was behind got another run."""
     targets: dict[str, "Cursor"] = {}

@@ -1,0 +1,1 @@
+"""`pz_io`: Dagster's IO manager interface on the store."""

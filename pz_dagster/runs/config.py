@@ -1,0 +1,60 @@
+"""What the Launchpad shows and sets."""
+
+import json
+from typing import Any
+
+import dagster as dg
+from pydantic import Field, create_model
+
+from pz_core import Graph
+
+_ABOUT_VARS = "Override project vars. They may change SQL, but not the graph."
+
+
+class PzConfig(dg.Config):
+    """What the Launchpad can set for one run."""
+
+    vars: dict[str, Any] = Field(default={}, description=_ABOUT_VARS)
+    full_refresh: bool = Field(
+        default=False, description="Load incremental sources from their start, and move on anew."
+    )
+    fresh: bool = Field(default=False, description="Use nothing that is in the store.")
+
+
+def config_showing_vars(graph: Graph) -> type[PzConfig]:
+    shown = _shown_vars(graph)
+    if not shown:
+        return PzConfig
+    field = Field(default=shown, description=_ABOUT_VARS)
+    return create_model(
+        "PzConfig", __base__=PzConfig, __doc__=PzConfig.__doc__, vars=(dict[str, Any], field)
+    )
+
+
+def overridden_vars(config: PzConfig, graph: Graph) -> dict[str, Any]:
+    """One that is left as the Launchpad shows it keeps its `${NAME}`, and all its digits."""
+    shown = _shown_vars(graph)
+    return {
+        name: value
+        for name, value in config.vars.items()
+        if name not in shown or _as_json(value) != _as_json(shown[name])
+    }
+
+
+def _shown_vars(graph: Graph) -> dict[str, Any]:
+    """As they are written. One that is passed in from Python may be a secret, and is left out."""
+    written = {**graph.project.settings.vars, **graph.project.target.vars}
+    shown = {name: value for name, value in written.items() if name not in graph.var_overrides}
+    plain: dict[str, Any] = json.loads(json.dumps(shown))
+    return plain
+
+
+def _as_json(value: object) -> str:
+    """Unlike `==`, this tells true from 1. A browser shows 1.0 as 1."""
+    text = json.dumps(value, sort_keys=True, default=str)
+    return json.dumps(json.loads(text, parse_float=_whole_if_so))
+
+
+def _whole_if_so(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number

@@ -1,0 +1,1 @@
+"""What Dagster is told of a project when it loads: assets, checks, partitions and steps."""
