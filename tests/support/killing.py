@@ -23,7 +23,7 @@ CHANGING_SQL = re.compile(
     re.I,
 )
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["pz_core"])
+CONTEXT.set_forkserver_preload(["tests.support.preloaded"])  # It starts in the repository.
 
 
 def run_killed(project, point):
