@@ -34,14 +34,14 @@ def test_a_pages_examples_run_on_the_starter_project(page, tmp_path, monkeypatch
             kept = project.text(name)
             text += kept[kept.index("\nlake:" if "\nraw:" in f"\n{text}" else "\nraw:") :]
         project.write({name: text})
-    result = project.pz("run", "--all")
-    assert result.exit_code == 0, result.output
-    if "unit_tests:" in page.read_text():
-        assert "1 passed, 0 failed" in project.pz("test", "--unit").stdout
     for number, script in enumerate(scripts_in(page)):
         project.write({f"script_{number}.py": script})
         if defs := runpy.run_path(f"script_{number}.py").get("defs"):
             assert materialize(defs).success
+    result = project.pz("run", "--all")
+    assert result.exit_code == 0, result.output
+    if "unit_tests:" in page.read_text():
+        assert "1 passed, 0 failed" in project.pz("test", "--unit").stdout
 
 
 def test_every_error_code_is_listed_and_no_other():
