@@ -8,7 +8,7 @@ import pyarrow as pa
 from pz_dagster import load_definitions
 
 
-@dg.asset(io_manager_key="pz_io", group_name="marts", kinds={"python"})
+@dg.asset(io_manager_key="pz_io", group_name="tea_shop", kinds={"python"})
 def churn_score(sales: pa.Table) -> pa.Table:
     """How unlikely a customer's present silence is, given how often they have ordered."""
     times = defaultdict(list)

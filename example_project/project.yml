@@ -4,9 +4,6 @@ version: "1"
 # Results last between runs, so one asset can be materialized without reading every source.
 store: on
 
-# Each sub-folder of pipelines/ is a group in Dagster.
-group_by_folder: true
-
 vars:
   # A customer who has spent this much counts as loyal.
   loyal_from: 150

@@ -40,8 +40,7 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
             for warning in step_warnings(mapping, graph, selected, context):
                 context.log.warning(warning.render("warning"))
             request = step_request(mapping, selected, context, config, project._preview_rows)
-            wanted = request.other_steps | request.finished_before | selected
-            report = StepReport(mapping, graph, selected, wanted, context)
+            report = StepReport(mapping, graph, selected, request, context)
             started = prepare_run(graph, selected, request)
             self._runs.append(started)
             for event in started:

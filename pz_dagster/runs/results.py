@@ -6,6 +6,7 @@ import dagster as dg
 
 from pz_core import Event, Graph, NodeFinished, NodeWaiting, RunFinished
 from pz_core.errors import listed
+from pz_core.operations import RunRequest
 from pz_dagster.runs.checks import CheckEvent, CheckReport
 from pz_dagster.runs.failure import step_failure
 from pz_dagster.runs.materializations import AssetEvent, AssetReport
@@ -23,15 +24,17 @@ class StepReport:
         mapping: AssetMapping,
         graph: Graph,
         selected: set[str],
-        wanted: frozenset[str],
+        request: RunRequest,
         context: dg.AssetExecutionContext,
     ) -> None:
         """`graph` is the one that runs, which has this run's vars."""
         self._mapping = mapping
         self._has_store = graph.project.settings.store is not None
         self._selected = selected
+        self._other_steps = request.other_steps
         self._log = context.log
-        self._stand_ins = StandIns(mapping, selected)
+        self._stand_ins = StandIns(mapping, request.other_steps | selected)
+        wanted = request.other_steps | selected | request.finished_before
         self._assets = AssetReport(mapping, graph, wanted, self._stand_ins, context)
         self._checks = CheckReport(mapping, selected, self._stand_ins, context)
 
@@ -76,7 +79,7 @@ class StepReport:
         for node in finished.nodes:
             if node.status == "success" and node.kind != "Check":
                 label = self._mapping.label(node.name)
-                if node.reused and node.notices:
+                if node.reused and node.notices and node.name not in self._other_steps:
                     by_verb["Reused"].insert(0, f"{label} ({'; '.join(node.notices)})")
                 else:
                     by_verb["Reused" if node.reused else _VERBS[node.kind]].append(label)

@@ -1,4 +1,4 @@
-"""The assets that a step did not select, and whose stored results stood in."""
+"""The assets that a run did not select, and whose stored results stood in."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,8 @@ from pz_dagster.specs.mapping import AssetMapping
 @dataclass(frozen=True)
 class StandIns:
     mapping: AssetMapping
-    selected: set[str]
+    selected: frozenset[str]
+    """By any step of the run."""
     _notes: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each node, the stand-ins whose rows reach it, each with a note on its age."""
 

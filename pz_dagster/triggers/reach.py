@@ -171,6 +171,10 @@ class Reached(dg.AssetSelection):
         reach = Reach(self._mapping, asset_graph)
         return set(reach.asset_keys(self._choose(reach)))
 
+    def to_serializable_asset_selection(self, asset_graph: AssetGraph) -> dg.AssetSelection:
+        """What the UI shows as the target."""
+        return dg.AssetSelection.assets(*sorted(self.resolve(asset_graph)))
+
     def resolve_checks_inner(
         self, asset_graph: AssetGraph, allow_missing: bool
     ) -> set[dg.AssetCheckKey]:

@@ -1,9 +1,12 @@
-"""The set-up of docs/deployment.md: Celery, Redis, Postgres, and two work folders."""
+"""The set-up of docs/deployment.md: Celery, Redis, Postgres, S3, and no shared file."""
 
 import os
 import re
+import shutil
 import signal
+import sys
 from contextlib import ExitStack, closing
+from urllib.parse import quote
 
 import dagster as dg
 import pytest
@@ -12,111 +15,139 @@ import yaml
 from support.dagster_runs import dagster_home
 from support.increments import appending
 from support.processes import free_port, is_listening, require_program, started, wait_until
-from support.projects import BIN, REPO, settings
+from support.projects import BIN, REPO, ref, settings
+from support.servers.databases import PASSWORD, new_database
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("postgres")]
 
-FLOWS = ("a", "b")
+PYTHON_ASSET = """
+import duckdb
+
+@dg.asset(io_manager_key="pz_io")
+def doubled(orders: duckdb.DuckDBPyRelation):
+    return orders.project("2 * id as id")
+
+defs = dg.Definitions.merge(defs, dg.Definitions(assets=[doubled]))
+
+def everything():
+    return defs.resolve_job_def("everything")
+"""
+# Each machine finds the code in its own folder.
+LAUNCH = """
+import sys
+import dagster as dg
+
+job = dg.build_reconstructable_job("definitions", "everything", reconstructor_working_directory=".")
+with dg.DagsterInstance.get() as instance:
+    again = dg.ReexecutionOptions.from_failure(sys.argv[1], instance) if sys.argv[1:] else None
+    sys.exit(not dg.execute_job(job, instance, reexecution_options=again).success)
+"""
+INSTANCE = """
+storage: {{postgres: {{postgres_url: "{url}"}}}}
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
+WORKERS = ("one", "two")
+ONE_AT_A_TIME = ("--concurrency=1", "--disable-prefetch")
 
 
-def test_a_killed_worker_loses_and_repeats_no_row(make, postgres_place, tmp_path):
-    database, port = postgres_place, free_port()
+class Cluster:
+    def __init__(self, project, storage, folder, running):
+        self.folder, self.running, port = folder, running, free_port()
+        self.broker = f"redis://127.0.0.1:{port}/0"
+        celery = {"execution": {"celery": {"broker": self.broker, "backend": self.broker}}}
+        project.write({"celery.yaml": yaml.safe_dump(celery)})
+        user = f"pz:{quote(PASSWORD, safe='')}"
+        url = f"postgresql+psycopg2://{user}@127.0.0.1:{storage.port}/{storage.connection['database']}"
+        for machine in ("launcher", *WORKERS):
+            shutil.copytree(project.root, folder / machine)
+            dagster_home(folder / machine / "home", INSTANCE.format(url=url))
+        redis = require_program("redis-server", "redis-server")
+        self.start("launcher", redis, "--bind", "127.0.0.1", "--port", port, "--save", "")
+        wait_until(lambda: is_listening(port))
+        worker = [BIN / "dagster-celery", "worker", "start", "-A", "dagster_celery.app"]
+        self.workers = {
+            name: self.start(name, *worker, "-y", "celery.yaml", "-n", name, "--", *ONE_AT_A_TIME)
+            for name in WORKERS
+        }
+        home = str(folder / "launcher/home")
+        self.instance = running.enter_context(dg.DagsterInstance.from_config(home))
+        wait_until(lambda: all("ready" in (folder / name / "log").read_text() for name in WORKERS))
+
+    def start(self, machine, *command):
+        folder = self.folder / machine
+        env = {"DAGSTER_HOME": str(folder / "home"), "BROKER_URL": self.broker, "C_FORCE_ROOT": "1"}
+        how = {"log": folder / "log", "env": env, "cwd": folder, "stop_with": signal.SIGKILL}
+        return self.running.enter_context(started(command, **how))
+
+    def launch(self, *retried):
+        return self.start("launcher", sys.executable, "-c", LAUNCH, *retried)
+
+    def steps_run_by(self, worker):
+        found = (self.folder / worker).glob(".pz/runs/*/pz_test__*")
+        return {folder.name.removeprefix("pz_test__").partition("-")[0] for folder in found}
+
+
+@pytest.fixture
+def project(make, postgres_place, bucket):
     [definitions] = re.findall(
         r"```python\n# definitions.py\n(.*?)```", (REPO / "docs/deployment.md").read_text(), re.S
     )
-    project = make(settings(state={"backend": "postgres", "connection": "pg"}))
-    project.write(
-        {
-            "connections.yml": yaml.safe_dump({"pg": database.connection}),
-            "definitions.py": definitions,
-        }
-    )
-    for flow in FLOWS:
-        database.sql(
-            f"create table {flow} as select generate_series(1, 500) as id",
-            f"create table {flow}_copy (id int)",
-        )
-        read = (
-            f"from {{{{ source('pg', '{flow}') }}}} where id > {{{{ watermark('pg', '{flow}') }}}}"
-        )
-        project.write(**{flow: appending(f"{flow}_copy", read, "pg")})
-    project.run()
-    database.sql(*(f"insert into {flow} select generate_series(501, 1000)" for flow in FLOWS))
-    env = dagster_home(tmp_path / "home") | {
-        "BROKER_URL": f"redis://127.0.0.1:{port}/0",
-        "C_FORCE_ROOT": "1",
+    connections = {
+        "pg": postgres_place.connection,
+        "s3": bucket.s3_connection(),
+        "py": {"connector": "dagster"},
     }
-    (tmp_path / "celery.yaml").write_text(
-        yaml.safe_dump(
-            {"execution": {"celery": dict.fromkeys(["broker", "backend"], env["BROKER_URL"])}}
-        )
+    state = {"backend": "postgres", "connection": "pg"}
+    after_python = f"select d.id from {{{{ source('py', 'doubled') }}}} d, ({ref('orders')}) o"
+    return make(
+        settings(state=state, store={"connection": "s3"}, group_by_folder=True)
+        | {
+            "connections.yml": yaml.safe_dump(connections),
+            "definitions.py": definitions + PYTHON_ASSET,
+            "pipelines/staging/orders.sql": "from {{ source('pg', 'orders') }}",
+            "pipelines/finance/a.sql": appending("a", ref("orders"), "pg"),
+            "pipelines/crm/b.sql": appending("b", f"{after_python} where d.id = 2 * o.id", "pg"),
+        }
     )
 
-    with ExitStack() as running, closing(database.open()) as blocker:
 
-        def start(name, *command, stop_with=signal.SIGKILL, **more):
-            how = {"log": tmp_path / f"{name}.log", "env": env | more, "cwd": project.root}
-            return running.enter_context(started(command, stop_with=stop_with, **how))
+def test_one_flow_runs_on_two_workers_and_survives_the_death_of_one(
+    project, postgres_place, tmp_path
+):
+    database = postgres_place
+    database.sql(
+        "create table orders as select generate_series(1, 500) as id",
+        "create table a (id int)",
+        "create table b (id int)",
+    )
 
-        def launch(name):
-            return start(
-                name,
-                BIN / "dagster",
-                "job",
-                "execute",
-                "-f",
-                "definitions.py",
-                "-j",
-                "everything",
-            )
+    def written():
+        return [database.sql(f"select count(*), sum(id) from {table}")[0] for table in "ab"]
 
-        redis = require_program("redis-server", "redis-server")
-        start("redis", redis, "--bind", "127.0.0.1", "--port", port, "--save", "")
-        wait_until(lambda: is_listening(port))
-        instance = running.enter_context(dg.DagsterInstance.from_config(env["DAGSTER_HOME"]))
-        worker = [
-            BIN / "dagster-celery",
-            "worker",
-            "start",
-            "-A",
-            "dagster_celery.app",
-            "-y",
-            tmp_path / "celery.yaml",
-            "-n",
-        ]
-        workers = {
-            name: start(
-                name,
-                *worker,
-                name,
-                "--",
-                "--concurrency=1",
-                PZ_WORK_DIR=str(tmp_path / name),
-            )
-            for name in ("one", "two")
-        }
-        wait_until(
-            lambda: all("ready" in (tmp_path / f"{name}.log").read_text() for name in workers)
-        )
+    with ExitStack() as running:
+        storage = running.enter_context(new_database("postgres", database.port))
+        cluster = Cluster(project, storage, tmp_path, running)
+        blocker = running.enter_context(closing(database.open()))
+        blocker.execute("begin; lock table a, b in exclusive mode")
+        first = cluster.launch()
+        waiting = """select count(*) from pg_stat_activity
+            where datname = current_database() and wait_event_type = 'Lock'"""
+        wait_until(lambda: database.sql(waiting) == [(2,)])
+        marts = [cluster.steps_run_by(name) - {"staging"} for name in WORKERS]
+        assert marts in ([{"finance"}, {"crm"}], [{"crm"}, {"finance"}])
 
-        blocker.execute("begin; lock table a_copy, b_copy in exclusive mode")
-        first = launch("first")
-        wait_until(
-            lambda: database.sql("select count(*) from pg_locks where not granted") == [(2,)]
-        )
-        assert [len(list(tmp_path.glob(f"{name}/test/runs/*/*"))) for name in workers] == [1, 1]
-        os.killpg(workers["one"].pid, signal.SIGKILL)
+        # The survivor has to fetch what the other was working on, since the source is gone too.
+        [dying] = (name for name in WORKERS if "crm" in cluster.steps_run_by(name))
+        os.killpg(cluster.workers[dying].pid, signal.SIGKILL)
+        shutil.rmtree(tmp_path / dying / ".pz")
+        database.sql("drop table orders")
         blocker.execute("rollback")
-
-        def rows():
-            return [
-                database.sql(f"select count(*), count(distinct id) from {flow}_copy")[0]
-                for flow in FLOWS
-            ]
-
-        wait_until(lambda: sorted(rows()) == [(500, 500), (1000, 1000)])
+        wait_until(lambda: written() == [(500, 125250), (0, None)])
         first.send_signal(signal.SIGINT)  # Dagster would wait for the dead worker for good.
         first.wait(timeout=60)
-        assert launch("second").wait(timeout=120) == 0
-        assert [run.is_success for run in instance.get_runs()] == [True, False]
-        assert rows() == [(1000, 1000)] * 2
+
+        [failed] = cluster.instance.get_runs()
+        assert cluster.launch(failed.run_id).wait(timeout=120) == 0
+        assert written() == [(500, 125250), (500, 250500)]

@@ -28,6 +28,10 @@ def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dev")
     project = copy_example(folder / "shop")
     project.write({"project.yml": project.text("project.yml").replace("every: 30s", "every: 1s")})
+    # A process for each of its three steps would only take longer.
+    own, text = "[churn_score]", project.text("definitions.py")
+    in_process = f"{own}, executor=dg.in_process_executor"
+    project.write({"definitions.py": text.replace(own, in_process)})
 
     def command(port):
         return [
@@ -80,7 +84,8 @@ class TestDagsterDev:
         project.write({"pipelines/marts/customer_value.sql": sql})
         again = server.ask(RETRY, id=failed["run"]["runId"])["launchRunReexecution"]
         selected = {"/".join(key["path"]) for key in again["run"]["assetSelection"]}
-        assert selected == {"customer_value", "reports/newsletter"}
+        later_steps = {"churn_score", "win_back", "reports/win_back_list"}
+        assert selected == {"customer_value", "reports/newsletter"} | later_steps
         assert outcome(server, again) == "SUCCESS"
 
     def test_reload_shows_diagnostics_and_then_the_mended_project(self, shop):

@@ -63,5 +63,6 @@ def test_materialize_all_turns_the_example_green(tmp_path):
     assert set(project.files()) >= {
         "out/lake/sales_by_day/sales_by_day.parquet",
         "out/reports/newsletter/newsletter.json",
+        "out/reports/win_back_list/win_back_list.csv",
         "out/reports/finance_report/finance_report.csv",
     }

@@ -1,14 +1,13 @@
 """Retries as the UI and the daemon start them, under the real `dagster dev`."""
 
-import os
 import shutil
 
 import pytest
 
-from support.dagster_runs import dagster_home, dev_server
+from support.dagster_runs import impatient_dev_server
 from support.increments import appending
 from support.processes import wait_until
-from support.projects import BIN, REPO, Project, sidecar
+from support.projects import Project, sidecar
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("reexecution")]
 
@@ -17,30 +16,6 @@ import dagster as dg
 from pz_dagster import load_definitions
 
 defs = dg.Definitions.merge(load_definitions("."), dg.Definitions(executor=dg.in_process_executor))
-"""
-INSTANCE = """
-run_retries: {enabled: true, max_retries: 0}
-run_queue: {dequeue_interval_seconds: 1}
-"""
-# No setting shortens the 30 seconds that the daemon sleeps between two looks at a backfill.
-# Dagster logs a run's failure before it sets its status, and a daemon that looks in between never
-# retries it. Looking each second makes that likely, so the daemon pauses once it has seen an event.
-IMPATIENCE = """
-import sys
-import time
-
-if "dagster._daemon" in sys.orig_argv:
-    from dagster._daemon import controller
-
-    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 1
-
-    from dagster._daemon.auto_run_reexecution import event_log_consumer
-
-    def after_a_pause(cursor, event_ids, original=event_log_consumer.get_new_cursor):
-        time.sleep(2 if event_ids else 0)
-        return original(cursor, event_ids)
-
-    event_log_consumer.get_new_cursor = after_a_pause
 """
 LOCATION = {"repositoryLocationName": "definitions.py", "repositoryName": "__repository__"}
 LAUNCH = """mutation($run: ExecutionParams!) {
@@ -119,15 +94,7 @@ def flow(tmp_path_factory):
             **{name: appending(name, f"select day, n::int as n from {source}")},
         )
 
-    def command(port):
-        return [BIN / "dagster", "dev", "-f", "definitions.py", "-h", "127.0.0.1", "-p", port]
-
-    (folder / "sitecustomize.py").write_text(IMPATIENCE)
-    home = dagster_home(folder / "home", INSTANCE) | {
-        "PYTHONPATH": os.pathsep.join([str(folder), str(REPO)]),
-        "DAGSTER_EVENT_LOG_CONSUMER_DAEMON_INTERVAL_SECONDS": "1",
-    }
-    with dev_server(command, project.root, folder / "log", home) as server:
+    with impatient_dev_server(project, folder) as server:
         yield lambda name: Flow(name, project, server)
 
 
@@ -178,7 +145,7 @@ def test_a_backfills_retry_adds_only_the_day_that_failed(flow):
     assert (days.again(red, "FROM_FAILURE")["status"], days.written()) == ("SUCCESS", [1, 2, 3])
     days.backfill_again(failed, "FROM_FAILURE")
     assert days.written() == [1, 2, 3]
-    days.backfill_again(retried, "ALL_STEPS")
+    days.backfill_again(failed, "ALL_STEPS")
     assert days.written() == [1, 1, 2, 2, 3, 3]
 
 

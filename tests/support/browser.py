@@ -1,6 +1,6 @@
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from support.processes import require_program
 
@@ -20,5 +20,6 @@ def browser_page(width=2300, height=1150):
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         page = browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(90_000)
+        expect.set_options(timeout=90_000)
         yield page
         browser.close()

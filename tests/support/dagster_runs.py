@@ -1,6 +1,7 @@
 """Real Dagster runs: in this process, and under `dagster dev`."""
 
 import json
+import os
 import urllib.request
 from contextlib import contextmanager, suppress
 
@@ -8,8 +9,39 @@ import dagster as dg
 
 from pz_dagster import load_definitions
 from support.processes import free_port, started, wait_until
+from support.projects import BIN, REPO
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+INSTANCE = """
+run_retries: {enabled: true, max_retries: 0}
+run_queue: {dequeue_interval_seconds: 1}
+"""
+# No setting shortens the 30 seconds that the daemon sleeps between two looks at a backfill,
+# and pz's automation sensor has Dagster's own interval, which is as long.
+# Dagster logs a run's failure before it sets its status, and a daemon that looks in between never
+# retries it. Looking each second makes that likely, so the daemon pauses once it has seen an event.
+IMPATIENCE = """
+import sys
+import time
+
+if "dagster._daemon" in sys.orig_argv:
+    from dagster._daemon import controller
+
+    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 1
+
+    from dagster._daemon import asset_daemon
+
+    asset_daemon.is_under_min_interval = lambda *_, **__: False
+
+    from dagster._daemon.auto_run_reexecution import event_log_consumer
+
+    def after_a_pause(cursor, event_ids, original=event_log_consumer.get_new_cursor):
+        time.sleep(2 if event_ids else 0)
+        return original(cursor, event_ids)
+
+    event_log_consumer.get_new_cursor = after_a_pause
+"""
 
 
 def key(text):
@@ -125,6 +157,20 @@ def dev_server(command, cwd, log, env=None):
         wait_until(lambda: server.is_up() or process.poll() is not None, every=0.5)
         assert process.poll() is None
         yield server
+
+
+def impatient_dev_server(project, folder):
+    """For the project's definitions.py, with a daemon that looks at everything each second."""
+
+    def command(port):
+        return [BIN / "dagster", "dev", "-f", "definitions.py", "-h", "127.0.0.1", "-p", port]
+
+    (folder / "sitecustomize.py").write_text(IMPATIENCE)
+    home = dagster_home(folder / "home", INSTANCE) | {
+        "PYTHONPATH": os.pathsep.join([str(folder), str(REPO)]),
+        "DAGSTER_EVENT_LOG_CONSUMER_DAEMON_INTERVAL_SECONDS": "1",
+    }
+    return dev_server(command, project.root, folder / "log", home)
 
 
 class Daemon:
