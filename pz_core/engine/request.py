@@ -15,7 +15,8 @@ class Materialized(NamedTuple):
 
     version: str | None
     """None if its rows were not given to the store."""
-    run_began_at: datetime
+    not_before: datetime
+    """A stored result of another version is outdated if it was made before this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,10 +50,13 @@ class RunRequest:
     """The nodes that the other steps of the orchestrator's run select."""
     never_renewed: frozenset[str] = frozenset()
     """The nodes whose results in this store it may never renew, and which must not stand in."""
-    hands_over: frozenset[str] = frozenset()
-    """The nodes whose results someone's own code will load, later in the orchestrator's run."""
-    materialized: Mapping[str, Materialized] = field(default_factory=dict)
-    """By each source that is a Python asset: what the orchestrator last saw of it."""
+    handed_over: Mapping[str, str] = field(default_factory=dict)
+    """The nodes whose results pass from one step of that run to another, each with its name there.
+    Two loads of one project have the same nodes."""
+    materialized: Mapping[str, Mapping[str | None, Materialized]] = field(default_factory=dict)
+    """What it last saw of each source that is a Python asset, by partition."""
+    also_redacted: frozenset[str] = frozenset()
+    """The columns that its other projects mask, which a Python asset may pass on."""
     wants_details: bool = False
     """Also count the rows at each destination, and describe each window of a source."""
     scopes: Mapping[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from pz_core.compiler.compile import compile_project, compile_without_secrets
 from pz_core.connectors.api import ABSENT, digest
 from pz_core.engine.request import Materialized, RunRequest
 from pz_core.engine.run import Run
+from pz_core.engine.staging.samples import all_redacted
 from pz_core.engine.workspace.manifest import write_manifest
 from pz_core.operations.catch_up import run_until_caught_up
 from pz_core.operations.cdc import SlotLine, drop_slot, slot_lines
@@ -55,6 +56,7 @@ __all__ = [
     "RunRequest",
     "SlotLine",
     "UnitTestFinished",
+    "all_redacted",
     "clean_store",
     "clean_work_folder",
     "compile_project",

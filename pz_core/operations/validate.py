@@ -9,7 +9,7 @@ from pz_core.connectors.registry import connector_class
 from pz_core.engine.connections import Connections
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.staging.database import StagingDatabase
-from pz_core.engine.staging.samples import redacted_columns
+from pz_core.engine.staging.samples import all_redacted
 from pz_core.errors import Code, Problem, ProjectError, collecting
 from pz_core.graph import Graph, SinkNode, SourceNode, staged
 from pz_core.operations.known_shapes import KnownShapes
@@ -50,7 +50,7 @@ def validate_project(graph: Graph, *, connect: bool = False, strict: bool = Fals
             validator.check_redactions()
             with collecting(validator.problems):
                 validator.warnings += check_unit_tests(graph, validator.column_names)
-    redaction = Redaction(frozenset().union(*redacted_columns(graph).values()))
+    redaction = Redaction(all_redacted(graph))
 
     def masked(problems: list[Problem]) -> list[Problem]:
         return [connections.scrubber.problem(redaction.of_problem(each)) for each in problems]

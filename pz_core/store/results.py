@@ -144,6 +144,8 @@ class Result(Record):
     sources_read_at: dict[str, datetime] = {}
     """For a sink, by each source that its rows come from."""
     inputs: tuple[Input, ...] = ()
+    partition: str | None = None
+    """The key of a Python asset's."""
     layout: Layout | None = None
     """For a Python asset whose rows are in the results of its partitions."""
 
@@ -189,15 +191,14 @@ class History(Record):
 
 
 class Pin(Record):
-    """The result that a run has seen, and that its other steps and its retries must see too."""
+    """The result that a run has seen, and that its other steps and its retries must see too.
+
+    It is found by its result's key. For a step that cannot work that out, it has its asset's key.
+    """
 
     result: Result
     read_by: str | None
     """The run that asked the source itself. None if a stored result stood in."""
-
-
-HANDED_OVER = ""
-"""The key under which a result is pinned for those who cannot work out its own."""
 
 
 class Progress(Record):

@@ -1,10 +1,10 @@
 """Loads a step's inputs from the store, and keeps its outputs there."""
 
 import atexit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dagster as dg
 
@@ -22,33 +22,16 @@ from pz_core.operations.handover import (
 )
 from pz_dagster.io.partitions import layout_of, partitions_of
 from pz_dagster.runs.attempts import first_attempt
-from pz_dagster.runs.metadata import STORED_FOR, STORED_VERSION, preview, schema
-from pz_dagster.runs.record import last_of_own, last_of_python_asset
+from pz_dagster.runs.loads import Load, loads_of, redacted_by
+from pz_dagster.runs.metadata import STORED_AT, STORED_FOR, STORED_VERSION, preview, schema
+from pz_dagster.runs.record import last_of_own, last_of_python_asset, passed_in_run
 from pz_dagster.runs.workers import refuse_store_on_each_worker
-from pz_dagster.specs.mapping import AssetMapping
-
-
-class Loaded(NamedTuple):
-    """One load of a project."""
-
-    mapping: AssetMapping
-    preview_rows: int
-
-    @property
-    def target(self) -> str:
-        return self.mapping.graph.project.target_name
-
-    @property
-    def store(self) -> tuple[Path, str]:
-        """The same for all the loads that share one."""
-        return self.mapping.graph.project.root, self.target
 
 
 class PzIOManager(dg.IOManager):
     """A step's sessions stay open until the next step begins, since a stream is read in between."""
 
-    def __init__(self, projects_of: Callable[[dg.OpExecutionContext], list[Loaded]]) -> None:
-        self._projects_of = projects_of
+    def __init__(self) -> None:
         self._step: dg.OpExecutionContext | None = None
         self._sessions: dict[tuple[Path, str], Session] = {}
         self._open = ExitStack()
@@ -61,12 +44,12 @@ class PzIOManager(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> Any:
         with _as_failure():
-            projects = self._projects_of(_current_step(context))
+            projects = loads_of(_current_step(context).job_def)
             owners = [each for each in projects if context.asset_key in each.mapping.own]
             project = (owners or _homes(context.asset_key, projects))[0]
         return self.load_from(project, context)
 
-    def load_from(self, project: Loaded, context: dg.InputContext) -> Any:
+    def load_from(self, project: Load, context: dg.InputContext) -> Any:
         key, node = context.asset_key, project.mapping.own.get(context.asset_key)
         asset = key.to_user_string()
         with _as_failure():
@@ -75,18 +58,19 @@ class PzIOManager(dg.IOManager):
             if context.has_asset_partitions:
                 keys = list(context.asset_partition_keys)
                 partitions = partitions_of(context.asset_partitions_def, keys, asset)
-            last, partition = None, None
-            if self._step and node:
-                last, partition = last_of_own(key, project.target, self._step.instance, keys)
-            elif self._step:
-                last = last_of_python_asset(key, project.target, self._step.instance)
+            materialized, passed = {}, set[str]()
+            if step := self._step:
+                last_of = last_of_own if node else last_of_python_asset
+                materialized = last_of(key, project.target, step.instance, keys)
+                passed = passed_in_run(key, step.run.run_id, step.instance)
             wanted = Wanted(
+                graph=project.mapping.graph,
                 asset=asset,
                 annotation=context.dagster_type.typing_type,
                 partitions=partitions,
                 allows_missing=bool(context.definition_metadata.get("allow_missing_partitions")),
-                materialized=last,
-                materialized_in=partition,
+                materialized=materialized,
+                passed_checks=passed,
             )
             table = load_node(session, node, wanted) if node else load_python_asset(session, wanted)
         _log(session, asset)
@@ -96,7 +80,7 @@ class PzIOManager(dg.IOManager):
         with _as_failure():
             step = _current_step(context)
             key, asset = context.asset_key, context.asset_key.to_user_string()
-            homes = _homes(key, self._projects_of(step))
+            homes = _homes(key, loads_of(step.job_def))
             layout, partitions = None, []
             if context.has_asset_partitions:
                 definition = context.asset_partitions_def
@@ -113,7 +97,7 @@ class PzIOManager(dg.IOManager):
             kept = keep_python_asset([self._session(home) for home in homes], returned)
         _describe(kept, homes, context)
 
-    def _session(self, project: Loaded) -> Session:
+    def _session(self, project: Load) -> Session:
         step = _step_if_any()
         if step is not self._step:
             self.close()
@@ -126,12 +110,13 @@ class PzIOManager(dg.IOManager):
                 graph,
                 run_id=step.run.run_id if step else None,
                 pin_owner=first_attempt(step.run, step.instance) if step else None,
+                redacted=redacted_by(loads_of(step.job_def) if step else [project]),
             )
             self._sessions[project.store] = self._open.enter_context(opening)
         return self._sessions[project.store]
 
 
-def _homes(key: dg.AssetKey, projects: list[Loaded]) -> list[Loaded]:
+def _homes(key: dg.AssetKey, projects: list[Load]) -> list[Load]:
     """One load for each store that keeps the asset: those that read it, or else the first."""
     if not projects:
         hint = "merge these definitions with those of load_definitions(), resources included"
@@ -141,14 +126,14 @@ def _homes(key: dg.AssetKey, projects: list[Loaded]) -> list[Loaded]:
     return list({each.store: each for each in readers or (with_store or projects)[:1]}.values())
 
 
-def _describe(kept: Kept, homes: list[Loaded], context: dg.OutputContext) -> None:
+def _describe(kept: Kept, homes: list[Load], context: dg.OutputContext) -> None:
     metadata: dict[str, Any] = {
         "dagster/column_schema": schema(kept.columns, {}),
-        STORED_VERSION: kept.version,
+        STORED_AT: dg.MetadataValue.timestamp(kept.stored_at),
         STORED_FOR: " ".join(sorted({home.target for home in homes})),
     }
-    for partition, (rows, sample) in kept.by_partition.items():
-        own = {"dagster/row_count": rows, **preview(sample)}
+    for partition, (version, rows, sample) in kept.by_partition.items():
+        own = {"dagster/row_count": rows, STORED_VERSION: version, **preview(sample)}
         if partition is None:
             metadata |= own
         else:

@@ -1,11 +1,12 @@
-"""The resources that `load_definitions` provides, and how `pz_io` finds the projects beside it."""
+"""The resources that `load_definitions` provides: `pz_io`, and one for the assets of each load."""
 
 from contextlib import closing
 from typing import Any
 
 import dagster as dg
 
-from pz_dagster.io.manager import Loaded, PzIOManager
+from pz_dagster.io.manager import PzIOManager
+from pz_dagster.runs.loads import Load, LoadResource
 from pz_dagster.specs.mapping import AssetMapping
 
 PZ_IO = "pz_io"
@@ -16,23 +17,18 @@ def io_manager_key_of(mapping: AssetMapping) -> str:
 
 
 def io_managers(mapping: AssetMapping, preview_rows: int) -> dict[str, dg.IOManagerDefinition]:
-    return {PZ_IO: _SHARED, io_manager_key_of(mapping): _OfProject(Loaded(mapping, preview_rows))}
-
-
-class _OfProject(dg.IOManagerDefinition):
-    """Loads the assets of one project. It is also what tells a job that it has this project."""
-
-    def __init__(self, project: Loaded) -> None:
-        self.project = project
-        super().__init__(
-            lambda context: _ProjectIOManager(project, context.resources.pz_io),
-            required_resource_keys={PZ_IO},
-            description="Loads this project's sources and pipelines from its store.",
-        )
+    load = Load(mapping, preview_rows)
+    own = LoadResource(
+        lambda context: _ProjectIOManager(load, context.resources.pz_io),
+        required_resource_keys={PZ_IO},
+        description="Loads this project's sources and pipelines from its store.",
+    )
+    own.load = load
+    return {PZ_IO: _SHARED, io_manager_key_of(mapping): own}
 
 
 class _ProjectIOManager(dg.IOManager):
-    def __init__(self, project: Loaded, shared: PzIOManager) -> None:
+    def __init__(self, project: Load, shared: PzIOManager) -> None:
         self._project = project
         self._shared = shared
 
@@ -43,13 +39,8 @@ class _ProjectIOManager(dg.IOManager):
         self._shared.handle_output(context, obj)
 
 
-def _projects_of(step: dg.OpExecutionContext) -> list[Loaded]:
-    resources = step.job_def.resource_defs
-    return [each.project for _, each in sorted(resources.items()) if isinstance(each, _OfProject)]
-
-
 def _manager(context: dg.InitResourceContext) -> Any:
-    with closing(PzIOManager(_projects_of)) as manager:
+    with closing(PzIOManager()) as manager:
         yield manager
 
 

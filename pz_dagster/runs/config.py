@@ -1,6 +1,7 @@
 """What the Launchpad shows and sets."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
@@ -28,6 +29,24 @@ def config_showing_vars(graph: Graph) -> type[PzConfig]:
     field = Field(default=shown, description=_ABOUT_VARS)
     return create_model(
         "PzConfig", __base__=PzConfig, __doc__=PzConfig.__doc__, vars=(dict[str, Any], field)
+    )
+
+
+def for_all_parts(config: PzConfig, graph: Graph, context: dg.OpExecutionContext) -> PzConfig:
+    """With what is set for the other parts of a step that Dagster has split around other assets.
+
+    Few would think of setting each, and which part has which name can change.
+    """
+    given = context.run.run_config.get("ops") or {}
+    assert isinstance(given, Mapping)
+    names = [
+        node.name for node in context.job_def.nodes if node.definition.name == context.op_def.name
+    ]
+    parts = [*(PzConfig(**(given.get(name) or {}).get("config") or {}) for name in names), config]
+    return PzConfig(
+        vars={key: value for part in parts for key, value in overridden_vars(part, graph).items()},
+        full_refresh=any(part.full_refresh for part in parts),
+        fresh=any(part.fresh for part in parts),
     )
 
 

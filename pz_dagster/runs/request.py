@@ -4,10 +4,11 @@ import json
 
 import dagster as dg
 
-from pz_core import SinkNode
+from pz_core import PipelineNode, SinkNode
 from pz_core.operations import Materialized, RunRequest, digest
 from pz_dagster.runs.attempts import Attempts, earlier_attempts, materialized_by
 from pz_dagster.runs.config import PzConfig, overridden_vars
+from pz_dagster.runs.loads import loads_of, redacted_by
 from pz_dagster.runs.partitions import requested_span
 from pz_dagster.runs.record import last_of_python_asset, start_of_run
 from pz_dagster.runs.workers import has_store_on_each_worker
@@ -37,7 +38,8 @@ def step_request(
         finished_before=finished,
         other_steps=other_steps,
         never_renewed=_never_renewed(mapping, context),
-        hands_over=_read_by_others(mapping, selected, context),
+        handed_over=_handed_over(mapping, selected, context),
+        also_redacted=redacted_by(loads_of(context.job_def) if mapping.python_assets else []),
         materialized=_python_assets_on_record(mapping, selected, context),
         wants_details=True,
         scopes=_scopes(mapping, selected, config),
@@ -48,28 +50,32 @@ def step_request(
     )
 
 
-def _read_by_others(
+def _handed_over(
     mapping: AssetMapping, selected: set[str], context: dg.AssetExecutionContext
-) -> frozenset[str]:
-    """The sources and pipelines on which the run has an asset or a check of someone else's."""
-    assets = context.job_def.asset_layer.asset_graph
-    own = mapping.own.keys() | {spec.key for spec in mapping.check_specs.values()}
-    return frozenset(
-        name
-        for name in selected & mapping.specs.keys()
-        if not own >= assets.get(mapping.keys[name]).child_entity_keys
-        and not isinstance(mapping.graph.nodes[name], SinkNode)
-    )
+) -> dict[str, str]:
+    """The pipelines that one step makes and another needs, and what someone's own code may load."""
+    graph, layer = mapping.graph, context.job_def.asset_layer
+    own_checks = {spec.key: name for name, spec in mapping.check_specs.items()}
+    checks = {name for key, name in own_checks.items() if key in layer.asset_graph.asset_check_keys}
+    elsewhere = (mapping.nodes_of_run(context) | checks) - selected
+    shared = (graph.needed_by(elsewhere) & selected) | (graph.needed_by(selected) & elsewhere)
+    names = {node.name for node in graph.all(PipelineNode, shared)}
+    own = mapping.own.keys() | own_checks.keys()
+    for name in selected & mapping.specs.keys():
+        has_other_readers = not own >= layer.asset_graph.get(mapping.keys[name]).child_entity_keys
+        if has_other_readers and not isinstance(graph.nodes[name], SinkNode):
+            names.add(name)
+    return {name: mapping.label(name) for name in names}
 
 
 def _python_assets_on_record(
     mapping: AssetMapping, selected: set[str], context: dg.AssetExecutionContext
-) -> dict[str, Materialized]:
-    target, found = mapping.graph.project.target_name, {}
-    for name in mapping.python_assets.keys() & mapping.graph.needed_by(selected):
-        if last := last_of_python_asset(mapping.keys[name], target, context.instance):
-            found[name] = last
-    return found
+) -> dict[str, dict[str | None, Materialized]]:
+    target = mapping.graph.project.target_name
+    return {
+        name: last_of_python_asset(mapping.keys[name], target, context.instance, None)
+        for name in mapping.python_assets.keys() & mapping.graph.needed_by(selected)
+    }
 
 
 def _finished_before(

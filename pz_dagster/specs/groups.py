@@ -11,6 +11,7 @@ def nodes_by_group(mapping: AssetMapping) -> dict[str, set[str]]:
     """By the end of each step's name."""
     graph = mapping.graph
     step_of = {name: spec.group_name or graph.name for name, spec in mapping.specs.items()}
+    step_of |= _steps_of_loose_sources(mapping, step_of)
     for first, together in _inseparable(graph).items():
         members = together & step_of.keys()
         if len({step_of[name] for name in members}) > 1:
@@ -24,6 +25,21 @@ def nodes_by_group(mapping: AssetMapping) -> dict[str, set[str]]:
     for name, step in step_of.items():
         steps_by_name[step].add(name)
     return steps_by_name
+
+
+def _steps_of_loose_sources(mapping: AssetMapping, step_of: dict[str, str]) -> dict[str, str]:
+    """Those that no one has put in a group. In one step, each would hold back the readers of all."""
+    graph, steps = mapping.graph, {}
+    first_by_readers: dict[frozenset[str], str] = {}
+    for source in graph.all(SourceNode, sorted(mapping.specs)):
+        if step_of[source.name] != mapping.default_group:
+            continue
+        readers = frozenset(
+            step_of[name] for name in graph.children[source.name] if name in step_of
+        )
+        first = first_by_readers.setdefault(readers, source.name)
+        steps[source.name] = min(readers) if len(readers) == 1 else first
+    return steps
 
 
 def _inseparable(graph: Graph) -> dict[str, set[str]]:

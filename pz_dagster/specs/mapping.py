@@ -35,6 +35,7 @@ class AssetMapping:
         self._name_suffix = [digest[:6]] if select or exclude else []
         self.graph = graph
         self._key_prefix = key_prefix
+        self.default_group = fold("_".join([*key_prefix, graph.name]))
         self._addresses = entity_addresses(graph)
         self.python_assets = {
             source.name: dg.AssetKey.from_user_string(source.entity)
@@ -105,7 +106,7 @@ class AssetMapping:
         return spec.replace_attributes(
             key=self.keys[node.name],
             deps=[*spec.deps, *(self.keys[p] for p in parents if self.keys[p] not in own)],
-            group_name=spec.group_name or fold("_".join([*self._key_prefix, self.graph.name])),
+            group_name=spec.group_name or self.default_group,
             metadata={**metadata, **spec.metadata},
         )
 

@@ -1,4 +1,4 @@
-"""One tick of a sensor: find what has changed, and ask for at most one run."""
+"""One tick of a sensor: ask for at most one run, for a change or for what a run left undone."""
 
 import json
 from collections.abc import Sequence
@@ -6,20 +6,19 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
-from pz_core import Problem, SinkNode, SourceNode
+from pz_core import SinkNode, SourceNode
 from pz_core.errors import counted, listed
-from pz_core.operations import fingerprint_sources
 from pz_dagster.runs.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG
 from pz_dagster.runs.metadata import TARGET_TAG
 from pz_dagster.runs.warnings import LEFT_OUT_TAG
 from pz_dagster.specs.mapping import AssetMapping
 from pz_dagster.triggers.reach import Reach
+from pz_dagster.triggers.sensor_changes import look_for_changes
 from pz_dagster.triggers.sensor_cursor import Cursor, Request, Watched
 from pz_dagster.triggers.sensor_past import Past
 from pz_dagster.triggers.sensor_runs import latest_key, next_run
 
 MAX_ATTEMPTS = 3
-MOST_UNSETTLED_TICKS = 10
 _REQUEST_TAG = "pz/request"
 
 
@@ -33,7 +32,14 @@ class Tick:
     """Why the tick starts no run."""
 
     def result(self) -> dg.SensorResult:
-        request = self._decide(self._settled_changes())
+        changes = look_for_changes(self.sources, self.cursor.watched, self.reach, self._past)
+        self.cursor.watched = changes.watched
+        for name, problem in changes.unreachable.items():
+            self.context.log.warning(f"{self.reach.label(name)}: {problem.render('warning')}")
+            self._remarks.append(f"{self.reach.label(name)}: {problem.message}.")
+        for name in changes.unsettled:
+            self._remarks.append(f"{self.reach.label(name)} has changed; waiting for it to settle.")
+        request = self._decide(changes.settled)
         return dg.SensorResult(
             run_requests=[request] if request else [],
             skip_reason=None if request else " ".join(self._remarks) or "No source has changed.",
@@ -55,40 +61,6 @@ class Tick:
     @property
     def _target(self) -> str:
         return self.mapping.graph.project.target_name
-
-    def _settled_changes(self) -> list[str]:
-        """Sources that have changed, and have settled or have had their time to."""
-        changed = []
-        watched = {}
-        for name, found in fingerprint_sources(self.mapping.graph, self.sources).items():
-            before, label = self.cursor.watched.get(name), self.mapping.label(name)
-            if isinstance(found, Problem):
-                self.context.log.warning(f"{label}: {found.render('warning')}")
-                self._remarks.append(f"{label}: {found.message}.")
-                if before:
-                    watched[name] = Watched(seen=None, handled=before.handled)
-                continue
-            handled = before.handled if before else self._past.already_loaded(name, found)
-            watched[name] = current = Watched(seen=found, handled=handled)
-            if found == handled:
-                continue
-            if self._has_been_followed(name, found):
-                current.handled = found
-                continue
-            current.unsettled_ticks = before.unsettled_ticks + 1 if before else 1
-            has_settled = before is not None and before.seen == found
-            if has_settled or current.unsettled_ticks >= MOST_UNSETTLED_TICKS:
-                changed.append(name)
-            else:
-                self._remarks.append(f"{label} has changed; waiting for it to settle.")
-        self.cursor.watched = watched
-        return changed
-
-    def _has_been_followed(self, name: str, fingerprint: str) -> bool:
-        """As by a re-execution after the data was mended, or by a run whose own step wrote it."""
-        nodes = self.reach.downstream([name])
-        partition = latest_key(next_run(self.reach, nodes).partitioning)
-        return self._past.has_followed(name, fingerprint, self.reach.asset_keys(nodes), partition)
 
     def _decide(self, changed: list[str]) -> dg.RunRequest | None:
         last = self.cursor.last
@@ -145,11 +117,7 @@ class Tick:
         has_hope = not hopeless or not materialized.issuperset(reach.asset_keys(nodes - hopeless))
         if last.attempt >= MAX_ATTEMPTS or not has_hope:
             return None
-        # The user's own assets may write too.
-        writers = {sink.name for sink in self.mapping.graph.all(SinkNode)} | reach.others_among(
-            nodes
-        )
-        committed = {name for name in writers if reach.key_of(name) in materialized}
+        committed = {name for name in self._writers(nodes) if reach.key_of(name) in materialized}
         self.context.log.warning(
             f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
             f"{MAX_ATTEMPTS}, without what has committed or would fail again: "
@@ -170,6 +138,11 @@ class Tick:
         """Then a run for a new change, which is of the latest window, cannot take it along."""
         partitioning = next_run(self.reach, self._nodes_of(retry)).partitioning
         return partitioning is not None and retry.partition != latest_key(partitioning)
+
+    def _writers(self, nodes: set[str]) -> set[str]:
+        """The sinks among them, and the user's own assets, which may write too."""
+        sinks = self.reach.own(SinkNode, nodes)
+        return {sink.name for sink in sinks} | self.reach.others_among(nodes)
 
     def _labels(self, names: set[str]) -> str:
         return listed(sorted(map(self.reach.label, names)))
@@ -209,8 +182,7 @@ class Tick:
         self.cursor.followed_up = max(events.values())
         stale = self._to_write_again(behind)
         sources = [s for s in self.sources if behind & self.reach.downstream([s.name])]
-        writers = {sink.name for sink in sinks} | self.reach.others_among(reached)
-        left_out = sorted(writers - stale)
+        left_out = sorted(self._writers(reached) - stale)
         if self._has_store:  # A new read could leave the run of another sensor behind in turn.
             left_out += [source.name for source in sources if not source.cursor]
         return Request(sources=[source.name for source in sources], left_out=left_out)

@@ -23,6 +23,8 @@ STARTS = {"day": "2026-01-15", "month": "2026-01-01"}
         "dagster:DagsterInstance.get_backfill",
         "dagster:DagsterInstance.get_execution_plan_snapshot",
         "dagster:DagsterInstance.get_records_for_run",
+        "dagster:DagsterInstance.get_latest_storage_id_by_partition",
+        "dagster:JobDefinition.nodes",
         "dagster:OpExecutionContext.op_handle",
         "dagster:JobDefinition.asset_layer",
         "dagster._core.definitions.assets.job.asset_layer:AssetLayer.executable_asset_keys",

@@ -235,12 +235,12 @@ def test_a_blocking_check_that_was_not_selected_shows_why_it_held_a_sink_back(ma
 
 def test_the_launchpad_shows_the_vars_as_written_and_only_a_changed_one_counts(make, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2")
-    written = "vars: {token: '${TOKEN}', rate: 1.10, limit: 1, passed: a}"
+    written = "vars: {token: '${TOKEN}', rate: 1.10, limit: 1, passed: a, odd: [~, {env: X}]}"
     sql = "select length('{{ var('token') }}'), '{{ var('rate') }}/' || {{ var('limit') }}"
     project = make({"project.yml": SETTINGS + written}, a=into("t", sql))
     defs = load_definitions(project.root, vars={"passed": "hunter3"})
     shown = defs.assets[0].op.config_schema.as_field().default_value["vars"]
-    assert shown == {"token": "${TOKEN}", "rate": 1.1, "limit": 1}
+    assert shown == {"token": "${TOKEN}", "rate": 1.1, "limit": 1, "odd": [None, {"env": "X"}]}
     config = {"ops": {"pz_test": {"config": {"vars": shown | {"limit": 2}}}}}
     assert materialize(defs, run_config=config).success
     assert project.output("t/*.csv") == [(7, "1.10/2")]

@@ -14,7 +14,7 @@ FLAGS = [
 
 
 @contextmanager
-def browser_page(width=2300, height=1150):
+def browser_page(width=2300, height=1250):
     chromium = require_program("chromium", "chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)

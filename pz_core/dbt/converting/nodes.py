@@ -91,7 +91,7 @@ class NodeFinder:
             with self._notes.about(str(node), node.start):
                 node.template = self._project.folder.text(found.file)
             if found.file.lower().endswith(".py"):
-                hint = "write it in SQL, or as a Dagster asset between a sink and a source"
+                hint = "write it in SQL, or as a Dagster asset between two pipelines"
                 node.failure = NotCarried("it is written in Python", hint)
             else:
                 parse(node.template, node.start)

@@ -70,7 +70,7 @@ class Coordinator:
             leases=leases,
             former_positions=FormerPositions(self.plan, self.state),
             positions=positions,
-            redacted=redacted_columns(self.plan.graph),
+            redacted=redacted_columns(self.plan.graph, self.request.also_redacted),
         )
         tasks = plan_tasks(self.plan, positions.in_force, self.windows)
         scheduler = Scheduler(tasks, Worker(context, self.reuse), self._report_start)

@@ -29,8 +29,6 @@ def require_whole(name: str, result: Result | None, store: Store, context: Conte
 def require_parts(name: str, parts: Parts, *, allows_missing: bool, context: Context) -> None:
     """A sum over some of the partitions would pass for the sum over all."""
     missing = listed(parts.missing, most=5)
-    if not parts.slots:
-        raise no_result(name, f"has no stored result for {missing or 'this window'}")
     if missing and not allows_missing:
         hint = f"materialize those partitions of {name}, or set allow_missing_partitions"
         raise no_result(name, f"has no stored result for {missing}", hint)
@@ -38,11 +36,15 @@ def require_parts(name: str, parts: Parts, *, allows_missing: bool, context: Con
         context.notify(f"without {missing}")
 
 
-def has_missed(latest: Result, materialized: Materialized | None) -> bool:
-    """Whether the orchestrator knows of a newer result than the store's latest."""
-    if materialized is None or materialized.version == latest.version:
-        return False
-    return latest.made_at < materialized.run_began_at
+def require_latest(
+    name: str, latest: Result | None, materialized: Materialized | None, hint: str = ""
+) -> None:
+    """Raises if the orchestrator knows of a newer result than the store's latest."""
+    if latest is None or materialized is None or materialized.version == latest.version:
+        return
+    if latest.made_at < materialized.not_before:
+        where = f" for {latest.partition}" if latest.partition else ""
+        raise no_result(name, f"has been materialized{where} since its rows were stored here", hint)
 
 
 def alike_rows(name: str, results: Sequence[Result], hint: str) -> list[Rows]:

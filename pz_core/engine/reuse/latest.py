@@ -38,7 +38,7 @@ class LatestResults:
             return "reads files in place, and has no stored result since they have changed"
         if any(result.is_increment for result in results.values()):
             self.context.notify(f"{node.name} holds only the rows of its last incremental load")
-        if cause := self.why_outdated(node):
+        if cause := self._why_outdated(node):
             self.context.notify(f"{node.name} is out of date, since {cause}")
         relations = StoredRelations(self.staging, self.store, self.context)
         if not node.partitioning:
@@ -101,7 +101,7 @@ class LatestResults:
                 results[history.slot.window] = history.latest
         return results
 
-    def why_outdated(self, node: Node) -> str | None:
+    def _why_outdated(self, node: Node) -> str | None:
         """None if it and all above it were built by today's SQL from the latest results."""
         graph = self.graph
         above = graph.ordered(graph.ancestors([node.name]))

@@ -19,9 +19,9 @@ from pz_core.engine.reuse.decision import Decision
 from pz_core.engine.reuse.files import drafting, preview_of
 from pz_core.engine.reuse.handover import (
     alike_rows,
-    has_missed,
     no_result,
     outdated_by_inputs,
+    require_latest,
     require_parts,
     require_whole,
 )
@@ -31,7 +31,7 @@ from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import ConnectorError, counted
 from pz_core.graph import SourceNode, staged
 from pz_core.store.assets import StoredAsset
-from pz_core.store.results import HANDED_OVER, Pin, Result, Rows, Slot
+from pz_core.store.results import Pin, Result, Rows, Slot
 from pz_core.store.shelf import StoreUnusable
 
 _Parts = dict[Slot, Result]
@@ -104,31 +104,41 @@ class PythonAssets:
             if key not in self._assets:
                 self._assets[key] = StoredAsset(self.kept.store, key, context)
             asset = self._assets[key]
-            hint = f'materialize {key} in Dagster, with io_manager_key="pz_io"'
             if asset.latest is None:
-                raise no_result(key, hint=hint)
-            is_own = asset.target == self.kept.store.target
-            if is_own and has_missed(asset.latest, self.kept.request.materialized.get(source.name)):
-                raise no_result(key, "has been materialized since its rows were stored here", hint)
+                raise no_result(key, hint=_hint(key))
+            self._require_latest(source, asset, asset.latest)
             parts = asset.parts_within(task.window)
             allows_missing = getattr(source.options, "allow_missing_partitions", False)
             require_parts(key, parts, allows_missing=allows_missing, context=context)
-            for slot in parts.slots:
+            slots = parts.slots or asset.parts_within(None).slots[-1:]
+            for slot in slots:
                 if slot not in self._seen:
                     self._seen[slot] = self._result_in(slot, asset, source, context, pins=pins)
-            return {slot: self._seen[slot] for slot in parts.slots}
+            if not slots:
+                raise no_result(key)
+            if not parts.slots:
+                return {slots[0]: _without_rows(self._seen[slots[0]])}
+            return {slot: self._seen[slot] for slot in slots}
 
     def _result_in(
         self, slot: Slot, asset: StoredAsset, source: SourceNode, context: Context, *, pins: bool
     ) -> Result:
         kept = self.kept
+        latest = kept.store.history(slot, context, asset.target).latest
+        self._require_latest(source, asset, latest)
         binds = partial(kept.is_bound_by, source.name)
-        pin = kept.pin_of(slot, HANDED_OVER, context)
+        pin = kept.pin_of(slot, asset.key, context)
         if pin and binds(pin):
             return require_whole(asset.key, pin.result, kept.store, context)
-        latest = kept.store.history(slot, context, asset.target).latest
         result = require_whole(asset.key, latest, kept.store, context)
         return kept.pin(slot, Pin(result=result, read_by=None), context, binds) if pins else result
+
+    def _require_latest(
+        self, source: SourceNode, asset: StoredAsset, latest: Result | None
+    ) -> None:
+        if latest and asset.target == self.kept.store.target:
+            on_record = self.kept.request.materialized.get(source.name, {})
+            require_latest(asset.key, latest, on_record.get(latest.partition), _hint(asset.key))
 
     def _as_it_is(self, task: Task[SourceNode], parts: _Parts, context: Context) -> Result | None:
         """None if the parts have to be joined or converted, and no earlier run has done so."""
@@ -191,6 +201,18 @@ def _copy(source: SourceNode, parts: Sequence[Rows], context: TaskContext) -> No
         run.staging.drop(catalog)
     if not parts:
         stage.create_empty(declared)
+
+
+def _hint(key: str) -> str:
+    return f'materialize {key} in Dagster, with io_manager_key="pz_io"'
+
+
+def _without_rows(result: Result) -> Result:
+    """For a window in which the asset has no partition."""
+    assert result.rows is not None
+    rows = result.rows.model_copy(update={"where": "false"})
+    version = digest_of(["no rows", result.rows.columns])
+    return result.model_copy(update={"rows": rows, "count": 0, "version": version})
 
 
 def _slot_of(task: Task[SourceNode], parts: _Parts) -> Slot:

@@ -68,6 +68,11 @@ class Reuse:
     def look_up(self, task: AnyTask, parents: Parents, context: Context) -> Decision:
         if any(parent.is_increment for parent in parents.values()):
             return Decision(reason="it follows an incremental read")
+        if task.action is Action.BUILD:
+            with self._kept.tolerating(context):
+                if handed := self._kept.handed_to_this_step(task.slot, context):
+                    reason = "as another step of this run has built it"
+                    return Decision(reason=reason, found={task.window_name: handed}, is_latest=True)
         # Even then a source keeps to what another step of the same run has read.
         if self._kept.request.fresh and task.action is not Action.READ:
             return Decision(reason="--fresh")
@@ -81,8 +86,9 @@ class Reuse:
         if _is_python_asset(task.node):
             return self._python_assets.provide(task, context)
         output = self._reuse_or_make(task, inputs, context)
-        if task.node.name in self._kept.request.hands_over:
-            self._kept.hand_over(task.node.name, output.results, context.reports)
+        name = task.node.name
+        if name in self._kept.request.handed_over and self._kept.is_selected(name):
+            self._kept.hand_over(name, output.results, context.reports)
         return output
 
     def _reuse_or_make(self, task: AnyTask, inputs: Inputs, context: TaskContext) -> TaskOutput:

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 from pz_core.connectors.api import Context
 from pz_core.engine.connections import Connections
+from pz_core.engine.digests import digest_of
 from pz_core.engine.planning.plan import Plan, Reason
 from pz_core.engine.request import RunRequest
 from pz_core.engine.reuse.backlog import Backlog
@@ -15,7 +16,7 @@ from pz_core.engine.reuse.decision import ByWindow
 from pz_core.errors import Code, counted
 from pz_core.graph import Graph, SinkNode
 from pz_core.store.missed import Missed
-from pz_core.store.results import HANDED_OVER, Pin, Result, Slot
+from pz_core.store.results import Pin, Result, Slot
 from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import DAMAGE_HINT, Store, changed_local_file
 
@@ -144,10 +145,21 @@ class RunStore:
         return pin.result
 
     def hand_over(self, node: str, results: ByWindow, context: Context) -> None:
-        """So that Python code in a later step loads these, whatever other runs store meanwhile."""
+        """So that the run's later steps see these, whatever their settings and other runs."""
         for window, result in results.items():
-            pin = self.new_pin(result.model_copy(update={"key": HANDED_OVER}), was_read=True)
+            handed = result.model_copy(update={"key": self.request.handed_over[node]})
+            pin = self.new_pin(handed, was_read=True)
             self.pin(Slot(node, window), pin, context, keeps=lambda earlier: False)
+
+    def handed_to_this_step(self, slot: Slot, context: Context) -> Result | None:
+        """Not by an earlier attempt, since the SQL may have been mended for this one."""
+        name = self.request.handed_over.get(slot.node)
+        if name is None or self.is_selected(slot.node) or self.renews(slot.node):
+            return None
+        pin = self.pin_of(slot, name, context)
+        if pin and pin.read_by == self.run_id and self.is_usable(pin.result, slot.node, context):
+            return pin.result.model_copy(update={"key": digest_of(pin.result.basis)})
+        return None
 
     def _warn_of_second_version(self, node: str, context: Context) -> None:
         elsewhere = self.request.other_steps | (self.request.first_selection or frozenset())

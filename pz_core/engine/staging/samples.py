@@ -10,7 +10,9 @@ from pz_core.secrets import MASK
 _LONGEST_CELL = 200
 
 
-def redacted_columns(graph: Graph) -> dict[str, frozenset[str]]:
+def redacted_columns(
+    graph: Graph, of_other_projects: frozenset[str] = frozenset()
+) -> dict[str, frozenset[str]]:
     """The lower-case column names that are masked in each node.
 
     A column is masked throughout its flow, or its source's preview would give it away. A
@@ -22,8 +24,12 @@ def redacted_columns(graph: Graph) -> dict[str, frozenset[str]]:
         pipelines = graph.all(PipelineNode, None if has_asset else flow)
         notes = (note for node in pipelines for note in node.columns)
         names = frozenset(note.name.lower() for note in notes if note.redact)
-        redacted.update(dict.fromkeys(flow, names))
+        redacted.update(dict.fromkeys(flow, names | of_other_projects if has_asset else names))
     return redacted
+
+
+def all_redacted(graph: Graph) -> frozenset[str]:
+    return frozenset().union(*redacted_columns(graph).values())
 
 
 def take_sample(db: sql.Database, relation: str, rows: int, redacted: frozenset[str]) -> Sample:

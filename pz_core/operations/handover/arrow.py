@@ -1,7 +1,8 @@
 """Arrow tables whose values DuckDB takes as they are. Only this module needs pyarrow."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, time
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ _CHUNK_BYTES = 64 * 2**20
 _MOST_DIGITS = 38
 # Arrow holds both of a pair in one type, and refuses a value that this would change.
 _MIXES = ({"int", "float"}, {"int", "Decimal"}, {"list", "ndarray"})
+_CUT_SHORT = {"time with nanoseconds", "time with a zone"}
 
 
 def table_of_pandas(frame: Any, asset: str) -> pa.Table:
@@ -34,9 +36,14 @@ def table_of_pandas(frame: Any, asset: str) -> pa.Table:
 
 def _array_of(values: Any, label: str) -> Any:
     if values.dtype == object:  # Arrow would go by the first, and cut a datetime down to a date.
-        kinds = set(map(_kind_of, values.dropna()))
-        if len(kinds) > 1 and kinds not in _MIXES:
-            raise inexact(f"{label} mixes {' and '.join(sorted(kinds))}", "give it one type")
+        kinds_by_place: dict[tuple[object, ...], set[str]] = defaultdict(set)
+        for value in values.dropna():
+            _note_kinds(value, (), kinds_by_place)
+        for kinds in kinds_by_place.values():
+            if lost := kinds & _CUT_SHORT:
+                raise inexact(f"{label} has a {min(lost)}", "give it a type of pandas's own")
+            if len(kinds) > 1 and kinds not in _MIXES:
+                raise inexact(f"{label} mixes {' and '.join(sorted(kinds))}", "give it one type")
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError) as error:
@@ -44,12 +51,26 @@ def _array_of(values: Any, label: str) -> Any:
         raise inexact(message, "give it a type that holds them all, such as text") from None
 
 
+def _note_kinds(
+    value: Any, place: tuple[object, ...], found: dict[tuple[object, ...], set[str]]
+) -> None:
+    """Values have one place if Arrow would give them one type, as the items of lists."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _note_kinds(item, (*place, key), found)
+    elif isinstance(value, list | tuple | set) or (getattr(value, "dtype", None) == "O"):
+        for item in value:
+            _note_kinds(item, (*place, None), found)
+    if value is not None:
+        found[place].add(_kind_of(value))
+
+
 def _kind_of(value: object) -> str:
-    if isinstance(value, datetime):
-        # Of a pandas Timestamp in such a column, Arrow takes the microseconds.
-        if getattr(value, "nanosecond", 0):
-            raise inexact("a column of objects has nanoseconds", "call pandas.to_datetime on it")
-        return "datetime with a zone" if value.tzinfo else "datetime"
+    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
+        return "time with nanoseconds"
+    if isinstance(value, datetime | time):
+        kind = "datetime" if isinstance(value, datetime) else "time"
+        return f"{kind} with a zone" if value.tzinfo else kind
     return type(value).__name__.rstrip("_0123456789")
 
 
@@ -79,12 +100,15 @@ def _storable(table: pa.Table, asset: str) -> pa.Table:
                 _require_microseconds(column)
         except (pa.ArrowException, ValueError):
             message = f"'{field.name}' of {asset} has values of {field.type} that DuckDB lacks"
-            raise inexact(message, "round them, or cast them to text") from None
+            raise inexact(message, "round them, or make timestamps or text of them") from None
     return table
 
 
 def _storable_type(type_: pa.DataType) -> pa.DataType:
     """DuckDB would cut these off, or lacks the type. Arrow's own cast refuses to change a value."""
+    # Only a number would be left of a pandas Period.
+    if isinstance(type_, pa.BaseExtensionType) and not type_.extension_name.startswith("arrow."):
+        raise ValueError
     if type_ == pa.duration("ns"):
         return pa.duration("us")
     if types.is_date64(type_):

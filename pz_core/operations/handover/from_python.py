@@ -11,6 +11,7 @@ from pz_core.operations.handover.to_python import KINDS_IN_WORDS, name_of
 from pz_core.operations.handover.types import CHANGED, HUGE, OPAQUE, inexact, kinds_in
 
 _GIVEN = "__pz_given"
+_SENT_AS_TEXT = CHANGED | HUGE | {"interval"}
 
 
 def from_python(value: Any, db: sql.Database, relation: str, asset: str) -> None:
@@ -35,8 +36,8 @@ def _from_duckdb(
     sent, received = [], []
     for column, type_ in zip(rows.columns, rows.types, strict=True):
         name, kinds = sql.identifier(column), set(kinds_in(type_))
-        is_sent_as_text = type_.id in {*CHANGED, *HUGE, "interval"}
-        if kinds & (CHANGED | HUGE | OPAQUE) and not is_sent_as_text:
+        is_sent_as_text = type_.id in _SENT_AS_TEXT
+        if kinds & (_SENT_AS_TEXT | OPAQUE) and not is_sent_as_text:
             raise _unstorable(column, type_, asset)
         sent.append(f"{name}::VARCHAR AS {name}" if is_sent_as_text else name)
         received.append(name if "null" in kinds else f"{name}::{type_} AS {name}")
@@ -48,14 +49,36 @@ def _from_polars(frame: Any, db: sql.Database, relation: str, asset: str) -> Non
     import polars
 
     _require_names(frame.columns, asset)
+    types, received = {}, []
     for column, type_ in frame.schema.items():
-        text = str(type_)
+        name = sql.identifier(column)
+        received.append(f"NULL AS {name}" if type_ == polars.Null else name)
         if type_ == polars.Duration("ns"):
             if (frame[column].to_physical() % 1000 != 0).any():
                 raise inexact(f"'{column}' of {asset} has a duration with nanoseconds", "round it")
-        elif any(each in text for each in ("Object", "Int128", "Duration(time_unit='ns')")):
-            raise _unstorable(column, type_, asset)
-    _execute_over(frame.__arrow_c_stream__(), db, f"CREATE TABLE {relation} AS")
+            continue
+        try:
+            types[column] = _storable_in_polars(type_)
+        except ValueError:
+            raise _unstorable(column, type_, asset) from None
+    stream = frame.cast(types).__arrow_c_stream__()
+    _execute_over(stream, db, f"CREATE TABLE {relation} AS SELECT {', '.join(received)}")
+
+
+def _storable_in_polars(type_: Any) -> Any:
+    """A type that holds the same values, and that DuckDB takes. Raises if there is none."""
+    import polars
+
+    if isinstance(type_, polars.List):
+        return polars.List(_storable_in_polars(type_.inner))
+    if isinstance(type_, polars.Array):
+        return polars.Array(_storable_in_polars(type_.inner), type_.size)
+    if isinstance(type_, polars.Struct):
+        return polars.Struct({each.name: _storable_in_polars(each.dtype) for each in type_.fields})
+    kind = type_.base_type().__name__
+    if kind in ("Object", "Int128", "UInt128", "Extension") or type_ == polars.Duration("ns"):
+        raise ValueError
+    return {"Null": polars.Int32, "Float16": polars.Float32}.get(kind, type_)
 
 
 def _from_arrow(

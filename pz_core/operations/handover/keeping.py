@@ -15,9 +15,10 @@ from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.errors import Code, ConnectorError
 from pz_core.operations.handover.from_python import from_python
 from pz_core.operations.handover.session import Session
+from pz_core.operations.handover.to_python import name_of
 from pz_core.store import tables
 from pz_core.store.assets import Partition, record_partitions, record_whole
-from pz_core.store.results import HANDED_OVER, Layout, Result, Rows
+from pz_core.store.results import Layout, Result, Rows
 from pz_core.store.sweep import sweep_store
 
 
@@ -34,12 +35,13 @@ class Returned:
 
 
 class KeptRows(NamedTuple):
+    version: str
     rows: int
     sample: Sample | None
 
 
 class Kept(NamedTuple):
-    version: str
+    stored_at: datetime
     columns: tuple[sql.Column, ...]
     by_partition: dict[str | None, KeptRows]
 
@@ -47,13 +49,17 @@ class Kept(NamedTuple):
 class _Part(NamedTuple):
     partition: Partition | None
     where: str | None
-    version: str
     described: KeptRows
 
 
 def keep_python_asset(sessions: Sequence[Session], returned: Returned) -> Kept:
     """In the store of each session. Unlike a pipeline, it fails if a store cannot be written."""
     first = sessions[0]
+    if name_of(type(returned.value)) == "pyarrow.RecordBatchReader":
+        if any(stream is returned.value for stream in first.streams):
+            message = f"the stream of {returned.asset} has been stored as another asset already"
+            raise ConnectorError(Code.BAD_PYTHON_ASSET, message, "give each asset its own")
+        first.streams.append(returned.value)
     with (
         first.explaining(returned.asset),
         first.staging.stage("unused") as stage,
@@ -62,9 +68,8 @@ def keep_python_asset(sessions: Sequence[Session], returned: Returned) -> Kept:
         stage.relation = draft.relation
         from_python(returned.value, stage.db, stage.relation, returned.asset)
         columns = sql.columns_of(stage.db, stage.relation)
-        redacted = frozenset().union(*(session.redacted for session in sessions))
-        parts = _parts(returned, stage, columns, redacted)
-        version = uuid.uuid4().hex if returned.layout else parts[0].version
+        parts = _parts(returned, stage, columns, first.redacted)
+        now = datetime.now(UTC)
         is_small = tables.is_small(sum(part.described.rows for part in parts), columns)
         for session in reversed(sessions):  # The draft itself goes last, to the first.
             with session.explaining(returned.asset):
@@ -73,9 +78,9 @@ def keep_python_asset(sessions: Sequence[Session], returned: Returned) -> Kept:
                 else:
                     path = draft.finish(stage)
                 file = session.store.add(session.store.describe_draft(path), session.context)
-                _record(session, returned, Rows(columns=columns, file=file), parts, version)
+                _record(session, returned, Rows(columns=columns, file=file), parts, now)
     by_partition = {p.partition.key if p.partition else None: p.described for p in parts}
-    return Kept(version, columns, by_partition)
+    return Kept(now, columns, by_partition)
 
 
 def _parts(
@@ -89,7 +94,7 @@ def _parts(
         sample = take_sample(db, rows, shown, redacted) if shown else None
         # With the same version, what reads it is not built again.
         version = tables.digest_rows(db, rows) if tables.is_small(count, columns) else None
-        parts.append(_Part(partition, where, version or uuid.uuid4().hex, KeptRows(count, sample)))
+        parts.append(_Part(partition, where, KeptRows(version or uuid.uuid4().hex, count, sample)))
     return parts
 
 
@@ -121,15 +126,16 @@ def _conditions(
 
 
 def _record(
-    session: Session, returned: Returned, rows: Rows, parts: list[_Part], version: str
+    session: Session, returned: Returned, rows: Rows, parts: list[_Part], now: datetime
 ) -> None:
-    store, now = session.store, datetime.now(UTC)
+    store = session.store
 
     def result_of(part: _Part) -> Result:
         return Result(
-            key=HANDED_OVER,
+            key=returned.asset,
             basis={},
-            version=part.version,
+            version=part.described.version,
+            partition=part.partition.key if part.partition else None,
             made_at=now,
             count=part.described.rows,
             rows=rows.model_copy(update={"where": part.where}),
@@ -143,9 +149,9 @@ def _record(
     else:
         results = {part.partition: result_of(part) for part in parts if part.partition}
         note = Result(
-            key=HANDED_OVER,
+            key=returned.asset,
             basis={},
-            version=version,
+            version=uuid.uuid4().hex,
             made_at=now,
             count=0,
             is_steady=False,
@@ -153,7 +159,7 @@ def _record(
         )
         by_slot = record_partitions(store, returned.asset, note, results)
     for slot, result in by_slot.items():
-        session.pin(slot, result, is_new=True)
+        session.pin(slot, returned.asset, result, is_new=True)
     session.let_pins_go()
     settings = session.graph.project.settings.store
     assert settings is not None

@@ -11,12 +11,11 @@ from pz_core import disk, sql
 from pz_core.connectors.api import Context
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.staging.database import StagingDatabase
-from pz_core.engine.staging.samples import redacted_columns
 from pz_core.errors import Code, ConnectorError
 from pz_core.graph import Graph
 from pz_core.secrets import Scrubber
 from pz_core.store.location import open_store
-from pz_core.store.results import HANDED_OVER, Input, Pin, Progress, Result, Slot
+from pz_core.store.results import Input, Pin, Progress, Result, Slot
 from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import Store
 
@@ -32,26 +31,24 @@ class Session:
     """For a stream, which another query on its connection would end."""
     run_id: str | None
     pin_owner: str | None
+    redacted: frozenset[str]
     context: Context = field(default_factory=Context)
     inputs: list[Input] = field(default_factory=list)
     """What has been loaded."""
+    streams: list[object] = field(default_factory=list)
+    """Those that have been stored, and so have no rows left."""
 
-    @property
-    def redacted(self) -> frozenset[str]:
-        """Python code may give its rows any of the project's columns."""
-        return frozenset().union(*redacted_columns(self.graph).values())
-
-    def pinned(self, slot: Slot) -> Result | None:
+    def pinned(self, slot: Slot, asset: str) -> Result | None:
         if self.pin_owner is None:
             return None
-        pin = self.store.pin_of(self.pin_owner, slot, HANDED_OVER, self.context)
+        pin = self.store.pin_of(self.pin_owner, slot, asset, self.context)
         return pin.result if pin else None
 
-    def pin(self, slot: Slot, result: Result, *, is_new: bool) -> Result:
+    def pin(self, slot: Slot, asset: str, result: Result, *, is_new: bool) -> Result:
         """Returns what the run is to see, which for an older result is what it has seen before."""
         if self.pin_owner is None:
             return result
-        handed = result.model_copy(update={"key": HANDED_OVER})
+        handed = result.model_copy(update={"key": asset})
         pin = Pin(result=handed, read_by=self.run_id if is_new else None)
         return self.store.pin(self.pin_owner, slot, pin, keeps=lambda earlier: not is_new)
 
@@ -77,7 +74,9 @@ class Session:
 
 
 @contextmanager
-def open_session(graph: Graph, *, run_id: str | None, pin_owner: str | None) -> Iterator[Session]:
+def open_session(
+    graph: Graph, *, run_id: str | None, pin_owner: str | None, redacted: frozenset[str]
+) -> Iterator[Session]:
     """With no run, it sees the latest results. `pin_owner` is the run's first attempt."""
     project = graph.project
     if project.settings.store is None:
@@ -104,4 +103,5 @@ def open_session(graph: Graph, *, run_id: str | None, pin_owner: str | None) -> 
             open_cursor=open_cursor,
             run_id=run_id,
             pin_owner=pin_owner,
+            redacted=redacted,
         )

@@ -62,11 +62,14 @@ def name_of(type_: object) -> str:
     return f"{package}.{getattr(type_, '__name__', type_)}".removeprefix("builtins.")
 
 
+def may_be_none(annotation: object) -> bool:
+    return type(None) in get_args(annotation)
+
+
 def kind_for(annotation: object, asset: str) -> Kind:
     """An input with no annotation gets an Arrow table."""
-    options = get_args(annotation)
-    if len(options) == 2 and type(None) in options:
-        [annotation] = (each for each in options if each is not type(None))
+    if may_be_none(annotation) and len(get_args(annotation)) == 2:
+        [annotation] = (each for each in get_args(annotation) if each is not type(None))
     kind = _ARROW if annotation is Any else _KINDS.get(name_of(annotation))
     if kind is None:
         message = f"{asset} cannot be loaded as {name_of(annotation)}"
