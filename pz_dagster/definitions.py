@@ -11,6 +11,7 @@ from pz_dagster.io.resources import io_manager_key_of
 from pz_dagster.project import PzProject
 from pz_dagster.resource import PzResource
 from pz_dagster.runs.config import config_showing_vars, for_all_parts
+from pz_dagster.runs.errors import as_failure
 from pz_dagster.runs.results import Result
 from pz_dagster.specs.steps import Steps, plan_steps
 from pz_dagster.specs.translator import PzTranslator
@@ -60,8 +61,11 @@ def load_definitions(
 
     # A step of assets and a step of checks alone can both be given this kind of context.
     def assets(context: dg.OpExecutionContext, config: config_type) -> Iterator[Result]:  # type: ignore[valid-type]
-        engine, whole = context.resources.pz_engine, for_all_parts(config, mapping.graph, context)
-        yield from engine.run(project, dg.AssetExecutionContext(context), whole)
+        with as_failure():
+            whole = for_all_parts(config, mapping.graph, context)
+        yield from context.resources.pz_engine.run(
+            project, dg.AssetExecutionContext(context), whole
+        )
 
     io_key = io_manager_key_of(mapping)
     needs = {"required_resource_keys": {"pz_engine"}}

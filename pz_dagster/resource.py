@@ -8,11 +8,12 @@ from typing import Any
 import dagster as dg
 from pydantic import PrivateAttr
 
-from pz_core import Graph, PzError, Run
+from pz_core import Graph, Run
 from pz_core.errors import bad_argument
 from pz_core.operations import prepare_run, with_vars
 from pz_dagster.project import PzProject
 from pz_dagster.runs.config import PzConfig, overridden_vars
+from pz_dagster.runs.errors import as_failure
 from pz_dagster.runs.metadata import TARGET_TAG
 from pz_dagster.runs.request import step_request
 from pz_dagster.runs.results import Result, StepReport
@@ -34,7 +35,7 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         selected = mapping.selected_nodes(context)
         _remember_output_keys(context)
         warn_of_local_folders(mapping.graph, selected, context)
-        try:
+        with as_failure():
             _refuse_run_of_another_target(mapping.graph, context)
             graph = with_vars(mapping.graph, overridden_vars(config, mapping.graph))
             for warning in step_warnings(mapping, graph, selected, context):
@@ -45,8 +46,6 @@ class PzResource(dg.ConfigurableResource):  # type: ignore[type-arg]
             self._runs.append(started)
             for event in started:
                 yield from report.results_of(event)
-        except PzError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         # A cancel that arrives while the step is suspended at `yield` is raised outside our

@@ -35,7 +35,8 @@ def watched_sources(graph: Graph, sensor: Sensor) -> list[SourceNode]:
             hint = "give its readers `automation: eager`, or watch the sources that it is made from"
             raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))
     watched = [source for source in sources if not (source.written_by or source.is_python_asset)]
-    if not watched:
+    # Only Dagster knows which sources lie above a Python asset.
+    if not watched and not any(source.is_python_asset for source in sources):
         hint = "select a source that the project does not write, as in source:raw.orders"
         message = f"the sensor '{sensor.name}' has no source to watch"
         raise ProjectError(sensor.at("select").problem(Code.BAD_SENSOR, message, hint))

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from pz_core.project.model import Duration, Model, OptionError
-from pz_core.project.triggers import Cron, TimeZone
+from pz_core.project.triggers import Cron, TimeZone, shortest_gap
 
 Automation = Literal["eager", "manual"]
 
@@ -29,6 +29,9 @@ class FreshnessPolicy(Model):
             raise OptionError("a deadline has no warn_after", "remove it", key="warn_after")
         if self.warn_after and self.warn_after >= self.max_age:
             raise OptionError("warn_after is not below max_age", "lower it", key="warn_after")
+        if self.cron and self.max_age > shortest_gap(self.cron):
+            hint = "lower it, or leave out cron"
+            raise OptionError("max_age is longer than two deadlines are apart", hint, key="max_age")
         if "timezone" in self.model_fields_set and not self.cron:
             raise OptionError("timezone has no effect without cron", "remove it", key="timezone")
         return self

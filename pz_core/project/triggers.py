@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from itertools import islice, pairwise
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -10,7 +11,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pz_core.errors import suggest
 from pz_core.project.model import Duration, Model, OptionError, Text
 
-_CRON_WORDS = ("@hourly", "@daily", "@weekly", "@monthly", "@yearly")
+_CRON_WORDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
 
 
 def _name(name: str) -> str:
@@ -32,6 +39,14 @@ def _cron(cron: str) -> str:
         hint = 'write minute, hour, day, month and weekday in quotes, as in "30 6 * * 1-5"'
         raise OptionError(f"'{cron}' is no cron expression: {str(error).lower()}", hint) from None
     return cron
+
+
+def shortest_gap(cron: str) -> timedelta:
+    """Between two of its ticks, by the clock on the wall."""
+    from cronsim import CronSim
+
+    ticks = islice(CronSim(_CRON_WORDS.get(cron, cron), datetime.now(UTC)), 100)
+    return min(later - earlier for earlier, later in pairwise(ticks))
 
 
 def _time_zone(name: str) -> str:

@@ -1,8 +1,7 @@
 """Loads a step's inputs from the store, and keeps its outputs there."""
 
 import atexit
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from pz_core.operations.handover import (
 )
 from pz_dagster.io.partitions import layout_of, partitions_of
 from pz_dagster.runs.attempts import first_attempt
+from pz_dagster.runs.errors import as_failure
 from pz_dagster.runs.loads import Load, loads_of, redacted_by
 from pz_dagster.runs.metadata import STORED_AT, STORED_FOR, STORED_VERSION, preview, schema
 from pz_dagster.runs.record import last_of_own, last_of_python_asset, passed_in_run
@@ -43,7 +43,7 @@ class PzIOManager(dg.IOManager):
         self._open.close()
 
     def load_input(self, context: dg.InputContext) -> Any:
-        with _as_failure():
+        with as_failure():
             projects = loads_of(_current_step(context).job_def)
             owners = [each for each in projects if context.asset_key in each.mapping.own]
             project = (owners or _homes(context.asset_key, projects))[0]
@@ -52,7 +52,7 @@ class PzIOManager(dg.IOManager):
     def load_from(self, project: Load, context: dg.InputContext) -> Any:
         key, node = context.asset_key, project.mapping.own.get(context.asset_key)
         asset = key.to_user_string()
-        with _as_failure():
+        with as_failure():
             session = self._session(project)
             keys = partitions = None
             if context.has_asset_partitions:
@@ -77,7 +77,7 @@ class PzIOManager(dg.IOManager):
         return table
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        with _as_failure():
+        with as_failure():
             step = _current_step(context)
             key, asset = context.asset_key, context.asset_key.to_user_string()
             homes = _homes(key, loads_of(step.job_def))
@@ -169,12 +169,3 @@ def _current_step(context: dg.InputContext | dg.OutputContext) -> dg.OpExecution
 
 def _misused(message: str, hint: str) -> PzError:
     return PzError(Problem(code=Code.BAD_PYTHON_ASSET, message=message, hint=hint))
-
-
-@contextmanager
-def _as_failure() -> Iterator[None]:
-    try:
-        yield
-    except PzError as error:
-        may_pass = any(problem.code == Code.STORE for problem in error.problems)
-        raise dg.Failure(str(error), allow_retries=may_pass) from None

@@ -8,6 +8,8 @@ import dagster as dg
 from pydantic import Field, create_model
 
 from pz_core import Graph
+from pz_core.errors import bad_argument
+from pz_core.project.environment import referenced_names
 
 _ABOUT_VARS = "Override project vars. They may change SQL, but not the graph."
 
@@ -53,17 +55,26 @@ def for_all_parts(config: PzConfig, graph: Graph, context: dg.OpExecutionContext
 def overridden_vars(config: PzConfig, graph: Graph) -> dict[str, Any]:
     """One that is left as the Launchpad shows it keeps its `${NAME}`, and all its digits."""
     shown = _shown_vars(graph)
-    return {
+    changed = {
         name: value
         for name, value in config.vars.items()
         if name not in shown or _as_json(value) != _as_json(shown[name])
     }
+    for name in changed.keys() & shown.keys():
+        if kept := set(referenced_names(shown[name])) & set(referenced_names(changed[name])):
+            message = f"the var '{name}' has been changed, and still holds ${{{min(kept)}}}"
+            raise bad_argument(message, "write its value, which is filled in only in project.yml")
+    return changed
 
 
 def _shown_vars(graph: Graph) -> dict[str, Any]:
     """As they are written. One that is passed in from Python may be a secret, and is left out."""
     written = {**graph.project.settings.vars, **graph.project.target.vars}
-    shown = {name: value for name, value in written.items() if name not in graph.var_overrides}
+    shown = {
+        name: value
+        for name, value in written.items()
+        if name not in graph.var_overrides and value is not None  # Dagster refuses a null here.
+    }
     plain: dict[str, Any] = json.loads(json.dumps(shown))
     return plain
 

@@ -23,10 +23,11 @@ _MOST_PARTITIONS = 500
 
 
 def latest_of_own(
-    key: dg.AssetKey, target: str, instance: dg.DagsterInstance
+    key: dg.AssetKey, target: str, instance: dg.DagsterInstance, partition: str | None
 ) -> list[dg.EventLogRecord]:
     """The last few materializations, newest first. Another target's have the same asset key."""
-    records = instance.fetch_materializations(key, _LATEST_EVENTS).records
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=[partition] if partition else None)
+    records = instance.fetch_materializations(wanted, _LATEST_EVENTS).records
     return [each for each in records if _is_of_target(each, target)]
 
 
@@ -66,7 +67,8 @@ def passed_in_run(key: dg.AssetKey, run_id: str, instance: dg.DagsterInstance) -
     for record in instance.get_records_for_run(run_id, of_type=kind).records:
         check = record.event_log_entry.get_dagster_event().asset_check_evaluation_data
         if check.asset_key == key:
-            verdicts[check.check_name] = check.passed and verdicts.get(check.check_name, True)
+            lets_through = check.passed or check.severity == dg.AssetCheckSeverity.WARN
+            verdicts[check.check_name] = lets_through and verdicts.get(check.check_name, True)
     return {name for name, passed in verdicts.items() if passed}
 
 

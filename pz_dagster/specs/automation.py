@@ -5,7 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from pz_core import Node, SourceNode
+from pz_core import Node, ProjectError, SourceNode
+from pz_core.errors import Code
 
 _Condition = dg.AutomationCondition
 
@@ -35,6 +36,10 @@ def freshness_policy_of(node: Node) -> dg.FreshnessPolicy | None:
     policy = node.freshness
     if policy is None:
         return None
-    if policy.cron:
+    if policy.cron is None:
+        return dg.FreshnessPolicy.time_window(policy.max_age, policy.warn_after)
+    try:
         return dg.FreshnessPolicy.cron(policy.cron, policy.max_age, policy.timezone)
-    return dg.FreshnessPolicy.time_window(policy.max_age, policy.warn_after)
+    except Exception as error:  # Its class is not public.
+        message = f"Dagster refuses this freshness: {error}"
+        raise ProjectError(policy.at().problem(Code.BAD_CONFIG, message, "lower max_age")) from None

@@ -1,12 +1,14 @@
 """What the page of an asset or a check shows before it has ever run."""
 
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from pz_core import CheckNode, Node, PipelineNode, SinkNode, SourceNode, markdown
+from pz_core import CheckNode, Graph, Node, PipelineNode, SinkNode, SourceNode, markdown
 from pz_core.project.checks import CustomSql
+
+PROJECT = "pz/project"
+"""In the metadata of every asset that pz defines."""
 
 
 def description_of(node: Node) -> str:
@@ -21,13 +23,13 @@ def description_of(node: Node) -> str:
     return markdown.plain(text.strip())
 
 
-def definition_metadata(node: Node, root: Path, address: str | None) -> dict[str, Any]:
+def definition_metadata(node: Node, graph: Graph, address: str | None) -> dict[str, Any]:
     # The plain constructors would warn the user of a beta that the user has not chosen.
     file = dg.LocalFileCodeReference.model_construct(
-        file_path=str(root / node.location.file), line_number=node.location.line
+        file_path=str(graph.project.root / node.location.file), line_number=node.location.line
     )
     references = dg.CodeReferencesMetadataValue.model_construct(code_references=[file])
-    metadata: dict[str, Any] = {"dagster/code_references": references}
+    metadata: dict[str, Any] = {"dagster/code_references": references, PROJECT: graph.name}
     if address:
         metadata["dagster/uri"] = address
     if isinstance(node, PipelineNode):

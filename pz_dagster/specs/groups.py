@@ -28,7 +28,7 @@ def nodes_by_group(mapping: AssetMapping) -> dict[str, set[str]]:
 
 
 def _steps_of_loose_sources(mapping: AssetMapping, step_of: dict[str, str]) -> dict[str, str]:
-    """Those that no one has put in a group. In one step, each would hold back the readers of all."""
+    """Those that have no group. In one step, each would hold back the readers of them all."""
     graph, steps = mapping.graph, {}
     first_by_readers: dict[frozenset[str], str] = {}
     for source in graph.all(SourceNode, sorted(mapping.specs)):

@@ -100,9 +100,7 @@ class AssetMapping:
         gates = (self.graph.nodes[gate] for gate in node.gates)
         parents = tuple(dict.fromkeys([*parents, *(p for gate in gates for p in gate.upstream)]))
         own = {dep.asset_key for dep in spec.deps}
-        metadata = definition_metadata(
-            node, self.graph.project.root, self._addresses.get(node.name)
-        )
+        metadata = definition_metadata(node, self.graph, self._addresses.get(node.name))
         return spec.replace_attributes(
             key=self.keys[node.name],
             deps=[*spec.deps, *(self.keys[p] for p in parents if self.keys[p] not in own)],

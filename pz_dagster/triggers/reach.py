@@ -11,6 +11,7 @@ import dagster as dg
 
 from pz_core import Graph, Node, SinkNode, SourceNode
 from pz_core.graph import reachable
+from pz_dagster.specs.descriptions import PROJECT
 from pz_dagster.specs.mapping import AssetMapping
 
 N = TypeVar("N", bound=Node)
@@ -49,6 +50,8 @@ class Reach:
                 continue
             for key in sorted(asset.parent_keys - {asset.key}):
                 if key not in self._names:
+                    if PROJECT in self._assets.get(key).metadata:
+                        continue  # Another project has triggers of its own.
                     self._names[key] = other = f"asset {key.to_user_string()}"
                     self._others[other], self._parents[other] = key, []
                     pending.append(other)
@@ -90,6 +93,9 @@ class Reach:
         """All that a change reaches, through read-backs and the user's assets."""
         return reachable(names, self._children.__getitem__)
 
+    def parents_of(self, name: str) -> list[str]:
+        return self._parents[name]
+
     def held_back_by(self, failed: set[str]) -> set[str]:
         nodes = self._graph.nodes.values()
         held: set[str] = set()
@@ -115,6 +121,19 @@ class Reach:
         others = self.others_among(between)
         return selected | (between & (below(others) | above(others)))
 
+    def left_to_conditions(self, names: set[str]) -> set[str]:
+        """Those that `automation: eager` runs by itself, with all below them, once a parent has."""
+        nodes = self._graph.nodes
+
+        def is_eager(name: str) -> bool:
+            return name in nodes and bool(self._parents[name]) and nodes[name].is_eager
+
+        def assets_below(name: str) -> list[str]:
+            return [each for each in self.downstream([name]) if self.key_of(each)]
+
+        eager = {n for n in names if is_eager(n) and all(map(is_eager, assets_below(n)))}
+        return self.downstream(eager)
+
     def first_partitioned(self, names: Iterable[str]) -> Node | None:
         """Among those of the project's own that are loaded."""
         loaded = self.mapping.specs.keys() | self.mapping.check_specs.keys()
@@ -138,23 +157,39 @@ class Reach:
         return [*self.mapping.asset_keys(names), *sorted(self._keys_of_others(names))]
 
     def check_keys(self, names: set[str]) -> list[dg.AssetCheckKey]:
-        """With the user's own checks of the user's assets."""
+        """With the user's checks of the user's assets, and the blocking ones of the project's."""
         keys = self.mapping.check_keys(names)
-        if others := self._keys_of_others(names):
-            of_others = dg.AssetSelection.checks_for_assets(*others).resolve_checks(self._assets)
-            keys += sorted(of_others - {spec.key for spec in self.mapping.check_specs.values()})
+        if self._assets:
+            others = self._keys_of_others(names)
+            own = {spec.key for spec in self.mapping.check_specs.values()}
+            keys += sorted(
+                {key for key in self._assets.asset_check_keys - own if key.asset_key in others}
+                | self.blocking_checks_of(self.mapping.asset_keys(names))
+            )
         return keys
 
+    def blocking_checks_of(self, assets: Iterable[dg.AssetKey]) -> set[dg.AssetCheckKey]:
+        """The user's own. pz runs those of the project whether they are selected or not."""
+        if not self._assets:
+            return set()
+        own, assets = {spec.key for spec in self.mapping.check_specs.values()}, set(assets)
+        checks = (key for key in self._assets.asset_check_keys - own if key.asset_key in assets)
+        return {key for key in checks if self._assets.get(key).blocking}
+
     def _keys_of_others(self, names: set[str]) -> set[dg.AssetKey]:
-        """A partial load takes only those that lead to an asset of its own."""
+        """A partial load takes those that lead to an asset of its own.
+
+        It also takes what they read from another load, since Python builds no input for itself.
+        """
+        others = {
+            n for n in self.others_among(names) if self.mapping.asset_keys(self.downstream([n]))
+        }
+        above = self.own(Node, names & reachable(others, self.parents_of))
+        inputs = {node.name for node in above if not isinstance(node, SinkNode)}
         keys: set[dg.AssetKey] = set()
-        for name in self.others_among(names):
+        for name in others | (inputs - self.mapping.loaded):
             asset = self._asset(name)
-            if (
-                asset
-                and asset.is_materializable
-                and self.mapping.asset_keys(self.downstream([name]))
-            ):
+            if asset and asset.is_materializable:
                 made_together = dg.AssetSelection.assets(asset.key).required_multi_asset_neighbors()
                 keys |= made_together.resolve(self._assets)
         return keys

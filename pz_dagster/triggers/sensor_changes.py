@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from pz_core import Problem, SourceNode
-from pz_core.operations import fingerprint_sources
+from pz_core.operations import ABSENT, fingerprint_sources
 from pz_dagster.triggers.reach import Reach
 from pz_dagster.triggers.sensor_cursor import Watched
 from pz_dagster.triggers.sensor_past import Past
-from pz_dagster.triggers.sensor_runs import latest_key, next_run
+from pz_dagster.triggers.sensor_runs import next_run
 
 MOST_UNSETTLED_TICKS = 10
 
@@ -49,7 +49,23 @@ def look_for_changes(
 
 
 def _has_been_followed(name: str, fingerprint: str, reach: Reach, past: Past) -> bool:
-    """As by a re-execution after the data was mended, or by a run whose own step wrote it."""
-    nodes = reach.downstream([name])
-    partition = latest_key(next_run(reach, nodes).partitioning)
-    return past.has_followed(name, fingerprint, reach.asset_keys(nodes), partition)
+    """Whether this very data has been loaded, and each asset below it has run after its parents.
+
+    As by a re-execution after the data was mended, or by a run whose own step wrote it.
+    """
+    if fingerprint == ABSENT or past.already_loaded(name, fingerprint) != fingerprint:
+        return False
+    run = next_run(reach, reach.downstream([name]))
+    keys = set(reach.asset_keys(run.nodes | run.later))
+    numbers: dict[str, int] = {}
+    for each in reach.in_order(run.nodes | run.later):
+        of_parents = max((numbers.get(parent, 0) for parent in reach.parents_of(each)), default=0)
+        numbers[each] = of_parents
+        key = reach.key_of(each)
+        if key and key in keys:
+            partitions = reach.partitions_of(each)
+            latest = partitions.get_last_partition_key() if partitions else None
+            numbers[each] = past.number_of_latest(key, latest)
+            if numbers[each] <= of_parents:
+                return False
+    return True

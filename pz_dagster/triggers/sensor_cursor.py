@@ -36,6 +36,13 @@ class Request(BaseModel):
     gave_up: bool = False
 
 
+class Undone(BaseModel):
+    """A node that was given up on, and all that it held back."""
+
+    nodes: list[str]
+    since: float
+
+
 class Cursor(BaseModel):
     version: Literal[1] = 1
     epoch: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
@@ -45,8 +52,8 @@ class Cursor(BaseModel):
     unloaded: list[str] = []
     """Sources that have changed, and that no successful run has read since."""
     last: Request | None = None
-    held_back: dict[str, list[str]] = {}
-    """By each node that was given up on for its SQL or its data: what is still to run below it."""
+    undone: dict[str, Undone] = {}
+    """By the node that failed."""
     followed_up: int = 0
     """The last of Dagster's events for which a sink that was behind got another run."""
     targets: dict[str, "Cursor"] = {}

@@ -1,5 +1,6 @@
 """What a sensor learns from Dagster's record of earlier runs."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from pz_core.operations import ABSENT, digest
 from pz_dagster.runs.attempts import materialized_by
 from pz_dagster.runs.failure import FINAL
 from pz_dagster.runs.metadata import BEHIND, DATA_VERSION_TAG, FINGERPRINT_TAG
-from pz_dagster.runs.record import latest_of_own, tags_of
+from pz_dagster.runs.record import latest_of_own, passed_in_run, tags_of
 from pz_dagster.specs.mapping import AssetMapping
 
 
@@ -27,26 +28,33 @@ class Past:
         is_loaded = tags.get(FINGERPRINT_TAG) == digest(fingerprint)
         return fingerprint if is_loaded else tags.get(DATA_VERSION_TAG)
 
-    def has_followed(
-        self, name: str, fingerprint: str, below: Sequence[dg.AssetKey], partition: str | None
-    ) -> bool:
-        """Whether one run, whoever started it, has taken this very data through all of `below`."""
-        latest = self._latest(name)
-        if (
-            not latest
-            or fingerprint == ABSENT
-            or self.already_loaded(name, fingerprint) != fingerprint
-        ):
-            return False
-        run = self.instance.get_run_by_id(latest[0].run_id)
-        if run is None or not run.is_success:
-            return False
-        if partition and run.tags.get("dagster/partition") != partition:
-            return False
-        return self.materialized_by([run]).issuperset(below)
+    def number_of_latest(self, key: dg.AssetKey, partition: str | None) -> int:
+        """That of its latest materialization among all of Dagster's events, or 0."""
+        found = latest_of_own(key, self._target, self.instance, partition)
+        return found[0].storage_id if found else 0
 
-    def materialized_by(self, runs: Sequence[dg.DagsterRun]) -> frozenset[dg.AssetKey]:
-        return materialized_by((run.run_id for run in runs), self.instance)
+    def is_materialized_since(self, key: dg.AssetKey, moment: float) -> bool:
+        found = latest_of_own(key, self._target, self.instance, None)
+        return bool(found) and found[0].timestamp > moment
+
+    def end_of(self, run: dg.DagsterRun) -> float:
+        record = self.instance.get_run_record_by_id(run.run_id)
+        return (record.end_time if record else None) or time.time()
+
+    def finished_by(
+        self, runs: Sequence[dg.DagsterRun], checks: set[dg.AssetCheckKey]
+    ) -> frozenset[dg.AssetKey]:
+        """The assets that they have materialized, and of which each of `checks` has passed."""
+        run_ids = [run.run_id for run in runs]
+        doubted = {
+            check.asset_key
+            for check in checks
+            if not any(
+                check.name in passed_in_run(check.asset_key, each, self.instance)
+                for each in run_ids
+            )
+        }
+        return materialized_by(run_ids, self.instance) - doubted
 
     def final_failures(self, run: dg.DagsterRun) -> set[str]:
         """The nodes that have failed for their SQL or their data."""
@@ -75,5 +83,8 @@ class Past:
         return 0
 
     def _latest(self, node: str) -> list[dg.EventLogRecord]:
-        target = self.mapping.graph.project.target_name
-        return latest_of_own(self.mapping.keys[node], target, self.instance)
+        return latest_of_own(self.mapping.keys[node], self._target, self.instance, None)
+
+    @property
+    def _target(self) -> str:
+        return self.mapping.graph.project.target_name

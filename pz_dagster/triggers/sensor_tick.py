@@ -13,6 +13,7 @@ from pz_dagster.runs.metadata import TARGET_TAG
 from pz_dagster.runs.warnings import LEFT_OUT_TAG
 from pz_dagster.specs.mapping import AssetMapping
 from pz_dagster.triggers.reach import Reach
+from pz_dagster.triggers.sensor_backlog import Backlog
 from pz_dagster.triggers.sensor_changes import look_for_changes
 from pz_dagster.triggers.sensor_cursor import Cursor, Request, Watched
 from pz_dagster.triggers.sensor_past import Past
@@ -39,6 +40,8 @@ class Tick:
             self._remarks.append(f"{self.reach.label(name)}: {problem.message}.")
         for name in changes.unsettled:
             self._remarks.append(f"{self.reach.label(name)} has changed; waiting for it to settle.")
+        if not self.sources:
+            self._remarks.append("It has no source to watch.")
         request = self._decide(changes.settled)
         return dg.SensorResult(
             run_requests=[request] if request else [],
@@ -59,6 +62,10 @@ class Tick:
         return Past(self.mapping, self.context.instance)
 
     @property
+    def _backlog(self) -> Backlog:
+        return Backlog(self.cursor.undone, self.reach, self._past)
+
+    @property
     def _target(self) -> str:
         return self.mapping.graph.project.target_name
 
@@ -74,6 +81,7 @@ class Tick:
                 self._remarks.append(f"Waiting for run {going.run_id[:8]} to finish.")
                 return None
             retry = self._next_attempt(last, runs)
+        changed = self._not_being_made(changed, retry)
         if changed and not (retry and self._is_of_an_earlier_window(retry)):
             return self._request(self._for_changes(changed, retry))
         if retry:
@@ -89,10 +97,30 @@ class Tick:
             )
         return None
 
+    def _not_being_made(self, changed: list[str], retry: Request | None) -> list[str]:
+        """Leaves out a source that one of the user's assets has written in a run that has failed.
+
+        Either the asset has failed, maybe halfway, or the run has loaded the source already.
+        """
+        if not changed:
+            return []
+        self._backlog.forget_what_has_run()
+        due = self._backlog.nodes | (self._nodes_of(retry) if retry else set())
+        makers = self.reach.others_among(due)
+
+        def is_being_made(name: str) -> bool:
+            parents, seen = self.reach.parents_of(name), self.cursor.watched[name].seen or ""
+            if not makers.isdisjoint(parents):
+                return True
+            is_loaded = bool(parents) and self._past.already_loaded(name, seen) == seen
+            return is_loaded and not due.isdisjoint(self.reach.downstream([name]))
+
+        return [name for name in changed if not is_being_made(name)]
+
     def _next_attempt(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
         """A retry, or the run for the next partitioning. A cancelled run was stopped on purpose."""
         if runs and runs[0].status == dg.DagsterRunStatus.FAILURE:
-            retry = None if last.gave_up else self._retry(last, runs)
+            retry = None if last.gave_up else self._after_failure(last, runs)
             last.gave_up = retry is None
             return retry
         self.cursor.last = None
@@ -100,32 +128,35 @@ class Tick:
             return None
         done = self._nodes_of(last) - set(last.later)
         self.cursor.unloaded = sorted(set(self.cursor.unloaded) - done)
-        self.cursor.held_back = {n: e for n, e in self.cursor.held_back.items() if n not in done}
-        if not last.later:
-            return None
-        left_out = sorted({*last.left_out, *done})
-        return Request(sources=last.sources, left_out=left_out, taken_along=last.taken_along)
+        return self._for_the_rest(last, done)
 
-    def _retry(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
-        """None if there is no hope in it."""
-        reach, nodes = self.reach, self._nodes_of(last)
-        materialized = self._past.materialized_by(runs)
-        hopeless: set[str] = set()
-        for culprit in self._past.final_failures(runs[0]):
-            self.cursor.held_back[culprit] = sorted(nodes & reach.held_back_by({culprit}))
-            hopeless.update(self.cursor.held_back[culprit])
-        has_hope = not hopeless or not materialized.issuperset(reach.asset_keys(nodes - hopeless))
-        if last.attempt >= MAX_ATTEMPTS or not has_hope:
+    def _for_the_rest(self, last: Request, left_out: set[str]) -> Request | None:
+        rest = set(last.later) - left_out
+        left_out = left_out | set(last.left_out) | self.reach.left_to_conditions(rest)
+        if not self.reach.asset_keys(rest - left_out):
             return None
-        committed = {name for name in self._writers(nodes) if reach.key_of(name) in materialized}
+        return Request(
+            sources=last.sources, left_out=sorted(left_out), taken_along=last.taken_along
+        )
+
+    def _after_failure(self, last: Request, runs: Sequence[dg.DagsterRun]) -> Request | None:
+        reach, nodes, ended = self.reach, self._nodes_of(last), self._past.end_of(runs[0])
+        keys = set(reach.asset_keys(nodes - set(last.later)))
+        finished = self._past.finished_by(runs, reach.blocking_checks_of(keys))
+        done = {name for name in nodes if reach.key_of(name) in finished}
+        self.cursor.unloaded = sorted(set(self.cursor.unloaded) - done)
+        hopeless = self._backlog.add(self._past.final_failures(runs[0]), nodes - done, ended)
+        failed = {name for name in nodes - done - hopeless if reach.key_of(name) in keys}
+        if last.attempt >= MAX_ATTEMPTS or not failed:
+            held = self._backlog.add(failed, nodes - done, ended)
+            return self._for_the_rest(last, (nodes - set(last.later)) | hopeless | held)
         self.context.log.warning(
             f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
-            f"{MAX_ATTEMPTS}, without what has committed or would fail again: "
-            f"{self._labels(committed | hopeless) or 'nothing'}."
+            f"{MAX_ATTEMPTS}, for {self._labels(failed)}."
         )
         return Request(
             sources=last.sources,
-            left_out=sorted({*last.left_out, *committed, *hopeless}),
+            left_out=sorted({*last.left_out, *done, *hopeless}),
             taken_along=last.taken_along,
             failed_runs=[*last.failed_runs, *(run.run_id for run in reversed(runs))],
             begun_by=last.begun_by,
@@ -155,8 +186,7 @@ class Tick:
             {*self.cursor.unloaded, *changed} & self.cursor.watched.keys()
         )
         stale = self.reach.downstream(changed)
-        mended = stale & self.cursor.held_back.keys()
-        freed = {name for culprit in mended for name in self.cursor.held_back.pop(culprit)} - stale
+        freed = self._backlog.take_reached_by(stale) - stale
         if retry is None:
             return Request(sources=changed, taken_along=sorted(freed))
         stale |= freed

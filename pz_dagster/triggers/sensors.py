@@ -17,7 +17,10 @@ from pz_dagster.triggers.sensor_tick import Tick
 
 def build_sensors(mapping: AssetMapping) -> Iterator[dg.SensorDefinition]:
     for sensor in mapping.graph.project.settings.sensors:
-        if sources := _watched(sensor, Reach(mapping, None)):
+        sources = _watched(sensor, Reach(mapping, None))
+        # Which sources reach the readers of a Python asset is known only once it is merged in.
+        reads_python = mapping.asset_keys(mapping.graph.descendants(mapping.python_assets))
+        if sources or reads_python:
             yield _definition(mapping, sensor, sources)
 
 
@@ -41,7 +44,7 @@ def _definition(
         return reach.downstream(source.name for source in _watched(sensor, reach))
 
     status = dg.DefaultSensorStatus
-    names = ", ".join(mapping.label(source.name) for source in sources)
+    names = ", ".join(mapping.label(source.name) for source in sources) or "its sources"
     try:
         return dg.SensorDefinition(
             name=mapping.qualified(sensor.name),
