@@ -131,6 +131,9 @@ class Queries:
         if typed := [note for note in pipeline.sidecar.columns if note.type]:
             message = f"{subject} has no columns of its own to hold to a type"
             yield typed[0].at("type").problem(Code.EPHEMERAL_CHECKS, message, hint)
+        for key in sorted({"automation", "freshness"} & pipeline.sidecar.model_fields_set):
+            message = f"{subject} is no asset, so `{key}` would have no effect"
+            yield pipeline.sidecar.at(key).problem(Code.EPHEMERAL_CHECKS, message, hint)
         if pipeline.name not in self.drafts:
             return
         calls = self.drafts[pipeline.name].calls

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import dagster as dg
 
 from pz_core import Graph, Node, SinkNode, SourceNode
+from pz_core.errors import listed
 from pz_core.graph import reachable
 from pz_dagster.specs.descriptions import PROJECT
 from pz_dagster.specs.mapping import AssetMapping
@@ -69,6 +70,9 @@ class Reach:
     def label(self, name: str) -> str:
         key = self.key_of(name)
         return key.to_user_string() if key else self.mapping.label(name)
+
+    def labels(self, names: Iterable[str]) -> str:
+        return listed(sorted(map(self.label, names)))
 
     def own(self, kind: type[N], names: Iterable[str]) -> list[N]:
         """The project's nodes of one kind among these, parents first."""

@@ -1,26 +1,20 @@
 """One tick of a sensor: ask for at most one run, for a change or for what a run left undone."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import dagster as dg
 
 from pz_core import SinkNode, SourceNode
-from pz_core.errors import counted, listed
-from pz_dagster.runs.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG
-from pz_dagster.runs.metadata import TARGET_TAG
-from pz_dagster.runs.warnings import LEFT_OUT_TAG
+from pz_core.errors import counted
 from pz_dagster.specs.mapping import AssetMapping
 from pz_dagster.triggers.reach import Reach
 from pz_dagster.triggers.sensor_backlog import Backlog
 from pz_dagster.triggers.sensor_changes import look_for_changes
 from pz_dagster.triggers.sensor_cursor import Cursor, Request, Watched
+from pz_dagster.triggers.sensor_launch import MAX_ATTEMPTS, REQUEST_TAG, Launcher
 from pz_dagster.triggers.sensor_past import Past
 from pz_dagster.triggers.sensor_runs import latest_key, next_run
-
-MAX_ATTEMPTS = 3
-_REQUEST_TAG = "pz/request"
 
 
 @dataclass
@@ -55,7 +49,7 @@ class Tick:
 
     @property
     def cursor(self) -> Cursor:
-        return self.saved.of_target(self._target)
+        return self.saved.of_target(self.mapping.graph.project.target_name)
 
     @property
     def _past(self) -> Past:
@@ -66,14 +60,14 @@ class Tick:
         return Backlog(self.cursor.undone, self.reach, self._past)
 
     @property
-    def _target(self) -> str:
-        return self.mapping.graph.project.target_name
+    def _launcher(self) -> Launcher:
+        return Launcher(self.cursor, self.reach, self._past)
 
     def _decide(self, changed: list[str]) -> dg.RunRequest | None:
         last = self.cursor.last
         retry = None
         if last:
-            requested = dg.RunsFilter(tags={_REQUEST_TAG: self.cursor.run_key})
+            requested = dg.RunsFilter(tags={REQUEST_TAG: self.cursor.run_key})
             runs = [each.dagster_run for each in self.context.instance.get_run_records(requested)]
             if not runs and not last.gave_up:  # The daemon stopped before it launched the run.
                 return self._run_request(last)
@@ -89,7 +83,7 @@ class Tick:
         if catching_up := self._for_sinks_behind():
             return self._request(catching_up)
         if last := self.cursor.last:
-            sources = self._labels(self.cursor.watched.keys() & last.sources)
+            sources = self.reach.labels(self.cursor.watched.keys() & last.sources)
             why = "" if last.attempt >= MAX_ATTEMPTS else ", since it would fail again"
             self._remarks.append(
                 f"Gave up on {sources} after {counted(last.attempt, 'failed run')}{why}; "
@@ -109,10 +103,9 @@ class Tick:
         makers = self.reach.others_among(due)
 
         def is_being_made(name: str) -> bool:
-            parents, seen = self.reach.parents_of(name), self.cursor.watched[name].seen or ""
-            if not makers.isdisjoint(parents):
+            if not makers.isdisjoint(self.reach.parents_of(name)):
                 return True
-            is_loaded = bool(parents) and self._past.already_loaded(name, seen) == seen
+            is_loaded = self._launcher.was_made_and_loaded(name)
             return is_loaded and not due.isdisjoint(self.reach.downstream([name]))
 
         return [name for name in changed if not is_being_made(name)]
@@ -152,7 +145,7 @@ class Tick:
             return self._for_the_rest(last, (nodes - set(last.later)) | hopeless | held)
         self.context.log.warning(
             f"Run {runs[0].run_id[:8]} failed. Starting attempt {last.attempt + 1} of "
-            f"{MAX_ATTEMPTS}, for {self._labels(failed)}."
+            f"{MAX_ATTEMPTS}, for {self.reach.labels(failed)}."
         )
         return Request(
             sources=last.sources,
@@ -167,16 +160,13 @@ class Tick:
 
     def _is_of_an_earlier_window(self, retry: Request) -> bool:
         """Then a run for a new change, which is of the latest window, cannot take it along."""
-        partitioning = next_run(self.reach, self._nodes_of(retry)).partitioning
+        partitioning = next_run(self.reach, self._nodes_of(retry), retry.partitioning).partitioning
         return partitioning is not None and retry.partition != latest_key(partitioning)
 
     def _writers(self, nodes: set[str]) -> set[str]:
         """The sinks among them, and the user's own assets, which may write too."""
         sinks = self.reach.own(SinkNode, nodes)
         return {sink.name for sink in sinks} | self.reach.others_among(nodes)
-
-    def _labels(self, names: set[str]) -> str:
-        return listed(sorted(map(self.reach.label, names)))
 
     def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
         for name in changed:
@@ -213,7 +203,8 @@ class Tick:
         stale = self._to_write_again(behind)
         sources = [s for s in self.sources if behind & self.reach.downstream([s.name])]
         left_out = sorted(self._writers(reached) - stale)
-        if self._has_store:  # A new read could leave the run of another sensor behind in turn.
+        if self._launcher.has_store:
+            # A new read could leave the run of another sensor behind in turn.
             left_out += [source.name for source in sources if not source.cursor]
         return Request(sources=[source.name for source in sources], left_out=left_out)
 
@@ -229,60 +220,14 @@ class Tick:
         self.cursor.last = request
         return self._run_request(request)
 
-    @property
-    def _has_store(self) -> bool:
-        return self.mapping.graph.project.settings.store is not None
+    def _run_request(self, request: Request) -> dg.RunRequest | None:
+        if found := self._launcher.run_request(request):
+            return found
+        # Otherwise the project has changed since the request.
+        if self.reach.first_partitioned(self._nodes_of(request)):
+            self._remarks.append("No window is complete yet.")
+        self.cursor.last = None
+        return None
 
     def _nodes_of(self, request: Request) -> set[str]:
-        graph, watched = self.mapping.graph, self.cursor.watched
-        sources = [name for name in request.sources if name in watched]
-        along = self.reach.downstream(watched).intersection(request.taken_along)
-        nodes = (self.reach.downstream(sources) | along) - set(request.left_out)
-        if not self._has_store:
-            return nodes
-        # The stored result of a source that is known to have changed must not stand in. Nor must
-        # one that is joined with an increment, which may have grown by the time the run starts.
-        changed = {*self._unsettled(), *self.cursor.unloaded}
-        needed = graph.needed_by(nodes & graph.nodes.keys())
-        joined = graph.beside_increments(needed) & watched.keys()
-        return nodes | joined | (needed & changed)
-
-    def _unsettled(self) -> set[str]:
-        watched = self.cursor.watched
-        return {name for name, each in watched.items() if each.seen not in (None, each.handled)}
-
-    def _run_request(self, request: Request) -> dg.RunRequest | None:
-        wanted = self._nodes_of(request)
-        nodes, partitioning, later, left_out = next_run(self.reach, wanted)
-        if not self.reach.asset_keys(nodes):
-            # Otherwise the project has changed since the request.
-            if self.reach.first_partitioned(wanted):
-                self._remarks.append("No window is complete yet.")
-            self.cursor.last = None
-            return None
-        if request.partition is None or request.partitioning not in (None, str(partitioning)):
-            request.partition = latest_key(partitioning)
-        request.partitioning, request.later = str(partitioning), sorted(later)
-        if self._has_store:
-            # It may be read halfway through a change, and then go back to its old fingerprint.
-            for name in nodes & self._unsettled():
-                self.cursor.watched[name].handled = None
-        tags = {
-            _REQUEST_TAG: self.cursor.run_key,
-            TARGET_TAG: self._target,
-            "pz/attempt": f"{request.attempt} of {MAX_ATTEMPTS}",
-            "dagster/max_retries": "0",  # The sensor retries, and knows what to leave out.
-        }
-        if request.failed_runs:
-            tags[SENSOR_RETRY_TAG] = " ".join(request.failed_runs)
-        if left_out:
-            tags[LEFT_OUT_TAG] = self._labels(left_out)
-        if request.begun_by:
-            tags[BEGUN_BY_TAG] = json.dumps(request.begun_by)
-        return dg.RunRequest(
-            run_key=self.cursor.run_key,
-            partition_key=request.partition if partitioning else None,
-            asset_selection=self.reach.asset_keys(nodes),
-            asset_check_keys=self.reach.check_keys(nodes),
-            tags=tags,
-        )
+        return self._launcher.nodes_of(request)

@@ -1,24 +1,24 @@
-"""Schedules, sensors and conditions that reach the user's own assets, and freshness."""
+"""Schedules and conditions that reach the user's own assets, and freshness."""
 
-import shutil
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pyarrow as pa
 import pytest
 
-from pz_dagster import PzProject, load_definitions
+from pz_dagster import load_definitions
 from support.dagster_runs import (
     Daemon,
     key,
     logged,
     materialize,
     materialized,
+    names,
     specs,
     with_assets,
 )
-from support.projects import CONNECTIONS, READ_ORDERS, into, place, ref, settings, sidecar
-from support.python_assets import DAILY, WithPython, returning, scores
+from support.projects import CONNECTIONS, READ_ORDERS, Project, into, place, ref, settings, sidecar
+from support.python_assets import DAILY, WithPython, by_way_of_a_file, returning, scores
 
 EVERYTHING = {"raw/orders", "features", "scores", "mart", "lake/mart"}
 
@@ -26,10 +26,6 @@ EVERYTHING = {"raw/orders", "features", "scores", "mart", "lake/mart"}
 @pytest.fixture
 def project(tmp_path):
     return WithPython(tmp_path / "project")
-
-
-def names(keys):
-    return {each.to_user_string() for each in keys}
 
 
 def scheduled(defs, instance):
@@ -61,62 +57,11 @@ def test_a_schedule_includes_what_lies_between(project, select, expected):
     assert names(defs.resolve_job_def("s_job").asset_layer.executable_asset_keys) == expected
 
 
-@pytest.fixture
-def by_file(make):
-    """Python that reads a sink and writes a file, which a source reads."""
-    entity = "made: {connector: localfiles, root: made, entities: {copy: {deps: copier}}}"
-    project = make(
-        {"connections.yml": CONNECTIONS + entity, "made/copy.csv": "amount\n0\n"},
-        a=into("a", READ_ORDERS),
-        b=into("b", "select sum(amount) from {{ source('made', 'copy') }}", strategy="append"),
-    )
-
-    @dg.asset(deps=[key("lake/a")])
-    def copier():
-        shutil.copy(PzProject(project.root).address("lake.a"), project.root / "made/copy.csv")
-
-    return project, copier
-
-
-def test_a_schedule_runs_the_step_between_a_sink_and_a_source(by_file, instance):
-    project, copier = by_file
+def test_a_schedule_runs_the_step_between_a_sink_and_a_source(make, instance):
+    project, copier = by_way_of_a_file(make)
     project.write(settings(schedules=[{"name": "s", "cron": "@daily"}]))
     assert scheduled(with_assets(load_definitions(project.root), copier), instance).success
     assert project.output("b/*.csv") == [(60,)]
-
-
-def test_a_sensor_runs_it_too_and_is_not_set_off_by_what_it_writes(by_file):
-    project, copier = by_file
-    with Daemon(project.write(settings(sensors=[{"name": "s"}])), copier) as daemon:
-        assert daemon.launch(daemon.settle()).success
-        assert [daemon.tick() for _ in range(3)] == [None] * 3
-    assert project.output("b/*.csv") == [(60,)]
-
-
-def test_a_sensor_tries_a_failed_python_asset_again_with_its_checks(project):
-    outcomes = [ValueError("down"), None]
-
-    @dg.asset(io_manager_key="pz_io")
-    def scores(features: pa.Table) -> pa.Table:
-        if error := outcomes.pop(0):
-            raise error
-        return features.rename_columns({"amount": "score"})
-
-    @dg.asset_check(asset=scores)
-    def has_rows(scores: pa.Table):
-        return dg.AssetCheckResult(passed=scores.num_rows > 0)
-
-    with Daemon(project.configure(sensors=[{"name": "s"}]), scores, has_rows) as daemon:
-        request = daemon.settle()
-        assert names(request.asset_selection) == EVERYTHING
-        assert not daemon.launch(request).success
-        [check] = daemon.launch(daemon.tick()).get_asset_check_evaluations()
-        assert (check.passed, project.total(), daemon.tick()) == (True, 60, None)
-        [sensor] = daemon.definitions().sensors
-        shown = sensor.asset_selection.to_serializable_asset_selection(
-            daemon.definitions().resolve_asset_graph()
-        )
-        assert 'key:"scores"' in str(shown).split(" or ")
 
 
 def test_an_asset_with_other_partitions_is_left_out_with_a_warning(project, instance):
@@ -127,33 +72,6 @@ def test_an_asset_with_other_partitions_is_left_out_with_a_warning(project, inst
     result = scheduled(project.definitions(asset), instance)
     assert set(materialized(result)) == EVERYTHING - {"scores"}
     assert "this run lacks scores" in logged(instance, result)
-
-
-class TestAFailureOfTheData:
-    @pytest.fixture
-    def daemon(self, make):
-        small = {"expression": {"sql": "amount < 30", "blocking": True}}
-        files = settings(sensors=[{"name": "s"}]) | sidecar("a", checks=[small])
-        with Daemon(make(files, a=into("a", READ_ORDERS), b=into("b", READ_ORDERS))) as daemon:
-            yield daemon
-
-    def test_is_not_tried_again_and_its_mend_gets_one_run(self, daemon):
-        request = daemon.settle()
-        assert not daemon.launch(request).success
-        assert daemon.tick() is None
-        assert "Gave up on raw/orders after 1 failed run, since it would fail" in daemon.said
-        daemon.project.write({"data/orders.csv": "id,amount\n1,1\n"})
-        assert daemon.launch(request).success  # Someone re-executes it.
-        assert [daemon.tick(), daemon.tick(), daemon.said] == [None, None, "No source has changed."]
-
-    def test_is_left_out_of_the_retry_of_another_failure(self, daemon):
-        daemon.project.write({"out/b": "in the way"})
-        assert not daemon.launch(daemon.settle()).success
-        (daemon.project.root / "out/b").unlink()
-        retry = daemon.tick()
-        assert "lake/a" not in names(retry.asset_selection)
-        assert daemon.launch(retry).success
-        assert daemon.project.files() == ["out/b/b.csv"]
 
 
 class Evaluator:
@@ -213,6 +131,42 @@ def test_an_eager_month_waits_for_its_days_and_an_eager_total_does_not(make, ins
     assert evaluator.tick(**february) == {"lake/days/loaded", "month"}
 
 
+def test_a_sensors_retry_does_not_set_off_the_eager_assets_that_have_run(make):
+    project = make(
+        settings(automation="eager", sensors=[{"name": "s"}]) | {"out/b": "in the way"},
+        a=into("a", READ_ORDERS, strategy="append", duplicates="accept"),
+        b=into("b", READ_ORDERS),
+    )
+    with Daemon(project) as daemon:
+        evaluator = Evaluator(daemon.definitions(), daemon.instance)
+        assert not daemon.launch(daemon.settle()).success
+        assert evaluator.tick() == {"lake/b"}
+        (project.root / "out/b").unlink()
+        assert (daemon.run_until_quiet(), evaluator.tick()) == ([True], set())
+    assert len(project.output("a/*.csv")) == len(project.output("b/*.csv")) == 3
+
+
+def test_another_project_between_two_assets_keeps_to_its_own_triggers(tmp_path):
+    def load(name, after, **pipelines):
+        entity = (
+            f"ex: {{connector: localfiles, root: data, entities: {{orders: {{deps: {after}}}}}}}"
+        )
+        files = settings(automation="eager", schedules=[{"name": "s", "cron": "@daily"}])
+        project = Project(tmp_path / name).write(
+            files | {"connections.yml": CONNECTIONS + entity}, **pipelines
+        )
+        return load_definitions(project.root, key_prefix=name)
+
+    read = "from {{ source('ex', 'orders') }}"
+    defs = dg.Definitions.merge(
+        load("a", "b/lake/y", first=into("x", READ_ORDERS), last=read),
+        load("b", "a/lake/x", between=into("y", read)),
+    )
+    defs.get_repository_def().load_all_definitions()  # Refuses two sensors for one eager asset.
+    keys = defs.resolve_job_def(defs.schedules[0].job_name).asset_layer.executable_asset_keys
+    assert {each.path[0] for each in keys} == {"a"}
+
+
 def test_the_projects_own_sensor_evaluates_it_from_the_start(project):
     defs = project.configure(automation="eager").definitions(scores)
     [sensor] = defs.get_repository_def().sensor_defs
@@ -256,6 +210,7 @@ def test_freshness_is_the_policy_of_a_pipeline_and_its_sink(make, keys, policy):
         {"freshness": {"max_age": "30s"}},
         {"freshness": {"max_age": "1h", "warn_after": "1h"}},
         {"freshness": {"max_age": "1h", "cron": "0 25 * * *"}},
+        {"freshness": {"cron": "0 * * * *", "max_age": "2h"}},
         {"freshness": {"max_age": "1h", "timezone": "UTC"}},
     ],
 )
@@ -263,3 +218,9 @@ def test_a_wrong_setting_is_refused_at_its_line(make, keys):
     project = make(sidecar("a", **keys), a=into("t", READ_ORDERS))
     last_line = project.text("pipelines/configs/a.yml").count("\n")
     assert place(project.problem()) == ("PZ0101", "pipelines/configs/a.yml", last_line)
+
+
+@pytest.mark.parametrize("keys", [{"automation": "eager"}, {"freshness": {"max_age": "1h"}}])
+def test_an_ephemeral_pipeline_takes_neither(make, keys):
+    project = make(sidecar("a", materialization="ephemeral", **keys), a=READ_ORDERS, b=ref("a"))
+    assert place(project.problem()) == ("PZ0205", "pipelines/configs/a.yml", 3)

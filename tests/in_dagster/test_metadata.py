@@ -244,3 +244,12 @@ def test_the_launchpad_shows_the_vars_as_written_and_only_a_changed_one_counts(m
     config = {"ops": {"pz_test": {"config": {"vars": shown | {"limit": 2}}}}}
     assert materialize(defs, run_config=config).success
     assert project.output("t/*.csv") == [(7, "1.10/2")]
+
+
+def test_a_changed_var_that_still_names_a_variable_is_refused(make, monkeypatch):
+    monkeypatch.setenv("WHO", "ann")
+    project = make({"project.yml": SETTINGS + "vars: {who: ['${WHO}'], unset: null}"}, a="select 1")
+    defs = load_definitions(project.root)
+    assert materialize(defs).success
+    config = {"ops": {"pz_test": {"config": {"vars": {"who": ["${WHO}", "bob"]}}}}}
+    assert "still holds ${WHO}" in failure(materialize(defs, run_config=config))

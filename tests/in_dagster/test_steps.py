@@ -141,3 +141,20 @@ class TestAStepForEachGroup:
         )
         assert materialize(load_definitions(feed.root, steps="group")).success
         assert feed.output("both/*.csv") == [(0, 1)]
+
+    def test_a_source_that_is_gone_holds_back_only_its_readers(self, feed):
+        gone = "from {{ source('raw', 'gone') }}"
+        in_folders(feed, a__one=gone, b__two=gone, c__copy=into("copy", READ_ORDERS))
+        assert not materialize(load_definitions(feed.root, steps="group")).success
+        assert (feed.output("total/*.csv"), len(feed.output("copy/*.csv"))) == ([(60,)], 3)
+
+    def test_a_later_step_reads_what_an_earlier_one_made_with_its_own_settings(self, feed):
+        feed.write(settings(store="on", group_by_folder=True, vars={"least": 0}))
+        in_folders(feed, staging__orders=READ_ORDERS + " where amount >= {{ var('least') }}")
+        ops = {
+            "pz_test__staging": {"config": {"vars": {"least": 30}}},
+            "pz_test__crm_eu": {"config": {"fresh": True}},
+        }
+        result = materialize(load_definitions(feed.root, steps="group"), run_config={"ops": ops})
+        assert reads(result) == {"raw/orders": 1, "lite/customers": 1}
+        assert feed.output("total/*.csv") == [(30,)]

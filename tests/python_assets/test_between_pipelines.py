@@ -8,14 +8,13 @@ import pytest
 import pz_core
 from pz_dagster import PzConfig, PzProject, PzResource, load_definitions, pz_assets
 from support.dagster_runs import (
-    checks,
     failure,
     logged,
     materialize,
     materialized,
     parents,
 )
-from support.projects import CONNECTIONS, READ_ORDERS, into, place, ref, settings, sidecar
+from support.projects import READ_ORDERS, into, place, ref, settings, sidecar
 from support.python_assets import SCORES, WithPython, returning, scores, taking
 from support.stores import ran, warned
 
@@ -133,27 +132,33 @@ def test_a_result_that_another_machine_has_replaced_is_not_loaded(project, insta
     assert "features has been materialized since" in said
 
 
-def test_a_blocking_check_that_failed_earlier_still_holds_python_back(project):
-    check = {"expression": {"sql": "amount < 30", "blocking": True}}
-    project.write(sidecar("features", checks=[check]))
-    assert "scores" not in materialized(project.materialize(scores))
-    assert "PZ0510" in failure(project.materialize(scores, selection=["scores"]))
-    assert project.orders(1).materialize(scores).success
+def test_two_loads_with_other_vars_each_give_their_own_rows(project, instance):
+    project.configure(vars={"least": 0})
+    project.write(features=READ_ORDERS + " where amount >= {{ var('least') }}", mart="select 1")
+    few = load_definitions(project.root, key_prefix="few", vars={"least": 30})
+    taker, given = taking(name="few/features")
+    defs = dg.Definitions.merge(few, project.definitions(taker, key_prefix="all"))
+    for selection in (["few/features"], ["all/features"], ["taker"]):
+        assert materialize(defs, selection, instance=instance).success
+    assert given[0]["amount"].to_pylist() == [30]
 
 
-@pytest.mark.parametrize("steps", ["project", "flow", "group"])
-def test_the_project_can_check_it(project, steps):
-    entity = "{scores: {checks: [{expression: {name: low, sql: score < 50, blocking: true}}]}}"
-    project.write(
-        {"connections.yml": f"{CONNECTIONS}py: {{connector: dagster, entities: {entity}}}"}
+@pytest.mark.parametrize("step", ["pz_test", "pz_test_2"])
+def test_the_launchpad_sets_both_parts_of_a_split_step(project, step):
+    both = "select count(*), {{ var('least') }} from {{ ref('features') }} join "
+    project.configure(vars={"least": 0}).write(
+        features="select *, random() r from {{ source('raw', 'orders') }} "
+        "where amount >= {{ var('least') }}",
+        mart=into("mart", f"{both}{SCORES} using (r)"),
     )
-    defs = project.definitions(scores, steps=steps)
-    result = materialize(defs)
-    assert (checks(result)["low"].asset_key, checks(result)["low"].passed) == (scores.key, False)
-    assert project.files() == []
-    project.orders(1)
-    assert checks(materialize(defs))["low"].passed
-    assert project.total() == 2
+
+    @dg.asset(io_manager_key="pz_io")
+    def scores(features: pa.Table) -> pa.Table:
+        return features
+
+    config = {"ops": {step: {"config": {"vars": {"least": 20}, "fresh": True}}}}
+    assert project.materialize(scores, run_config=config).success
+    assert project.output("mart/*.csv") == [(2, 20)]
 
 
 def test_declared_columns_convert_it_exactly(project):
@@ -175,6 +180,19 @@ def test_a_redacted_column_stays_masked_beyond_it(project):
         "ann" in each["preview"] for each in materialized(project.materialize(scores)).values()
     )
     assert project.output("mart/*.csv", "min(customer)") == [("ann",)]
+
+
+def test_it_stays_masked_in_another_project(project, tmp_path):
+    @dg.asset(io_manager_key="pz_io")
+    def scores(features: pa.Table) -> pa.Table:
+        return features
+
+    project.write(sidecar("features", columns=[{"name": "customer", "redact": True}]))
+    project.write(mart="select 1")
+    other = WithPython(tmp_path / "other").write(features="select 1", mart=f"from {SCORES}")
+    both = dg.Definitions.merge(project.definitions(scores), other.definitions(key_prefix="b"))
+    preview = materialized(materialize(both))["b/mart"]["preview"]
+    assert ("customer" in preview, "ann" in preview) == (True, False)
 
 
 def test_two_inputs_can_be_joined_and_one_asset_can_read_another(project):

@@ -149,3 +149,42 @@ def test_other_partitions_replace_the_old_ones(project):
         project.run()
         assert project.total() == len(keys)
     assert len(project.stored("index")) < 10
+
+
+def test_a_partition_that_another_machine_has_replaced_is_not_read(project, instance, monkeypatch):
+    asset = returning(day_of_month, partitions_def=DAYS)
+    how = {"selection": ["scores"], "instance": instance}
+    project.materialize(asset, partition_key="2026-01-01", **how)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("PZ_WORK_DIR", str(project.root / "other"))
+        mended = returning(pa.table({"score": [9]}), partitions_def=DAYS)
+        project.materialize(mended, partition_key="2026-01-01", **how)
+    project.materialize(asset, partition_key="2026-01-02", **how)
+    result = project.materialize(asset, selection=["mart"], instance=instance)
+    assert "scores has been materialized for 2026-01-01 since" in failure(result)
+
+
+def test_an_asset_can_read_its_own_day_before(project):
+    yesterday = dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
+
+    @dg.asset(
+        io_manager_key="pz_io",
+        partitions_def=DAYS,
+        ins={"before": dg.AssetIn("scores", partition_mapping=yesterday)},
+    )
+    def scores(before: pa.Table | None) -> pa.Table:
+        return pa.table({"score": [before["score"][0].as_py() * 10 if before else 1]})
+
+    for day in ("2026-01-01", "2026-01-02"):
+        assert project.materialize(scores, selection=["scores"], partition_key=day).success
+    project.run()
+    assert project.total() == 11
+
+
+def test_a_window_with_no_partition_has_no_rows_if_that_is_allowed(project):
+    asset = returning(day_of_month, partitions_def=DAYS)
+    project.materialize(asset, selection=["scores"], partition_key="2026-01-01")
+    read = "{{ source('py', 'scores', allow_missing_partitions: true) }}"
+    project.write(sidecar("mart", partitions=DAILY), mart=f"select count(score) from {read}")
+    project.run("mart", partition="2026-01-02")
+    assert project.query("from mart") == [(0,)]

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import dagster as dg
@@ -120,6 +120,11 @@ REFUSED = {
     "zones": (pd.DataFrame({"x": [NOON, NOON.replace(tzinfo=UTC)]}), "PZ0332"),
     "rounded": (pd.DataFrame({"x": pd.Series([2**53 + 1, 0.5], dtype=object)}), "PZ0332"),
     "overflow": (pd.DataFrame({"x": [2**70]}), "PZ0332"),
+    "surrogate": (pd.DataFrame({"x": ["\ud800"]}, dtype=object), "PZ0332"),
+    "period": (pd.DataFrame({"x": pd.period_range("2026-01", periods=1, freq="M")}), "PZ0332"),
+    "dates_within": (pd.DataFrame({"x": [{"a": [date(2026, 1, 1), NOON]}]}), "mixes date and"),
+    "zoned_time": (pd.DataFrame({"x": [time(12, tzinfo=UTC)]}), "time with a zone"),
+    "polars_within": (pl.DataFrame({"x": [[1]]}, {"x": pl.List(pl.Duration("ns"))}), "PZ0332"),
     "index": (pd.DataFrame({"x": [1]}, index=["ann"]), "index with no name"),
     "empty": (pd.DataFrame(), "no columns"),
     "objects": (pl.DataFrame({"x": pl.Series([object()], dtype=pl.Object)}), "PZ0332"),
@@ -138,6 +143,7 @@ KEPT = {
     "filtered": (pd.DataFrame({0: [1, 2, float("nan")]}).iloc[[2, 0]], [(None,), ("1.0",)]),
     "no_rows": (pd.DataFrame({"x": []}, dtype=object), []),
     "category": (pd.DataFrame({"x": pd.Categorical(["a", None])}), [("a",), (None,)]),
+    "untyped": (pl.DataFrame({"x": [None], "y": [[None]]}), [(None, "[NULL]")]),
     "duration": (column([timedelta(microseconds=1)], pa.duration("ns")), [("00:00:00.000001",)]),
     "wide_decimal": (column([Decimal("1.50")], pa.decimal256(50, 2)), [("1.50",)]),
     "half": (column([1.5], pa.float32()).cast(pa.schema({"x": pa.float16()})), [("1.5",)]),
@@ -177,6 +183,16 @@ def test_a_refused_table_leaves_the_last_one(project):
     project.materialize(returning(pa.table({"score": [2]})))
     assert "the API is down" in failure(project.materialize(returning(lambda _: broken_stream())))
     assert project.query("from src_py__scores") == [(2,)]
+
+
+def test_one_stream_cannot_be_two_assets(project):
+    outs = {name: dg.AssetOut(io_manager_key="pz_io") for name in ("scores", "again")}
+
+    @dg.multi_asset(outs=outs)
+    def both(features: pa.RecordBatchReader):
+        return features, features
+
+    assert "stored as another asset already" in failure(project.materialize(both))
 
 
 WITHOUT_LIBRARIES = """

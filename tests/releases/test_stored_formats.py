@@ -7,6 +7,9 @@ format_2 has state of format 2 and a store of format 1. It loaded row 1 under th
 then rows 1 and 2 under default, in a run that failed to write lake.total.
 
 format_3 has a mirror and a history. Row 1 came in a file that has since been collected.
+
+format_4 has two Python assets: ml/rates, with the rate 1.50, and the daily visits, with 10 on
+2026-01-01 and 20 on the day after.
 """
 
 import json
@@ -15,10 +18,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import dagster as dg
+import pyarrow as pa
 import pytest
 
 from pz_dagster import load_definitions
-from support.dagster_runs import Daemon, specs
+from support.dagster_runs import Daemon, materialize, specs, with_assets
 from support.projects import Project
 
 
@@ -108,3 +113,17 @@ def test_a_stored_mirror_keeps_its_rows_and_its_history_goes_on(tmp_path):
     with closing(sqlite3.connect(project.root / "written/mart.db")) as db:
         versions = db.execute("select id, price, valid_to is null from history order by 1, 2")
         assert versions.fetchall() == [(1, 10, 1), (2, 20, 0), (2, 25, 0), (2, 30, 1)]
+
+
+def test_stored_python_assets_are_read_and_take_further_partitions(tmp_path):
+    project = copy_of("format_4", tmp_path)
+    assert not any(node.warnings for node in project.run().values())
+    assert project.text("written/total/total.csv").split() == ["total", "45.00"]
+
+    @dg.asset(io_manager_key="pz_io", partitions_def=dg.DailyPartitionsDefinition("2026-01-01"))
+    def visits():
+        return pa.table({"visits": [70]})
+
+    defs = with_assets(load_definitions(project.root), visits)
+    assert materialize(defs, partition_key="2026-01-03").success
+    assert project.text("written/total/total.csv").split() == ["total", "150.00"]

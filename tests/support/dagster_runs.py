@@ -48,6 +48,10 @@ def key(text):
     return dg.AssetKey(text.split("/"))
 
 
+def names(keys):
+    return {each.to_user_string() for each in keys}
+
+
 def specs(defs):
     return {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
 
@@ -191,9 +195,13 @@ class Daemon:
     def definitions(self):
         return with_assets(load_definitions(self.project.root), *self.assets)
 
+    def sensor(self, defs):
+        [sensor] = (s for s in defs.sensors if not s.name.endswith("_automation"))
+        return sensor
+
     def tick(self):
         defs = self.definitions()
-        [sensor] = defs.sensors
+        sensor = self.sensor(defs)
         with dg.build_sensor_context(self.instance, self.cursor, definitions=defs) as context:
             data = sensor.evaluate_tick(context)
         self.cursor, self.said = data.cursor, data.skip_message
@@ -210,6 +218,14 @@ class Daemon:
             selection |= dg.AssetSelection.checks(*request.asset_check_keys)
         options = {"tags": request.tags, "partition_key": request.partition_key}
         return materialize(self.definitions(), selection, instance=self.instance, **options)
+
+    def run_until_quiet(self):
+        """Whether each run that it has asked for has succeeded."""
+        outcomes = []
+        while request := self.tick() or self.tick():
+            outcomes.append(self.launch(request).success)
+            assert len(outcomes) < 10
+        return outcomes
 
     def queue(self, request):
         return self.instance.add_run(dg.DagsterRun("waiting", tags=request.tags))

@@ -1,15 +1,18 @@
 """A project with one of the user's own assets between two of its pipelines."""
 
+import shutil
+
 import dagster as dg
 import duckdb
 import pyarrow as pa
 
-from pz_dagster import load_definitions
-from support.dagster_runs import materialize, with_assets
+from pz_dagster import PzProject, load_definitions
+from support.dagster_runs import key, materialize, with_assets
 from support.projects import CONNECTIONS, READ_ORDERS, into
 from support.stores import Storing
 
 SCORES = "{{ source('py', 'scores') }}"
+SUM_OF_COPY = "select sum(amount) from {{ source('made', 'copy') }}"
 DAILY = {"every": "day", "start": "2026-01-01"}
 
 
@@ -39,6 +42,23 @@ def taking(
         given.append(then(rows))
 
     return taker, given
+
+
+def by_way_of_a_file(make, then=lambda: None):
+    """A project, and Python that copies its sink to a file which one of its sources reads."""
+    entity = "made: {connector: localfiles, root: made, entities: {copy: {deps: copier}}}"
+    project = make(
+        {"connections.yml": CONNECTIONS + entity, "made/copy.csv": "amount\n0\n"},
+        a=into("a", READ_ORDERS),
+        b=into("b", SUM_OF_COPY, strategy="append"),
+    )
+
+    @dg.asset(deps=[key("lake/a")])
+    def copier():
+        shutil.copy(PzProject(project.root).address("lake.a"), project.root / "made/copy.csv")
+        then()
+
+    return project, copier
 
 
 class WithPython(Storing):

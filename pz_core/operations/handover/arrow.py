@@ -46,7 +46,7 @@ def _array_of(values: Any, label: str) -> Any:
                 raise inexact(f"{label} mixes {' and '.join(sorted(kinds))}", "give it one type")
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError) as error:
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
         message = f"{label} holds values that Arrow cannot ({type(error).__name__})"
         raise inexact(message, "give it a type that holds them all, such as text") from None
 

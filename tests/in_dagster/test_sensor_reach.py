@@ -1,0 +1,174 @@
+"""A sensor whose runs go through the user's own assets, or have several partitionings."""
+
+import dagster as dg
+import pyarrow as pa
+import pytest
+
+from pz_dagster import load_definitions
+from support.dagster_runs import Daemon, names
+from support.projects import READ_ORDERS, into, ref, settings, sidecar
+from support.python_assets import DAILY, SCORES, SUM_OF_COPY, WithPython, by_way_of_a_file, scores
+
+SENSOR = [{"name": "s"}]
+EVERYTHING = {"raw/orders", "features", "scores", "mart", "lake/mart"}
+DAY_AND_MONTH = sidecar("b", partitions=DAILY) | sidecar("c", partitions=DAILY | {"every": "month"})
+APPEND = {"strategy": "append", "duplicates": "accept"}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return WithPython(tmp_path / "project").configure(sensors=SENSOR)
+
+
+def test_it_runs_the_step_between_a_sink_and_a_source_and_is_not_set_off_by_it(make):
+    project, copier = by_way_of_a_file(make)
+    with Daemon(project.write(settings(sensors=SENSOR)), copier) as daemon:
+        assert daemon.launch(daemon.settle()).success
+        assert [daemon.tick() for _ in range(3)] == [None] * 3
+    assert project.output("b/*.csv") == [(60,)]
+
+
+def test_it_tries_a_failed_python_asset_again_with_its_checks(project):
+    outcomes = [ValueError("down"), None]
+
+    @dg.asset(io_manager_key="pz_io")
+    def scores(features: pa.Table) -> pa.Table:
+        if error := outcomes.pop(0):
+            raise error
+        return features.rename_columns({"amount": "score"})
+
+    @dg.asset_check(asset=scores)
+    def has_rows(scores: pa.Table):
+        return dg.AssetCheckResult(passed=scores.num_rows > 0)
+
+    with Daemon(project, scores, has_rows) as daemon:
+        request = daemon.settle()
+        assert names(request.asset_selection) == EVERYTHING
+        assert not daemon.launch(request).success
+        [check] = daemon.launch(daemon.tick()).get_asset_check_evaluations()
+        assert (check.passed, project.total(), daemon.tick()) == (True, 60, None)
+        [sensor] = daemon.definitions().sensors
+        shown = sensor.asset_selection.to_serializable_asset_selection(
+            daemon.definitions().resolve_asset_graph()
+        )
+        assert 'key:"scores"' in str(shown).split(" or ")
+
+
+def test_a_plus_in_its_selection_passes_through_python(project):
+    with Daemon(project.configure(sensors=[{"name": "s", "select": "+mart"}]), scores) as daemon:
+        assert names(daemon.settle().asset_selection) == EVERYTHING
+
+
+def test_the_load_below_python_takes_its_input_from_the_other_load(project):
+    class OfTheSecondLoad(Daemon):
+        def definitions(self):
+            above = load_definitions(project.root, select="+features")
+            return dg.Definitions.merge(above, project.definitions(scores, exclude="+features"))
+
+        def sensor(self, defs):
+            return defs.sensors[-1]
+
+    with OfTheSecondLoad(project) as daemon:
+        assert daemon.run_until_quiet() == [True]
+    assert project.total() == 120
+
+
+@pytest.mark.parametrize("subject", ["features", "scores"])
+def test_no_retry_gets_past_the_users_own_blocking_check(project, subject):
+    @dg.asset_check(asset=subject, blocking=True)
+    def sane():
+        return dg.AssetCheckResult(passed=False)
+
+    with Daemon(project, scores, sane) as daemon:
+        assert daemon.run_until_quiet() == [False] * 3
+    assert project.files() == []
+
+
+def test_the_next_change_to_a_mart_takes_along_the_python_that_was_given_up(project):
+    is_down = False
+
+    @dg.asset(io_manager_key="pz_io")
+    def scores(features: pa.Table) -> pa.Table:
+        assert not is_down
+        return features.rename_columns({"amount": "score"})
+
+    total = f"select sum(score * rate) from {SCORES}, {{{{ source('raw', 'rates') }}}}"
+    project.write({"data/rates.csv": "rate\n1\n"}, mart=into("mart", total))
+    with Daemon(project, scores) as daemon:
+        assert daemon.run_until_quiet() == [True]
+        is_down = True
+        project.orders(1000)
+        assert daemon.run_until_quiet() == [False] * 3
+        is_down = False
+        project.write({"data/rates.csv": "rate\n20\n"})
+        assert daemon.run_until_quiet() == [True]
+    assert project.total() == 20_000
+
+
+@pytest.mark.parametrize("store", ["on", "off"])
+def test_a_file_that_a_failed_run_has_written_is_no_new_change(make, store):
+    project, copier = by_way_of_a_file(make)
+    project.write(settings(sensors=SENSOR, store=store), c=into("c", SUM_OF_COPY))
+    with Daemon(project.write({"out/c": "in the way"}), copier) as daemon:
+        assert not daemon.launch(daemon.settle()).success
+        (project.root / "out/c").unlink()
+        assert daemon.run_until_quiet() == [True]
+    assert project.output("b/*.csv") == project.output("c/*.csv") == [(60,)]
+
+
+def test_a_file_whose_maker_has_failed_halfway_is_not_loaded(make):
+    project, copier = by_way_of_a_file(make, then=lambda: 1 / 0)
+    with Daemon(project.write(settings(sensors=SENSOR)), copier) as daemon:
+        assert daemon.run_until_quiet() == [False] * 3
+    assert project.files() == ["out/a/a.csv"]
+
+
+def test_each_partitioning_below_such_a_file_is_run_once(make):
+    project, copier = by_way_of_a_file(make)
+    project.write(
+        settings(sensors=SENSOR, store="on") | DAY_AND_MONTH,
+        b=into("b", SUM_OF_COPY, **APPEND),
+        c=into("c", SUM_OF_COPY, **APPEND),
+    )
+    with Daemon(project, copier) as daemon:
+        assert daemon.run_until_quiet() == [True, True]
+    assert project.output("b/*.csv") == project.output("c/*.csv") == [(60,)]
+
+
+def test_a_partitioning_that_keeps_failing_does_not_hold_back_another(make):
+    project = make(
+        settings(sensors=SENSOR, store="on") | DAY_AND_MONTH | {"out/b": "in the way"},
+        a=READ_ORDERS,
+        b=into("b", ref("a"), **APPEND),
+        c=into("c", ref("a"), **APPEND),
+    )
+    with Daemon(project) as daemon:
+        assert daemon.run_until_quiet() == [False, False, False, True]
+    assert len(project.output("c/*.csv")) == 3
+
+
+class TestAFailureOfTheData:
+    @pytest.fixture
+    def daemon(self, make):
+        small = {"expression": {"sql": "amount < 30", "blocking": True}}
+        files = settings(sensors=SENSOR) | sidecar("a", checks=[small])
+        with Daemon(make(files, a=into("a", READ_ORDERS), b=into("b", READ_ORDERS))) as daemon:
+            yield daemon
+
+    def test_is_not_tried_again_and_its_mend_gets_one_run(self, daemon):
+        request = daemon.settle()
+        assert not daemon.launch(request).success
+        assert daemon.tick() is None
+        assert "Gave up on raw/orders after 1 failed run, since it would fail" in daemon.said
+        daemon.project.write({"data/orders.csv": "id,amount\n1,1\n"})
+        assert daemon.launch(request).success  # Someone re-executes it.
+        assert [daemon.tick(), daemon.tick(), daemon.said] == [None, None, "No source has changed."]
+
+    def test_is_left_out_of_the_retry_of_another_failure(self, daemon):
+        daemon.project.write({"out/b": "in the way"})
+        assert not daemon.launch(daemon.settle()).success
+        (daemon.project.root / "out/b").unlink()
+        retry = daemon.tick()
+        assert "lake/a" not in names(retry.asset_selection)
+        assert daemon.launch(retry).success
+        assert daemon.project.files() == ["out/b/b.csv"]

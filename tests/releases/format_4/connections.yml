@@ -1,0 +1,2 @@
+py: { connector: dagster }
+lake: { connector: localfiles, root: written }

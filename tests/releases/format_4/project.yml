@@ -1,0 +1,3 @@
+name: scored
+version: "1"
+store: on
