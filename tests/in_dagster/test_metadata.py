@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from pz_core import markdown
 from pz_dagster import load_definitions
-from support.dagster_runs import checks, key, logged, materialize, materialized, specs
+from support.dagster_runs import checks, failure, key, logged, materialize, materialized, specs
 from support.increments import NEW_EVENTS
 from support.projects import CONNECTIONS, READ_ORDERS, SETTINGS, into, ref, settings, sidecar
 
