@@ -6,6 +6,9 @@ BIN := $(abspath $(VENV))/bin
 FLOORS := $(abspath $(VENV))/floors
 # /dev/shm if it has 2 GB free. macOS has none, and a container's is small.
 MEMORY_DIR = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 2000000 { print $$6 }')
+# Syncing and deleting files would be much of the tests' time, so they are kept in memory.
+IN_MEMORY = TMPDIR="$(or $(MEMORY_DIR),$(TMPDIR))"
+PYTEST_OPTIONS = -n 2 --dist loadgroup -o tmp_path_retention_policy=failed
 
 .PHONY: dev test test-fast test-floors servers lint
 
@@ -14,12 +17,10 @@ dev: $(VENV)/.installed .dagster/dagster.yaml
 		exec "$(BIN)/dagster" dev -w workspace.yaml --host 127.0.0.1 --port $(PORT)
 
 test: $(VENV)/.installed-dev
-	"$(BIN)/pytest" -n 2 --dist loadgroup
+	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS)
 
-# Syncing and deleting files is much of these tests' time, so they are kept in memory.
 test-fast: $(VENV)/.installed-dev
-	TMPDIR="$(or $(MEMORY_DIR),$(TMPDIR))" "$(BIN)/pytest" -n 2 --dist loadgroup \
-		-m "not server" -o tmp_path_retention_policy=failed
+	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS) -m "not server"
 
 # Runs FLOOR_TESTS on the oldest dependencies that pyproject.toml allows.
 test-floors: $(VENV)/.installed-dev
@@ -27,7 +28,7 @@ test-floors: $(VENV)/.installed-dev
 	"$(BIN)/python" .ci/floors.py > "$(FLOORS)/constraints.txt"
 	"$(BIN)/uv" pip install --quiet --python "$(FLOORS)" \
 		--constraints "$(FLOORS)/constraints.txt" --editable ".[all,dev]"
-	"$(FLOORS)/bin/pytest" -n 2 --dist loadgroup $(FLOOR_TESTS)
+	$(IN_MEMORY) "$(FLOORS)/bin/pytest" $(PYTEST_OPTIONS) $(FLOOR_TESTS)
 
 # Installs MySQL and MinIO from conda-forge, in ~/.cache/pz-dagster.
 servers: $(VENV)/.installed-dev

@@ -21,6 +21,7 @@ run_queue: {dequeue_interval_seconds: 1}
 # and pz's automation sensor has Dagster's own interval, which is as long.
 # Dagster logs a run's failure before it sets its status, and a daemon that looks in between never
 # retries it. Looking each second makes that likely, so the daemon pauses once it has seen an event.
+# Importing is most of a small run's time, so each is forked from a process that has done so.
 IMPATIENCE = """
 import sys
 import time
@@ -41,6 +42,13 @@ if "dagster._daemon" in sys.orig_argv:
         return original(cursor, event_ids)
 
     event_log_consumer.get_new_cursor = after_a_pause
+
+if "grpc" in sys.orig_argv:
+    import multiprocessing
+
+    forking = multiprocessing.get_context("forkserver")
+    forking.set_forkserver_preload(["dagster._grpc.server", "pz_dagster"])
+    multiprocessing.get_context = lambda method=None: forking
 """
 
 
