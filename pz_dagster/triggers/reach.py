@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import dagster as dg
 
-from pz_core import Graph, Node, SinkNode, SourceNode
+from pz_core import CheckNode, Graph, Node, SinkNode, SourceNode
 from pz_core.errors import listed
 from pz_core.graph import reachable
 from pz_dagster.specs.descriptions import PROJECT
@@ -106,7 +106,21 @@ class Reach:
         while more := failed - held:
             held |= self.downstream(more)
             failed = held | {node.name for node in nodes if not held.isdisjoint(node.gates)}
+            for check in self.own(CheckNode, held):
+                if check.blocking:
+                    failed |= self.others_among(self._children[check.subject])
         return held
+
+    def needed_by(self, names: Iterable[str]) -> set[str]:
+        """As the graph's, and on through the user's assets to the results that those are given."""
+        sinks = {sink.name for sink in self._graph.all(SinkNode)}
+
+        def needs(name: str) -> Iterable[str]:
+            if name in self._others:
+                return set(self._parents[name]) - sinks
+            return self._graph.nodes[name].upstream + self._graph.nodes[name].gates
+
+        return reachable(names, needs)
 
     def with_assets_between(self, selected: set[str]) -> set[str]:
         """Also with the project's own that lead to or from those, since only they order the steps.

@@ -50,7 +50,9 @@ class Cursor(BaseModel):
     requests: int = 0
     watched: dict[str, Watched] = {}
     unloaded: list[str] = []
-    """Sources that have changed, and that no successful run has read since."""
+    """Sources that have changed and the user's assets below them, until a run has done each."""
+    overtaken: list[str] = []
+    """The user's assets that a run has made from an older version than another run had loaded."""
     last: Request | None = None
     undone: dict[str, Undone] = {}
     """By the node that failed."""

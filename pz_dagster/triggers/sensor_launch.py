@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from pz_core import PipelineNode
 from pz_dagster.runs.attempts import BEGUN_BY_TAG, SENSOR_RETRY_TAG
 from pz_dagster.runs.metadata import TARGET_TAG
 from pz_dagster.runs.warnings import LEFT_OUT_TAG
@@ -24,7 +25,7 @@ class Launcher:
     past: Past
 
     @property
-    def has_store(self) -> bool:
+    def _has_store(self) -> bool:
         return self.reach.mapping.graph.project.settings.store is not None
 
     def nodes_of(self, request: Request) -> set[str]:
@@ -32,23 +33,35 @@ class Launcher:
         sources = [name for name in request.sources if name in watched]
         along = self.reach.downstream(watched).intersection(request.taken_along)
         nodes = (self.reach.downstream(sources) | along) - set(request.left_out)
-        if not self.has_store:
+        if not self._has_store:
             return nodes
         # The stored result of a source that is known to have changed must not stand in. Nor must
         # one that is joined with an increment, which may have grown by the time the run starts.
         unsettled = self._unsettled()
         just_made = set(filter(self.was_made_and_loaded, unsettled.intersection(request.left_out)))
         changed = (unsettled - just_made) | set(self.cursor.unloaded)
-        needed = graph.needed_by(nodes & graph.nodes.keys())
-        joined = graph.beside_increments(needed) & watched.keys()
-        return nodes | joined | (needed & changed)
+        needed = self.reach.needed_by(nodes)
+        joined = graph.beside_increments(needed & graph.nodes.keys()) & watched.keys()
+        return nodes | joined | self._with_python_below(needed & changed, needed)
+
+    def _with_python_below(self, stale: set[str], needed: set[str]) -> set[str]:
+        """pz builds a pipeline anew by itself, but an asset of the user's has to be selected.
+
+        So do the pipelines around it, which give it its inputs and put the steps in order.
+        """
+        reach = self.reach
+        assets = reach.others_among(needed & reach.downstream(stale))
+        around = needed & (reach.downstream(assets) | reach.needed_by(assets))
+        return stale | assets | {pipeline.name for pipeline in reach.own(PipelineNode, around)}
 
     def was_made_and_loaded(self, source: str) -> bool:
-        """Whether another asset writes it, and Dagster has loaded it as it is now."""
+        """Whether another asset writes it, and one of this sensor's runs has loaded it as it is."""
         seen = self.cursor.watched[source].seen
         if seen is None or not self.reach.parents_of(source):
             return False
-        return self.past.already_loaded(source, seen) == seen
+        request = self.past.tags_of_last_run(source).get(REQUEST_TAG, "")
+        is_own = request.startswith(self.cursor.epoch)
+        return is_own and self.past.already_loaded(source, seen) == seen
 
     def run_request(self, request: Request) -> dg.RunRequest | None:
         """Notes in `request` which part of it the run does. None if it has nothing to run."""
@@ -58,7 +71,7 @@ class Launcher:
         if request.partition is None or request.partitioning not in (None, str(run.partitioning)):
             request.partition = latest_key(run.partitioning)
         request.partitioning, request.later = str(run.partitioning), sorted(run.later)
-        if self.has_store:
+        if self._has_store:
             # It may be read halfway through a change, and then go back to its old fingerprint.
             for name in run.nodes & self._unsettled():
                 self.cursor.watched[name].handled = None

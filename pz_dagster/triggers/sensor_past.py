@@ -1,7 +1,7 @@
 """What a sensor learns from Dagster's record of earlier runs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import dagster as dg
@@ -11,7 +11,7 @@ from pz_core.operations import ABSENT, digest
 from pz_dagster.runs.attempts import materialized_by
 from pz_dagster.runs.failure import FINAL
 from pz_dagster.runs.metadata import BEHIND, DATA_VERSION_TAG, FINGERPRINT_TAG
-from pz_dagster.runs.record import latest_of_own, passed_in_run, tags_of
+from pz_dagster.runs.record import latest_of_own, passed_in_run, start_of_run, tags_of
 from pz_dagster.specs.mapping import AssetMapping
 
 
@@ -27,6 +27,20 @@ class Past:
         tags = next(map(tags_of, self._latest(name)), {})
         is_loaded = tags.get(FINGERPRINT_TAG) == digest(fingerprint)
         return fingerprint if is_loaded else tags.get(DATA_VERSION_TAG)
+
+    def tags_of_last_run(self, node: str) -> Mapping[str, str]:
+        latest = self._latest(node)
+        run = self.instance.get_run_by_id(latest[0].run_id) if latest else None
+        return run.tags if run else {}
+
+    def has_overtaken(self, source: str, run_ids: Sequence[str]) -> bool:
+        """Whether another run has loaded a new version since the first of these began."""
+        latest, began = self._latest(source), start_of_run(run_ids[0], self.instance)
+        if not latest or began is None:
+            return False
+        seen = (e for e in latest if e.run_id in run_ids or e.timestamp < began.timestamp())
+        version = next(map(tags_of, seen), {}).get(DATA_VERSION_TAG)
+        return version != tags_of(latest[0]).get(DATA_VERSION_TAG)
 
     def number_of_latest(self, key: dg.AssetKey, partition: str | None) -> int:
         """That of its latest materialization among all of Dagster's events, or 0."""

@@ -12,6 +12,7 @@ from pz_dagster.triggers.reach import Reach
 from pz_dagster.triggers.sensor_backlog import Backlog
 from pz_dagster.triggers.sensor_changes import look_for_changes
 from pz_dagster.triggers.sensor_cursor import Cursor, Request, Watched
+from pz_dagster.triggers.sensor_follow_ups import FollowUps
 from pz_dagster.triggers.sensor_launch import MAX_ATTEMPTS, REQUEST_TAG, Launcher
 from pz_dagster.triggers.sensor_past import Past
 from pz_dagster.triggers.sensor_runs import latest_key, next_run
@@ -60,6 +61,10 @@ class Tick:
         return Backlog(self.cursor.undone, self.reach, self._past)
 
     @property
+    def _follow_ups(self) -> FollowUps:
+        return FollowUps(self.cursor, self.reach, self._past)
+
+    @property
     def _launcher(self) -> Launcher:
         return Launcher(self.cursor, self.reach, self._past)
 
@@ -80,7 +85,7 @@ class Tick:
             return self._request(self._for_changes(changed, retry))
         if retry:
             return self._request(retry)
-        if catching_up := self._for_sinks_behind():
+        if catching_up := self._follow_ups.request():
             return self._request(catching_up)
         if last := self.cursor.last:
             sources = self.reach.labels(self.cursor.watched.keys() & last.sources)
@@ -121,6 +126,9 @@ class Tick:
             return None
         done = self._nodes_of(last) - set(last.later)
         self.cursor.unloaded = sorted(set(self.cursor.unloaded) - done)
+        self._follow_ups.note_overtaken(
+            done, [*last.failed_runs, *(r.run_id for r in reversed(runs))]
+        )
         return self._for_the_rest(last, done)
 
     def _for_the_rest(self, last: Request, left_out: set[str]) -> Request | None:
@@ -163,19 +171,13 @@ class Tick:
         partitioning = next_run(self.reach, self._nodes_of(retry), retry.partitioning).partitioning
         return partitioning is not None and retry.partition != latest_key(partitioning)
 
-    def _writers(self, nodes: set[str]) -> set[str]:
-        """The sinks among them, and the user's own assets, which may write too."""
-        sinks = self.reach.own(SinkNode, nodes)
-        return {sink.name for sink in sinks} | self.reach.others_among(nodes)
-
     def _for_changes(self, changed: list[str], retry: Request | None) -> Request:
         for name in changed:
             seen = self.cursor.watched[name].seen
             self.cursor.watched[name] = Watched(seen=seen, handled=seen)
-        self.cursor.unloaded = sorted(
-            {*self.cursor.unloaded, *changed} & self.cursor.watched.keys()
-        )
         stale = self.reach.downstream(changed)
+        unloaded = {*self.cursor.unloaded, *changed, *self.reach.others_among(stale)}
+        self.cursor.unloaded = sorted(unloaded & self.reach.downstream(self.cursor.watched))
         freed = self._backlog.take_reached_by(stale) - stale
         if retry is None:
             return Request(sources=changed, taken_along=sorted(freed))
@@ -190,30 +192,6 @@ class Tick:
         sources = sorted({*changed, *retry.sources})
         along = sorted({*retry.taken_along, *freed})
         return Request(sources=sources, left_out=left_out, taken_along=along, begun_by=begun_by)
-
-    def _for_sinks_behind(self) -> Request | None:
-        """Another run for each sink whose last one, whoever started it, left rows."""
-        reached = self.reach.downstream(source.name for source in self.sources)
-        sinks = self.reach.own(SinkNode, reached)
-        events = {sink.name: self._past.event_that_left_rows(sink) for sink in sinks}
-        behind = {name for name, event in events.items() if event > self.cursor.followed_up}
-        if not behind:
-            return None
-        self.cursor.followed_up = max(events.values())
-        stale = self._to_write_again(behind)
-        sources = [s for s in self.sources if behind & self.reach.downstream([s.name])]
-        left_out = sorted(self._writers(reached) - stale)
-        if self._launcher.has_store:
-            # A new read could leave the run of another sensor behind in turn.
-            left_out += [source.name for source in sources if not source.cursor]
-        return Request(sources=[source.name for source in sources], left_out=left_out)
-
-    def _to_write_again(self, behind: set[str]) -> set[str]:
-        """Each sensor of an overtaken sink follows it up, so that must repeat no append."""
-        graph = self.mapping.graph
-        with_rows_left = [sink.name for sink in graph.all(SinkNode, behind) if sink.is_incremental]
-        repeating = {sink.name for sink in graph.all(SinkNode) if sink.appends_all}
-        return self.reach.downstream(with_rows_left) | (self.reach.downstream(behind) - repeating)
 
     def _request(self, request: Request) -> dg.RunRequest | None:
         self.cursor.requests += 1

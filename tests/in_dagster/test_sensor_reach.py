@@ -1,17 +1,20 @@
 """A sensor whose runs go through the user's own assets, or have several partitionings."""
 
+import shutil
+
 import dagster as dg
 import pyarrow as pa
 import pytest
 
 from pz_dagster import load_definitions
-from support.dagster_runs import Daemon, names
+from support.dagster_runs import Daemon, materialize, names
 from support.projects import READ_ORDERS, into, ref, settings, sidecar
 from support.python_assets import DAILY, SCORES, SUM_OF_COPY, WithPython, by_way_of_a_file, scores
 
 SENSOR = [{"name": "s"}]
 EVERYTHING = {"raw/orders", "features", "scores", "mart", "lake/mart"}
 DAY_AND_MONTH = sidecar("b", partitions=DAILY) | sidecar("c", partitions=DAILY | {"every": "month"})
+RATES = "{{ source('raw', 'rates') }}"
 APPEND = {"strategy": "append", "duplicates": "accept"}
 
 
@@ -84,25 +87,71 @@ def test_no_retry_gets_past_the_users_own_blocking_check(project, subject):
     assert project.files() == []
 
 
-def test_the_next_change_to_a_mart_takes_along_the_python_that_was_given_up(project):
+class TestAMartOfScoresAndRates:
     is_down = False
 
-    @dg.asset(io_manager_key="pz_io")
-    def scores(features: pa.Table) -> pa.Table:
-        assert not is_down
-        return features.rename_columns({"amount": "score"})
+    @pytest.fixture
+    def daemon(self, project):
+        @dg.asset(io_manager_key="pz_io")
+        def scores(features: pa.Table) -> pa.Table:
+            assert not self.is_down
+            return features.rename_columns({"amount": "score"})
 
-    total = f"select sum(score * rate) from {SCORES}, {{{{ source('raw', 'rates') }}}}"
-    project.write({"data/rates.csv": "rate\n1\n"}, mart=into("mart", total))
-    with Daemon(project, scores) as daemon:
+        project.write(
+            {"data/rates.csv": "rate\n1\n"},
+            between=f"from {SCORES}",
+            mart=into("mart", f"select sum(score * rate) from ({ref('between')}), {RATES}"),
+        )
+        with Daemon(project, scores) as daemon:
+            assert daemon.run_until_quiet() == [True]
+            project.orders(1000)
+            yield daemon
+
+    def total_after_new_rates(self, daemon):
+        self.is_down = False
+        daemon.project.write({"data/rates.csv": "rate\n20\n"})
         assert daemon.run_until_quiet() == [True]
-        is_down = True
-        project.orders(1000)
+        return daemon.project.total()
+
+    @pytest.mark.parametrize("by_hand", [[], ["between", "mart", "lake/mart"]])
+    def test_new_rates_take_along_the_python_that_was_given_up(self, daemon, by_hand):
+        self.is_down = True
         assert daemon.run_until_quiet() == [False] * 3
-        is_down = False
-        project.write({"data/rates.csv": "rate\n20\n"})
-        assert daemon.run_until_quiet() == [True]
-    assert project.total() == 20_000
+        if by_hand:
+            assert materialize(daemon.definitions(), by_hand, instance=daemon.instance).success
+        assert self.total_after_new_rates(daemon) == 20_000
+
+    def test_and_that_of_a_cancelled_run_but_only_once(self, daemon):
+        daemon.instance.report_run_canceled(daemon.queue(daemon.settle()))
+        assert daemon.run_until_quiet() == []
+        assert self.total_after_new_rates(daemon) == 20_000
+        daemon.project.write({"data/rates.csv": "rate\n300\n"})
+        assert names(daemon.settle().asset_selection) == {"raw/rates", "mart", "lake/mart"}
+
+    def test_a_retry_that_another_run_has_overtaken_is_followed_up(self, daemon):
+        self.is_down = True
+        assert not daemon.launch(daemon.settle()).success
+        self.is_down = False
+        daemon.project.orders(5000)
+        assert materialize(daemon.definitions(), instance=daemon.instance).success
+        assert (daemon.run_until_quiet(), daemon.project.total()) == ([True, True], 5000)
+
+    @pytest.mark.parametrize("options", ["", ", columns: {'score': 'bigint'}"])
+    def test_and_so_is_one_of_the_sink_alone(self, daemon, options):
+        project, folder = daemon.project, daemon.project.root / "out/mart"
+        shutil.rmtree(folder)
+        read = f"from {{{{ source('py', 'scores'{options}) }}}}"
+        project.write({"out/mart": "in the way"}, between=read)
+        assert not daemon.launch(daemon.settle()).success
+        folder.unlink()
+        project.orders(5000)
+        assert materialize(daemon.definitions(), instance=daemon.instance).success
+        assert (daemon.run_until_quiet(), project.total()) == ([True, True], 5000)
+
+    def test_python_is_not_tried_again_below_a_failed_blocking_check(self, daemon):
+        small = {"expression": {"sql": "amount < 500", "blocking": True}}
+        daemon.project.write(sidecar("features", checks=[small]))
+        assert (daemon.run_until_quiet(), daemon.project.total()) == ([False], 60)
 
 
 @pytest.mark.parametrize("store", ["on", "off"])
@@ -121,6 +170,18 @@ def test_a_file_whose_maker_has_failed_halfway_is_not_loaded(make):
     with Daemon(project.write(settings(sensors=SENSOR)), copier) as daemon:
         assert daemon.run_until_quiet() == [False] * 3
     assert project.files() == ["out/a/a.csv"]
+
+
+def test_a_file_that_someone_else_has_made_and_loaded_is_a_change_also_after_a_failure(make):
+    project, copier = by_way_of_a_file(make)
+    project.write(settings(sensors=SENSOR, store="on") | {"out/b": "in the way"})
+    with Daemon(project, copier) as daemon:
+        assert daemon.run_until_quiet() == [False] * 3
+        (project.root / "out/b").unlink()
+        project.write({"made/copy.csv": "amount\n300\n"})
+        assert materialize(daemon.definitions(), ["made/copy"], instance=daemon.instance).success
+        assert daemon.run_until_quiet() == [True]
+    assert project.output("b/*.csv") == [(300,)]
 
 
 def test_each_partitioning_below_such_a_file_is_run_once(make):

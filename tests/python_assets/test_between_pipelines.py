@@ -14,6 +14,7 @@ from support.dagster_runs import (
     materialized,
     parents,
 )
+from support.increments import appending
 from support.projects import READ_ORDERS, into, place, ref, settings, sidecar
 from support.python_assets import SCORES, WithPython, returning, scores, taking
 from support.stores import ran, warned
@@ -56,6 +57,24 @@ def test_the_command_line_reads_its_latest_result_or_says_what_to_materialize(pr
         "PZ0545",
         "scores was made from an older version of features",
     )
+
+
+def test_it_is_also_out_of_date_when_only_the_source_of_its_input_is_newer(project):
+    project.materialize(scores)
+    project.orders(1).run("source:raw.orders")
+    [warning] = project.run("mart").events[-1].warnings
+    assert warning.message == "scores was made from an older version of src_raw__orders"
+
+
+def test_new_rows_that_meet_it_get_a_warning_since_it_is_older_than_they(project, instance):
+    joined = f"select n, score from {{{{ source('raw', 'visits') }}}} left join {SCORES} using (id)"
+    project.write(
+        {"data/visits.csv": "n,id\n1,1\n"},
+        mart=appending("mart", joined + " where n > {{ watermark('raw', 'visits') }}"),
+    )
+    words = "PZ0226: the new rows met scores, which was made before they were read"
+    assert words in logged(instance, project.materialize(scores, instance=instance))
+    assert words not in logged(instance, project.materialize(scores, instance=instance))
 
 
 def test_an_input_with_no_stored_result_gets_a_clear_error(project):

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from pz_core.connectors.api import Context
 from pz_core.engine.request import Materialized
+from pz_core.engine.reuse.keys import parent_versions
 from pz_core.errors import Code, ConnectorError, Problem, listed
 from pz_core.store.assets import Parts
-from pz_core.store.results import Input, Result, Rows
+from pz_core.store.results import Input, Result, Rows, Slot
 from pz_core.store.store import Store, changed_local_file
 
 _NO_TYPE = '"NULL"'
@@ -78,4 +79,12 @@ def outdated_by_inputs(name: str, result: Result, store: Store) -> Iterator[Prob
             hint = f"materialize {name} in Dagster, and then what reads it"
             yield Problem(code=Code.OUTDATED_INPUT, message=message, hint=hint)
             return
-        pending += latest.inputs if latest else ()
+        pending += _inputs_of(given.slot, latest) if latest else ()
+
+
+def _inputs_of(slot: Slot, result: Result) -> Sequence[Input]:
+    """Not the parents of a window, since a look at those for each would take too long."""
+    if slot.is_of_asset or slot.window:
+        return result.inputs
+    parents = parent_versions(result)
+    return [Input(slot=Slot(name), version=version) for name, version in parents.items()]

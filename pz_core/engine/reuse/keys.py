@@ -101,6 +101,14 @@ def parent_version(result: Result, parent: str) -> str | None:
     return result.basis.get(_PARENT + parent)
 
 
+def parent_versions(result: Result) -> dict[str, str]:
+    return {
+        name.removeprefix(_PARENT): version
+        for name, version in result.basis.items()
+        if name.startswith(_PARENT)
+    }
+
+
 def _surroundings(node: Node, window: Window | None, parents: Parents) -> Basis:
     versions = {_PARENT + name: result.version for name, result in parents.items()}
     return {"engine": ENGINE, **_window(node, window), **versions}

@@ -43,7 +43,6 @@ class PythonAssets:
 
     kept: RunStore
     _assets: dict[str, StoredAsset] = field(default_factory=dict)
-    _seen: _Parts = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def look_up(self, task: Task[SourceNode], context: Context) -> Decision:
@@ -93,13 +92,13 @@ class PythonAssets:
     def warn_of_outdated(self) -> None:
         """At the end of a run, which may itself have built what they were made from."""
         warnings = self.kept.reports.warnings
-        for slot, result in self._seen.items():
+        for slot, result in self.kept.python_parts.items():
             if self._assets[slot.label].target == self.kept.store.target:
                 found = outdated_by_inputs(slot.label, result, self.kept.store)
                 warnings += [each for each in found if each not in warnings]
 
     def _find(self, task: Task[SourceNode], context: Context, *, pins: bool) -> _Parts:
-        source, key = task.node, task.node.entity
+        source, key, seen = task.node, task.node.entity, self.kept.python_parts
         with self._lock:
             if key not in self._assets:
                 self._assets[key] = StoredAsset(self.kept.store, key, context)
@@ -112,13 +111,13 @@ class PythonAssets:
             require_parts(key, parts, allows_missing=allows_missing, context=context)
             slots = parts.slots or asset.parts_within(None).slots[-1:]
             for slot in slots:
-                if slot not in self._seen:
-                    self._seen[slot] = self._result_in(slot, asset, source, context, pins=pins)
+                if slot not in seen:
+                    seen[slot] = self._result_in(slot, asset, source, context, pins=pins)
             if not slots:
                 raise no_result(key)
             if not parts.slots:
-                return {slots[0]: _without_rows(self._seen[slots[0]])}
-            return {slot: self._seen[slot] for slot in slots}
+                return {slots[0]: _without_rows(seen[slots[0]])}
+            return {slot: seen[slot] for slot in slots}
 
     def _result_in(
         self, slot: Slot, asset: StoredAsset, source: SourceNode, context: Context, *, pins: bool

@@ -36,6 +36,8 @@ class RunStore:
     missed: Missed = field(init=False)
     reports: Context = field(default_factory=Context)
     """The warnings that are about no one node."""
+    python_parts: dict[Slot, Result] = field(default_factory=dict)
+    """The results of Python assets that the run has read."""
     has_pins: bool = False
     _has_warned: bool = False
 

@@ -139,7 +139,14 @@ class SinkRules:
             return
         for source in self.kept.graph.all(SourceNode, sorted(inputs.sources)):
             loaded = inputs.sources[source.name]
-            if loaded.is_from_earlier:
+            if source.is_python_asset:  # Even in one run, its step ends before the rows are read.
+                context.warn(
+                    Code.INCREMENTAL_GAP,
+                    f"the new rows met {source.entity}, which was made before they were read, "
+                    "and are not loaded again when it changes",
+                    "to write them with its latest rows, mirror their source and merge the result",
+                )
+            elif loaded.is_from_earlier:
                 context.warn(
                     Code.INCREMENTAL_GAP,
                     f"the new rows met {source.full_name} as it was read at "
@@ -153,11 +160,15 @@ class SinkRules:
         """Asked after the write, so that of two runs that overlap, the last to write finds out."""
         newer = []
         for name, source in inputs.sources.items():
+            node = self.kept.graph.get(SourceNode, name)
             window = source.window_read_by(task.window_name)
-            used = source.results.get(window)
+            used = {Slot(name, window): source.results.get(window)}
+            if node.is_python_asset:
+                parts = self.kept.python_parts.copy()  # Other tasks add to them.
+                used = {slot: part for slot, part in parts.items() if slot.label == node.entity}
             with self.kept.tolerating(context):
-                if used and self._is_overtaken(used, Slot(name, window)):
-                    newer.append(self.kept.graph.get(SourceNode, name).full_name)
+                if any(each and self._is_overtaken(each, slot) for slot, each in used.items()):
+                    newer.append(node.full_name)
         if not newer:
             return output
         context.warn(
