@@ -31,7 +31,8 @@ class Launcher:
     def nodes_of(self, request: Request) -> set[str]:
         graph, watched = self.reach.mapping.graph, self.cursor.watched
         sources = [name for name in request.sources if name in watched]
-        along = self.reach.downstream(watched).intersection(request.taken_along)
+        reached = self.reach.downstream(watched)
+        along = reached.intersection(request.taken_along)
         nodes = (self.reach.downstream(sources) | along) - set(request.left_out)
         if not self._has_store:
             return nodes
@@ -42,6 +43,7 @@ class Launcher:
         changed = (unsettled - just_made) | set(self.cursor.unloaded)
         needed = self.reach.needed_by(nodes)
         joined = graph.beside_increments(needed & graph.nodes.keys()) & watched.keys()
+        needed &= reached  # Dagster refuses a request for more than the sensor's target.
         return nodes | joined | self._with_python_below(needed & changed, needed)
 
     def _with_python_below(self, stale: set[str], needed: set[str]) -> set[str]:

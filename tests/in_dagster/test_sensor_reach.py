@@ -62,6 +62,32 @@ def test_a_plus_in_its_selection_passes_through_python(project):
         assert names(daemon.settle().asset_selection) == EVERYTHING
 
 
+class TestAPipelineAbovePythonThatNoWatchedSourceReaches:
+    @pytest.fixture
+    def project(self, project):
+        return project.write(
+            {"data/rates.csv": "rate\n1\n"},
+            rate=f"from {RATES}",
+            features=f"select id, amount * rate as amount from ({READ_ORDERS}), ({ref('rate')})",
+        )
+
+    def watch_orders(self, project):
+        project.configure(sensors=[{"name": "s", "select": "source:raw.orders"}])
+
+    def test_is_not_requested(self, project):
+        self.watch_orders(project)
+        with Daemon(project, scores) as daemon:
+            request = daemon.settle()
+            assert names(request.asset_selection) == EVERYTHING
+            assert (daemon.launch(request).success, project.total()) == (True, 120)
+
+    def test_nor_is_its_source_for_a_run_from_when_that_was_watched(self, project):
+        with Daemon(project, scores) as daemon:
+            assert "raw/rates" in names(daemon.settle().asset_selection)  # It is never launched.
+            self.watch_orders(project)
+            assert names(daemon.tick().asset_selection) == EVERYTHING
+
+
 def test_the_load_below_python_takes_its_input_from_the_other_load(project):
     class OfTheSecondLoad(Daemon):
         def definitions(self):
