@@ -52,7 +52,7 @@ class Cursor(BaseModel):
     unloaded: list[str] = []
     """Sources that have changed and the user's assets below them, until a run has done each."""
     overtaken: list[str] = []
-    """The user's assets that a run has made from an older version than another run had loaded."""
+    """What a run has written from an older version of a source than another run had loaded."""
     last: Request | None = None
     undone: dict[str, Undone] = {}
     """By the node that failed."""

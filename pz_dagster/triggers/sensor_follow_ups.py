@@ -16,11 +16,16 @@ class FollowUps:
     past: Past
 
     def note_overtaken(self, done: set[str], run_ids: Sequence[str]) -> None:
-        """A sink tells by itself that it has been overtaken, but an asset of the user's cannot."""
-        assets = self.reach.others_among(done)
-        sources = self.reach.needed_by(assets) & self.cursor.watched.keys()
+        """An asset of the user's cannot tell that it has been overtaken, and a sink may not.
+
+        A window's never says so, and none knows once another step has read its source again.
+        """
+        sinks = self.reach.own(SinkNode, done)
+        written = self.reach.others_among(done)
+        written |= {sink.name for sink in sinks if not (sink.is_incremental or sink.appends_all)}
+        sources = self.reach.needed_by(written) & self.cursor.watched.keys()
         newer = [name for name in sources if self.past.has_overtaken(name, run_ids)]
-        overtaken = {*self.cursor.overtaken, *(assets & self.reach.downstream(newer))}
+        overtaken = {*self.cursor.overtaken, *(written & self.reach.downstream(newer))}
         self.cursor.overtaken = sorted(overtaken)
 
     def request(self) -> Request | None:

@@ -38,9 +38,10 @@ class Past:
         latest, began = self._latest(source), start_of_run(run_ids[0], self.instance)
         if not latest or began is None:
             return False
-        seen = (e for e in latest if e.run_id in run_ids or e.timestamp < began.timestamp())
-        version = next(map(tags_of, seen), {}).get(DATA_VERSION_TAG)
-        return version != tags_of(latest[0]).get(DATA_VERSION_TAG)
+        # A retry may report its old version again, so the other run's need not be the latest.
+        seen = [e for e in latest if e.run_id in run_ids or e.timestamp < began.timestamp()]
+        of_others = [each for each in latest if each not in seen]
+        return bool(of_others) and _version_of_first(of_others) != _version_of_first(seen)
 
     def number_of_latest(self, key: dg.AssetKey, partition: str | None) -> int:
         """That of its latest materialization among all of Dagster's events, or 0."""
@@ -102,3 +103,7 @@ class Past:
     @property
     def _target(self) -> str:
         return self.mapping.graph.project.target_name
+
+
+def _version_of_first(records: Sequence[dg.EventLogRecord]) -> str | None:
+    return tags_of(records[0]).get(DATA_VERSION_TAG) if records else None

@@ -178,6 +178,7 @@ class Tick:
         stale = self.reach.downstream(changed)
         unloaded = {*self.cursor.unloaded, *changed, *self.reach.others_among(stale)}
         self.cursor.unloaded = sorted(unloaded & self.reach.downstream(self.cursor.watched))
+        self.cursor.overtaken = sorted(set(self.cursor.overtaken) - stale)
         freed = self._backlog.take_reached_by(stale) - stale
         if retry is None:
             return Request(sources=changed, taken_along=sorted(freed))

@@ -180,6 +180,36 @@ class TestAMartOfScoresAndRates:
         assert (daemon.run_until_quiet(), daemon.project.total()) == ([False], 60)
 
 
+class TestAnOvertakenRetryIsFollowedUp:
+    def overtake(self, daemon, sink):
+        """The sink fails, someone runs all on new orders, and then the sensor tries again."""
+        project = daemon.project.write({f"out/{sink}": "in the way"})
+        request = daemon.settle()
+        assert not daemon.launch(request).success
+        (project.root / "out" / sink).unlink()
+        project.orders(5000)
+        by_hand = {"instance": daemon.instance, "partition_key": request.partition_key}
+        assert materialize(daemon.definitions(), **by_hand).success
+        assert daemon.run_until_quiet() == [True, True]
+
+    def test_where_a_later_step_reads_the_source_again_for_new_rows(self, project):
+        events = "{{ source('raw', 'events') }} where id > {{ watermark('raw', 'events') }}"
+        new = f"select id, (select sum(amount) from ({ref('features')})) as total from {events}"
+        project.write({"data/events.csv": "id\n1\n"}, new=into("new", new, **APPEND))
+        with Daemon(project, scores) as daemon:
+            self.overtake(daemon, "new")
+        assert (project.total(), len(project.output("new/*.csv"))) == (10_000, 1)
+
+    def test_in_the_latest_window(self, project):
+        total = f"select sum(amount), {{{{ partition_start.date }}}} as day from ({READ_ORDERS})"
+        project.write(
+            sidecar("mart", partitions=DAILY), mart=into("mart", total, window_column="day")
+        )
+        with Daemon(project) as daemon:
+            self.overtake(daemon, "mart")
+        assert [total for total, _ in project.output("mart/*.csv")] == [5000]
+
+
 @pytest.mark.parametrize("store", ["on", "off"])
 def test_a_file_that_a_failed_run_has_written_is_no_new_change(make, store):
     project, copier = by_way_of_a_file(make)
