@@ -23,7 +23,7 @@ class FollowUps:
         sinks = self.reach.own(SinkNode, done)
         written = self.reach.others_among(done)
         written |= {sink.name for sink in sinks if not (sink.is_incremental or sink.appends_all)}
-        sources = self.reach.needed_by(written) & self.cursor.watched.keys()
+        sources = [name for name in self.cursor.watched if written & self.reach.downstream([name])]
         newer = [name for name in sources if self.past.has_overtaken(name, run_ids)]
         overtaken = {*self.cursor.overtaken, *(written & self.reach.downstream(newer))}
         self.cursor.overtaken = sorted(overtaken)

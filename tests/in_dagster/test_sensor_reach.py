@@ -200,14 +200,18 @@ class TestAnOvertakenRetryIsFollowedUp:
             self.overtake(daemon, "new")
         assert (project.total(), len(project.output("new/*.csv"))) == (10_000, 1)
 
-    def test_in_the_latest_window(self, project):
-        total = f"select sum(amount), {{{{ partition_start.date }}}} as day from ({READ_ORDERS})"
+    @pytest.mark.parametrize("features", [READ_ORDERS, "from {{ source('lake', 'copy') }}"])
+    def test_in_the_latest_window(self, project, features):
+        total = f"select sum(score), {{{{ partition_start.date }}}} as day from {SCORES}"
         project.write(
-            sidecar("mart", partitions=DAILY), mart=into("mart", total, window_column="day")
+            sidecar("mart", partitions=DAILY),
+            copy=into("copy", READ_ORDERS),
+            features=features,
+            mart=into("mart", total, window_column="day"),
         )
-        with Daemon(project) as daemon:
+        with Daemon(project, scores) as daemon:
             self.overtake(daemon, "mart")
-        assert [total for total, _ in project.output("mart/*.csv")] == [5000]
+        assert [total for total, _ in project.output("mart/*.csv")] == [10_000]
 
 
 @pytest.mark.parametrize("store", ["on", "off"])
