@@ -4,12 +4,17 @@ import json
 import os
 import urllib.request
 from contextlib import contextmanager, suppress
+from functools import cache
 
 import dagster as dg
+from alembic.script import ScriptDirectory
 
 from pz_dagster import load_definitions
 from support.processes import free_port, started, wait_until
 from support.projects import BIN, REPO
+
+# Each new instance would import all of Dagster's migrations again, only to learn the latest's name.
+ScriptDirectory.from_config = cache(ScriptDirectory.from_config)
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
