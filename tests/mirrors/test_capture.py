@@ -285,8 +285,7 @@ def test_the_slot_moves_only_with_the_mirror_and_shows_what_it_holds(tables):
     tables.sql("checkpoint")
     assert from_the_log(it).changes.deleted == 2
     tables.sql("checkpoint")
-    # Not nothing, since autovacuum writes to the same log whenever it likes.
-    assert from_the_log(it).cdc.retained_bytes < before["retained_bytes"] / 2
+    assert from_the_log(it).cdc.retained_bytes < 100_000
     assert "the slot pz_it_t holds" in tables.pz("run", "seen").output
 
 

@@ -100,7 +100,8 @@ def left_in_the_pool(port, database, sessions):
 def postgres_port():
     # Unusual settings, which no result may depend on.
     unusual = ["timezone=Asia/Kolkata", "datestyle=SQL,DMY"]
-    with postgres_server("fsync=off", "wal_level=logical", *unusual) as port:
+    # Autovacuum would write to the log at any moment, which adds to what a slot holds.
+    with postgres_server("fsync=off", "wal_level=logical", "autovacuum=off", *unusual) as port:
         yield port
 
 
