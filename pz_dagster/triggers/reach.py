@@ -176,23 +176,19 @@ class Reach:
 
     def check_keys(self, names: set[str]) -> list[dg.AssetCheckKey]:
         """With the user's checks of the user's assets, and the blocking ones of the project's."""
-        keys = self.mapping.check_keys(names)
-        if self._assets:
-            others = self._keys_of_others(names)
-            own = {spec.key for spec in self.mapping.check_specs.values()}
-            keys += sorted(
-                {key for key in self._assets.asset_check_keys - own if key.asset_key in others}
-                | self.blocking_checks_of(self.mapping.asset_keys(names))
-            )
-        return keys
+        of_others = self._users_checks_of(self._keys_of_others(names))
+        blocking = self.blocking_checks_of(self.mapping.asset_keys(names))
+        return [*self.mapping.check_keys(names), *sorted(of_others | blocking)]
 
     def blocking_checks_of(self, assets: Iterable[dg.AssetKey]) -> set[dg.AssetCheckKey]:
         """The user's own. pz runs those of the project whether they are selected or not."""
+        return {key for key in self._users_checks_of(set(assets)) if self._assets.get(key).blocking}
+
+    def _users_checks_of(self, assets: set[dg.AssetKey]) -> set[dg.AssetCheckKey]:
         if not self._assets:
             return set()
-        own, assets = {spec.key for spec in self.mapping.check_specs.values()}, set(assets)
-        checks = (key for key in self._assets.asset_check_keys - own if key.asset_key in assets)
-        return {key for key in checks if self._assets.get(key).blocking}
+        own = {spec.key for spec in self.mapping.check_specs.values()}
+        return {key for key in self._assets.asset_check_keys - own if key.asset_key in assets}
 
     def _keys_of_others(self, names: set[str]) -> set[dg.AssetKey]:
         """A partial load takes those that lead to an asset of its own.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import dagster as dg
 
 from pz_core import ProjectError, markdown
-from pz_core.errors import Code, listed
+from pz_core.errors import Code
 from pz_core.graph import scheduled_nodes
 from pz_core.project.partitions import Partitioning
 from pz_core.project.triggers import Schedule
@@ -42,7 +42,7 @@ def _definition(mapping: AssetMapping, schedule: Schedule) -> dg.ScheduleDefinit
             assets = context.repository_def.asset_graph
         reach = Reach(mapping, assets)
         run = _run_of(schedule, reach)
-        left_out = listed(sorted(map(reach.label, run.left_out)))
+        left_out = reach.labels(run.left_out)
         tags = {LEFT_OUT_TAG: left_out} if left_out else {}
         if run.partitioning is None:
             return dg.RunRequest(tags=tags)

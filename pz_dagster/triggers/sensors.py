@@ -16,10 +16,10 @@ from pz_dagster.triggers.sensor_tick import Tick
 
 
 def build_sensors(mapping: AssetMapping) -> Iterator[dg.SensorDefinition]:
+    # Which sources reach the readers of a Python asset is known only once it is merged in.
+    reads_python = mapping.asset_keys(mapping.graph.descendants(mapping.python_assets))
     for sensor in mapping.graph.project.settings.sensors:
         sources = _watched(sensor, Reach(mapping, None))
-        # Which sources reach the readers of a Python asset is known only once it is merged in.
-        reads_python = mapping.asset_keys(mapping.graph.descendants(mapping.python_assets))
         if sources or reads_python:
             yield _definition(mapping, sensor, sources)
 
