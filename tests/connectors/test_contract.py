@@ -27,8 +27,6 @@ SEED, TRIES = 1, 2
 """How many random values go into each type of column."""
 SERVERS = {"mysql": ["mysql", "mariadb"]}
 """The places of a connector that has several. Each has a fixture, `<place>_place`."""
-KILL_POINTS = {"s3": 24, "postgres": 25, "mysql": 27, "deltalake": 24}
-"""How many changes one incremental append makes, to its destination and to the state."""
 
 
 def having(*strategies, **abilities):
@@ -247,5 +245,5 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(trial):
         if not run_killed(trial, step):
             break
         trial.run()
-    assert step - 1 == KILL_POINTS[trial.place.connection["connector"]]
+    assert step - 1 == trial.place.kill_points
     assert trial.get("id") == [(n,) for n in range(step)]

@@ -22,6 +22,8 @@ class Place:
     proxy: Proxy | None = None
     """The connection goes through this, if it has a server."""
     secret: str | None = None
+    kill_points: int | None = None
+    """How many changes one incremental append makes, to its destination and to the state."""
 
 
 class Trial(Project):

@@ -54,6 +54,7 @@ def _mysql(port, database=None):
 
 
 CONNECT = {"postgres": _postgres, "mysql": _mysql}
+KILL_POINTS = {"postgres": 25, "mysql": 27}
 
 
 @contextmanager
@@ -90,4 +91,5 @@ def new_database(connector, port, *, through=None):
     with proxy_to(through or port) as proxy:
         connection = {"connector": connector, "host": "127.0.0.1", "port": proxy.port}
         connection |= {"database": name, "user": "pz", "password": PASSWORD}
-        yield Database(connection, proxy=proxy, secret=PASSWORD, port=port)
+        kill_points = KILL_POINTS[connector]
+        yield Database(connection, proxy=proxy, secret=PASSWORD, kill_points=kill_points, port=port)

@@ -112,10 +112,17 @@ def bucket(s3_port):
 
 @pytest.fixture
 def s3_place(bucket):
-    watched = {"path": "t*.parquet"}
-    return Place(bucket.s3_connection(), watched=watched, proxy=bucket.proxy, secret=SECRET_KEY)
+    return Place(
+        bucket.s3_connection(),
+        watched={"path": "t*.parquet"},
+        proxy=bucket.proxy,
+        secret=SECRET_KEY,
+        kill_points=24,
+    )
 
 
 @pytest.fixture
 def deltalake_place(bucket):
-    return Place(bucket.deltalake_connection(), proxy=bucket.proxy, secret=SECRET_KEY)
+    return Place(
+        bucket.deltalake_connection(), proxy=bucket.proxy, secret=SECRET_KEY, kill_points=24
+    )
