@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pz_core.connectors.http.read_options import HttpReadOptions
+from pz_core.connectors.http.options.read import HttpReadOptions
 from support.projects import into
 
 START = "api:\n  connector: http\n  base_url: http://127.0.0.1\n"

@@ -67,7 +67,7 @@ def test_a_header_that_does_not_parse_is_in_no_log(http, caplog):
 
 def test_no_logger_of_the_process_is_changed():
     script = """
-import logging, pz_core.connectors.http.client
+import logging, pz_core.connectors.http.sending.client
 for name in ["", *logging.root.manager.loggerDict]:
     logger = logging.getLogger(name)
     assert not logger.filters and not logger.disabled, name
@@ -91,7 +91,7 @@ def test_a_fetched_token_is_in_no_artifact(http_trial, http_api):
 
 def test_a_token_is_kept_then_renewed_before_expiry_and_on_a_401(http, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr("pz_core.connectors.http.credentials.time", clock)
+    monkeypatch.setattr("pz_core.connectors.http.sending.credentials.time", clock)
     http.api.on("/token", *({"access_token": name, "expires_in": 600} for name in "abc"))
     http.api.on("/t", ONE, ONE, ONE, Reply(status=401), ONE)
     http.connect(auth=oauth(http.api))
@@ -225,7 +225,7 @@ def test_silence_times_out(http):
 
 def test_a_rate_limit_spans_the_reads_of_a_connection(http, monkeypatch):
     monkeypatch.setattr(
-        "pz_core.connectors.http.rate_limits.time", SimpleNamespace(monotonic=lambda: 0)
+        "pz_core.connectors.http.sending.rate_limits.time", SimpleNamespace(monotonic=lambda: 0)
     )
     http.api.add("t", *ONE)
     http.connect(rate_limit={"requests_per_minute": 6, "burst": 2})

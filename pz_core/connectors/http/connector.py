@@ -23,17 +23,17 @@ from pz_core.connectors.api import (
     strategy_names,
     with_one_loopback,
 )
-from pz_core.connectors.http.batches import HTTP_STRATEGIES
 from pz_core.connectors.http.documents import parse_or_none
 from pz_core.connectors.http.messages import Request
-from pz_core.connectors.http.options import HttpOptions
-from pz_core.connectors.http.read_options import HttpReadOptions
+from pz_core.connectors.http.options.connection import HttpOptions
+from pz_core.connectors.http.options.read import HttpReadOptions
+from pz_core.connectors.http.options.write import KEY, HttpWriteOptions
 from pz_core.connectors.http.urls import below, shown
-from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
+from pz_core.connectors.http.writing.batches import HTTP_STRATEGIES
 from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:
-    from pz_core.connectors.http.client import Api, Client
+    from pz_core.connectors.http.sending.client import Api, Client
 
 
 class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
@@ -50,8 +50,8 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         self._lock = threading.Lock()
 
     def read(self, request: Read[HttpReadOptions], stage: Stage) -> str | None:
-        from pz_core.connectors.http.pagination import pages
-        from pz_core.connectors.http.read import known_columns, stage_pages
+        from pz_core.connectors.http.reading.pagination import pages
+        from pz_core.connectors.http.reading.read import known_columns, stage_pages
 
         options = request.options
         if request.columns_only and (columns := known_columns(options)):
@@ -66,7 +66,7 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         return replace(super().fetch_changes(request, stage), unseen=unseen)
 
     def write(self, request: Write[HttpWriteOptions], stage: Stage) -> str:
-        from pz_core.connectors.http.write import send_rows
+        from pz_core.connectors.http.writing.write import send_rows
 
         options = request.options
         with self._client(stage, options.retry) as client:
@@ -100,8 +100,8 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         return Identity(digest([with_one_loopback(self.address(entity, options)), query]))
 
     def fingerprint(self, request: Read[HttpReadOptions]) -> str:
-        from pz_core.connectors.http.pagination import pages
-        from pz_core.connectors.http.read import fingerprint_of
+        from pz_core.connectors.http.reading.pagination import pages
+        from pz_core.connectors.http.reading.read import fingerprint_of
 
         options = request.options
         url = self._url(request.entity, options)
@@ -124,7 +124,7 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
     def _client(
         self, context: Context, retry: Retry | None = None
     ) -> AbstractContextManager["Client"]:
-        from pz_core.connectors.http.client import Api
+        from pz_core.connectors.http.sending.client import Api
 
         with self._lock:
             if self._api is None:

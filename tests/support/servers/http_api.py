@@ -14,9 +14,9 @@ import pytest
 from pz_core import sql
 from pz_core.connectors.api import Read, Stage, Write
 from pz_core.connectors.http.connector import Http
-from pz_core.connectors.http.options import HttpOptions
-from pz_core.connectors.http.read_options import HttpReadOptions
-from pz_core.connectors.http.write_options import HttpWriteOptions
+from pz_core.connectors.http.options.connection import HttpOptions
+from pz_core.connectors.http.options.read import HttpReadOptions
+from pz_core.connectors.http.options.write import HttpWriteOptions
 from pz_core.errors import ConnectorError
 from support.places import Place, Trial
 from support.proxy import proxy_to

@@ -15,8 +15,8 @@ from pydantic import SecretStr
 
 from pz_core.connectors.http import documents
 from pz_core.connectors.http.messages import Answer, Request
-from pz_core.connectors.http.options import HEADER_TEXT, Auth, HttpOptions
-from pz_core.connectors.http.rate_limits import is_rate_limited
+from pz_core.connectors.http.options.connection import HEADER_TEXT, Auth, HttpOptions
+from pz_core.connectors.http.sending.rate_limits import is_rate_limited
 from pz_core.connectors.http.urls import with_parameters
 from pz_core.errors import Code, ConnectorError
 from pz_core.secrets import SHORTEST_SCRUBBED, Scrubber

@@ -10,10 +10,10 @@ from http import HTTPStatus
 from typing import Any
 
 from pz_core.connectors.http import documents, error_reports
-from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.documents import MISSING, follow, steps_of
 from pz_core.connectors.http.messages import Answer, Request
-from pz_core.connectors.http.read_options import HttpReadOptions
+from pz_core.connectors.http.options.read import HttpReadOptions
+from pz_core.connectors.http.sending.client import Client
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.json_shapes import pointer_to
 from pz_core.errors import Code, ConnectorError, suggest

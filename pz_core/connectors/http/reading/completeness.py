@@ -4,11 +4,11 @@ import re
 from http import HTTPStatus
 from typing import NamedTuple
 
-from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.documents import as_text, follow, steps_of
-from pz_core.connectors.http.envelope import Envelope
-from pz_core.connectors.http.page import Page
-from pz_core.connectors.http.read_options import HttpReadOptions
+from pz_core.connectors.http.options.read import HttpReadOptions
+from pz_core.connectors.http.reading.envelope import Envelope
+from pz_core.connectors.http.reading.page import Page
+from pz_core.connectors.http.sending.client import Client
 from pz_core.errors import Code, counted
 
 # As in `0-24/319`, `items 0-24/*` and `*/319`.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pz_core.connectors.http.documents import as_text, follow, has_id, plain_key
-from pz_core.connectors.http.page import Page
+from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.values.json_shapes import pointer_to
 
 _HAS_MORE = re.compile("has(more|next|nextpage)")

@@ -7,12 +7,12 @@ from itertools import count
 
 from pz_core.connectors.api import Bounds
 from pz_core.connectors.http import documents, placeholders
-from pz_core.connectors.http.client import Client
-from pz_core.connectors.http.completeness import Completeness
 from pz_core.connectors.http.documents import MISSING, Number, as_text, follow, steps_of
 from pz_core.connectors.http.messages import Request
-from pz_core.connectors.http.page import Page, fetch_page
-from pz_core.connectors.http.read_options import HttpReadOptions, Pagination
+from pz_core.connectors.http.options.read import HttpReadOptions, Pagination
+from pz_core.connectors.http.reading.completeness import Completeness
+from pz_core.connectors.http.reading.page import Page, fetch_page
+from pz_core.connectors.http.sending.client import Client
 from pz_core.connectors.http.urls import resolved, with_parameters
 
 _HOW_IT_ENDS = "check the names in `pagination`, or end it with `has_more` or `stop_on_short_page`"

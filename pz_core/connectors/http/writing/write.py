@@ -4,11 +4,11 @@ from pz_core import sql
 from pz_core.connectors.api import Stage, strategy_of
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writers.json_text import write_json
-from pz_core.connectors.http.batches import HTTP_STRATEGIES
-from pz_core.connectors.http.client import Client
 from pz_core.connectors.http.messages import Request
-from pz_core.connectors.http.write_options import HttpWriteOptions
-from pz_core.connectors.http.write_reports import reports_after_write
+from pz_core.connectors.http.options.write import HttpWriteOptions
+from pz_core.connectors.http.sending.client import Client
+from pz_core.connectors.http.writing.batches import HTTP_STRATEGIES
+from pz_core.connectors.http.writing.write_reports import reports_after_write
 from pz_core.errors import ConnectorError
 
 

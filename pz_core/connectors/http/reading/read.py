@@ -11,8 +11,8 @@ import duckdb
 
 from pz_core.connectors.api import Bounds, Context, Read, Stage, digest
 from pz_core.connectors.http.documents import MISSING, as_text, dump, follow, steps_of
-from pz_core.connectors.http.page import Page
-from pz_core.connectors.http.read_options import PAYLOAD_COLUMNS, HttpReadOptions
+from pz_core.connectors.http.options.read import PAYLOAD_COLUMNS, HttpReadOptions
+from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.json_numbers import with_exact_numbers
 from pz_core.connectors.values.loader import Input, RawColumn, load

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from pz_core.connectors.api import WriteOptions, strategy_of
-from pz_core.connectors.http.options import UrlPath
-from pz_core.connectors.http.read_options import upper_case
+from pz_core.connectors.http.options.connection import UrlPath
+from pz_core.connectors.http.options.read import upper_case
 from pz_core.project.model import OptionError, Positive
 
 KEY = "{key}"

@@ -18,7 +18,7 @@ import httpx
 
 from pz_core.connectors.api import Context
 from pz_core.connectors.http.messages import Answer, Request
-from pz_core.connectors.http.options import HttpOptions
+from pz_core.connectors.http.options.connection import HttpOptions
 from pz_core.connectors.http.urls import Origin, origin_of
 from pz_core.errors import Code, ConnectorError
 

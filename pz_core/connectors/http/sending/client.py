@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from http.client import responses
 
 from pz_core.connectors.api import Context, Retry, TryLater, with_retries
-from pz_core.connectors.http.credentials import Credentials
 from pz_core.connectors.http.error_reports import Report
 from pz_core.connectors.http.messages import Answer, Request
-from pz_core.connectors.http.options import HttpOptions
-from pz_core.connectors.http.rate_limits import Throttle, asked_wait, is_rate_limited
+from pz_core.connectors.http.options.connection import HttpOptions
+from pz_core.connectors.http.sending.credentials import Credentials
+from pz_core.connectors.http.sending.rate_limits import Throttle, asked_wait, is_rate_limited
+from pz_core.connectors.http.sending.wire import Wire
 from pz_core.connectors.http.urls import is_listed, origin_of, resolved, shown
-from pz_core.connectors.http.wire import Wire
 from pz_core.errors import Code, ConnectorError
 
 _MOST_REDIRECTS = 10

@@ -15,7 +15,13 @@ from pydantic import (
 
 from pz_core.connectors.api import ReadOptions, TypeName
 from pz_core.connectors.http import documents, placeholders
-from pz_core.connectors.http.options import HeaderName, Keys, UrlPath, require_keys, require_one
+from pz_core.connectors.http.options.connection import (
+    HeaderName,
+    Keys,
+    UrlPath,
+    require_keys,
+    require_one,
+)
 from pz_core.connectors.values.columns import folded
 from pz_core.errors import suggest
 from pz_core.project.model import Count, Model, OptionError, Positive, Text

@@ -9,7 +9,7 @@ from pz_core import sql
 from pz_core.connectors.api import APPEND, MERGE, Stage, Strategy
 from pz_core.connectors.http import documents
 from pz_core.connectors.http.messages import Request
-from pz_core.connectors.http.write_options import KEY, HttpWriteOptions
+from pz_core.connectors.http.options.write import KEY, HttpWriteOptions
 from pz_core.connectors.values.columns import find_column
 from pz_core.errors import Code, ConnectorError
 

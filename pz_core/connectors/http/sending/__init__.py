@@ -1,0 +1,1 @@
+"""Gets requests answered, for reads and writes alike. Start with client.py."""

@@ -1,0 +1,1 @@
+"""From a relation to requests. Start with write.py."""
