@@ -8,7 +8,7 @@ _MODULES = {
     "mysql": ("pymysql",),
     "s3": ("boto3",),
     "deltalake": ("deltalake", "pyarrow"),
-    "http": ("httpx",),
+    "http": ("httpx", "oauthlib"),
 }
 
 

@@ -1,11 +1,8 @@
 """Finds a connector by name, and builds one for a connection."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pkgutil import resolve_name
-
-from pydantic import BaseModel, SecretStr
 
 from pz_core.connectors.api import AnyConnector, Connector
 from pz_core.connectors.extras import missing_extra
@@ -91,14 +88,3 @@ def build_connector(project: Project, name: str, *, keep_unset: bool = False) ->
     kind = connector_class(connection)
     settings = expand(connection.settings, project.environment, keep_unset=keep_unset)
     return kind(validate(kind.connection_options, settings, Code.BAD_OPTION), project.root)
-
-
-def secrets_in(value: object) -> Iterator[str]:
-    """Every secret in a connector's options."""
-    if isinstance(value, SecretStr):
-        yield value.get_secret_value()
-    elif isinstance(value, BaseModel):
-        yield from secrets_in(vars(value))
-    elif isinstance(value, dict):
-        for item in value.values():
-            yield from secrets_in(item)

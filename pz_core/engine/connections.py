@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Iterable
 
-from pz_core.connectors.api import AnyConnector
-from pz_core.connectors.registry import build_connector, secrets_in
+from pz_core.connectors.api import AnyConnector, secrets_in
+from pz_core.connectors.registry import build_connector
 from pz_core.errors import Problem, ProjectError, collecting
 from pz_core.graph import Graph
 from pz_core.secrets import Scrubber

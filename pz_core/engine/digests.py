@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 from pydantic import BaseModel, SecretStr
 
-from pz_core.connectors.registry import secrets_in
+from pz_core.connectors.api import secrets_in
 from pz_core.graph import Graph, SinkNode, SourceNode
 
 ENGINE = f"DuckDB {duckdb.__version__}, pz 1"

@@ -16,7 +16,8 @@ Origin = dict[str, tuple[str, str]]
 _UNKNOWN = ""
 _ONLY_TUNING = {
     *("max_concurrency", "rate_limit", "retry", "timeout", "connect_timeout", "check_path"),
-    *("ssl_mode", "ssl_root_cert", "use_ssl", "url_style"),
+    *("ssl_mode", "ssl_root_cert", "use_ssl", "url_style", "max_download_mb", "retry_after"),
+    *("connect_timeout_seconds", "command_timeout_seconds", "allow_unsigned_extensions"),
 }
 # Another user can see other rows. But whoever borrows another target's sources asks for those.
 _ABOUT_THE_USER = {"user", "auth"}
@@ -30,7 +31,7 @@ def origin_of(project: Project, name: str) -> Origin:
     resolved = _without_credentials(expand(settings, project.environment, keep_unset=True), model)
     origin = {}
     for key, value in written.items():
-        is_secret = SecretStr in _types_in(_annotations(model).get(key))
+        is_secret = _holds_secret(value, _annotations(model).get(key))
         # An empty variable is how many set-ups say that there is none.
         is_known = all(map(project.environment.get, referenced_names(resolved[key])))
         is_known = is_known and resolved[key] != ""
@@ -63,13 +64,27 @@ def _without_credentials(settings: dict[str, Any], model: type[BaseModel]) -> di
     """A new password changes no row. A map of secrets stays, since a header can name a tenant."""
     kept = {}
     for key, value in settings.items():
-        types = list(_types_in(_annotations(model).get(key)))
-        inner = next((t for t in types if isinstance(t, type) and issubclass(t, BaseModel)), None)
+        annotation = _annotations(model).get(key)
+        inner = _model_in(annotation)
         if inner and isinstance(value, dict):
             kept[key] = _without_credentials(value, inner)
-        elif value is not None and (SecretStr not in types or isinstance(value, dict)):
+        elif value is not None and (
+            SecretStr not in _types_in(annotation) or isinstance(value, dict)
+        ):
             kept[key] = value
     return kept
+
+
+def _holds_secret(value: Any, annotation: Any) -> bool:
+    inner = _model_in(annotation)
+    if inner and isinstance(value, dict):
+        return any(_holds_secret(each, _annotations(inner).get(key)) for key, each in value.items())
+    return SecretStr in _types_in(annotation)
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    types = _types_in(annotation)
+    return next((t for t in types if isinstance(t, type) and issubclass(t, BaseModel)), None)
 
 
 def _annotations(model: type[BaseModel]) -> dict[str, Any]:

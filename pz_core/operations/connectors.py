@@ -5,13 +5,12 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
-from pz_core.connectors.api import STRATEGIES, AnyConnector
+from pz_core.connectors.api import STRATEGIES, AnyConnector, secrets_in
 from pz_core.connectors.extras import missing_extra
 from pz_core.connectors.registry import (
     build_connector,
     connector_named,
     known_connectors,
-    secrets_in,
 )
 from pz_core.engine.connections import Connections
 from pz_core.errors import ProjectError, bad_argument

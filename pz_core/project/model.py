@@ -1,8 +1,9 @@
 """The base of every configuration model, and the field types that they share."""
 
 import re
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BaseModel,
@@ -15,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from pz_core.errors import Location
+from pz_core.errors import Code, Location
 from pz_core.project.yaml_reader import LocatedMap
 
 
@@ -28,6 +29,8 @@ class Model(BaseModel):
         defer_build=True,
         hide_input_in_errors=True,
     )
+    _unsupported: ClassVar[Mapping[str, str]] = {}
+    """Keys that PipelineZ has here and pz lacks, each with what to do instead."""
     _written: LocatedMap | None = PrivateAttr(default=None)
 
     @model_validator(mode="wrap")
@@ -42,6 +45,11 @@ class Model(BaseModel):
             model._written = data
             return model
         return handler({} if data is None else data)
+
+    @classmethod
+    def instead_of(cls, key: str) -> str | None:
+        """What to do in the place of this key, if it is known and not supported."""
+        return cls._unsupported.get(key)
 
     def at(self, key: str = "") -> Location:
         """Where `key` was written, or else where this model starts."""
@@ -80,6 +88,18 @@ def keep_lines(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
     return value
 
 
+def without_values(**hints: str) -> BeforeValidator:
+    """Refuses these values of PipelineZ's as unsupported, each with what to do instead."""
+
+    def check(value: object) -> object:
+        if isinstance(value, str) and value in hints:
+            message = f"'{value}' is not supported"
+            raise OptionError(message, hints[value], code=Code.NOT_SUPPORTED)
+        return value
+
+    return BeforeValidator(check)
+
+
 def _number_as_text(value: object) -> object:
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
 
@@ -107,3 +127,4 @@ Texts = Annotated[
 ]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_bool)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_refuse_bool)]
+Ignored = Annotated[Any, Field(description="Accepted for PipelineZ projects; has no effect.")]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pz_core.project.automation import Automation
-from pz_core.project.model import Count, Model, OptionError, Positive, Text, Texts
+from pz_core.project.model import Count, Ignored, Model, OptionError, Positive, Text, Texts
 from pz_core.project.targets import Target, TargetName
 from pz_core.project.triggers import Schedule, Sensor
 
@@ -18,9 +18,6 @@ def _project_name(name: str) -> str:
     raise OptionError(
         f"'{name}' cannot name a folder", "use letters, digits, '_', '-' and '.', as in my_shop"
     )
-
-
-Ignored = Annotated[Any, Field(description="Accepted for PipelineZ projects; has no effect.")]
 
 
 class DuckDbSettings(Model):

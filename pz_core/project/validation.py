@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from pz_core.errors import Code, Location, Problem, ProjectError, nearest, suggest
-from pz_core.project.model import OptionError
+from pz_core.project.model import Model, OptionError
 from pz_core.project.yaml_reader import LocatedList, LocatedMap
 
 M = TypeVar("M", bound=BaseModel)
@@ -71,7 +71,7 @@ def _problems(
 def _meant_path(model: type[BaseModel], path: KeyPath) -> tuple[str | int | None, ...]:
     """The path of the key that an unknown one is most likely a misspelling of."""
     *parents, unknown = path
-    return (*parents, nearest(str(unknown), _keys(model, parents)))
+    return (*parents, nearest(str(unknown), _keys(_model_at(model, parents))))
 
 
 def _problem(model: type[BaseModel], data: LocatedMap, detail: ErrorDetails, code: str) -> Problem:
@@ -84,8 +84,12 @@ def _problem(model: type[BaseModel], data: LocatedMap, detail: ErrorDetails, cod
         message = f"{key}: {cause}" if key and not cause.key else str(cause)
         return location.problem(cause.code or code, message, cause.hint)
     if kind == "extra_forbidden":
+        owner = _model_at(model, path[:-1])
+        if issubclass(owner, Model) and (instead := owner.instead_of(key)):
+            message = f"'{key}' is not supported"
+            return _locate(data, path).problem(Code.NOT_SUPPORTED, message, instead)
         message = f"unknown key '{key}'"
-        hint = suggest(key, _keys(model, path[:-1]))
+        hint = suggest(key, _keys(owner))
     elif kind == "missing":
         message = f"the key '{key}' is missing"
         hint = f"add `{key}: ...`"
@@ -118,12 +122,15 @@ def _locate(data: LocatedMap, path: KeyPath) -> Location:
     return location
 
 
-def _keys(model: type[BaseModel], path: KeyPath) -> list[str]:
-    """The keys that the model at `path` accepts."""
+def _model_at(model: type[BaseModel], path: KeyPath) -> type[BaseModel]:
     for part in path:
         fields = {field.alias or name: field for name, field in model.model_fields.items()}
         if isinstance(part, str) and part in fields:
             model = next(_models_in(fields[part].annotation), model)
+    return model
+
+
+def _keys(model: type[BaseModel]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 

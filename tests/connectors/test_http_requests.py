@@ -108,7 +108,8 @@ def test_a_client_secret_goes_in_a_header_if_the_form_is_refused(http):
     http.api.on("/t", ONE)
     problem = http.connect(auth=oauth(http.api)).refused()
     assert (problem.code, "invalid_client" in problem.message) == ("PZ0311", True)
-    assert http.ids() == [1]
+    assert (http.refused(), len(http.api.calls)) == (problem, 2), "a refusal is not tried again"
+    assert http.connect(auth=oauth(http.api)).ids() == [1]
     assert http.api.calls[3].headers["Authorization"].startswith("Basic ")
 
 

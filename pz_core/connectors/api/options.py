@@ -1,15 +1,24 @@
 """The options that every connector takes. Each connector's models extend these."""
 
+from collections.abc import Iterator
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from pz_core.connectors.api.strategies import STRATEGIES, Strategy, StrategyName
 from pz_core.connectors.api.sync import Sync
-from pz_core.errors import Code
+from pz_core.errors import Code, suggest
 from pz_core.project.column_types import ColumnTypes
-from pz_core.project.model import Duration, Model, OptionError, Positive, Text, Texts
+from pz_core.project.model import Duration, Ignored, Model, OptionError, Positive, Text, Texts
 
 OnDelete = Literal["delete", "soft", "ignore"]
 
@@ -33,6 +42,35 @@ class ConnectionOptions(Model):
     max_concurrency: Positive | None = Field(None, description="Reads and writes at once.")
     rate_limit: RateLimit | None = None
     retry: Retry = Field(default_factory=Retry.model_construct)
+    allow_unsigned_extensions: Ignored = None
+
+
+class DeclaredColumn(Model):
+    """The long form of an entry in `columns`."""
+
+    type: str
+    redact: bool = Field(False, description="Mask it in previews and check samples.")
+
+
+def types_alone(columns: Any, long_form: type[DeclaredColumn]) -> Any:
+    """`columns` as it was written, with each long form checked and replaced by its type."""
+    if not isinstance(columns, dict):
+        return columns
+    return {name: _type_of(name, column, long_form) for name, column in columns.items()}
+
+
+def _type_of(name: str, column: Any, long_form: type[DeclaredColumn]) -> Any:
+    if not isinstance(column, dict):
+        return column
+    if unknown := column.keys() - long_form.model_fields.keys():
+        key = min(unknown)
+        message = f"unknown key '{key}' in the column '{name}'"
+        raise OptionError(message, suggest(key, long_form.model_fields), key=name)
+    if "type" not in column:
+        raise OptionError(f"the column '{name}' has no type", "add `type: varchar`", key=name)
+    if not isinstance(column.get("redact", False), bool):
+        raise OptionError("'redact' must be true or false", "write `redact: true`", key=name)
+    return column["type"]
 
 
 class ReadOptions(Model):
@@ -44,6 +82,30 @@ class ReadOptions(Model):
     retry: Retry | None = None
     sync: Sync | None = None
     window_column: Text | None = Field(None, description="Read only a partition's window of it.")
+    _redacted: tuple[str, ...] = PrivateAttr(default=())
+
+    @field_validator(
+        "columns", mode="before", json_schema_input_type=dict[str, str | DeclaredColumn] | None
+    )
+    @classmethod
+    def _types_alone(cls, columns: Any) -> Any:
+        return types_alone(columns, DeclaredColumn)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_redactions(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        model = handler(data)
+        if isinstance(data, dict) and model.columns:
+            model._redacted = tuple(
+                name
+                for name, column in data["columns"].items()
+                if isinstance(column, dict) and column.get("redact")
+            )
+        return model
+
+    @property
+    def redacted_columns(self) -> tuple[str, ...]:
+        return self._redacted
 
     @property
     def staged_columns(self) -> dict[str, str] | None:
@@ -109,6 +171,19 @@ class WriteOptions(Model):
                 hint = "remove it, or write `strategy: 'scd2'`"
                 raise OptionError(f"{key} has no effect on {self.strategy}", hint, key=key)
         return self
+
+
+def secrets_in(value: object) -> Iterator[str]:
+    """Every secret in a connector's options."""
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel):
+        yield from secrets_in(vars(value))
+    elif isinstance(value, dict):
+        yield from secrets_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from secrets_in(item)
 
 
 def strategy_of(options: WriteOptions) -> Strategy:

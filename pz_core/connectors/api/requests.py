@@ -6,12 +6,25 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from pz_core.connectors.api.bounds import Bounds
+from pz_core.connectors.api.bounds import Bounds, Value
 from pz_core.connectors.api.options import OnDelete, ReadOptions, WriteOptions
 
 R = TypeVar("R", bound=ReadOptions)
 W = TypeVar("W", bound=WriteOptions)
 W_co = TypeVar("W_co", bound=WriteOptions, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Increment:
+    """Makes a read incremental: the next run goes on from the greatest cursor in this one."""
+
+    cursor: str
+    floor: Value | None = None
+    """A row above it is new to every reader. With None, any row is."""
+    may_end_early: bool = False
+    """If the rows come in order, the read may leave the rest to the next run, and set
+    `stage.has_ended_early`. It must have staged two values above `floor` by then, since the rows
+    of the greatest are dropped: more of them may follow."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +37,7 @@ class Read(Generic[R]):
     """Only the columns are wanted: stage no rows."""
     bounds: Bounds | None = None
     """Only these rows are wanted. Staging more does no harm, since the engine filters again."""
+    increment: Increment | None = None
     any_row: bool = False
     """One row within the bounds is enough."""
     in_place: bool = False

@@ -58,6 +58,10 @@ class Stage(Context):
     """Where temporary files go. It may not exist yet, and is removed afterwards."""
     confirm_unchanged: Callable[[], None] | None = None
     """Set by a read in place. It raises if the source is no longer what it was."""
+    has_ended_early: bool = False
+    """Set by a read that has left rows to the next run, as `Read.increment` may allow."""
+    is_piecemeal: bool = False
+    """Set by a read that took several looks at a source, which may have changed between them."""
     on_commit: Callable[[str], None] = lambda receipt: None
     """Set by the engine for a write. A connector reaches it through `before_commit`."""
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from pz_core.connectors.api import (
-    ABSENT,
     Abilities,
     Connector,
     Context,
@@ -28,9 +27,9 @@ from pz_core.connectors.http.messages import Request
 from pz_core.connectors.http.options.connection import HttpOptions
 from pz_core.connectors.http.options.read import HttpReadOptions
 from pz_core.connectors.http.options.write import KEY, HttpWriteOptions
+from pz_core.connectors.http.placeholders import shown_path
 from pz_core.connectors.http.urls import below, shown
 from pz_core.connectors.http.writing.batches import HTTP_STRATEGIES
-from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:
     from pz_core.connectors.http.sending.client import Api, Client
@@ -50,19 +49,17 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         self._lock = threading.Lock()
 
     def read(self, request: Read[HttpReadOptions], stage: Stage) -> str | None:
-        from pz_core.connectors.http.reading.pagination import pages
-        from pz_core.connectors.http.reading.read import known_columns, stage_pages
+        from pz_core.connectors.http.reading.columns import known_columns
+        from pz_core.connectors.http.reading.read import read_entity
 
-        options = request.options
-        if request.columns_only and (columns := known_columns(options)):
+        if request.columns_only and (columns := known_columns(request.options)):
             stage.create_empty(columns)
             return None
-        with self._client(stage, options.retry) as client:
-            url = self._url(request.entity, options)
-            return stage_pages(pages(client, url, options, request.bounds), request, stage)
+        with self._client(stage, request.options.retry) as client:
+            return read_entity(client, request, stage)
 
     def fetch_changes(self, request: Refresh[HttpReadOptions], stage: Stage) -> Fetched:
-        unseen = [] if request.read.options.columns else ["pz_page", "pz_fetched_at"]
+        unseen = ["pz_page", "pz_fetched_at"] if request.read.options.has_payload else []
         return replace(super().fetch_changes(request, stage), unseen=unseen)
 
     def write(self, request: Write[HttpWriteOptions], stage: Stage) -> str:
@@ -100,25 +97,16 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
         return Identity(digest([with_one_loopback(self.address(entity, options)), query]))
 
     def fingerprint(self, request: Read[HttpReadOptions]) -> str:
-        from pz_core.connectors.http.reading.pagination import pages
-        from pz_core.connectors.http.reading.read import fingerprint_of
+        from pz_core.connectors.http.reading.fingerprints import fingerprint_of_entity
 
-        options = request.options
-        url = self._url(request.entity, options)
-        context = Context(stopping=request.stopping)
-        try:
-            with self._client(context, options.retry) as client:
-                return fingerprint_of(next(pages(client, url, options, None)))
-        except ConnectorError as error:
-            if error.problems[0].code != Code.NOT_FOUND:
-                raise
-            return ABSENT
+        with self._client(Context(stopping=request.stopping), request.options.retry) as client:
+            return fingerprint_of_entity(client, request)
 
     def time_of_read_column(self, options: HttpReadOptions) -> str | None:
-        return None if options.columns else "pz_fetched_at"
+        return "pz_fetched_at" if options.has_payload else None
 
     def _url(self, entity: str, options: HttpReadOptions | HttpWriteOptions) -> str:
-        path = quote(entity, safe="") if options.path is None else options.path
+        path = quote(entity, safe="") if options.path is None else shown_path(options.path)
         return below(self.options.base_url, path)
 
     def _client(

@@ -78,15 +78,32 @@ def steps_of(pointer: str) -> list[str]:
 
 
 def follow(value: Any, steps: list[str]) -> Any:
-    """The value that the steps lead to, or MISSING."""
+    """The value that the steps lead to, or MISSING. In a list, -1 is the last item."""
     for step in steps:
         if isinstance(value, dict):
             value = value.get(step, MISSING)
-        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+        elif isinstance(value, list) and _is_index(step, value):
             value = value[int(step)]
         else:
             return MISSING
     return value
+
+
+def _is_index(step: str, items: list[Any]) -> bool:
+    return step.removeprefix("-").isdecimal() and -len(items) <= int(step) < len(items)
+
+
+def with_value(document: Any, steps: list[str], value: Any) -> Any:
+    """A copy that has the value at the end of the steps, and an object for each that it lacked."""
+    if not steps:
+        return value
+    step, *rest = steps
+    if isinstance(document, list) and _is_index(step, document):
+        items = list(document)
+        items[int(step)] = with_value(items[int(step)], rest, value)
+        return items
+    keys = document if isinstance(document, dict) else {}
+    return keys | {step: with_value(keys.get(step), rest, value)}
 
 
 def plain_key(key: str) -> str:

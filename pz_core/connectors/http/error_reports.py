@@ -9,7 +9,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pz_core.connectors.http.documents import Number, as_text, dump, follow, has_id, plain_key
+from pz_core.connectors.http.documents import (
+    MISSING,
+    Number,
+    as_text,
+    dump,
+    follow,
+    has_id,
+    plain_key,
+)
 
 # Keys are compared in lower case, and without their punctuation.
 _ERROR_KEYS = {"error", "errors", "errormessage", "errormessages", "errormsg"}
@@ -31,6 +39,13 @@ class Report:
     text: str
     """The part of the answer that tells of the error, as JSON."""
     is_certain: bool
+
+
+def at(document: Any, steps: list[str]) -> Iterator[Report]:
+    """The report where `error_pointer` says that one would be."""
+    found = follow(document, steps)
+    if found is not MISSING and found:
+        yield Report(as_text(found), is_certain=True)
 
 
 def around_records(document: Any, steps: list[str], *, has_records: bool) -> Iterator[Report]:

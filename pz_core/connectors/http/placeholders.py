@@ -1,24 +1,22 @@
-"""Puts the bounds of a read where `{{ watermark }}` and `{{ window_upper }}` stand."""
+"""Fills in a request's `{{ watermark }}` and the like, each value escaped for its place."""
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
+from urllib.parse import quote
 
-from pz_core.connectors.api import Bounds, Value
-from pz_core.connectors.http.documents import MISSING, Number, as_text
+from pz_core.connectors.http.documents import MISSING, as_text
+from pz_core.errors import Code, ConnectorError
 
-WatermarkFormat = Literal["iso8601", "epoch_s", "epoch_ms", "date"]
-NAMES = ("watermark", "window_upper")
+BOUNDS = ("watermark", "window_upper")
+NAMES = (*BOUNDS, "run_date")
+ITEM = "item."
+"""Begins the name of a parent's field."""
+
+Values = Mapping[str, Any]
+"""By the name of each placeholder that has one."""
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {
-    "epoch_s": timedelta(seconds=1),
-    "epoch_ms": timedelta(milliseconds=1),
-    "date": timedelta(days=1),
-}
 
 
 def names_in(value: Any) -> Iterator[str]:
@@ -31,37 +29,14 @@ def names_in(value: Any) -> Iterator[str]:
             yield from names_in(item)
 
 
-def values_of(bounds: Bounds | None, format_: WatermarkFormat) -> dict[str, str | Number]:
-    """The placeholders that have a value."""
-    values = {}
-    if bounds and bounds.lower is not None:
-        values["watermark"] = _spelled(bounds.lower, format_, round_up=False)
-    if bounds and bounds.upper is not None:
-        values["window_upper"] = _spelled(bounds.upper, format_, round_up=True)
-    return values
+def only_name_in(text: str) -> str | None:
+    """The name of the placeholder, if the text is one and nothing else."""
+    names = list(names_in(text))
+    return names[0] if len(names) == 1 and not _PLACEHOLDER.sub("", text) else None
 
 
-def _spelled(value: Value, format_: WatermarkFormat, *, round_up: bool) -> str | Number:
-    """A bound as the API takes it. A coarse format rounds outwards, so that no row is missed."""
-    if not isinstance(value, date):
-        return Number(format(Decimal(value), "f"))
-    if not isinstance(value, datetime):
-        if format_ == "iso8601":
-            return value.isoformat()
-        value = datetime.combine(value, time())
-    moment = value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-    if format_ == "iso8601":
-        return moment.isoformat().replace("+00:00", "Z")
-    units, rest = divmod(moment - _EPOCH, _UNITS[format_])
-    if round_up and rest:
-        units += 1
-    if format_ == "date":
-        return (_EPOCH + timedelta(days=units)).date().isoformat()
-    return Number(str(units))
-
-
-def filled(template: Any, values: Mapping[str, str | Number]) -> Any:
-    """The template with the values in the place of its placeholders.
+def filled(template: Any, values: Values) -> Any:
+    """A query or a body with the values in the place of its placeholders.
 
     A text whose placeholder has no value is left out of its map or list.
     """
@@ -73,10 +48,60 @@ def filled(template: Any, values: Mapping[str, str | Number]) -> Any:
         return [item for item in items if item is not MISSING]
     if not isinstance(template, str):
         return template
-    names = list(names_in(template))
-    if any(name not in values for name in names):
+    if any(name not in values for name in names_in(template)):
         return MISSING
-    is_placeholder_alone = len(names) == 1 and not _PLACEHOLDER.sub("", template)
-    if is_placeholder_alone:
-        return values[names[0]]  # So that a number stays a number in a JSON body.
-    return _PLACEHOLDER.sub(lambda match: as_text(values[match[1]]), template)
+    if name := only_name_in(template):
+        return values[name]  # So that a number stays a number in a JSON body.
+    return filled_text(template, values)
+
+
+def filled_text(template: str, values: Values) -> str:
+    """A text with quotes is in some language of the API's, whose way to escape them is unknown."""
+    marks = [mark for mark in "'\"" if mark in template]
+
+    def value_of(match: re.Match[str]) -> str:
+        text = _text_of(match[1], values)
+        if match[1].startswith(ITEM) and marks and any(mark in text for mark in [*marks, "\\"]):
+            raise ConnectorError(
+                Code.REFUSED,
+                f"{match[0]} stands in a text with quotes, and a parent's value has a quote or a "
+                "backslash of its own",
+                "give it a parameter or a key to itself, as among GraphQL's `variables`",
+            )
+        return text
+
+    return _PLACEHOLDER.sub(value_of, template)
+
+
+def filled_path(template: str, values: Values) -> str:
+    """A parent's value stays within its segment. A time's format may have slashes of its own."""
+
+    def value_of(match: re.Match[str]) -> str:
+        safe = "" if match[1].startswith(ITEM) else "/:"
+        return quote(_text_of(match[1], values), safe=safe)
+
+    path, mark, query = template.partition("?")
+    segments = []
+    for written in path.split("/"):
+        segment = _PLACEHOLDER.sub(value_of, written)
+        if segment != written and segment in ("", ".", ".."):
+            message = f"a parent makes '{segment}' of {written}, which would lead to another URL"
+            raise ConnectorError(Code.REFUSED, message, "check `fields` in `for_each`")
+        segments.append(segment)
+    return "/".join(segments) + mark + _PLACEHOLDER.sub(value_of, query)
+
+
+def shown_path(template: str) -> str:
+    """As in /orders/{id}/lines."""
+    return _PLACEHOLDER.sub(lambda match: f"{{{match[1].removeprefix(ITEM)}}}", template)
+
+
+def _text_of(name: str, values: Values) -> str:
+    if name not in values:
+        raise ConnectorError(
+            Code.BAD_OPTION,
+            f"the request cannot do without {{{{ {name} }}}}, which has no value here",
+            "declare the `columns`, and give `sync` an `initial`, and a `max_window` for the "
+            "upper end; or move it to `query`, which then leaves it out",
+        )
+    return as_text(values[name])

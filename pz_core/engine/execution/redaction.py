@@ -12,7 +12,10 @@ from pz_core.engine.staging.samples import is_redacted
 from pz_core.errors import Code, Problem
 from pz_core.secrets import MASK, Scrubber
 
-_QUOTING_VALUES = (Code.INEXACT, Code.AMBIGUOUS, Code.REFUSED, Code.FILES_DISAGREE)
+_QUOTING_VALUES = (
+    *(Code.INEXACT, Code.AMBIGUOUS, Code.FILES_DISAGREE),
+    *(Code.REFUSED, Code.UNREACHABLE, Code.ACCESS_DENIED),
+)
 # From the first quote to the last, since a value may hold quotes itself.
 _VALUE = re.compile(r"""(?<!\w)['"].*['"](?!\w)|(?<![\w(,])-?\d[\d.]*""")
 _SHORTEST_SOUGHT = 3

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
+from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage
 from pz_core.engine.extract.cursor import Cursor, bound_of
 from pz_core.errors import Code
@@ -14,24 +16,29 @@ HasRow = Callable[[Bounds], bool]
 
 
 def find_advance(
-    cursor: Cursor, filters: Sequence[CursorFilter], stage: Stage, has_row: HasRow
+    cursor: Cursor,
+    filters: Sequence[CursorFilter],
+    stage: Stage,
+    has_row: HasRow,
+    began_at: datetime,
 ) -> Advance:
     """For a sink whose rows pass through `filters`.
 
     It moves to the newest row that it gets. A `max_window` that holds no row is stepped over, but
-    only once no row can still come into it.
+    only if no row could still come into it when the read began.
     """
     ceilings = [c for each in filters for c in each.comparisons if not c.is_floor]
     newest = _newest_value(cursor, filters, ceilings, stage.relation)
     max_window = bound_of("least", [ceiling for ceiling in ceilings if ceiling.moves])
+    has_rows_left = stage.has_ended_early and newest is not None
     if cursor.evaluate(f"{max_window} IS NULL"):
-        return Advance(_position(cursor, newest), behind=False)
+        return Advance(_position(cursor, newest), behind=has_rows_left)
 
     until = bound_of("least", [ceiling for ceiling in ceilings if not ceiling.moves])
     is_last = cursor.evaluate(f"coalesce({max_window} >= {until}, false)")
     end = _last_value_within(cursor, ceilings)
     if cursor.is_time:
-        is_closed = _is_past(cursor, end)
+        is_closed = _is_past(cursor, end, began_at)
     else:
         is_closed = newest is not None or _has_row_above(cursor, end, has_row)
     if newest is None and is_closed:
@@ -40,7 +47,7 @@ def find_advance(
             message = f"the window holds no '{cursor.name}' above the position"
             stage.warn(Code.BAD_WINDOW, message, "widen it, or no run will load more")
     behind = newest is not None and is_closed and not is_last
-    return Advance(_position(cursor, newest), behind=behind)
+    return Advance(_position(cursor, newest), behind=behind or has_rows_left)
 
 
 def _newest_value(
@@ -76,8 +83,8 @@ def _smallest_step(type_: str) -> str:
     return "1"
 
 
-def _is_past(cursor: Cursor, end: str) -> bool:
-    present = "current_date" if cursor.type == "DATE" else "now()"
+def _is_past(cursor: Cursor, end: str, began_at: datetime) -> bool:
+    present = sql.literal(began_at.date() if cursor.type == "DATE" else began_at)
     return bool(cursor.evaluate(f"{end} < {present}"))
 
 

@@ -143,6 +143,14 @@ class Cursor:
             includes_null=True,
         )
 
+    def tightest_floor(self) -> Value | None:
+        """A row above it is above the position, and above every reader's floor."""
+        floors = [c for each in self.source.filters for c in each.comparisons if c.is_floor]
+        value, is_exact = self.value_of(
+            f"greatest({self.watermark}, {bound_of('greatest', floors)})"
+        )
+        return value if value is None or is_exact else _widened(value, is_floor=False)
+
     def _loosest_edge(self, *, is_floor: bool) -> _Edge:
         """A filter keeps to the tightest of its comparisons, and the load to the loosest filter."""
         tightest, loosest = ("greatest", "least") if is_floor else ("least", "greatest")

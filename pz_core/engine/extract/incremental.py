@@ -1,15 +1,17 @@
 """A load of the rows above a position."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from pz_core import sql
-from pz_core.connectors.api import Bounds, Read, ReadOptions
+from pz_core.connectors.api import Bounds, Increment, Read, ReadOptions
 from pz_core.engine.extract.advances import find_advance
 from pz_core.engine.extract.cursor import Cursor
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.extract.reader import SourceReader
 from pz_core.engine.extract.rows import column_named
-from pz_core.errors import Code
+from pz_core.errors import Code, counted
 from pz_core.graph import CursorFilter, SinkNode
 from pz_core.state.records import Advance, Position, is_cursor_type
 
@@ -26,14 +28,18 @@ class IncrementalLoad:
         self._cursor = Cursor(reader.source, position, reader.stage.db)
         self._asked: Bounds | None = None
         """The bounds that the connector was given. With None, every row was staged."""
+        self._began_at = datetime.now(UTC)
 
     def request(self) -> Read[ReadOptions]:
+        increment = Increment(cursor=self._cursor.name)
         if self._reader.connector.abilities.bounded_reads and self._source.narrowed:
             type_ = self._type_before_reading()
             if is_cursor_type(type_):
                 self._cursor.fix_bounds(type_)
                 self._asked = self._cursor.bounds_for_connector()
-        return self._reader.request(self._asked)
+                floor = self._cursor.tightest_floor()
+                increment = replace(increment, floor=floor, may_end_early=True)
+        return replace(self._reader.request(self._asked), increment=increment)
 
     def _type_before_reading(self) -> str:
         if self._cursor.position and not self._source.options.columns:
@@ -45,6 +51,7 @@ class IncrementalLoad:
         column = cursor.fix_bounds_for(rows)
         self._warn_of_odd_cursors()
         self._warn_if_source_shrank()
+        self._leave_unsure_rows_to_next_run()
         advances = self._advances()
         is_new = cursor.condition(self._source.filters)
         if self._source.narrowed:
@@ -54,6 +61,25 @@ class IncrementalLoad:
         description = f"{column.name} from {first} to {last}" if first else f"no new {column.name}"
         return Extent(description=description, variables=cursor.variables, advances=advances)
 
+    def _leave_unsure_rows_to_next_run(self) -> None:
+        """The position must not reach a value of which the read may have missed some rows."""
+        cursor, rows = self._cursor, self._reader.rows
+        if self._stage.has_ended_early:
+            greatest = f"(SELECT max({cursor.column}) FROM {rows.relation})"
+            rows.keep_only(f"{cursor.column} IS DISTINCT FROM {greatest}")
+        has_clock = cursor.is_time and cursor.type != "DATE"
+        if not (self._stage.is_piecemeal and has_clock and self._source.narrowed):
+            return
+        # A row that changed early in the read may have been passed by then, and a later one not.
+        is_later = f"{cursor.column}::TIMESTAMPTZ > {sql.literal(self._began_at)}"
+        is_recent = (
+            f"{is_later} AND {cursor.column}::TIMESTAMPTZ <= {sql.literal(datetime.now(UTC))}"
+        )
+        if count := cursor.evaluate(f"count(*) FROM {rows.relation} WHERE {is_recent}"):
+            rows.keep_only(f"({is_later}) IS NOT TRUE")
+            changed = f"{counted(count, 'row')} that changed during the read"
+            self._stage.notify(f"left {changed} to the next run")
+
     def _advances(self) -> dict[str, Advance]:
         reader = self._reader
         has_row = reader.source_has_row_within if self._asked else reader.rows.has_row_within
@@ -62,7 +88,9 @@ class IncrementalLoad:
         for sink in self._sinks:
             filters = tuple(each for each in sink.filters if each.source == self._source.name)
             if filters not in by_filters:
-                by_filters[filters] = find_advance(self._cursor, filters, self._stage, has_row)
+                by_filters[filters] = find_advance(
+                    self._cursor, filters, self._stage, has_row, self._began_at
+                )
             by_sink[sink.name] = by_filters[filters]
         return by_sink
 

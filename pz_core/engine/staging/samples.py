@@ -23,7 +23,10 @@ def redacted_columns(
         has_asset = any(source.is_python_asset for source in graph.all(SourceNode, flow))
         pipelines = graph.all(PipelineNode, None if has_asset else flow)
         notes = (note for node in pipelines for note in node.columns)
-        names = frozenset(note.name.lower() for note in notes if note.redact)
+        marked = [note.name for note in notes if note.redact]
+        for source in graph.all(SourceNode, None if has_asset else flow):
+            marked += source.options.redacted_columns
+        names = frozenset(name.lower() for name in marked)
         redacted.update(dict.fromkeys(flow, names | of_other_projects if has_asset else names))
     return redacted
 

@@ -9,6 +9,7 @@ from typing import IO
 
 from pz_core.connectors.files.readers.job import Job
 from pz_core.connectors.files.readers.local_file import LocalFile
+from pz_core.errors import Code, ConnectorError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -40,10 +41,20 @@ def _decompressed(file: LocalFile, job: Job) -> LocalFile:
     is_gzip = file.first_bytes().startswith(_GZIP)
     try:
         with gzip.open(file.path) if is_gzip else zstd.open(file.path) as stream:
-            return scratch_copy(file, chunks_of(stream, job), job)
+            return scratch_copy(file, _within_limit(chunks_of(stream, job), file, job), job)
     except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
         message = f"this archive is cut off or damaged: {error}"
         raise file.damaged(message, "copy or export it again") from None
+
+
+def _within_limit(chunks: Iterable[bytes], file: LocalFile, job: Job) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        if size > job.most_unpacked_mb * 2**20:
+            message = f"this file unpacks to over {job.most_unpacked_mb:g} MB"
+            raise ConnectorError(Code.LIMIT, message, "raise `max_download_mb`", file=file.label)
+        yield chunk
 
 
 def chunks_of(stream: IO[bytes] | gzip.GzipFile | zstd.ZstdFile, job: Job) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """One read of some files: what every reader is told besides the files themselves."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,8 @@ class Job:
     file_columns: Sequence[str] = ()
     """Columns to add, each with the key of the row's file."""
     inferences: Inferences | None = None
+    most_unpacked_mb: float = math.inf
+    """For each compressed file."""
 
     def added_columns(self, files: Sequence[LocalFile]) -> dict[str, str]:
         """For `Input.added`, given the files in the order in which FILE_NUMBER counts them."""

@@ -1,10 +1,11 @@
 """The options of a read from an API."""
 
-from typing import Annotated, Any, Literal, Self
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, ClassVar, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
     PrivateAttr,
@@ -13,121 +14,77 @@ from pydantic import (
     model_validator,
 )
 
-from pz_core.connectors.api import ReadOptions, TypeName
-from pz_core.connectors.http import documents, placeholders
-from pz_core.connectors.http.options.connection import (
-    HeaderName,
-    Keys,
-    UrlPath,
-    require_keys,
-    require_one,
-)
+from pz_core.connectors.api import DeclaredColumn, ReadOptions, TypeName, types_alone
+from pz_core.connectors.http.options.common import Pointer, checked_pointer, refuse_beside
+from pz_core.connectors.http.options.endpoint import Endpoint, Parents
+from pz_core.connectors.http.options.file import FileAnswer
+from pz_core.connectors.http.time_formats import NAMED_FORMATS, EpochUnit, Pattern
 from pz_core.connectors.values.columns import folded
-from pz_core.errors import suggest
-from pz_core.project.model import Count, Model, OptionError, Positive, Text
+from pz_core.connectors.values.times import is_moment
+from pz_core.project.model import Model, OptionError, Text
+from pz_core.project.triggers import TimeZone
 
 PAYLOAD_COLUMNS = {"payload": "JSON", "pz_page": "INTEGER", "pz_fetched_at": "TIMESTAMPTZ"}
-
-_NUMBERED = Keys(
-    optional=("param", "start", "size_param", "size", "stop_on_short_page", "has_more")
-)
-_PAGINATION_KEYS = {
-    "link_header": Keys(optional=("has_more",)),
-    "next_url": Keys(needed=("pointer",), optional=("has_more",)),
-    "cursor": Keys(needed=("param",), optional=("pointer", "header", "has_more")),
-    "page": _NUMBERED,
-    "offset": _NUMBERED,
+ITEM_COLUMN = "pz_item"
+_ONLY_FOR_RECORDS = {
+    *("pagination", "max_pages", "infer_columns", "epoch_unit"),
+    *("cursor_pointer", "cursor_type", "cursor_order", "stop_at_watermark"),
 }
 
 
-def _pointer(pointer: str, *, key: str | None = None) -> str:
-    if pointer and not pointer.startswith("/"):
-        hint = "start it with a slash, and put one between keys, as in /data/items"
-        raise OptionError(f"'{pointer}' is no JSON pointer", hint, key=key)
-    return pointer
+def _pattern(text: str) -> str:
+    try:
+        Pattern(text)
+    except ValueError:
+        hint = "use yyyy, MM, dd, HH, mm, ss and fff from the year down, as in yyyy-MM-dd HH:mm"
+        raise OptionError(f"'{text}' is no pattern of a time", hint) from None
+    return text
 
 
-def _known_placeholders(template: Any) -> Any:
-    for name in placeholders.names_in(template):
-        if name not in placeholders.NAMES:
-            message = f"there is no placeholder '{name}'"
-            raise OptionError(message, suggest(name, placeholders.NAMES))
-    return template
+def _watermark_format(text: str) -> str:
+    try:
+        return text if text in NAMED_FORMATS else _pattern(text)
+    except OptionError as error:
+        raise OptionError(
+            str(error), f"write {', '.join(NAMED_FORMATS)}, or {error.hint}"
+        ) from None
 
 
-def _parameter(value: Any) -> Any:
-    items = value if isinstance(value, list) else [value]
-    if any(item is None or isinstance(item, dict | list) for item in items):
-        hint = 'write text, a number or a list of them; quote a placeholder: "{{ watermark }}"'
-        raise OptionError("this is no value for a query", hint)
-    return _known_placeholders(value)
-
-
-def _body(body: Any) -> Any:
-    if isinstance(body, str):
-        body = documents.parse_or_none(body)
-    if not isinstance(body, dict | list):
-        hint = 'write a map, as in { since: "{{ watermark }}" }'
-        raise OptionError("this is no JSON object or array", hint)
-    return _known_placeholders(body)
-
-
-def upper_case(value: object) -> object:
-    return value.upper() if isinstance(value, str) else value
-
-
-Pointer = Annotated[str, AfterValidator(_pointer)]
-
-
-class PointedColumn(Model):
-    type: str
+class PointedColumn(DeclaredColumn):
     pointer: str | None = Field(None, description="Where it is in a record, as in /user/id.")
 
 
-class Pagination(Model):
-    strategy: Literal["link_header", "next_url", "cursor", "page", "offset"]
-    pointer: Pointer | None = Field(None, description="Where the next link or token is.")
-    header: HeaderName | None = Field(None, description="The header that has the next token.")
-    param: Text | None = None
-    start: Count | None = None
-    size_param: Text | None = None
-    size: Positive | None = None
-    stop_on_short_page: bool = False
-    has_more: Pointer | None = Field(None, description="Where a page says if there is another.")
+class RunDate(Model):
+    """What `{{ run_date }}` stands for."""
 
-    @property
-    def is_numbered(self) -> bool:
-        """Whether pz works out the next request itself, with no link or token from the API."""
-        return self.strategy in ("page", "offset")
+    offset_days: int = Field(0, ge=-36_500, le=36_500)
+    timezone: TimeZone = "UTC"
+    format: Annotated[str, AfterValidator(_pattern)] = "yyyy-MM-dd"
 
-    @model_validator(mode="after")
-    def _has_the_keys_of_its_strategy(self) -> Self:
-        require_keys(self, "strategy", _PAGINATION_KEYS[self.strategy])
-        if self.strategy == "cursor":
-            require_one(self, "strategy", "pointer", "header")
-        for key in ("stop_on_short_page", "size_param"):
-            if getattr(self, key) and not self.size:
-                raise OptionError(f"`{key}` needs `size`", "add `size: 100`", key=key)
-        return self
+    def today(self) -> str:
+        now = datetime.now(UTC).astimezone(ZoneInfo(self.timezone))
+        return Pattern(self.format).format(now + timedelta(days=self.offset_days))
 
 
-class HttpReadOptions(ReadOptions):
-    path: UrlPath | None = Field(None, description="Below `base_url`. By default, the entity.")
-    query: dict[str, Annotated[Any, AfterValidator(_parameter)]] = Field(default_factory=dict)
-    method: Annotated[Literal["GET", "POST"], BeforeValidator(upper_case)] = "GET"
-    body: Annotated[Any, AfterValidator(_body)] = Field(None, description="Sent as JSON.")
-    items: Pointer = Field("", description="Where the records are. By default, the whole body.")
-    pagination: Pagination | None = None
+class HttpReadOptions(Endpoint, ReadOptions):
+    _unsupported: ClassVar = {
+        "export": "run the job in a Python asset, and read its result with `file`",
+        "delta_pointer": "use a cursor, with sync: { mode: incremental } or { mode: mirror }",
+        "watermark_time_zone": "remove it: bounds are sent in UTC, so give the read a lookback "
+        "that covers the API's offset",
+    }
+
+    for_each: Parents | None = Field(None, description="Make the request for each of these.")
+    infer_columns: bool = Field(False, description="Make a column of each key of the records.")
+    file: FileAnswer | None = Field(None, description="The answer is a file, such as CSV.")
     cursor: Text | None = Field(None, description="A key to give a column beside `payload`.")
     cursor_type: TypeName | None = None
-    watermark_format: placeholders.WatermarkFormat = "iso8601"
-    max_pages: Positive = 50_000
-    errors_in_body: Literal["fail", "ignore"] = Field(
-        "fail", description="What an error in an answer with a 2xx status does."
-    )
-    partial: Literal["accept"] | None = Field(
-        None, description="The read may end although the API says that it has more."
-    )
+    cursor_pointer: Pointer | None = Field(None, description="Where the cursor is in a record.")
+    cursor_order: Literal["asc", "desc"] | None = Field(None, description="How the API sorts.")
+    stop_at_watermark: bool = Field(False, description="End a newest-first read at the position.")
+    watermark_format: Annotated[str, AfterValidator(_watermark_format)] = "iso8601"
+    epoch_unit: EpochUnit | None = Field(None, description="Of Unix times in the records.")
+    run_date: RunDate = Field(default_factory=RunDate.model_construct)
     _pointers: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -141,14 +98,24 @@ class HttpReadOptions(ReadOptions):
         sync_cursor = self.sync.cursor if self.sync else None
         return self.cursor or sync_cursor or self.window_column
 
+    @property
+    def has_payload(self) -> bool:
+        """Whether each record is staged whole, as JSON."""
+        return not (self.columns or self.infer_columns or self.file)
+
+    @property
+    def staged_columns(self) -> dict[str, str] | None:
+        added = self.file.file_column if self.file else None
+        if self.columns and added and folded(added) not in map(folded, self.columns):
+            return self.columns | {added: "VARCHAR"}
+        return self.columns
+
     @field_validator(
         "columns", mode="before", json_schema_input_type=dict[str, str | PointedColumn] | None
     )
     @classmethod
     def _types_alone(cls, columns: Any) -> Any:
-        if not isinstance(columns, dict):
-            return columns
-        return {name: _type_of(name, column) for name, column in columns.items()}
+        return types_alone(columns, PointedColumn)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -156,19 +123,33 @@ class HttpReadOptions(ReadOptions):
         model = handler(data)
         if isinstance(data, dict) and model.columns:
             model._pointers = {
-                name: column["pointer"]
+                name: checked_pointer(str(column["pointer"]), key="columns")
                 for name, column in data["columns"].items()
                 if isinstance(column, dict) and "pointer" in column
             }
+        if model.file and model.pointers:
+            hint = "declare the key as json or as a struct, and take it apart in SQL"
+            raise OptionError("a file's column takes no `pointer`", hint, key="columns")
         return model
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.body is not None and self.method == "GET":
-            raise OptionError("a GET has no body", "add `method: POST`", key="body")
+    def _has_one_kind_of_answer(self) -> Self:
+        if self.infer_columns:
+            refuse_beside(self, "infer_columns", {"columns"}, "remove one of them")
+        if self.file:
+            hint = "remove it: a file is read whole, under the options of its format"
+            refuse_beside(self, "file", _ONLY_FOR_RECORDS, hint)
+            if self.file.format != "json":
+                hint = "remove it, or write `format: json` in `file`"
+                refuse_beside(self, "file", {"items", "error_pointer"}, hint)
+        return self
+
+    @model_validator(mode="after")
+    def _cursor_is_consistent(self) -> Self:
         cursor = folded(self.cursor_name or "")
-        if self.cursor_type and not cursor:
-            raise OptionError("`cursor_type` needs a cursor", "add `cursor`", key="cursor_type")
+        for key in ("cursor_type", "cursor_pointer"):
+            if getattr(self, key) and not cursor:
+                raise OptionError(f"`{key}` needs a cursor", "add `cursor`", key=key)
         declared = {folded(name): type_ for name, type_ in (self.columns or {}).items()}
         if declared and self.cursor and cursor not in declared:
             message = f"the cursor '{self.cursor}' is not among the `columns`"
@@ -176,21 +157,14 @@ class HttpReadOptions(ReadOptions):
         if self.cursor_type and declared.get(cursor, self.cursor_type) != self.cursor_type:
             message = "`columns` gives the cursor another type"
             raise OptionError(message, "remove `cursor_type`", key="cursor_type")
-        if not declared and self.cursor and cursor in PAYLOAD_COLUMNS:
+        if self.has_payload and self.cursor and cursor in [*PAYLOAD_COLUMNS, ITEM_COLUMN]:
             message = f"there is a column '{cursor}' already"
             raise OptionError(message, "declare the `columns`", key="cursor")
+        types = [*declared.values(), self.cursor_type or ""]
+        if self.epoch_unit and not any(map(is_moment, types)):
+            hint = "declare a timestamp in `columns`, or as the `cursor_type`"
+            raise OptionError("`epoch_unit` has no column to act on", hint, key="epoch_unit")
+        if self.stop_at_watermark and self.cursor_order != "desc":
+            hint = "add `cursor_order: desc`, if the API lists the newest first"
+            raise OptionError("it needs the newest first", hint, key="stop_at_watermark")
         return self
-
-
-def _type_of(name: str, column: Any) -> Any:
-    if not isinstance(column, dict):
-        return column
-    if unknown := column.keys() - PointedColumn.model_fields.keys():
-        key = min(unknown)
-        message = f"unknown key '{key}' in the column '{name}'"
-        raise OptionError(message, suggest(key, PointedColumn.model_fields), key=name)
-    if "type" not in column:
-        hint = "write it as in { type: bigint, pointer: /user/id }"
-        raise OptionError(f"the column '{name}' has no type", hint, key=name)
-    _pointer(str(column.get("pointer", "")), key=name)
-    return column["type"]

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from pz_core.connectors.api import WriteOptions, strategy_of
-from pz_core.connectors.http.options.connection import UrlPath
-from pz_core.connectors.http.options.read import upper_case
+from pz_core.connectors.http.options.common import InAnyCase, UrlPath
 from pz_core.project.model import OptionError, Positive
 
 KEY = "{key}"
@@ -14,7 +13,7 @@ KEY = "{key}"
 
 class HttpWriteOptions(WriteOptions):
     path: UrlPath | None = Field(None, description="Below `base_url`. For merge, with {key}.")
-    method: Annotated[Literal["POST", "PUT", "PATCH"], BeforeValidator(upper_case)] | None = Field(
+    method: Annotated[Literal["POST", "PUT", "PATCH"], InAnyCase] | None = Field(
         None, description="By default, POST for append and PUT for merge."
     )
     rows_per_request: Positive = 500

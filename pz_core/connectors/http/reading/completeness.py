@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from pz_core.connectors.http.documents import as_text, follow, steps_of
-from pz_core.connectors.http.options.read import HttpReadOptions
+from pz_core.connectors.http.options.endpoint import Endpoint
 from pz_core.connectors.http.reading.envelope import Envelope
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.sending.client import Client
@@ -29,9 +29,9 @@ class _Doubt(NamedTuple):
 class Completeness:
     """Is shown each page of one read, and judges the read at its end."""
 
-    def __init__(self, client: Client, options: HttpReadOptions) -> None:
+    def __init__(self, client: Client, endpoint: Endpoint) -> None:
         self._client = client
-        self._options = options
+        self._endpoint = endpoint
         self._rows = 0
         self._fullest_page = 0
         # What Content-Range headers have stated.
@@ -48,7 +48,7 @@ class Completeness:
         if stated and stated["unit"] != "bytes":
             if stated["first"] and page.records:
                 # One record may be an object that holds all the rows of the range.
-                if not _has_list(page, self._options):
+                if not _has_list(page, self._endpoint):
                     rows = int(stated["last"]) - int(stated["first"]) + 1
                 if page.number == 1:
                     self._skipped = int(stated["first"])
@@ -74,7 +74,7 @@ class Completeness:
         if total is not None and self._skipped + self._rows < total:
             what = f"ends the read at {self._rows:,} of {total:,} rows, by Content-Range"
             self._report_rows_left_out(last, what)
-        elif total is None and not self._options.pagination and _is_partial(last):
+        elif total is None and not self._endpoint.pagination and _is_partial(last):
             what = "is only a part: the API answered 206 Partial Content"
             self._report_rows_left_out(last, what)
         elif doubt := self._sign_of_next_page(last) or self._sign_in_totals():
@@ -82,19 +82,19 @@ class Completeness:
 
     @property
     def _usual_hint(self) -> str:
-        if self._options.pagination:
+        if self._endpoint.pagination:
             return "check `pagination`"
         return "to read them all, add `pagination`"
 
     def _sign_of_next_page(self, last: Page) -> _Doubt | None:
-        paging = self._options.pagination
+        paging = self._endpoint.pagination
         is_numbered = paging is not None and paging.is_numbered
         if paging is None or paging.has_more is None:
             link_hint = "to read them all, write `pagination: { strategy: link_header }`"
-            if last.next_link and not is_numbered:
+            if last.answer.next_link and not is_numbered:
                 return _Doubt("links to a next page, which is not read", link_hint)
             # Where pz numbers the pages, a link from an empty page tells nothing.
-            if last.next_link and last.records:
+            if last.answer.next_link and last.records:
                 return _Doubt("is short, but links to a next page", f"lower `size`, or {link_hint}")
             envelope = self._envelope(last)
             if pointer := envelope.flag_for_more():
@@ -109,7 +109,7 @@ class Completeness:
         return None
 
     def _sign_in_totals(self) -> _Doubt | None:
-        paging = self._options.pagination
+        paging = self._endpoint.pagination
         if paging and (paging.start or 0) > 1:
             return None  # It leaves out the first rows on purpose.
         if self._rows < (self._least_total or 0):
@@ -125,10 +125,10 @@ class Completeness:
         return None
 
     def _envelope(self, page: Page) -> Envelope:
-        return Envelope(page, steps_of(self._options.items))
+        return Envelope(page, steps_of(self._endpoint.items))
 
     def _report_rows_left_out(self, last: Page, what: str) -> None:
-        if self._options.pagination:
+        if self._endpoint.pagination:
             raise last.refusal(what, "check `pagination`; a server may send fewer rows than `size`")
         hint = "to read them all, add `pagination`, as in `pagination: { strategy: offset }`"
         if not self._asks_for_a_part():
@@ -137,7 +137,7 @@ class Completeness:
 
     def _asks_for_a_part(self) -> bool:
         """Whether the request itself, and not a cap of the server, has limited the rows."""
-        query = self._options.query
+        query = self._endpoint.query
         headers = self._client.api.options.headers
         if any(name.lower() == "range" for name in [*query, *headers]):
             return True
@@ -145,10 +145,8 @@ class Completeness:
         return str(self._rows) in limits
 
     def _warn(self, page: Page, what: str, hint: str) -> None:
-        message = self._client.api.credentials.scrub(f"{page} {what}")
-        self._client.context.warn(
-            Code.REFUSED, message, f"{hint}. If it is as meant, set partial: accept"
-        )
+        hint = f"{hint}. If it is as meant, set partial: accept"
+        self._client.warn_once(Code.REFUSED, f"{page} {what}", hint)
 
 
 def _content_range(page: Page) -> re.Match[str] | None:
@@ -162,8 +160,8 @@ def _is_partial(page: Page) -> bool:
     return page.answer.status == HTTPStatus.PARTIAL_CONTENT and not is_of_bytes
 
 
-def _has_list(page: Page, options: HttpReadOptions) -> bool:
-    return isinstance(follow(page.document, steps_of(options.items)), list)
+def _has_list(page: Page, endpoint: Endpoint) -> bool:
+    return isinstance(follow(page.document, steps_of(endpoint.items)), list)
 
 
 def _least(earlier: int | None, total: int) -> int:

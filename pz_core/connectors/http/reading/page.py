@@ -1,7 +1,6 @@
 """Fetches one page of a read, and finds its records."""
 
 import hashlib
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,18 +11,16 @@ from typing import Any
 from pz_core.connectors.http import documents, error_reports
 from pz_core.connectors.http.documents import MISSING, follow, steps_of
 from pz_core.connectors.http.messages import Answer, Request
-from pz_core.connectors.http.options.read import HttpReadOptions
-from pz_core.connectors.http.sending.client import Client
+from pz_core.connectors.http.options.endpoint import Endpoint
+from pz_core.connectors.http.reading.visits import Parent, Visit
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.json_shapes import pointer_to
 from pz_core.errors import Code, ConnectorError, suggest
 
-_LINK = re.compile(r'<([^>]*)>((?:"[^"]*"|[^",<])*)')
-_RELATION = re.compile(r';\s*rel\s*=\s*(?:"(?P<quoted>[^"]*)"|(?P<bare>[^\s;]+))', re.I)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
+    parent: Parent
     number: int
     fetched_at: datetime
     answer: Answer
@@ -43,18 +40,6 @@ class Page:
     def has_no_content(self) -> bool:
         return self.answer.status == HTTPStatus.NO_CONTENT
 
-    @property
-    def next_link(self) -> str | None:
-        """The link with the relation `next` in the Link header.
-
-        httpx's `Response.links` misses it in `rel="next last"`, in `REL=Next` and in a URL with a
-        semicolon, and the read would then end early with no sign.
-        """
-        for link, parameters in _LINK.findall(self.answer.headers.get("link", "")):
-            if "next" in _relations(parameters):
-                return str(link)
-        return None
-
     def refusal(self, what: str, hint: str) -> ConnectorError:
         return ConnectorError(Code.REFUSED, f"{self} {what}", hint)
 
@@ -68,86 +53,85 @@ class Page:
         return found
 
 
-def _relations(link_parameters: str) -> list[str]:
-    found = _RELATION.search(link_parameters)
-    if found is None:
-        return []
-    return (found["quoted"] or found["bare"] or "").lower().split()
+def fetch_page(visit: Visit, request: Request, number: int) -> Page:
+    answer = visit.first_answer(request) if number == 1 else _later_answer(visit, request, number)
+    return page_of(answer, visit, number)
 
 
-def fetch_page(client: Client, request: Request, options: HttpReadOptions, number: int) -> Page:
+def _later_answer(visit: Visit, request: Request, number: int) -> Answer:
     try:
-        answer = client.fetch(request)
+        return visit.client.fetch(request)
     except ConnectorError as error:
-        if number == 1:
-            raise
         problem = error.problems[0]
         # Not found would mean that there is no such entity, which may be read as empty.
         code = Code.REFUSED if problem.code == Code.NOT_FOUND else problem.code
         raise ConnectorError(code, f"on page {number:,}, {problem.message}", problem.hint) from None
+
+
+def page_of(answer: Answer, visit: Visit, number: int = 1) -> Page:
     page = Page(
-        number=number, fetched_at=datetime.now(UTC), answer=answer, document=None, records=[]
+        parent=visit.parent,
+        number=number,
+        fetched_at=datetime.now(UTC),
+        answer=answer,
+        document=None,
+        records=[],
     )
     if page.has_no_content:
         return page
     try:
         page = replace(page, document=documents.parse(answer.body))
     except ValueError as error:
-        _refuse_if_pending(client, page, options)
-        what = f"is not valid JSON ({error}){client.excerpt(answer)}"
-        raise page.refusal(what, "check `path`, and that `auth` is accepted") from None
-    if options.errors_in_body == "fail":
-        _heed_error_reports(client, page, options)
-    _refuse_if_pending(client, page, options)
-    return replace(page, records=_records(page, options))
+        _refuse_if_pending(page, visit)
+        what = f"is not valid JSON ({error}){visit.client.excerpt(answer)}"
+        hint = "check `path`, and that `auth` is accepted; for CSV and the like, add `file`"
+        raise page.refusal(what, hint) from None
+    heed_error_reports(page.document, str(page), visit)
+    _refuse_if_pending(page, visit)
+    return replace(page, records=_records(page, visit.endpoint))
 
 
-def _heed_error_reports(client: Client, page: Page, options: HttpReadOptions) -> None:
-    steps = steps_of(options.items)
-    found = follow(page.document, steps)
+def heed_error_reports(document: Any, subject: str, visit: Visit) -> None:
+    client, endpoint = visit.client, visit.endpoint
+    hint = "act on what the API says, and run it again"
+    if endpoint.error_pointer is not None:
+        client.heed(error_reports.at(document, steps_of(endpoint.error_pointer)), subject, hint)
+    if endpoint.errors_in_body == "ignore":
+        return
+    steps = steps_of(endpoint.items)
+    found = follow(document, steps)
     has_records = isinstance(found, list | dict) and bool(found)
-    around = error_reports.around_records(page.document, steps, has_records=has_records)
-    client.heed(around, str(page), "act on what the API says, and run it again")
+    around = error_reports.around_records(document, steps, has_records=has_records)
+    client.heed(around, subject, hint)
     if isinstance(found, dict):
-        inside = error_reports.in_place_of_record(found, _declared_keys(options))
+        inside = error_reports.in_place_of_record(found, visit.expected_keys)
         hint = "act on what the API says; if this is an ordinary record, declare its `columns`"
-        client.heed(inside, str(page), hint)
+        client.heed(inside, subject, hint)
 
 
-def _refuse_if_pending(client: Client, page: Page, options: HttpReadOptions) -> None:
+def _refuse_if_pending(page: Page, visit: Visit) -> None:
     """Fail on a 202, which says that the result is not ready, unless the records came with it."""
     if page.answer.status != HTTPStatus.ACCEPTED:
         return
-    found = follow(page.document, steps_of(options.items))
+    found = follow(page.document, steps_of(visit.endpoint.items))
     if isinstance(found, list) and found:
         return
-    declared = {folded(key) for key in _declared_keys(options)}
-    if isinstance(found, dict) and any(folded(key) in declared for key in found):
+    expected = {folded(key) for key in visit.expected_keys}
+    if isinstance(found, dict) and any(folded(key) in expected for key in found):
         return
-    what = f"is not ready: the API answered 202 Accepted{client.excerpt(page.answer)}"
+    what = f"is not ready: the API answered 202 Accepted{visit.client.excerpt(page.answer)}"
     raise page.refusal(what, "run it again later; to read this very answer, declare its `columns`")
 
 
-def _declared_keys(options: HttpReadOptions) -> list[str]:
-    """The keys of a record that the declared columns are taken from."""
-    keys = []
-    for name in options.columns or {}:
-        if name not in options.pointers:
-            keys.append(name)
-        elif steps := steps_of(options.pointers[name]):
-            keys.append(steps[0])
-    return keys
-
-
-def _records(page: Page, options: HttpReadOptions) -> list[Any]:
-    found = page.required(options.items, "items")
+def _records(page: Page, endpoint: Endpoint) -> list[Any]:
+    found = page.required(endpoint.items, "items")
     if found is None or isinstance(found, list):
         return found or []
-    if isinstance(found, dict) and not options.pagination:
+    if isinstance(found, dict) and not endpoint.pagination:
         return [found]
     lists = [each for each in _pointers_in(page.document) if _is_list(page.document, each)]
     hint = f"write `items: {lists[0]}`" if lists else "point `items` at the list of records"
-    raise page.refusal(f"has no list at {options.items or 'its top'}", hint)
+    raise page.refusal(f"has no list at {endpoint.items or 'its top'}", hint)
 
 
 def _is_list(document: Any, pointer: str) -> bool:

@@ -1,6 +1,6 @@
 """Gets a request answered: signed, paced, tried again, and redirected only where it may go."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import responses
@@ -9,8 +9,9 @@ from pz_core.connectors.api import Context, Retry, TryLater, with_retries
 from pz_core.connectors.http.error_reports import Report
 from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options.connection import HttpOptions
+from pz_core.connectors.http.options.status_rules import StatusRule
 from pz_core.connectors.http.sending.credentials import Credentials
-from pz_core.connectors.http.sending.rate_limits import Throttle, asked_wait, is_rate_limited
+from pz_core.connectors.http.sending.rate_limits import Pause, Throttle, asked_wait, is_rate_limited
 from pz_core.connectors.http.sending.wire import Wire
 from pz_core.connectors.http.urls import is_listed, origin_of, resolved, shown
 from pz_core.errors import Code, ConnectorError
@@ -39,7 +40,7 @@ class Api:
         would repeat all those before it too.
         """
         try:
-            with closing(Wire(self.options, context)) as wire:
+            with closing(Wire(self.options)) as wire:
                 yield Client(self, wire, context, retry or self.options.retry)
         except ConnectorError as error:
             raise self.scrubbed(error, transient=False) from None
@@ -48,7 +49,10 @@ class Api:
         problem = error.problems[0]
         message = self.credentials.scrub(problem.message)
         hint = self.credentials.scrub(problem.hint)
-        return ConnectorError(problem.code, message, hint, transient=transient)
+        file = problem.file and self.credentials.scrub(problem.file)
+        return ConnectorError(
+            problem.code, message, hint, transient=transient, file=file, line=problem.line
+        )
 
 
 @dataclass(frozen=True)
@@ -59,19 +63,28 @@ class Client:
     wire: Wire
     context: Context
     retry: Retry
+    rules: Sequence[StatusRule] = ()
+    pause: Pause | None = None
+    """Shared by the requests that are made at once."""
 
     def fetch(self, request: Request, *, writes: bool = False) -> Answer:
         """A successful answer, after any redirects."""
+        answer = self.follow(request, writes=writes)
+        if not answer.is_success:
+            raise self.refusal(answer)
+        return answer
+
+    def follow(self, request: Request, *, writes: bool = False) -> Answer:
+        """The answer after any redirects, whatever its status."""
         for _ in range(_MOST_REDIRECTS + 1):
             answer = self.send(request)
-            if 200 <= answer.status < 300:
-                return answer
             if answer.status not in _REDIRECTS or "location" not in answer.headers:
-                raise self.refusal(answer)
+                return answer
+            has_body = request.method not in ("GET", "HEAD")
             request = replace(request, url=resolved(request.url, answer.headers["location"]))
-            if answer.status == 303 and not writes:
+            if answer.status == 303 and has_body and not writes:
                 request = replace(request, method="GET", body=None)
-            elif answer.status not in _REDIRECTS_THAT_KEEP_THE_METHOD and request.method != "GET":
+            elif answer.status not in _REDIRECTS_THAT_KEEP_THE_METHOD and has_body:
                 # Following it means a GET, whose success would pass for that of this request.
                 message = f"{answer.request} was redirected to {shown(request.url)}"
                 raise ConnectorError(Code.REFUSED, message, "correct `base_url` or `path`")
@@ -82,21 +95,27 @@ class Client:
         """The answer of this very URL, whatever its status."""
         if not self._is_own_origin(request):
             self._require_allowed(request)
-            return self._exchange_with_retries(request, {})
+            return self._exchange_with_retries(request)
         credentials = self.api.credentials
-        signed, headers = credentials.sign(request, self._exchange_with_retries)
-        answer = self._exchange_with_retries(signed, headers)
-        if answer.status == 401 and credentials.discard_token(headers):
-            signed, headers = credentials.sign(request, self._exchange_with_retries)
-            answer = self._exchange_with_retries(signed, headers)
+        send_sign_in = replace(self, rules=())._exchange_with_retries
+        signed = credentials.sign(request, send_sign_in, self.context)
+        answer = self._exchange_with_retries(signed.request)
+        if credentials.discard_if_ended(signed.token, answer.status):
+            signed = credentials.sign(request, send_sign_in, self.context)
+            answer = self._exchange_with_retries(signed.request)
         # Links are resolved against the answer's request, so it must not hold a key.
         return replace(answer, request=request)
 
     def refusal(self, answer: Answer) -> ConnectorError:
         """The error for an answer whose status is no success."""
         message = _status_of(answer) + self.excerpt(answer)
-        if _may_succeed_later(answer):
+        if self._may_succeed_later(answer):
             hint = "try later, raise `retry.max_attempts`, or set a `rate_limit`"
+            return ConnectorError(Code.REFUSED, message, hint)
+        if rule := self.rule_for(answer):
+            hint = "a rule in `on_status` takes this for permanent"
+            if rule.action == "skip":
+                hint = "`skip` passes over only a first page, in a read that has no position"
             return ConnectorError(Code.REFUSED, message, hint)
         if answer.status in (401, 403):
             if self._is_own_origin(answer.request):
@@ -109,16 +128,22 @@ class Client:
         hint = "check the request against the API's documentation"
         return ConnectorError(Code.REFUSED, message, hint)
 
+    def rule_for(self, answer: Answer) -> StatusRule | None:
+        return next((rule for rule in self.rules if rule.matches(answer.status, answer.body)), None)
+
+    def warn_once(self, code: str, message: str, hint: str) -> None:
+        """Of the warnings with one hint, only the first counts: each parent may have the same."""
+        if all(warning.hint != hint for warning in self.context.warnings):
+            self.context.warn(code, self.api.credentials.scrub(message), hint)
+
     def heed(self, reports: Iterable[Report], subject: str, hint: str) -> None:
         """Fails on a certain report of an error. Of the others, the first is a warning."""
         for report in reports:
             if report.is_certain:
                 message = f"{subject} reports an error{self._quoted(report.text)}"
                 raise ConnectorError(Code.REFUSED, message, hint)
-            if not any(warning.hint == _HOW_TO_IGNORE for warning in self.context.warnings):
-                subject = self.api.credentials.scrub(subject)
-                message = f"{subject} may be reporting an error{self._quoted(report.text)}"
-                self.context.warn(Code.REFUSED, message, _HOW_TO_IGNORE)
+            message = f"{subject} may be reporting an error{self._quoted(report.text)}"
+            self.warn_once(Code.REFUSED, message, _HOW_TO_IGNORE)
 
     def excerpt(self, answer: Answer) -> str:
         """The start of the body, to end a message with: a colon and the text, or nothing."""
@@ -148,37 +173,48 @@ class Client:
         message = f"the API points to {shown(request.url)}, outside the origin of `base_url`"
         raise ConnectorError(Code.REFUSED, message, hint)
 
-    def _exchange_with_retries(self, request: Request, headers: dict[str, str]) -> Answer:
+    def _exchange_with_retries(self, request: Request) -> Answer:
         """The first answer that is final, or else the last one."""
         try:
-            return with_retries(lambda: self._attempt(request, headers), self.retry, self.context)
+            return with_retries(lambda: self._attempt(request), self.retry, self.context)
         except _Busy as busy:
             return busy.answer
 
-    def _attempt(self, request: Request, headers: dict[str, str]) -> Answer:
+    def _attempt(self, request: Request) -> Answer:
         """Send the request in its turn. An error is scrubbed here, as it may become a notice."""
         self.context.raise_if_cancelled()
+        if self.pause:
+            self.pause.sit_out(self.context)
         if seconds := self.api.throttle.book():
             self.context.sleep(seconds)
         try:
-            answer = self.wire.exchange(request, headers)
+            answer = self.wire.exchange(request, self.context)
         except ConnectorError as error:
             raise self.api.scrubbed(error, transient=error.transient) from None
-        if _may_succeed_later(answer):
-            raise _Busy(self.api.credentials.scrub(_status_of(answer)), answer)
-        return answer
+        if not self._may_succeed_later(answer):
+            return answer
+        seconds = self._wait_after(answer)
+        if self.pause:
+            self.pause.extend(seconds)
+        raise _Busy(self.api.credentials.scrub(_status_of(answer)), answer, seconds)
+
+    def _may_succeed_later(self, answer: Answer) -> bool:
+        if rule := self.rule_for(answer):
+            return rule.action == "transient"
+        return is_rate_limited(answer) or answer.status == 408 or answer.status >= 500
+
+    def _wait_after(self, answer: Answer) -> float:
+        rule = self.rule_for(answer)
+        by_rule = rule.retry_after.total_seconds() if rule and rule.retry_after else 0
+        return asked_wait(answer, self.api.options.retry_after) or by_rule
 
 
 class _Busy(TryLater):
     """An answer whose status says that the same request may succeed later."""
 
-    def __init__(self, message: str, answer: Answer) -> None:
-        super().__init__(Code.REFUSED, message, seconds=asked_wait(answer))
+    def __init__(self, message: str, answer: Answer, seconds: float) -> None:
+        super().__init__(Code.REFUSED, message, seconds=seconds)
         self.answer = answer
-
-
-def _may_succeed_later(answer: Answer) -> bool:
-    return is_rate_limited(answer) or answer.status == 408 or answer.status >= 500
 
 
 def _status_of(answer: Answer) -> str:

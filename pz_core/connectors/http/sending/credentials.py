@@ -2,37 +2,32 @@
 
 import json
 import math
-import re
 import threading
 import time
 from base64 import b64encode
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from urllib.parse import quote_plus, urlencode
+from typing import NamedTuple, Protocol
 
-from pydantic import SecretStr
-
-from pz_core.connectors.http import documents
-from pz_core.connectors.http.messages import Answer, Request
-from pz_core.connectors.http.options.connection import HEADER_TEXT, Auth, HttpOptions
-from pz_core.connectors.http.sending.rate_limits import is_rate_limited
+from pz_core.connectors.api import Context, secrets_in
+from pz_core.connectors.http.messages import Request
+from pz_core.connectors.http.options.auth import Auth, Inject
+from pz_core.connectors.http.options.connection import HttpOptions
+from pz_core.connectors.http.sending.grants import Grant, Hide, Send, plain
+from pz_core.connectors.http.sending.session import Session
 from pz_core.connectors.http.urls import with_parameters
 from pz_core.errors import Code, ConnectorError
 from pz_core.secrets import SHORTEST_SCRUBBED, Scrubber
 
-Send = Callable[[Request, dict[str, str]], Answer]
-
 _RENEWAL_MARGIN_SECONDS = 60
 
 
-def _plain(secret: SecretStr | None) -> str:
-    return secret.get_secret_value() if secret else ""
+class _SignIn(Protocol):
+    def sign_in(self, send: Send, context: Context) -> Grant: ...
 
 
-def _with_escaped_quotes(secrets: set[str]) -> set[str]:
-    """Add each secret as httpx spells it when it quotes a header that it cannot parse."""
-    return secrets | {secret.replace("'", "\\'") for secret in secrets}
+class Signed(NamedTuple):
+    request: Request
+    token: str
 
 
 class Credentials:
@@ -40,12 +35,13 @@ class Credentials:
 
     def __init__(self, options: HttpOptions) -> None:
         self._auth = options.auth
-        self._headers = {name: _plain(value) for name, value in options.headers.items()}
-        auth_values = dict(options.auth or {}).values()
-        self._secrets = {_plain(value) for value in auth_values if isinstance(value, SecretStr)}
+        self._headers = {name: plain(value) for name, value in options.headers.items()}
+        self._secrets = set(secrets_in(options.auth))
+        self._sign_in = _sign_in_of(options, self._secrets.add)
         self._lock = threading.Lock()
         self._token = ""
         self._renew_at = -math.inf
+        self._refusal: ConnectorError | None = None
 
     def scrub(self, text: str, shortest: int = SHORTEST_SCRUBBED) -> str:
         """Mask every credential and header value, since an error often quotes what was sent."""
@@ -58,85 +54,78 @@ class Credentials:
         last_words = {value.rpartition(" ")[2] for value in values}  # As in "Token abc123".
         return Scrubber(_with_escaped_quotes(values | last_words)).text(text)
 
-    def sign(self, request: Request, send: Send) -> tuple[Request, dict[str, str]]:
-        """The request to make, and its headers. `send` is used if a token has to be fetched."""
-        auth = self._auth
-        headers = dict(self._headers)
-        if auth is None:
-            return request, headers
-        if auth.param:
-            url = with_parameters(request.url, [(auth.param, _plain(auth.key))])
-            return replace(request, url=url), headers
-        if auth.header:
-            headers[auth.header] = _plain(auth.key)
-        elif auth.type == "basic":
-            headers["Authorization"] = self._basic(auth.user or "", _plain(auth.password))
-        elif auth.token_url:
-            headers["Authorization"] = f"Bearer {self._fresh_token(auth, send)}"
+    def sign(self, request: Request, send: Send, context: Context) -> Signed:
+        """`send` is used if a token has to be fetched."""
+        request = replace(request, headers=(*self._headers.items(), *request.headers))
+        if self._auth is None:
+            return Signed(request, "")
+        if self._sign_in:
+            token = self._fresh_token(self._sign_in, send, context)
         else:
-            headers["Authorization"] = f"Bearer {_plain(auth.token)}"
-        return request, headers
+            token = self._fixed_token(self._auth)
+        place = _place_of_token(self._auth)
+        if place.query:
+            url = with_parameters(request.url, [(place.query, token)])
+            return Signed(replace(request, url=url), token)
+        header = (place.header or "", place.prefix + token)
+        return Signed(replace(request, headers=(*request.headers, header)), token)
 
-    def discard_token(self, refused: dict[str, str]) -> bool:
-        """Give up the token in these headers, and say whether another can be fetched."""
+    def discard_if_ended(self, token: str, status: int) -> bool:
+        """Give up a token that this status says has ended. True if another can be fetched."""
+        if not (self._sign_in and self._auth and status in (401, *self._auth.reauth_status)):
+            return False
         with self._lock:
-            if refused.get("Authorization") == f"Bearer {self._token}":
+            if token == self._token:
                 self._renew_at = -math.inf
-            return bool(self._token)
+        return True
 
-    def _basic(self, user: str, password: str) -> str:
-        encoded = b64encode(f"{user}:{password}".encode()).decode()
+    def _fixed_token(self, auth: Auth) -> str:
+        if auth.type != "basic":
+            return plain(auth.key or auth.token)
+        encoded = b64encode(f"{auth.user}:{plain(auth.password)}".encode()).decode()
         self._secrets.add(encoded)
-        return f"Basic {encoded}"
+        return encoded
 
-    def _fresh_token(self, auth: Auth, send: Send) -> str:
+    def _fresh_token(self, sign_in: _SignIn, send: Send, context: Context) -> str:
         with self._lock:
+            # Each further try with a wrong password would bring the account nearer to a lock.
+            if self._refusal:
+                raise self._refusal
             now = time.monotonic()
             if now >= self._renew_at:
-                self._token, lifetime = _granted(self._request_token(auth, send))
-                self._secrets.add(self._token)
-                self._renew_at = now + lifetime - min(_RENEWAL_MARGIN_SECONDS, lifetime / 2)
+                try:
+                    grant = sign_in.sign_in(send, context)
+                except ConnectorError as error:
+                    if error.problems[0].code == Code.ACCESS_DENIED:
+                        self._refusal = error
+                    raise
+                margin = min(_RENEWAL_MARGIN_SECONDS, grant.seconds / 2)
+                self._token, self._renew_at = grant.token, now + grant.seconds - margin
             return self._token
 
-    def _request_token(self, auth: Auth, send: Send) -> Answer:
-        """Send the client's secret in the form, then in a header: servers take one or the other."""
-        form = {"grant_type": "client_credentials"}
-        if auth.scope:
-            form["scope"] = auth.scope
-        client = auth.client_id or ""
-        secret = _plain(auth.client_secret)
-        request = Request(
-            method="POST",
-            url=auth.token_url or "",
-            body=urlencode(form | {"client_id": client, "client_secret": secret}).encode(),
-            content_type="application/x-www-form-urlencoded",
-        )
-        answer = send(request, {})
-        if answer.status in (400, 401):
-            header = {"Authorization": self._basic(quote_plus(client), quote_plus(secret))}
-            second = send(replace(request, body=urlencode(form).encode()), header)
-            return second if second.status == 200 else answer
-        return answer
+
+def _sign_in_of(options: HttpOptions, hide: Hide) -> _SignIn | None:
+    auth = options.auth
+    if auth and auth.login:
+        return Session(auth, options.base_url, hide)
+    if auth and auth.token_url:
+        from pz_core.connectors.http.sending.oauth import OAuth  # oauthlib is slow to import.
+
+        return OAuth(auth, hide)
+    return None
 
 
-def _granted(answer: Answer) -> tuple[str, float]:
-    """The token, and the seconds that it lasts. No error quotes the body, which may hold it."""
-    grant = {}
-    lifetime = math.inf
-    with suppress(ValueError, TypeError):
-        grant = dict(documents.parse(answer.body))
-        lifetime = float(documents.as_text(grant.get("expires_in")))
-    token = grant.get("access_token")
-    is_usable = isinstance(token, str) and re.fullmatch(HEADER_TEXT, token)
-    if answer.status == 200 and token and is_usable:
-        return token, lifetime
-    if is_rate_limited(answer):
-        message = f"{answer.request} answered {answer.status}, since its rate limit is reached"
-        raise ConnectorError(Code.REFUSED, message, "try later, or raise `retry.max_attempts`")
-    error = grant.get("error")
-    reason = f" ({error})" if isinstance(error, str) and re.fullmatch("[a-z_]+", error) else ""
-    raise ConnectorError(
-        Code.ACCESS_DENIED if answer.status in (400, 401, 403) else Code.REFUSED,
-        f"{answer.request} answered {answer.status} with no usable access_token{reason}",
-        "check `token_url`, `client_id`, `client_secret` and `scope`",
-    )
+def _place_of_token(auth: Auth) -> Inject:
+    if auth.inject:
+        return auth.inject
+    if auth.type == "api_key":
+        return Inject.model_construct(header=auth.header, query=auth.param)
+    if auth.login and auth.token_pointer is None:
+        return Inject.model_construct(header="Cookie")
+    scheme = "Basic" if auth.type == "basic" else "Bearer"
+    return Inject.model_construct(header="Authorization", prefix=f"{scheme} ")
+
+
+def _with_escaped_quotes(secrets: set[str]) -> set[str]:
+    """Add each secret as httpx spells it when it quotes a header that it cannot parse."""
+    return secrets | {secret.replace("'", "\\'") for secret in secrets}

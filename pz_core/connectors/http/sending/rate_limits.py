@@ -1,12 +1,14 @@
 """Rate limits: the one that a connection sets, and those that an API's answers tell of."""
 
+import re
 import threading
 import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from pz_core.connectors.api import RateLimit
+from pz_core.connectors.api import Context, RateLimit
 from pz_core.connectors.http.messages import Answer
+from pz_core.connectors.http.options.connection import WaitHeader
 
 # Some APIs give the seconds until their limit is reset, and others the Unix time of that.
 _SMALLEST_UNIX_TIME = 10**9
@@ -33,6 +35,22 @@ class Throttle:
         return max(turn - self._head_start - now, 0)
 
 
+class Pause:
+    """A wait that the API has asked of one request, and that those made beside it keep too."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._until = time.monotonic()
+
+    def extend(self, seconds: float) -> None:
+        with self._lock:
+            self._until = max(self._until, time.monotonic() + seconds)
+
+    def sit_out(self, context: Context) -> None:
+        while (seconds := self._until - time.monotonic()) > 0:
+            context.sleep(seconds)
+
+
 def is_rate_limited(answer: Answer) -> bool:
     """Whether the API refused for its rate limit, which some, such as GitHub's, say with 403."""
     if answer.status == 403:
@@ -41,16 +59,25 @@ def is_rate_limited(answer: Answer) -> bool:
     return answer.status == 429
 
 
-def asked_wait(answer: Answer) -> float:
+def asked_wait(answer: Answer, own: WaitHeader | None) -> float:
     """The seconds that the headers ask for; none if they make no sense."""
     if "retry-after" in answer.headers:
         return _seconds_in(answer.headers["retry-after"])
+    stated = answer.headers.get(own.header, "") if own else ""
+    if own and re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", stated):
+        if own.kind == "epoch":
+            return _seconds_until(float(stated))
+        return float(stated) / 1000 if own.kind == "ms" else float(stated)
     reset = answer.headers.get("x-ratelimit-reset", "")
     if answer.status != 403 or not reset.isdecimal():
         return 0
     if float(reset) < _SMALLEST_UNIX_TIME:
         return float(reset)
-    return max(float(reset) - datetime.now(UTC).timestamp(), 0)
+    return _seconds_until(float(reset))
+
+
+def _seconds_until(unix_time: float) -> float:
+    return max(unix_time - datetime.now(UTC).timestamp(), 0)
 
 
 def _seconds_in(retry_after: str) -> float:
@@ -63,4 +90,4 @@ def _seconds_in(retry_after: str) -> float:
         return 0
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
-    return max((moment - datetime.now(UTC)).total_seconds(), 0)
+    return _seconds_until(moment.timestamp())

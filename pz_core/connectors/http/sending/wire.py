@@ -6,11 +6,10 @@ request does not need.
 """
 
 import gzip
-import io
 import ipaddress
 import ssl
+import threading
 import zlib
-from collections.abc import Mapping
 from contextlib import closing
 from urllib.request import getproxies, proxy_bypass
 
@@ -19,6 +18,7 @@ import httpx
 from pz_core.connectors.api import Context
 from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options.connection import HttpOptions
+from pz_core.connectors.http.sending.bodies import Body
 from pz_core.connectors.http.urls import Origin, origin_of
 from pz_core.errors import Code, ConnectorError
 
@@ -26,22 +26,21 @@ _USUAL_HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user
 
 
 class Wire:
-    """Keeps a connection to each origin open until it is closed."""
+    """Keeps its connections open until it is closed. Several threads may use it at once."""
 
-    def __init__(self, options: HttpOptions, context: Context) -> None:
+    def __init__(self, options: HttpOptions) -> None:
         self._options = options
-        self._context = context
-        self._most_bytes = int(options.max_response_mb * 2**20)
+        self._lock = threading.Lock()
         self._transports: dict[Origin, httpx.HTTPTransport] = {}
 
     def close(self) -> None:
         for transport in self._transports.values():
             transport.close()
 
-    def exchange(self, request: Request, headers: Mapping[str, str]) -> Answer:
+    def exchange(self, request: Request, context: Context) -> Answer:
         """Any status is an answer. A failure that may pass is `transient`."""
         try:
-            return self._exchange(request, headers)
+            return self._exchange(request, context)
         except httpx.TimeoutException:
             seconds = self._options.timeout_seconds
             message = f"{request} got no answer within {seconds:g} seconds"
@@ -57,30 +56,38 @@ class Wire:
             hint = "add `Accept-Encoding: identity` to `headers`"
             raise ConnectorError(Code.REFUSED, message, hint) from None
 
-    def _exchange(self, request: Request, headers: Mapping[str, str]) -> Answer:
-        outgoing = self._outgoing(request, headers)
+    def _exchange(self, request: Request, context: Context) -> Answer:
+        outgoing = self._outgoing(request)
         origin = origin_of(request.url)
         # Two parsers must agree, or a link could pass the check of hosts and go elsewhere.
         if origin is None or origin.host not in (outgoing.url.host, outgoing.url.raw_host.decode()):
             raise httpx.InvalidURL("")
-        raw = io.BytesIO()
         with closing(self._transport(origin).handle_request(outgoing)) as response:
-            for chunk in response.iter_raw():
-                self._context.raise_if_cancelled()
-                raw.write(chunk)
-                self._refuse_excess(raw.tell(), request)
-        encoding = response.headers.get("content-encoding", "")
-        body = _decompressed(raw.getvalue(), encoding, self._most_bytes)
-        self._refuse_excess(len(body), request)
+            body = Body(
+                request=request,
+                chunks=response.iter_raw(),
+                encoding=response.headers.get("content-encoding", ""),
+                options=self._options,
+                context=context,
+            )
+            file = request.save_to if response.is_success else None
+            content = body.save(file) if file else body.read()
+        cookies = response.headers.get_list("set-cookie")
         return Answer(
-            request=request, status=response.status_code, headers=response.headers, body=body
+            request=request,
+            status=response.status_code,
+            headers=response.headers,
+            cookies=tuple(cookie.partition(";")[0].strip() for cookie in cookies),
+            body=content,
         )
 
-    def _outgoing(self, request: Request, headers: Mapping[str, str]) -> httpx.Request:
+    def _outgoing(self, request: Request) -> httpx.Request:
         all_headers = dict(_USUAL_HEADERS)
+        if request.save_to or request.method == "HEAD":
+            all_headers["accept"] = "*/*"
         if request.body is not None:
             all_headers["content-type"] = request.content_type
-        all_headers.update({name.lower(): value for name, value in headers.items()})
+        all_headers.update({name.lower(): value for name, value in request.headers})
         extensions = {
             "timeout": httpx.Timeout(self._options.timeout_seconds).as_dict(),
             "trace": _keep_out_of_log,
@@ -93,16 +100,11 @@ class Wire:
             extensions=extensions,
         )
 
-    def _refuse_excess(self, size: int, request: Request) -> None:
-        if size > self._most_bytes:
-            message = f"the answer to {request} is over {self._options.max_response_mb:g} MB"
-            hint = "ask for smaller pages, or raise `max_response_mb`"
-            raise ConnectorError(Code.REFUSED, message, hint)
-
     def _transport(self, origin: Origin) -> httpx.HTTPTransport:
-        if origin not in self._transports:
-            self._transports[origin] = _new_transport(origin)
-        return self._transports[origin]
+        with self._lock:
+            if origin not in self._transports:
+                self._transports[origin] = _new_transport(origin)
+            return self._transports[origin]
 
 
 def _keep_out_of_log(event: str, details: dict[str, object]) -> None:
@@ -129,20 +131,6 @@ def _is_untrusted_certificate(error: BaseException) -> bool:
     if isinstance(error, ssl.SSLCertVerificationError):
         return True
     return error.__context__ is not None and _is_untrusted_certificate(error.__context__)
-
-
-def _decompressed(raw: bytes, encoding: str, most_bytes: int) -> bytes:
-    """Stops one byte over the limit. httpx would inflate each chunk whole, however large."""
-    if not raw:
-        return raw
-    match encoding.lower():
-        case "" | "identity":
-            return raw
-        case "gzip" | "x-gzip":
-            with gzip.GzipFile(fileobj=io.BytesIO(raw)) as stream:
-                return stream.read(most_bytes + 1)
-        case _:
-            return zlib.decompressobj().decompress(raw, most_bytes + 1)
 
 
 def _new_transport(origin: Origin) -> httpx.HTTPTransport:

@@ -1,0 +1,67 @@
+"""How an API hands out its pages."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pz_core.connectors.http.options.common import (
+    HeaderName,
+    Keys,
+    Pointer,
+    checked_header_name,
+    require_keys,
+    require_one,
+)
+from pz_core.project.model import Count, Ignored, Model, OptionError, Positive, Text
+
+_NUMBERED = Keys(
+    optional=(
+        *("param", "start", "size_param", "size", "stop_on_short_page"),
+        *("has_more", "location", "concurrency"),
+    )
+)
+_PAGINATION_KEYS = {
+    "link_header": Keys(optional=("has_more",)),
+    "next_url": Keys(needed=("pointer",), optional=("has_more",)),
+    "cursor": Keys(needed=("param",), optional=("pointer", "header", "has_more", "location")),
+    "page": _NUMBERED,
+    "offset": _NUMBERED,
+}
+
+
+class Pagination(Model):
+    strategy: Literal["link_header", "next_url", "cursor", "page", "offset"]
+    pointer: Pointer | None = Field(None, description="Where the next link or token is.")
+    header: HeaderName | None = Field(None, description="The header that has the next token.")
+    param: Text | None = None
+    start: Count | None = None
+    size_param: Text | None = None
+    size: Positive | None = None
+    stop_on_short_page: bool = False
+    has_more: Pointer | None = Field(None, description="Where a page says if there is another.")
+    location: Literal["query", "body", "header"] = Field(
+        "query", description="Where `param` and `size_param` are sent."
+    )
+    concurrency: Ignored = None
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether pz works out the next request itself, with no link or token from the API."""
+        return self.strategy in ("page", "offset")
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_strategy(self) -> Self:
+        require_keys(self, "strategy", _PAGINATION_KEYS[self.strategy])
+        if self.strategy == "cursor":
+            require_one(self, "strategy", "pointer", "header")
+        for key in ("stop_on_short_page", "size_param"):
+            if getattr(self, key) and not self.size:
+                raise OptionError(f"`{key}` needs `size`", "add `size: 100`", key=key)
+        for key in ("param", "size_param"):
+            name = getattr(self, key)
+            if name and self.location == "header":
+                checked_header_name(name, key=key)
+            elif name and self.location == "query" and name.startswith("/"):
+                message = f"'{name}' points into a body, and would be sent in the query"
+                raise OptionError(message, "add `location: body`", key=key)
+        return self

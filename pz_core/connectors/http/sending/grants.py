@@ -1,0 +1,50 @@
+"""What a sign-in gives."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import SecretStr
+
+from pz_core.connectors.http import documents
+from pz_core.connectors.http.messages import Answer, Request
+from pz_core.connectors.http.options.common import HEADER_TEXT
+from pz_core.connectors.http.sending.rate_limits import is_rate_limited
+from pz_core.errors import Code, ConnectorError
+
+Send = Callable[[Request], Answer]
+"""Adds no credentials, and follows no redirect."""
+Hide = Callable[[str], None]
+"""Has a secret masked in every message from then on."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    token: str = field(repr=False)
+    seconds: float
+    """How long it lasts."""
+
+
+def plain(secret: SecretStr | None) -> str:
+    return secret.get_secret_value() if secret else ""
+
+
+def is_usable(token: object) -> bool:
+    return isinstance(token, str) and token != "" and bool(re.fullmatch(HEADER_TEXT, token))
+
+
+def stated_seconds(value: Any) -> float:
+    """For ever, unless the value is a number or the text of one."""
+    text = documents.as_text(value)
+    return float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else math.inf
+
+
+def no_grant(answer: Answer, lacking: str, hint: str) -> ConnectorError:
+    """It does not quote the body, which may hold a token."""
+    if is_rate_limited(answer):
+        message = f"{answer.request} answered {answer.status}, since its rate limit is reached"
+        return ConnectorError(Code.REFUSED, message, "try later, or raise `retry.max_attempts`")
+    code = Code.ACCESS_DENIED if answer.status in (400, 401, 403) else Code.REFUSED
+    return ConnectorError(code, f"{answer.request} answered {answer.status} with {lacking}", hint)
