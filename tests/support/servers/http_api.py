@@ -1,6 +1,7 @@
 """A small REST API on loopback, which misbehaves on demand."""
 
 import json
+import re
 import ssl
 import threading
 from contextlib import contextmanager, suppress
@@ -36,6 +37,11 @@ class Call:
         return self.target.partition("?")[0]
 
     @property
+    def key(self):
+        """What a route's `*` stands for."""
+        return unquote(self.path.split("/")[2])
+
+    @property
     def query(self):
         return dict(parse_qsl(self.target.partition("?")[2], keep_blank_values=True))
 
@@ -57,6 +63,8 @@ class Api(ThreadingHTTPServer):
     rows whose `since_key` is at least that.
     """
 
+    request_queue_size = 64  # A read may open many connections at once.
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
@@ -74,12 +82,18 @@ class Api(ThreadingHTTPServer):
         """Answer with these in turn, and with the last for ever.
 
         Each is a Reply, a body, a function from a Call to either, or `api.serve` for the usual.
+        The second segment of the path may be `*`.
         """
         self.routes[path] = list(replies)
 
     def answer(self, call):
         self.calls.append(call)
-        replies = self.routes.get(call.path, [self.serve])
+        route = (
+            call.path
+            if call.path in self.routes
+            else re.sub(r"(?<=\w/)[^/]+", "*", call.path, count=1)
+        )
+        replies = self.routes.get(route, [self.serve])
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
         reply = reply(call) if callable(reply) else reply
         return reply if isinstance(reply, Reply) else Reply(reply)
@@ -136,13 +150,15 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.answer(Call(self.command, self.path, self.headers, sent))
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)
-        for name, value in ({"Content-Length": len(body)} | reply.headers).items():
-            self.send_header(name, value)
+        for name, values in ({"Content-Length": len(body)} | reply.headers).items():
+            for value in values if isinstance(values, list) else [values]:
+                self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if reply.cut else body)
+        if self.command != "HEAD":
+            self.wfile.write(body[: len(body) // 2] if reply.cut else body)
         self.close_connection = reply.cut
 
-    do_GET = do_POST = do_PUT = do_PATCH = respond
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = respond
 
     def log_message(self, *arguments):
         pass
