@@ -10,7 +10,7 @@ from pz_core.sql import literal
 
 def sync_filter(source: str, sync: Sync, location: Location) -> CursorFilter:
     assert sync.cursor is not None
-    lower = variable(watermark_variable(source))
+    lower = watermark = variable(watermark_variable(source))
     if sync.initial:
         lower = f"coalesce({lower}, {_constant(sync.bound('initial'))})"
     comparisons = [Comparison(name=f"floor of {source}", operator=">", bound=lower)]
@@ -20,9 +20,12 @@ def sync_filter(source: str, sync: Sync, location: Location) -> CursorFilter:
         upper = f"{lower} + {size}"
         comparisons.append(Comparison(name=f"ceiling of {source}", operator="<=", bound=upper))
     if sync.until:
-        until = _constant(sync.bound("until"))
+        if sync.ends_now:  # In the cursor's own type, so that a date stops before today.
+            operator, until = "<", f"cast_to_type(now(), {watermark})"
+        else:
+            operator, until = "<=", _constant(sync.bound("until"))
         comparisons.append(
-            Comparison(name=f"end of {source}", operator="<=", bound=until, moves=False)
+            Comparison(name=f"end of {source}", operator=operator, bound=until, moves=False)
         )
     return CursorFilter(
         source=source, column=sync.cursor, comparisons=tuple(comparisons), location=location

@@ -24,6 +24,16 @@ _BUILT_IN = {
     "http": "pz_core.connectors.http.connector:Http",
     "dagster": "pz_core.connectors.python_assets:PythonAssets",
 }
+_THROUGH_ADBC = "use `connector: adbc` with its ADBC driver"
+_THROUGH_PYTHON = "read it in a Python asset, which `connector: dagster` can take rows from"
+# PipelineZ has these. A package that brings one of them is used all the same.
+_UNSUPPORTED = {
+    **dict.fromkeys(("bigquery", "clickhouse", "databricks"), _THROUGH_ADBC),
+    **dict.fromkeys(("motherduck", "snowflake", "sqlserver"), _THROUGH_ADBC),
+    **dict.fromkeys(("cosmosdb", "ducklake", "eventhubs"), _THROUGH_PYTHON),
+    **dict.fromkeys(("kafka", "mongodb", "quack"), _THROUGH_PYTHON),
+    **dict.fromkeys(("elasticsearch", "github"), "read its API with `connector: http`"),
+}
 
 
 def known_connectors() -> dict[str, str]:
@@ -50,6 +60,8 @@ def connector_class(connection: Connection) -> type[AnyConnector]:
 @cache
 def connector_named(name: str) -> type[AnyConnector]:
     known = _BUILT_IN if name in _BUILT_IN else known_connectors()
+    if name not in known and name in _UNSUPPORTED:
+        raise _unusable(f"the connector '{name}' is not supported", _UNSUPPORTED[name])
     if name not in known:
         match = nearest(name, known)
         hint = f"The connectors are: {', '.join(known)}"

@@ -2,12 +2,23 @@
 
 import re
 import unicodedata
-from typing import Annotated, Any, Literal, Self
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pz_core.project.automation import Automation
-from pz_core.project.model import Count, Ignored, Model, OptionError, Positive, Text, Texts
+from pz_core.project.model import (
+    Count,
+    Duration,
+    Ignored,
+    Model,
+    OptionError,
+    Positive,
+    Text,
+    Texts,
+    without_values,
+)
 from pz_core.project.targets import Target, TargetName
 from pz_core.project.triggers import Schedule, Sensor
 
@@ -20,6 +31,12 @@ def _project_name(name: str) -> str:
     )
 
 
+def _above_zero(duration: timedelta) -> timedelta:
+    if not duration:
+        raise OptionError("it is zero", "write it as in 45m, or remove it to have no limit")
+    return duration
+
+
 class DuckDbSettings(Model):
     memory_limit: Text | None = Field(None, description="As in 4GB. Larger work spills to disk.")
     threads: Positive | None = Field(None, description="Threads shared by all queries.")
@@ -30,6 +47,9 @@ class EngineSettings(Model):
     threads: Positive = Field(default=4, description="How many nodes run at once.")
     check_samples: bool = Field(default=True, description="Show rows that fail a check.")
     blocking_checks: bool = Field(default=False, description="The default of `blocking`.")
+    node_timeout: Annotated[Duration, AfterValidator(_above_zero)] | None = Field(
+        default=None, description="A node that runs for longer is stopped, and fails."
+    )
     duckdb: DuckDbSettings = Field(default_factory=DuckDbSettings.model_construct)
     batch_bytes: Ignored = None
     force_universal: Ignored = None
@@ -48,8 +68,19 @@ def _retention(value: object) -> object:
     raise OptionError("expected a map or off", "write `retention: { keep_last: 10 }`")
 
 
+_FOR_SHARED_STATE = "write `state: { backend: postgres, connection: <name> }`"
+
+
 class StateSettings(Model):
-    backend: Literal["local", "postgres"] = "local"
+    _unsupported: ClassVar = {
+        **dict.fromkeys(("artifacts", "events"), "remove it: Dagster keeps the record of runs"),
+        **dict.fromkeys(("url", "timeout_seconds"), _FOR_SHARED_STATE),
+    }
+
+    backend: Annotated[
+        Literal["local", "postgres"],
+        without_values(sqlserver=_FOR_SHARED_STATE, http=_FOR_SHARED_STATE),
+    ] = "local"
     connection: Text | None = Field(default=None, description="A postgres connection.")
     schema_name: Text = Field(default="pz", alias="schema")
     durable: bool = Field(default=False, description="The work folder outlives this machine.")
@@ -57,8 +88,7 @@ class StateSettings(Model):
     @model_validator(mode="after")
     def _postgres_has_a_connection(self) -> Self:
         if (self.backend == "postgres") != bool(self.connection):
-            hint = "write `state: { backend: postgres, connection: <name> }`"
-            raise OptionError("`backend: postgres` and `connection` go together", hint)
+            raise OptionError("`backend: postgres` and `connection` go together", _FOR_SHARED_STATE)
         return self
 
 

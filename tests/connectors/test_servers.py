@@ -118,7 +118,10 @@ def test_a_silent_server_is_given_up_on_and_a_cancel_ends_its_query(trial):
     trial.connect(timeout="300ms").write(r=f"from {trial.source(query=sleep)}")
     assert "did not answer" in trial.attempt().error.message
     wait_until(lambda: not sleeping())
-    with pz_core.run(trial.connect().compile()) as run:
+    trial.connect(command_timeout_seconds=0).write(settings(engine={"node_timeout": "300ms"}))
+    assert trial.attempt().error.code == "PZ0525"
+    wait_until(lambda: not sleeping())
+    with pz_core.run(trial.write(settings(engine={})).compile()) as run:
         events = iter(run)
         next(events)
         wait_until(sleeping)
@@ -126,6 +129,8 @@ def test_a_silent_server_is_given_up_on_and_a_cancel_ends_its_query(trial):
 
 
 def test_a_host_that_accepts_and_never_speaks_times_out(trial):
+    is_postgres = trial.place.connection["connector"] == "postgres"
+    limit = {"connect_timeout_seconds": 1} if is_postgres else {"connect_timeout": "1s"}
     with closing(socket.create_server(("127.0.0.1", 0))) as mute:
-        trial.connect(port=mute.getsockname()[1], connect_timeout="1s", retry={"max_attempts": 1})
+        trial.connect(port=mute.getsockname()[1], retry={"max_attempts": 1}, **limit)
         assert trial.write(r=f"from {trial.source()}").attempt().error.code == "PZ0310"

@@ -38,7 +38,7 @@ class Sync(Model):
     slot: Text | None = Field(None, description="For cdc: the replication slot.")
     initial: Text | None = Field(None, description="Load only what is above this.")
     max_window: Text | None = Field(None, description="The most that one run loads, as in 7d.")
-    until: Text | None = Field(None, description="Load nothing above this.")
+    until: Text | None = Field(None, description="Load nothing above this, or above now.")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -56,14 +56,22 @@ class Sync(Model):
             raise _bad("slot", "is no name that Postgres takes", hint)
         if self.max_window and not self.initial:
             raise _bad("max_window", "needs a starting point", "add `initial`")
-        if self.until and not self.max_window:
-            raise _bad("until", "needs a window", "add `max_window` and `initial`")
-        first, last = self.bound("initial"), self.bound("until")
-        if last is not None and (type(first) is not type(last) or last <= first):  # type: ignore[operator]
-            raise _bad("until", "is not above `initial`", "give two numbers or two times, in order")
+        self._require_until_above_initial()
         if self.max_window and not self.step:
             raise _bad("max_window", "is zero", "give it a size")
         return self
+
+    def _require_until_above_initial(self) -> None:
+        first = self.bound("initial")
+        last = datetime.max if self.ends_now else self.bound("until")  # noqa: DTZ901
+        if first is None or last is None:
+            return
+        if type(first) is not type(last) or last <= first:  # type: ignore[operator]
+            raise _bad("until", "is not above `initial`", "give two numbers or two times, in order")
+
+    @property
+    def ends_now(self) -> bool:
+        return self.until == "now"
 
     @property
     def is_mirror(self) -> bool:

@@ -13,7 +13,8 @@ def unreachable(options: ServerOptions, reason: str) -> ConnectorError:
 
 
 def silent(options: ServerOptions) -> ConnectorError:
-    message = f"{options.host} did not answer for {options.timeout.total_seconds():g} seconds"
+    seconds = options.longest_silence.total_seconds()
+    message = f"{options.host} did not answer for {seconds:g} seconds"
     hint = "look for a session that holds a lock, or raise the connection's `timeout`"
     return ConnectorError(Code.UNREACHABLE, message, hint)
 

@@ -73,6 +73,14 @@ def describe_failure(node: Node, error: Exception) -> Problem:
     return node.location.problem(Code.NODE_FAILED, message, hint)
 
 
+def timed_out(node: Node, graph: Graph) -> Problem:
+    limit = graph.project.settings.engine.node_timeout
+    assert limit is not None
+    message = f"it was stopped after {limit.total_seconds():g} seconds"
+    hint = "look for what it waits for, or raise `engine.node_timeout` in project.yml"
+    return node.location.problem(Code.NODE_TIMEOUT, message, hint)
+
+
 def is_final(error: Exception, problem: Problem) -> bool:
     """Whether the fault lies in the SQL or the data, and not in a server, a disk or the timing."""
     if isinstance(error, QueryFailed) and problem.code == Code.NODE_FAILED:

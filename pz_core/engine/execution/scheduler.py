@@ -1,10 +1,14 @@
 """Starts each task as soon as its parents have finished, and hands it their outputs."""
 
+import math
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 from pz_core.engine.execution.threads import Threads
 from pz_core.engine.execution.worker import TaskResult, Worker, skipped
@@ -15,6 +19,11 @@ from pz_core.errors import ProjectError
 _INTERRUPT_EVERY_SECONDS = 0.05
 
 
+class _Running(NamedTuple):
+    stopping: threading.Event
+    deadline: float
+
+
 class Scheduler:
     def __init__(
         self, tasks: Sequence[AnyTask], worker: Worker, on_start: Callable[[AnyTask], None]
@@ -22,7 +31,9 @@ class Scheduler:
         self._worker = worker
         self._staging = worker.run.staging
         self._on_start = on_start
-        self._most_running = worker.run.plan.graph.project.settings.engine.threads
+        settings = worker.run.plan.graph.project.settings.engine
+        self._most_running = settings.threads
+        self._time_limit = settings.node_timeout
         self._limits: dict[str | None, int | None] = {}
         for name in worker.run.plan.connections:
             with suppress(ProjectError):  # A stored result may do without its credentials.
@@ -30,7 +41,7 @@ class Scheduler:
         self._threads: Threads[TaskResult] = Threads(self._most_running)
         self._order = TopologicalSorter({task: task.waits_for for task in tasks})
         self._ready: deque[AnyTask] = deque()
-        self._running: set[AnyTask] = set()
+        self._running: dict[AnyTask, _Running] = {}
         self._outputs: dict[AnyTask, TaskOutput] = {}
         self._culprits: dict[AnyTask, AnyTask] = {}
         """For each task that failed or was held back, the one that failed."""
@@ -69,13 +80,18 @@ class Scheduler:
             if task is None:
                 return
             self._ready.remove(task)
-            self._running.add(task)
+            running = self._running[task] = self._starting_now()
             inputs = Inputs(
                 parents={parent.node.name: self._outputs[parent] for parent in task.inputs},
                 gates=[self._outputs[gate] for gate in task.gates],
             )
             self._on_start(task)
-            self._threads.start(partial(self._worker.run_task, task, inputs))
+            self._threads.start(partial(self._worker.run_task, task, inputs, running.stopping))
+
+    def _starting_now(self) -> _Running:
+        if self._time_limit is None:
+            return _Running(self._staging.stopping, deadline=math.inf)
+        return _Running(threading.Event(), time.monotonic() + self._time_limit.total_seconds())
 
     def _has_room(self, task: AnyTask) -> bool:
         """Whether the task's connection is below its `max_concurrency`."""
@@ -87,11 +103,13 @@ class Scheduler:
     def _next_finished(self) -> TaskResult:
         result = None
         while result is None:
-            if self._staging.stopping.is_set():
-                # Again and again: an interrupt that arrives between two queries is lost.
-                self._staging.interrupt()
+            for stopping, deadline in self._running.values():
+                if self._staging.stopping.is_set() or time.monotonic() > deadline:
+                    stopping.set()
+            # Again and again: an interrupt that arrives between two queries is lost.
+            self._staging.interrupt()
             result = self._threads.next_result(_INTERRUPT_EVERY_SECONDS)
-        self._running.remove(result.task)
+        del self._running[result.task]
         if result.report.status == "failed":
             self._culprits[result.task] = result.task
         elif result.output:

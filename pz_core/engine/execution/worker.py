@@ -1,5 +1,6 @@
 """Runs one task: gives it a stage and its parents, calls its action, and reports the outcome."""
 
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import Context
 from pz_core.engine.events import NodeFinished
-from pz_core.engine.execution.failures import explain_failure, is_final, placed
+from pz_core.engine.execution.failures import explain_failure, is_final, placed, timed_out
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.nodes.check import run_check
 from pz_core.engine.nodes.context import RunContext, TaskContext
@@ -60,11 +61,14 @@ class Worker:
     reuse: "Reuse | None"
     """With the store on, it stands between the worker and each action."""
 
-    def run_task(self, task: AnyTask, inputs: Inputs) -> TaskResult:
-        """Never raises for a fault of the task's: that is its result."""
+    def run_task(self, task: AnyTask, inputs: Inputs, stopping: threading.Event) -> TaskResult:
+        """Never raises for a fault of the task's: that is its result.
+
+        `stopping` is set when the run stops, or when the task's time is up.
+        """
         began = time.perf_counter()
         staging = self.run.staging
-        reports = Context(stopping=staging.stopping)
+        reports = Context(stopping=stopping)
         with ExitStack() as stack:
             stage = staging.stage(task.relation, task.catalog, reports)
             context = TaskContext(
@@ -95,9 +99,12 @@ class Worker:
             if isinstance(node, PipelineNode) and node.columns:
                 enforce_contract(node, output, inputs, context)
         except Exception as error:
-            if context.reports.stopping.is_set():
+            if self.run.staging.stopping.is_set():
                 return skipped(task)
-            problem = explain_failure(node, error, inputs, context)
+            if context.reports.stopping.is_set():
+                problem = timed_out(node, self.run.plan.graph)
+            else:
+                problem = explain_failure(node, error, inputs, context)
             report = NodeFinished(
                 name=node.name,
                 kind=node.kind,

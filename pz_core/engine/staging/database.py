@@ -33,7 +33,8 @@ class StagingDatabase:
         """Applies the project's settings, and writes nothing until `open`."""
         self._project = project
         self._db = sql.connect(file_search_path=str(project.root))
-        self._cursors: set[sql.Database] = set()
+        self._cursors: dict[sql.Database, threading.Event] = {}
+        """Each with the event that says when its work is to stop."""
         self._catalogs: dict[str, set[str]] = {MAIN_CATALOG: set()}
         """The names that each has borrowed from another."""
         self._attached: dict[Path, _Attached] = {}
@@ -108,17 +109,17 @@ class StagingDatabase:
     ) -> Iterator[Stage]:
         """A stage with a DuckDB connection and a scratch folder of its own, for the block.
 
-        Its notices and warnings are added to those of `reports`.
+        Its notices and warnings are added to those of `reports`, and it stops with that.
         """
-        reports = reports or Context()
+        reports = reports or Context(stopping=self.stopping)
         scratch = self._scratch / uuid.uuid4().hex
         try:
-            with self._cursor(catalog) as db:
+            with self._cursor(catalog, reports.stopping) as db:
                 yield Stage(
                     db=db,
                     relation=relation,
                     scratch=scratch,
-                    stopping=self.stopping,
+                    stopping=reports.stopping,
                     notices=reports.notices,
                     warnings=reports.warnings,
                 )
@@ -127,18 +128,18 @@ class StagingDatabase:
                 shutil.rmtree(scratch, ignore_errors=True)
 
     @contextmanager
-    def _cursor(self, catalog: str) -> Iterator[sql.Database]:
+    def _cursor(self, catalog: str, stopping: threading.Event) -> Iterator[sql.Database]:
         with self._lock:
             self._require(catalog)
             cursor = self._db.cursor()
         try:
             cursor.execute(f"USE {catalog}")
             with self._lock:
-                self._cursors.add(cursor)
+                self._cursors[cursor] = stopping
             yield cursor
         finally:
             with self._lock:
-                self._cursors.discard(cursor)
+                self._cursors.pop(cursor, None)
             cursor.close()
 
     def _require(self, catalog: str) -> None:
@@ -184,10 +185,11 @@ class StagingDatabase:
                 self._db.execute(f"DETACH {self._attached.pop(file).name}")
 
     def interrupt(self) -> None:
-        """Stop every running query. Each DuckDB connection has to be interrupted by itself."""
+        """End the query of each stage that is to stop. DuckDB interrupts one at a time."""
         with self._lock:
-            for cursor in self._cursors:
-                cursor.interrupt()
+            for cursor, stopping in self._cursors.items():
+                if stopping.is_set():
+                    cursor.interrupt()
 
     def close(self) -> None:
         self._db.close()

@@ -36,7 +36,7 @@ def open_socket(options: MySqlOptions) -> socket.socket:
     """A socket to give to the driver. The watchdog could not reach one that the driver opened."""
     try:
         line = socket.create_connection(
-            (options.host, options.port), options.connect_timeout.total_seconds()
+            (options.host, options.port), options.longest_connect.total_seconds()
         )
     except OSError as error:
         raise failures.unreachable(options, error.strerror or str(error)) from None

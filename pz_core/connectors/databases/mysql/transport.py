@@ -195,7 +195,7 @@ def open_transport(
             driver.kill(connection_id, options, project_dir)
 
     with closing(driver.open_socket(options)) as line, ExitStack() as cleanup:
-        watchdog = Watchdog(line.fileno(), context.stopping, options.connect_timeout, cancel)
+        watchdog = Watchdog(line.fileno(), context.stopping, options.longest_connect, cancel)
         cleanup.enter_context(watchdog)
         try:
             with watchdog.waiting():
@@ -203,7 +203,7 @@ def open_transport(
             cleanup.callback(db.close)
             cleanup.callback(driver.abandon_result, db)
             connection_id = db.thread_id()
-            watchdog.patience = options.timeout
+            watchdog.patience = options.longest_silence
             transport = MySqlTransport(context, db, watchdog)
             mode = _MODE_FOR_WRITES if writes else _MODE_FOR_READS
             transport.execute(f"SET {_SETTINGS}, sql_mode = {mode}")

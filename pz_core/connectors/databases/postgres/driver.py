@@ -35,7 +35,7 @@ def open_connection(
         password=options.password.get_secret_value() if options.password else None,
         sslmode=ssl_mode,
         sslrootcert=authority,
-        connect_timeout=max(round(options.connect_timeout.total_seconds()), 1),
+        connect_timeout=max(round(options.longest_connect.total_seconds()), 1),
         keepalives_idle=30,
         keepalives_interval=10,
         keepalives_count=3,

@@ -131,7 +131,10 @@ def open_transport(
         with (
             closing(open_connection(options, project_dir, replicates=replicates)) as db,
             Watchdog(
-                db.fileno(), context.stopping, options.timeout, lambda: db.cancel_safe(timeout=1)
+                db.fileno(),
+                context.stopping,
+                options.longest_silence,
+                lambda: db.cancel_safe(timeout=1),
             ) as watchdog,
         ):
             transport = PostgresTransport(context, db, watchdog)
