@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from benchmarks import (
+    api,
     environments,
     growth,
     layers,
@@ -53,7 +54,8 @@ WITH_POSTGRES: dict[str, Callable[[Bench, StartPostgres], Workload]] = {
     "mirror-growth": mirrors.growth,
     "cdc-transaction": mirrors.large_transaction,
 }
-NAMES = [*LOCAL, *WITH_POSTGRES]
+WITH_API: dict[str, Callable[[Bench, str], Workload]] = {"api-children": api.children}
+NAMES = [*LOCAL, *WITH_POSTGRES, *WITH_API]
 OPT_IN = {"growth-dagster"}
 TOOLS = ["pz", *environments.REQUIREMENTS]
 
@@ -109,6 +111,8 @@ def _measure(bench: Bench, tools: set[str], runs: int) -> str:
 
         if bench.name in WITH_POSTGRES:
             workload = WITH_POSTGRES[bench.name](bench, start_postgres)
+        elif bench.name in WITH_API:
+            workload = WITH_API[bench.name](bench, servers.enter_context(api.api_server()))
         else:
             workload = LOCAL[bench.name](bench)
         contenders = [contender for contender in workload.contenders if contender.tool in tools]

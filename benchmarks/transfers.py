@@ -79,8 +79,8 @@ def postgres_to_parquet(bench: Bench, start: StartPostgres) -> Workload:
         {"db": server.pz_connection, "lake": {"connector": "localfiles", "root": "out"}},
         f"INSERT INTO {sink}\nSELECT * FROM " + "{{ source('db', 'orders') }}",
     )
-    bare = _script(bench, "bare", _ADBC_READ.format(url=server.url))
-    dlt = _script(bench, "dlt", _DLT_READ.format(url=server.url))
+    bare = script_contender(bench, "bare", _ADBC_READ.format(url=server.url))
+    dlt = script_contender(bench, "dlt", _DLT_READ.format(url=server.url))
     written = [(ours, "orders/*"), (bare, "orders"), (dlt, "lake/orders/*")]
     return Workload(
         f"{1_500_000 * scale:,.0f} rows, Postgres to Parquet",
@@ -105,8 +105,8 @@ def parquet_to_postgres(bench: Bench, start: StartPostgres) -> Workload:
         {"db": server.pz_connection, "raw": {"connector": "localfiles", "root": str(path.parent)}},
         f"INSERT INTO {sink}\nSELECT * FROM " + "{{ source('raw', 'orders', format: 'parquet') }}",
     )
-    bare = _script(bench, "bare", _ADBC_WRITE.format(url=server.url, path=str(path)))
-    dlt = _script(bench, "dlt", _DLT_WRITE.format(url=server.url, path=str(path)))
+    bare = script_contender(bench, "bare", _ADBC_WRITE.format(url=server.url, path=str(path)))
+    dlt = script_contender(bench, "dlt", _DLT_WRITE.format(url=server.url, path=str(path)))
     return Workload(
         f"{1_500_000 * scale:,.0f} rows, Parquet to Postgres",
         [_in_own_schema(contender, server) for contender in (ours, bare, dlt)],
@@ -135,11 +135,12 @@ def _pz(bench: Bench, connections: Mapping[str, object], sql: str) -> Contender:
     return Contender(tool="pz", folder=folder, commands=[[PZ, "run"]], scratch=[".pz"])
 
 
-def _script(bench: Bench, tool: str, script: str) -> Contender:
-    folder = bench.folder / tool
+def script_contender(bench: Bench, tool: str, script: str, case: str = "") -> Contender:
+    folder = bench.folder / (f"{tool}-{case}" if case else tool)
     write_files(folder, {"run.py": script})
     return Contender(
         tool=tool,
+        case=case,
         folder=folder,
         commands=[[bench.program(tool, "python"), "run.py"]],
         scratch=["state"],

@@ -37,9 +37,7 @@ def test_a_column_of_any_source_can_be_redacted(make):
     columns = {"id": "int", "customer": {"type": "varchar", "redact": True}}
     project = make(r=f"from {{{{ source('raw', 'orders', columns: {columns}) }}}}")
     project.write(
-        {
-            "connections.yml": "raw: {connector: localfiles, root: data, allow_unsigned_extensions: true}"
-        }
+        {"connections.yml": CONNECTIONS.replace("}", ", allow_unsigned_extensions: true}")}
     )
     outcome = project.run(preview_rows=1)
     assert [node.sample.rows for node in outcome.values()] == [(("1", "***"),)] * 2
