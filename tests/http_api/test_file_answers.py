@@ -1,13 +1,12 @@
 """Answers that are files."""
 
 import gzip
-import io
-import zipfile
 from decimal import Decimal
 
 import pytest
 import xlsxwriter
 
+from support.archives import zipped
 from support.projects import DB
 from support.servers.http_api import Reply
 
@@ -16,14 +15,6 @@ pytestmark = pytest.mark.server
 CSV = b"id,price\n1,1.50\n2,2.25\n"
 ROWS = [(1, Decimal("1.50")), (2, Decimal("2.25"))]
 LINES = b'{"id": 1, "price": 1.50}\n{"id": 2, "price": 2.25}\n'
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 FILES = {
