@@ -17,7 +17,7 @@ ROWS = {
     "orders": 2,
     "charges": 2,
     "products": 2,
-    "tickets": 4,
+    "tickets": 3,
     "events": 3,
     "refunds": 0,
     "order_lines": 2,
@@ -60,7 +60,7 @@ def shop(http_api, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "a token")
     monkeypatch.setenv("SHOP_SECRET", "a secret")
     http_api.page_size = 1
-    http_api.add("tickets", *({"id": n, "updated_at": f"2026-01-0{n}"} for n in range(1, 9)))
+    http_api.add("tickets", *({"id": n, "updated_at": f"2026-01-0{n}"} for n in range(1, 4)))
     http_api.add("events", *({"id": n, "kind": "a"} for n in (3, 2, 1)))
     replies = {
         "/orders": orders,

@@ -54,6 +54,11 @@ def test_parquet_a_workbook_and_a_document_are_read(http, tmp_path):
         assert http.read(path=name, file={"file_column": "f"}) == [(1, name), (2, name)]
     http.api.on("/t", gzip.compress(b'{"all": [' + LINES.replace(b"\n", b",", 1) + b"]}"))
     assert http.read(file={"format": "json", "layout": "document"}, items="/all") == ROWS
+    http.api.on("/t", {"all": [{"id": 1}], "has_more": True})
+    http.read(file={"format": "json"}, items="/all")
+    assert ["/has_more" in warning.message for warning in http.stage.warnings] == [True]
+    http.api.on("/t", b"<TICKER>,<CLOSE>\nA,1\n")
+    assert http.read(file={}) == [("A", 1)]
 
 
 BOMB = b"id\n" + b"1\n" * 2**20
@@ -62,6 +67,10 @@ REFUSED = {
     "an error in JSON": ({"message": "expired"}, {}, "PZ0313", "expired"),
     "the same for JSON": ({"error": "expired"}, {"format": "json"}, "PZ0313", "expired"),
     "the same for a zip": ({"message": "expired"}, {"members": "*"}, "PZ0313", "expired"),
+    "an error in XML": (b"<response><error>Bad key</error></response>", {}, "PZ0313", "Bad key"),
+    "a packed web page": (gzip.compress(b"<html>Sign in"), {}, "PZ0313", "Sign in"),
+    "a packed error": (zipped({"a.csv": '{"message": "expired"}'}), {}, "PZ0313", "expired"),
+    "a range": (Reply(CSV, headers={"Content-Range": "0-1/50"}), {}, "PZ0313", "only a part"),
     "not ready": (Reply(b"queued", 202), {}, "PZ0313", "not ready"),
     "a part": (Reply(CSV, 206), {}, "PZ0313", "only a part"),
     "a page": (Reply(CSV, headers={"Link": "<?p=2>; rel=next"}), {}, "PZ0313", "next page"),

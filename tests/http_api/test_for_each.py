@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
@@ -153,6 +153,8 @@ def test_a_parent_that_is_gone_fails_the_read_unless_it_is_to_be_skipped(http):
 
     assert lines(http, on_missing="skip") == [("1", 1), ("3", 1)]
     assert (http.stage.notices[0][:20], warnings(http)) == ("passed over 1 parent", [])
+    lines(http, asked={"increment": Increment(cursor="n")}, on_missing="skip")
+    assert "the position moves on" in http.stage.warnings.pop().hint
     assert lines(http, options={"path": "/typo/{{ item.order_id }}"}, on_missing="skip") == []
     assert warnings(http)[0].startswith("passed over every parent")
 
@@ -192,6 +194,16 @@ def test_one_doubt_is_told_once_for_all_parents(http):
     assert len(warnings(http)) == 1
 
 
+def test_a_pointer_that_no_parents_page_has_is_noted(http):
+    orders(http.api, 1, 2)
+    http.api.on("/orders/*/lines", {"rows": [{"n": 1}]})
+    paging = {"strategy": "cursor", "pointer": "/typo", "param": "c"}
+    lines(http, options={"items": "/rows", "pagination": paging})
+    assert http.stage.notices == [
+        "read one page only of each parent, since it has nothing at /typo"
+    ]
+
+
 def test_a_cancelled_read_stops_its_threads(http):
     orders(http.api, *range(500))
     http.api.on("/orders/*/lines", lambda call: http.stage.stopping.set() or [])
@@ -222,14 +234,15 @@ def test_with_a_parents_cursor_only_new_parents_are_asked_about(http):
     ]
 
 
-def test_a_row_that_changes_behind_the_read_is_not_lost(http_trial, http_api):
+@pytest.mark.parametrize("digits", ["seconds", "microseconds"])
+def test_a_row_that_changes_behind_the_read_is_not_lost(http_trial, http_api, digits):
     """The first parent gets a row after its turn, and the second a later one before its turn."""
     children = {"1": [{"n": 1, "at": "2026-01-01T00:00:00Z"}], "2": []}
 
     def serve(call):
         if call.key == "2" and not children["2"]:
             for key, n in ("1", 2), ("2", 3):
-                children[key].append({"n": n, "at": datetime.now().astimezone().isoformat()})
+                children[key].append({"n": n, "at": datetime.now(UTC).isoformat(timespec=digits)})
         return children[call.key]
 
     orders(http_api, 1, 2)
@@ -242,6 +255,8 @@ def test_a_row_that_changes_behind_the_read_is_not_lost(http_trial, http_api):
     )
     http_trial.write(r=appending("copy", f"select n from {source}"))
     assert "changed during the read" in http_trial.run()["src_it__t"].notices[0]
+    if digits == "seconds":
+        time.sleep(1 - time.time() % 1)  # Or this run would begin in that second too.
     http_trial.run()
     assert http_trial.output("copy/*.csv") == [(1,), (2,), (3,)]
 

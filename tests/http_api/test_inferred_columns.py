@@ -3,6 +3,7 @@
 import pytest
 
 from support.increments import appending
+from support.servers.http_api import Reply
 
 pytestmark = pytest.mark.server
 
@@ -57,3 +58,23 @@ def test_a_parents_fields_and_a_typed_cursor_are_columns_too(http):
 def test_what_has_no_keys_is_refused(http, records, said):
     http.api.on("/t", records)
     assert said in http.refused(infer_columns=True).render()
+
+
+def test_a_mirrors_text_is_not_spelt_anew(http_trial, http_api):
+    at = "2026-01-01T10:00:00+02:00"
+    http_api.page_size = 1
+    http_api.add(
+        "t", *({"id": n, "updated_at": n, "due": due} for n, due in enumerate([at, "soon", at]))
+    )
+    sync = {"mode": "mirror", "keys": ["id"], "cursor": "updated_at", "deletes": "ignore"}
+    options = {"query": {"since": "{{ watermark }}"}, "pagination": {"strategy": "link_header"}}
+    http_trial.write(
+        r=f"select due from {http_trial.source(infer_columns=True, sync=sync, **options)}"
+    )
+    assert http_trial.rows("r") == http_trial.rows("r") == [(at,), ("soon",), (at,)]
+
+
+def test_an_api_that_needs_its_bounds_is_told_apart(http):
+    http.api.on("/t", Reply("since is required", 400))
+    options = {"infer_columns": True, "query": {"since": "{{ watermark }}"}}
+    assert "`first_watermark`" in http.refused(asked={"columns_only": True}, **options).hint

@@ -34,6 +34,7 @@ MISTAKES = {
     READ + "pagination: {strategy: page, location: body}": "add `method: POST`",
     READ + "on_status: [{status: 5xx, action: skip}]": "add `body_contains`",
     READ + "on_status: [{status: 200, action: transient}]": "no status of an error",
+    READ + "pagination: {strategy: page, has_more: /isLast}": "`is_last: /isLast`",
     READ + "stop_at_watermark: true": "cursor_order: desc",
     READ + "watermark_format: yyyy-mm-dd": "no pattern",
     READ + "epoch_unit: s": "no column to act on",

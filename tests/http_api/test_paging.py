@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from pz_core.connectors.api import Bounds, Increment
+from support.increments import appending
 from support.servers.http_api import Reply
 
 pytestmark = pytest.mark.server
@@ -164,17 +165,79 @@ def test_a_pattern_rounds_outwards(http, pattern, lower, upper):
 
 def test_a_path_can_name_a_day(http):
     def days(count):
+        end = date(2026, 1, 1 + count)
         return {
-            "bounds": Bounds(column="d", lower=date(2026, 1, 1), upper=date(2026, 1, 1 + count))
+            "bounds": Bounds(column="d", lower=date(2026, 1, 1), upper=end, includes_upper=False)
         }
 
     http.api.on("/days/*", [])
     http.read(asked=days(1), path="/days/{{ watermark }}")
     assert http.api.calls[0].path == "/days/2026-01-01"
-    assert "one period" in http.refused(asked=days(2), path="/days/{{ watermark }}").message
-    assert "`initial`" in http.refused(path="/days/{{ watermark }}").hint
+    assert "2026-01-01 alone" in http.refused(asked=days(2), path="/days/{{ watermark }}").message
+    assert "2026-01-02 alone" in http.refused(asked=days(1), path="/{{ window_upper }}").message
+    assert "first_watermark" in http.refused(path="/days/{{ watermark }}").hint
 
     before = datetime.now(UTC)
     http.read(path="/days/{{ run_date }}", run_date={"offset_days": -1, "format": "yyyyMMdd"})
     yesterdays = [f"{now - timedelta(days=1):%Y%m%d}" for now in (before, datetime.now(UTC))]
     assert http.api.calls[1].key in yesterdays
+
+
+def test_daily_files_are_loaded_up_to_yesterday_and_never_by_the_wrong_bound(http_trial, http_api):
+    def reading(bound):
+        sync = {"mode": "incremental", "cursor": "day", "max_window": "1d", "until": "now"}
+        sync["initial"] = str(today - timedelta(days=3))
+        path = f"/days/{{{{ {bound} }}}}"
+        source = http_trial.source(path=path, columns={"day": "date"}, sync=sync)
+        return http_trial.write(r=appending("copy", f"from {source}"))
+
+    today = datetime.now(UTC).date()
+    http_api.on("/days/*", lambda call: [{"day": call.key}, {"day": "2020-01-01"}])
+    assert reading("watermark").attempt().error.code == "PZ0213"
+    output = reading("window_upper").pz("run", "--until-caught-up").output
+    assert "has 1 row of another time" in output
+    days = [today - timedelta(days=n) for n in (2, 1)]
+    if datetime.now(UTC).date() == today:
+        assert [call.key for call in http_api.calls] == list(map(str, days))
+        assert http_trial.output("copy/*.csv") == [(day,) for day in days]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_only_a_bound"),
+    [
+        ("updated:>={{ watermark }}", True),
+        ("Created ge datetime'{{ watermark }}'", True),
+        ("at:[{{ watermark }} TO {{ window_upper }}]", True),
+        ("{{ watermark }}T00:00:00Z", True),
+        ("project = OPS AND updated >= '{{ watermark }}'", False),
+        ("updated:>{{ watermark }} is:issue", False),
+        ("bug updated:>{{ watermark }}", False),
+    ],
+)
+def test_a_filter_is_left_out_only_if_it_is_nothing_but_the_bound(http, text, is_only_a_bound):
+    http.api.on("/t", [])
+    if is_only_a_bound:
+        http.read(query={"q": text})
+        assert http.api.calls[0].target == "/t"
+    else:
+        assert "first_watermark" in http.refused(query={"q": text}).hint
+        http.read(query={"q": text}, first_watermark="1970-01-01")
+        assert http.api.calls[0].query == {"q": text.replace("{{ watermark }}", "1970-01-01")}
+
+
+def test_a_page_may_say_that_it_is_the_last(http):
+    paging = {"strategy": "cursor", "pointer": "/after", "param": "c", "is_last": "/end"}
+    http.api.on("/t", *({"rows": [{"id": n}], "after": "a", "end": n == 2} for n in (1, 2)))
+    assert http.ids(items="/rows", pagination=paging) == [1, 2]
+
+
+def test_a_throttle_that_answers_200_can_be_tried_again(http):
+    http.api.on("/t", {"errors": [{"code": "THROTTLED"}]}, {"rows": [{"id": 1}]})
+    rule = {"status": 200, "body_contains": "throttled", "action": "transient"}
+    assert http.ids(items="/rows", on_status=[rule]) == [1]
+
+
+def test_gaps_that_any_page_tells_of_are_warned_of(http):
+    http.api.on("/t", {"rows": [{"id": 1}], "timed_out": True}, {"rows": [], "timed_out": False})
+    http.ids(items="/rows", pagination={"strategy": "page"})
+    assert ["/timed_out" in warning.message for warning in http.stage.warnings] == [True]

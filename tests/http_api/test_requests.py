@@ -242,6 +242,14 @@ def test_a_cancelled_read_asks_for_no_more(http):
     assert len(http.api.calls) == 1
 
 
+def test_a_cancel_does_not_wait_for_a_silent_server(http):
+    done = Event()
+    http.api.on("/t", lambda call: http.stage.stopping.set() or done.wait())
+    with pytest.raises(Cancelled):
+        http.connect(timeout_seconds=86_400).read()
+    done.set()
+
+
 def test_a_check_is_strict_only_about_its_own_path(http):
     http.connector.check(http.stage)
     with pytest.raises(ConnectorError, match="PZ0312"):

@@ -111,3 +111,24 @@ def test_a_wrong_password_is_tried_once_and_is_in_no_artifact(http_trial, http_a
     http_trial.connect(auth=SESSION).write(r=f"from {http_trial.source(for_each=for_each)}")
     assert (http_trial.attempt().error.code, len(http_api.calls)) == ("PZ0311", 1)
     assert b"for-http" not in http_trial.artifacts()
+
+
+@pytest.mark.parametrize(
+    ("reply", "logins"),
+    [({"ok": False}, 1), (Reply(status=422), 1), (Reply(headers={"Set-Cookie": "sid=nobody"}), 2)],
+)
+def test_a_login_that_does_not_work_is_given_up_on(http, reply, logins):
+    http.api.on("/login", reply)
+    http.api.on("/t", Reply(status=401))
+    http.connect(auth={"type": "session", "login": LOGIN})
+    assert {http.refused().code for _ in range(4)} == {"PZ0311"}
+    assert [call.path for call in http.api.calls].count("/login") == logins
+
+
+def test_a_token_that_expires_during_a_wait_is_renewed_first(http, monkeypatch):
+    clock, numbers = SimpleNamespace(monotonic=lambda: sum(http.waits)), count(1)
+    monkeypatch.setattr("pz_core.connectors.http.sending.credentials.time", clock)
+    http.api.on("/token", lambda call: {"access_token": f"t{next(numbers)}", "expires_in": 60})
+    http.api.on("/t", Reply([], 429, {"Retry-After": "90"}), ONE)
+    http.connect(auth=refreshing(http.api)).ids()
+    assert http.api.calls[-1].headers["Authorization"] == "Bearer t2"

@@ -2,11 +2,11 @@
 
 import threading
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
+from pz_core import sql
 from pz_core.connectors.api import (
     Abilities,
     Connector,
@@ -59,8 +59,22 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
             return read_entity(client, request, stage)
 
     def fetch_changes(self, request: Refresh[HttpReadOptions], stage: Stage) -> Fetched:
-        unseen = ["pz_page", "pz_fetched_at"] if request.read.options.has_payload else []
-        return replace(super().fetch_changes(request, stage), unseen=unseen)
+        from pz_core.connectors.http.reading.read import read_entity
+
+        options, keys = request.read.options, request.sync.keys
+        texts = []
+        if options.infer_columns and request.held:
+            # A few new values could pass for times or numbers, and would be spelt anew as such.
+            texts = _text_columns(request.held.open(), stage)
+        with self._client(stage, options.retry) as client:
+            fingerprint = read_entity(client, request.read, stage, texts)
+        return Fetched(
+            position="cursor",
+            match_by=keys,
+            key_names=keys,
+            unseen=["pz_page", "pz_fetched_at"] if options.has_payload else [],
+            fingerprint=fingerprint,
+        )
 
     def write(self, request: Write[HttpWriteOptions], stage: Stage) -> str:
         from pz_core.connectors.http.writing.write import send_rows
@@ -118,3 +132,11 @@ class Http(Connector[HttpOptions, HttpReadOptions, HttpWriteOptions]):
             if self._api is None:
                 self._api = Api(self.options)
         return self._api.client(context, retry)
+
+
+def _text_columns(relation: str, stage: Stage) -> list[str]:
+    """Without those that are text only for want of a value."""
+    columns = sql.columns_of(stage.db, relation)
+    counts = sql.fetch_row(stage.db, f"SELECT count(COLUMNS(*)) FROM {relation}")
+    pairs = zip(columns, counts, strict=True)
+    return [column.name for column, count in pairs if count and column.type == "VARCHAR"]

@@ -13,10 +13,20 @@ NAMES = (*BOUNDS, "run_date")
 ITEM = "item."
 """Begins the name of a parent's field."""
 
+HOW_TO_GIVE_BOUNDS = (
+    "say what to send at first, as in first_watermark: '1970-01-01'. {{ window_upper }} needs a "
+    "`max_window` or partitions, and declared `columns`"
+)
+
 Values = Mapping[str, Any]
 """By the name of each placeholder that has one."""
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}")
+# As in `updated_at ge datetime'{{ watermark }}'` and `created:{{ watermark }}..{{ window_upper }}`.
+_ONE_CONDITION = re.compile(
+    r"""\s*([\w./$@-]+(\s+(g|l)(t|e|te))?)?[\s:<>=\[(]*(\w*['"])?"""
+    r"""\{\{[^}]*\}\}(\W+(TO )?\{\{[^}]*\}\})?[\w:.+-]*\W*"""
+)
 
 
 def names_in(value: Any) -> Iterator[str]:
@@ -33,6 +43,18 @@ def only_name_in(text: str) -> str | None:
     """The name of the placeholder, if the text is one and nothing else."""
     names = list(names_in(text))
     return names[0] if len(names) == 1 and not _PLACEHOLDER.sub("", text) else None
+
+
+def texts_lost_without(template: Any, values: Values) -> Iterator[str]:
+    """The texts that `filled` would leave out, although they say more than a missing bound."""
+    if isinstance(template, dict | list):
+        for item in template.values() if isinstance(template, dict) else template:
+            yield from texts_lost_without(item, values)
+    elif isinstance(template, str):
+        names = set(names_in(template))
+        is_only_bounds = names <= set(BOUNDS) and _ONE_CONDITION.fullmatch(template)
+        if not names <= values.keys() and not is_only_bounds:
+            yield template
 
 
 def filled(template: Any, values: Values) -> Any:
@@ -101,7 +123,6 @@ def _text_of(name: str, values: Values) -> str:
         raise ConnectorError(
             Code.BAD_OPTION,
             f"the request cannot do without {{{{ {name} }}}}, which has no value here",
-            "declare the `columns`, and give `sync` an `initial`, and a `max_window` for the "
-            "upper end; or move it to `query`, which then leaves it out",
+            HOW_TO_GIVE_BOUNDS,
         )
     return as_text(values[name])

@@ -61,6 +61,8 @@ class JsonRecords:
     inferences: Inferences | None
     locate: Callable[[Sequence[str], str], Place]
     """From a column's keys and a value to where it is."""
+    texts: frozenset[str] = frozenset()
+    """The folded names of columns that are to be text, whatever their values."""
 
     def load(self, declared: Mapping[str, str] | None, columns_only: bool) -> None:
         shapes = shape_of_records(self.stage, self.table)
@@ -96,7 +98,9 @@ class JsonRecords:
     ) -> _Column:
         shape = _shape(keys, shapes)
         type_ = declared[name] if declared else None
-        if shape == "JSON" and not declared:
+        if folded(name) in self.texts:
+            type_ = "VARCHAR"
+        elif shape == "JSON" and not declared:
             kinds = f"json_type(record, {literal([pointer_to(key) for key in keys])})"
             if not self._any(f"{self.table} WHERE list_has_any({kinds}, ['ARRAY', 'OBJECT'])"):
                 self.stage.notify(f"read '{name}' as text, since its values are of several kinds")

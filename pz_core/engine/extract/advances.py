@@ -84,8 +84,9 @@ def _smallest_step(type_: str) -> str:
 
 
 def _is_past(cursor: Cursor, end: str, began_at: datetime) -> bool:
-    present = sql.literal(began_at.date() if cursor.type == "DATE" else began_at)
-    return bool(cursor.evaluate(f"{end} < {present}"))
+    second = began_at.replace(microsecond=0)  # A source may note only whole seconds.
+    present = second.date() if cursor.type == "DATE" else second
+    return bool(cursor.evaluate(f"{end}::TIMESTAMP < {sql.literal(present)}::TIMESTAMP"))
 
 
 def _has_row_above(cursor: Cursor, end: str, has_row: HasRow) -> bool:

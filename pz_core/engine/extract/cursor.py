@@ -160,13 +160,19 @@ class Cursor:
         ]
         edges = [bound_of(tightest, comparisons) for comparisons in by_filter]
         is_unbounded = " OR ".join(f"{edge} IS NULL" for edge in edges)
-        value, is_exact = self.value_of(f"if({is_unbounded}, NULL, {loosest}({', '.join(edges)}))")
+        edge = f"if({is_unbounded}, NULL, {loosest}({', '.join(edges)}))"
+        value, is_exact = self.value_of(edge)
         if self.type == "TIMESTAMP_NS":
             is_exact = False  # A driver compares microseconds.
         if value is not None and not is_exact:
             value = _widened(value, is_floor=is_floor)
-        is_strict = all(each.operator in ("<", ">") for group in by_filter for each in group)
-        return _Edge(value, is_included=not (is_strict and is_exact))
+        if value is None or not is_exact:
+            return _Edge(value, is_included=True)
+        passes = " OR ".join(
+            " AND ".join(comparison.condition(edge) for comparison in comparisons)
+            for comparisons in by_filter
+        )
+        return _Edge(value, is_included=self.evaluate(f"coalesce({passes}, true)"))
 
     def value_of(self, expression: str) -> tuple[Value | None, bool]:
         """The value in the cursor's type, and whether that is exact. A time is rounded down."""

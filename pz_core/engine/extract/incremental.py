@@ -71,12 +71,12 @@ class IncrementalLoad:
         if not (self._stage.is_piecemeal and has_clock and self._source.narrowed):
             return
         # A row that changed early in the read may have been passed by then, and a later one not.
-        is_later = f"{cursor.column}::TIMESTAMPTZ > {sql.literal(self._began_at)}"
-        is_recent = (
-            f"{is_later} AND {cursor.column}::TIMESTAMPTZ <= {sql.literal(datetime.now(UTC))}"
-        )
+        # A source that notes only whole seconds gives such a row the time before the start.
+        time, began = f"{cursor.column}::TIMESTAMP", f"{sql.literal(self._began_at)}::TIMESTAMP"
+        is_later = f"({time} > {began} OR {time} = date_trunc('second', {began}))"
+        is_recent = f"{is_later} AND {time} <= {sql.literal(datetime.now(UTC))}::TIMESTAMP"
         if count := cursor.evaluate(f"count(*) FROM {rows.relation} WHERE {is_recent}"):
-            rows.keep_only(f"({is_later}) IS NOT TRUE")
+            rows.keep_only(f"{is_later} IS NOT TRUE")
             changed = f"{counted(count, 'row')} that changed during the read"
             self._stage.notify(f"left {changed} to the next run")
 

@@ -83,6 +83,7 @@ class HttpReadOptions(Endpoint, ReadOptions):
     cursor_order: Literal["asc", "desc"] | None = Field(None, description="How the API sorts.")
     stop_at_watermark: bool = Field(False, description="End a newest-first read at the position.")
     watermark_format: Annotated[str, AfterValidator(_watermark_format)] = "iso8601"
+    first_watermark: Text | None = Field(None, description="Sent while there is no watermark.")
     epoch_unit: EpochUnit | None = Field(None, description="Of Unix times in the records.")
     run_date: RunDate = Field(default_factory=RunDate.model_construct)
     _pointers: dict[str, str] = PrivateAttr(default_factory=dict)

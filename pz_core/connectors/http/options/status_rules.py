@@ -16,7 +16,7 @@ def _statuses(statuses: tuple[str, ...]) -> tuple[str, ...]:
     if not statuses:
         raise OptionError("it is empty", hint)
     for status in statuses:
-        if not re.fullmatch("[45]([0-9]{2}|xx)", status):
+        if not re.fullmatch("200|[45]([0-9]{2}|xx)", status):
             raise OptionError(f"'{status}' is no status of an error", hint)
     return statuses
 
@@ -37,6 +37,9 @@ class StatusRule(Model):
         if self.retry_after is not None and self.action != "transient":
             message = f"`retry_after` has no effect on {self.action}"
             raise OptionError(message, "remove it", key="retry_after")
+        if "200" in self.status and not (self.action == "transient" and self.body_contains):
+            hint = "give it `action: transient` and `body_contains`, or use `error_pointer`"
+            raise OptionError("200 is no status of an error", hint, key="status")
         if self.action == "skip" and not self.body_contains:
             for status in self.status:
                 if status.endswith("xx") or status in _NEVER_JUST_MISSING:

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from pz_core.connectors.http.documents import as_text, follow, steps_of
+from pz_core.connectors.http.messages import Answer
 from pz_core.connectors.http.options.endpoint import Endpoint
 from pz_core.connectors.http.reading.envelope import Envelope
 from pz_core.connectors.http.reading.page import Page
@@ -32,6 +33,7 @@ class Completeness:
     def __init__(self, client: Client, endpoint: Endpoint) -> None:
         self._client = client
         self._endpoint = endpoint
+        self._pages = 0
         self._rows = 0
         self._fullest_page = 0
         # What Content-Range headers have stated.
@@ -43,18 +45,21 @@ class Completeness:
         self._pages_unread = 0
 
     def count(self, page: Page) -> None:
+        self._pages += 1
         rows = len(page.records)
-        stated = _content_range(page)
+        stated = _content_range(page.answer)
         if stated and stated["unit"] != "bytes":
             if stated["first"] and page.records:
                 # One record may be an object that holds all the rows of the range.
                 if not _has_list(page, self._endpoint):
                     rows = int(stated["last"]) - int(stated["first"]) + 1
-                if page.number == 1:
+                if self._pages == 1:
                     self._skipped = int(stated["first"])
             if stated["total"]:
                 self._range_total = _least(self._range_total, int(stated["total"]))
-        if page.records or page.number == 1:  # An empty page may well state a total of 0.
+        if self._endpoint.partial is None and (pointer := self._envelope(page).flag_for_gaps()):
+            self._warn(page, f"says at {pointer} that rows are missing", "run it again")
+        if page.records or self._pages == 1:  # An empty page may well state a total of 0.
             self._note_totals(page)
         self._rows += rows
         self._fullest_page = max(self._fullest_page, rows)
@@ -66,7 +71,7 @@ class Completeness:
             self._least_total = _least(self._least_total, total)
             self._greatest_total = max(self._greatest_total, total)
         if page.records:
-            self._pages_unread = (envelope.total_pages() or 0) - page.number
+            self._pages_unread = (envelope.total_pages() or 0) - self._pages
 
     def judge(self, last: Page) -> None:
         """Fail if rows are surely left out, and warn if they may be."""
@@ -89,7 +94,7 @@ class Completeness:
     def _sign_of_next_page(self, last: Page) -> _Doubt | None:
         paging = self._endpoint.pagination
         is_numbered = paging is not None and paging.is_numbered
-        if paging is None or paging.has_more is None:
+        if paging is None or paging.end_flag is None:
             link_hint = "to read them all, write `pagination: { strategy: link_header }`"
             if last.answer.next_link and not is_numbered:
                 return _Doubt("links to a next page, which is not read", link_hint)
@@ -103,7 +108,7 @@ class Completeness:
             if not is_numbered and (pointer := envelope.way_onward()):
                 what = f"tells of a next page at {pointer}, which is not read"
                 return _Doubt(what, self._usual_hint)
-        if paging and not is_numbered and last.has_no_content and last.number > 1:
+        if paging and not is_numbered and last.has_no_content and self._pages > 1:
             what = "has no content (204), though the page before it led there"
             return _Doubt(what, "check that no rows are missing; `has_more` can mark the end")
         return None
@@ -149,13 +154,21 @@ class Completeness:
         self._client.warn_once(Code.REFUSED, f"{page} {what}", hint)
 
 
-def _content_range(page: Page) -> re.Match[str] | None:
-    return _CONTENT_RANGE.fullmatch(page.answer.headers.get("content-range", "").strip().lower())
+def is_part_of_range(answer: Answer) -> bool:
+    """Whether Content-Range says that there is more after it."""
+    stated = _content_range(answer)
+    if not (stated and stated["last"] and stated["total"]):
+        return False
+    return int(stated["last"]) + 1 < int(stated["total"])
+
+
+def _content_range(answer: Answer) -> re.Match[str] | None:
+    return _CONTENT_RANGE.fullmatch(answer.headers.get("content-range", "").strip().lower())
 
 
 def _is_partial(page: Page) -> bool:
     """Whether the status says that rows are left out. A range of bytes that parsed is whole."""
-    stated = _content_range(page)
+    stated = _content_range(page.answer)
     is_of_bytes = stated is not None and stated["unit"] == "bytes"
     return page.answer.status == HTTPStatus.PARTIAL_CONTENT and not is_of_bytes
 

@@ -11,10 +11,10 @@ from pz_core.connectors.api import Read, Stage
 from pz_core.connectors.http.options.endpoint import Endpoint, Parents
 from pz_core.connectors.http.options.read import HttpReadOptions
 from pz_core.connectors.http.reading.cursor_values import Comparable, cursor_values
-from pz_core.connectors.http.reading.gaps import refuse_gaps
+from pz_core.connectors.http.reading.gaps import has_position, refuse_gaps
 from pz_core.connectors.http.reading.order import Order
 from pz_core.connectors.http.reading.page import Page
-from pz_core.connectors.http.reading.pagination import pages
+from pz_core.connectors.http.reading.pagination import noting_lone_pages, pages
 from pz_core.connectors.http.reading.parallel import Workers
 from pz_core.connectors.http.reading.parents import Fields, fields_in, listed_in, whole_list
 from pz_core.connectors.http.reading.visits import NO_PARENT, Parent, Skipped, Visit
@@ -37,7 +37,12 @@ class Crawl:
 
     def pages(self, endpoint: Endpoint | None = None) -> Generator[Page, None, None]:
         """By default, those of the read's own records."""
-        return self.visit_each(lambda visit: pages(visit, self._order_of(visit)), endpoint)
+        endpoint = endpoint or self.read.options
+        with closing(self.visit_each(self._pages_of, endpoint)) as all_pages:
+            yield from noting_lone_pages(all_pages, endpoint, self.stage)
+
+    def _pages_of(self, visit: Visit) -> Iterator[Page]:
+        return pages(visit, self._order_of(visit))
 
     def visit_each(
         self, work: Callable[[Visit], Iterable[T]], endpoint: Endpoint | None = None
@@ -134,6 +139,10 @@ class Crawl:
             self.stage.is_piecemeal = True
         if skips and not has_parents:
             self.stage.notify(f"read no rows, since {first_skip}")
+        elif skips and answers and has_position(self.read):
+            message = f"passed over {counted(skips, 'parent')}: {first_skip}"
+            hint = "the position moves on; if one is not gone for good, run with --full-refresh"
+            self.stage.warn(Code.REFUSED, message, hint)
         elif skips and answers:
             self.stage.notify(f"passed over {counted(skips, 'parent')}: {first_skip}")
         elif skips:

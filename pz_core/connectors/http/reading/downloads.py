@@ -1,5 +1,6 @@
 """Fetches an answer that is a file, and refuses one that only stands in its place."""
 
+import codecs
 import hashlib
 import re
 from dataclasses import dataclass, replace
@@ -11,11 +12,13 @@ from urllib.parse import unquote, urlsplit
 from pz_core.connectors.api import digest
 from pz_core.connectors.http import documents
 from pz_core.connectors.http.messages import Answer
+from pz_core.connectors.http.reading.completeness import is_part_of_range
 from pz_core.connectors.http.reading.page import heed_error_reports
 from pz_core.connectors.http.reading.visits import Visit
 from pz_core.errors import Code, ConnectorError
 
-_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body|h1)\b", re.I)
+# A header such as <TICKER>,<DATE> has none of these.
+_MARKUP = re.compile(rb"</|/>|<!|<\?xml|<html", re.I)
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,22 @@ class Download:
     def refusal(self, what: str, hint: str) -> ConnectorError:
         return ConnectorError(Code.REFUSED, f"the answer to {self.answer.request} {what}", hint)
 
-    def require_data(self, file_format: str) -> None:
-        """A web page or an error in JSON would pass for a table with a header and no rows."""
-        answer = self.answer
-        content_type, start = answer.headers.get("content-type", ""), answer.body.lstrip()[:1]
-        document = documents.parse_or_none(answer.body)
-        is_markup = _MARKUP.match(answer.body) or ("html" in content_type and start == b"<")
-        is_json = start in (b"{", b"[") and ("json" in content_type or document is not None)
+    def require_data(self, start: bytes, file_format: str) -> None:
+        """A web page or an error in JSON would pass for a table with a header and no rows.
+
+        `start` is that of the download, or of a file within it.
+        """
+        text = start.removeprefix(codecs.BOM_UTF8).lstrip()
+        document = documents.parse_or_none(text)
+        is_markup = text.startswith(b"<") and _MARKUP.search(text)
+        is_said_to_be_json = "json" in self.answer.headers.get("content-type", "")
+        is_json = text.startswith((b"{", b"[")) and (is_said_to_be_json or document is not None)
         if is_markup or (is_json and file_format != "json"):
-            what = f"is no {file_format} file{self.visit.client.excerpt(answer)}"
-            raise self.refusal(what, "check `path` and `format`, and that `auth` is accepted")
+            excerpt = self.visit.client.excerpt(replace(self.answer, body=start))
+            hint = "check `path` and `format`, and that `auth` is accepted"
+            raise self.refusal(f"is no {file_format} file{excerpt}", hint)
         if document is not None:
-            heed_error_reports(document, f"the answer to {answer.request}", self.visit)
+            heed_error_reports(document, f"the answer to {self.answer.request}", self.visit)
 
 
 def stated_version(answer: Answer) -> str | None:
@@ -73,6 +80,8 @@ def download(visit: Visit, path: Path) -> Download:
         hint = "a file is read in one request; if a part will do, set partial: accept"
         if answer.status == HTTPStatus.PARTIAL_CONTENT:
             raise found.refusal("is only a part: the API answered 206 Partial Content", hint)
+        if is_part_of_range(answer):
+            raise found.refusal("is only a part, by Content-Range", hint)
         if answer.next_link:
             raise found.refusal("links to a next page", hint)
     return found

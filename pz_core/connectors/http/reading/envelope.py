@@ -9,7 +9,8 @@ from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.values.json_shapes import pointer_to
 
 _HAS_MORE = re.compile("has(more|next|nextpage)")
-_CUT_SHORT = re.compile("more|(is)?truncated|incompleteresults|timedout|exceededtransferlimit")
+_CUT_SHORT = re.compile("more|(is)?truncated|exceededtransferlimit")
+_WITH_GAPS = re.compile("incompleteresults|timedout")
 _LAST = re.compile("(is)?last(page)?")
 _ONWARD = re.compile("(odata)?next(page|records)?(url|uri|link|cursor|token|offset)?")
 _TOTAL_ROWS = re.compile(
@@ -40,6 +41,13 @@ class Envelope:
         """The pointer to a flag such as `has_more: true` or `isLast: false`."""
         for path, value in self._entries():
             if _says_there_is_more(plain_key(path[-1]), value):
+                return "".join(map(pointer_to, path))
+        return None
+
+    def flag_for_gaps(self) -> str | None:
+        """The pointer to a flag such as `timed_out: true`, which no later page makes up for."""
+        for path, value in self._entries():
+            if value is True and _WITH_GAPS.fullmatch(plain_key(path[-1])):
                 return "".join(map(pointer_to, path))
         return None
 

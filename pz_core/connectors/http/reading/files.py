@@ -14,11 +14,13 @@ from pz_core.connectors.files.readers.local_file import LocalFile
 from pz_core.connectors.files.store import StoredFile
 from pz_core.connectors.http import documents
 from pz_core.connectors.http.options.read import HttpReadOptions
+from pz_core.connectors.http.reading.completeness import Completeness
 from pz_core.connectors.http.reading.crawl import Crawl
 from pz_core.connectors.http.reading.downloads import Download, download
 from pz_core.connectors.http.reading.members import Member, members_of
 from pz_core.connectors.http.reading.page import page_of
 from pz_core.connectors.http.reading.visits import Visit
+from pz_core.connectors.http.sending.bodies import KEPT_OF_A_FILE
 from pz_core.connectors.values.columns import folded
 from pz_core.errors import Code, ConnectorError
 
@@ -57,6 +59,10 @@ def stage_files(crawl: Crawl) -> str | None:
 
 def _stage_members(members: Sequence[Member], read: Read[HttpReadOptions], stage: Stage) -> None:
     added = _added_columns(members, read.options)
+    for name in added.keys() & read.options.parent_fields:
+        if all(name not in member.download.visit.parent.fields for member in members):
+            message = f"no parent has a value for the column '{name}', so it is NULL"
+            stage.warn(Code.MISSING_COLUMN, message, "check its pointer in `fields`")
     job = Job(
         options=_reader_options(members, added, read.options),
         stage=stage,
@@ -69,9 +75,11 @@ def _stage_members(members: Sequence[Member], read: Read[HttpReadOptions], stage
     )
     files = []
     for number, member in enumerate(members, 1):
-        if member.path == member.download.path:
-            member.download.require_data(job.options.file_format)
         file = LocalFile(path=member.path, label=member.label, key=f"{number}/{member.name}")
+        if job.options.file_format not in ("parquet", "xlsx"):
+            file = unpacked(file, job)
+        with file.path.open("rb") as stream:
+            member.download.require_data(stream.read(KEPT_OF_A_FILE), job.options.file_format)
         files.append(_records_of_document(file, member, job) if read.options.items else file)
     read_files(files, job)
     if added:
@@ -104,12 +112,16 @@ def _reader_options(
 
 def _records_of_document(file: LocalFile, member: Member, job: Job) -> LocalFile:
     """A file of the records that `items` points to. The document is parsed whole, like a page."""
-    visit, path = member.download.visit, unpacked(file, job).path
+    visit, path = member.download.visit, file.path
     megabytes = visit.client.api.options.max_response_mb
     if path.stat().st_size > megabytes * 2**20:
         message = f"this document is over {megabytes:g} MB, and `items` needs all of it in memory"
         raise ConnectorError(Code.LIMIT, message, "raise `max_response_mb`", file=file.label)
     page = page_of(replace(member.download.answer, body=path.read_bytes()), visit)
+    if visit.endpoint.partial is None:
+        completeness = Completeness(visit.client, visit.endpoint)
+        completeness.count(page)
+        completeness.judge(page)
     records = job.stage.scratch_file()
     # Half of a surrogate pair is written as its escape, which the reader refuses by name.
     records.write_bytes(documents.dump(page.records).encode(errors="backslashreplace"))

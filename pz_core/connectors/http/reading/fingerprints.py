@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from pz_core.connectors.api import ABSENT, Read, digest
+from pz_core.connectors.http import placeholders
 from pz_core.connectors.http.options.endpoint import Endpoint
 from pz_core.connectors.http.options.read import HttpReadOptions
 from pz_core.connectors.http.reading.downloads import download, stated_version
 from pz_core.connectors.http.reading.page import Page
-from pz_core.connectors.http.reading.pagination import pages
 from pz_core.connectors.http.reading.visits import Parent, Skipped, Visit
+from pz_core.connectors.http.reading.walk import Walk
 from pz_core.connectors.http.sending.client import Client
 from pz_core.errors import Code, ConnectorError
 
@@ -27,6 +28,11 @@ def fingerprint_of_entity(client: Client, read: Read[HttpReadOptions]) -> str:
     if options.cursor_order == "asc" and endpoint.pagination:
         message = "the oldest rows come first, so the first page would never show a change"
         raise ConnectorError(Code.BAD_SENSOR, message, "use a schedule")
+    in_path = set(placeholders.names_in(endpoint.path))
+    if not in_path.isdisjoint(placeholders.BOUNDS):
+        message = "`path` holds a bound, so there is no one answer to watch"
+        raise ConnectorError(Code.BAD_SENSOR, message, "use a schedule")
+    read = replace(read, any_row=True)  # A mere look may leave out a filter that has a bound.
     parents: list[dict[str, object]] = [{}]
     for listing in endpoint.lists:
         parents = [fields | each for fields in parents for each in listing.values]
@@ -44,7 +50,7 @@ def _of_first_answer(visit: Visit) -> str:
     try:
         if visit.endpoint is options and options.file:
             return _of_file(visit)
-        return fingerprint_of_page(next(pages(visit)))
+        return fingerprint_of_page(Walk(visit).fetch(1))
     except Skipped:
         return ABSENT
     except ConnectorError as error:

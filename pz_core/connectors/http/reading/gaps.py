@@ -1,12 +1,16 @@
 """Refuses a read whose options would leave a gap in what it is asked for."""
 
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
-from pz_core.connectors.api import Read
-from pz_core.connectors.http import placeholders
+from pz_core import sql
+from pz_core.connectors.api import Read, Stage
 from pz_core.connectors.http.options.read import HttpReadOptions
+from pz_core.connectors.http.placeholders import BOUNDS, names_in
 from pz_core.connectors.http.time_formats import as_utc, pattern_of
-from pz_core.errors import Code, ConnectorError
+from pz_core.connectors.values.columns import folded
+from pz_core.connectors.values.times import is_moment
+from pz_core.errors import Code, ConnectorError, counted
 
 
 def has_position(read: Read[HttpReadOptions]) -> bool:
@@ -19,30 +23,64 @@ def refuse_gaps(read: Read[HttpReadOptions]) -> None:
     if has_position(read) and any(listing.max_items for listing in read.options.lists):
         message = "a position would move past the parents that `max_items` leaves out"
         raise ConnectorError(Code.BAD_OPTION, message, "remove `max_items`")
-    if _has_one_bound_in_path(read.options) and not read.options.partial:
-        _require_one_period(read)
-
-
-def _has_one_bound_in_path(options: HttpReadOptions) -> bool:
-    endpoints = [options, *options.lists]
-    in_paths = set(placeholders.names_in([each.path for each in endpoints]))
-    used = {name for each in endpoints for name in each.used_placeholders}
-    bounds = set(placeholders.BOUNDS)
-    return not bounds.isdisjoint(in_paths) and not bounds <= used
-
-
-def _require_one_period(read: Read[HttpReadOptions]) -> None:
-    """Such a path names one day, or one hour, however far apart the bounds are."""
-    lower, upper = (read.bounds.lower, read.bounds.upper) if read.bounds else (None, None)
-    if not isinstance(lower, date) or not isinstance(upper, date):
-        return
-    pattern = pattern_of(read.options.watermark_format)
-    if pattern is None and not isinstance(lower, datetime):
-        pattern = pattern_of("date")
-    if pattern and as_utc(upper) > pattern.after(as_utc(lower)):
+    period = named_period(read)
+    if period and not period.is_empty and not period.is_covered and not read.options.partial:
         raise ConnectorError(
             Code.BAD_WINDOW,
-            f"`path` names one period, and the read is from {lower} to {upper}",
-            "run one partition at a time, in UTC, or narrow `max_window`. If that one answer has "
-            "all these rows, set partial: accept",
+            f"`path` names {period.named} alone, and the read is of the rows from {period.first} "
+            f"to {period.last}",
+            "name a partition by {{ watermark }}, in UTC and one to a run. Name an increment by "
+            "{{ window_upper }}, with a date as its cursor and max_window: 1d. If that one answer "
+            "has all these rows, set partial: accept",
         )
+
+
+class Period(NamedTuple):
+    """The day, or the like, that a path names, beside the rows that are wanted."""
+
+    named: str
+    first: date
+    last: date
+    is_covered: bool
+
+    @property
+    def is_empty(self) -> bool:
+        return self.last < self.first
+
+
+def named_period(read: Read[HttpReadOptions]) -> Period | None:
+    """None unless the read has two bounds, and sends only one of them, coarsely and in a path."""
+    options, bounds = read.options, read.bounds
+    endpoints = [options, *options.lists]
+    sent = {name for each in endpoints for name in each.used_placeholders} & set(BOUNDS)
+    if len(sent) != 1 or sent.isdisjoint(names_in([each.path for each in endpoints])):
+        return None
+    if not (bounds and isinstance(bounds.lower, date) and isinstance(bounds.upper, date)):
+        return None
+    is_day = not isinstance(bounds.lower, datetime)
+    pattern = pattern_of(options.watermark_format) or (pattern_of("date") if is_day else None)
+    if pattern is None:
+        return None
+    step = timedelta(days=1) if is_day else timedelta(microseconds=1)
+    first = bounds.lower if bounds.includes_lower else bounds.lower + step
+    last = bounds.upper if bounds.includes_upper else bounds.upper - step
+    moment = (
+        as_utc(bounds.lower) if "watermark" in sent else pattern.rounded_up(as_utc(bounds.upper))
+    )
+    named = pattern.format(moment)
+    is_covered = pattern.format(as_utc(first)) == named == pattern.format(as_utc(last))
+    return Period(named, first, last, is_covered)
+
+
+def warn_of_rows_outside(period: Period, read: Read[HttpReadOptions], stage: Stage) -> None:
+    """They are dropped, and the read of their own period asks for another answer."""
+    assert read.bounds is not None
+    types = {folded(name): type_ for name, type_ in sql.columns_of(stage.db, stage.relation)}
+    if read.options.partial or not is_moment(types.get(folded(read.bounds.column), "")):
+        return
+    is_within = read.bounds.condition(sql.identifier(read.bounds.column), sql.literal)
+    query = f"SELECT count(*) FROM {stage.relation} WHERE NOT {is_within}"
+    if count := sql.fetch_value(stage.db, query):
+        message = f"the answer for {period.named} has {counted(count, 'row')} of another time"
+        hint = "they are dropped: check the API's time zone. If that is right, set partial: accept"
+        stage.warn(Code.BAD_WINDOW, message, hint)

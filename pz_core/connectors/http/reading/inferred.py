@@ -1,6 +1,6 @@
 """`infer_columns`: stages records as a JSON file's are, with a typed column for each key."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from pz_core import sql
@@ -20,7 +20,11 @@ from pz_core.connectors.values.several_files import FILE_NUMBER
 
 
 def stage_inferred(
-    pages: Iterable[Page], sample: Iterable[Page], read: Read[HttpReadOptions], stage: Stage
+    pages: Iterable[Page],
+    sample: Iterable[Page],
+    texts: Collection[str],
+    read: Read[HttpReadOptions],
+    stage: Stage,
 ) -> None:
     """The records of `sample` count for the columns and their types, and are not staged."""
     added = _added_fields(read.options)
@@ -41,6 +45,7 @@ def stage_inferred(
                 added={},
                 inferences=None,
                 locate=lambda keys, text: Place(),
+                texts=frozenset(map(folded, texts)),
             ).load(None, read.columns_only)
     if sampled.count:
         relation = stage.relation

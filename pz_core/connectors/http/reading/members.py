@@ -39,7 +39,7 @@ def members_of(download: Download, options: FileAnswer, stage: Stage) -> list[Me
         with zipfile.ZipFile(download.path) as archive:
             members = list(_unpacked(archive, download, options, stage))
     except _UNREADABLE as error:
-        download.require_data("zip")
+        download.require_data(download.answer.body, "zip")
         message = f"the answer to {download.answer.request} cannot be unpacked: {error}"
         raise ConnectorError(Code.DAMAGED_FILE, message, "check `path` and `archive`") from None
     download.path.unlink()

@@ -1,26 +1,46 @@
 """A read from an API: as records with declared or inferred columns, or as files."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
 from pz_core.connectors.api import Read, Stage
 from pz_core.connectors.http.options.read import HttpReadOptions
-from pz_core.connectors.http.reading.columns import stage_columns
+from pz_core.connectors.http.placeholders import BOUNDS
+from pz_core.connectors.http.reading.columns import known_columns, stage_columns
 from pz_core.connectors.http.reading.crawl import Crawl
 from pz_core.connectors.http.reading.fingerprints import fingerprint_of_page
+from pz_core.connectors.http.reading.gaps import named_period, warn_of_rows_outside
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.sending.client import Client
+from pz_core.errors import Code, ConnectorError
 
 
-def read_entity(client: Client, read: Read[HttpReadOptions], stage: Stage) -> str | None:
-    """Create the stage's relation. Return the fingerprint, if one answer was all of the entity."""
+def read_entity(
+    client: Client, read: Read[HttpReadOptions], stage: Stage, texts: Collection[str] = ()
+) -> str | None:
+    """Create the stage's relation. Return the fingerprint, if one answer was all of the entity.
+
+    Inferred columns that are named in `texts` are read as text.
+    """
     crawl = Crawl(client, read, stage)
+    period = named_period(read)
+    if period and period.is_empty and (columns := known_columns(read.options)):
+        stage.create_empty(columns)  # The next day's answer is not due yet.
+        return None
     if read.options.file:
         from pz_core.connectors.http.reading.files import stage_files  # Only files pay for it.
 
-        return stage_files(crawl)
+        fingerprint = stage_files(crawl)
+    else:
+        fingerprint = _stage_records(crawl, texts)
+    if period:
+        warn_of_rows_outside(period, read, stage)
+    return fingerprint
 
+
+def _stage_records(crawl: Crawl, texts: Collection[str]) -> str | None:
+    read, stage = crawl.read, crawl.stage
     fingerprint = None
 
     def noting_fingerprint(pages: Iterator[Page]) -> Iterator[Page]:
@@ -34,7 +54,7 @@ def read_entity(client: Client, read: Read[HttpReadOptions], stage: Stage) -> st
         if read.options.infer_columns:
             from pz_core.connectors.http.reading.inferred import stage_inferred
 
-            stage_inferred(noting_fingerprint(pages), _sample(crawl), read, stage)
+            stage_inferred(noting_fingerprint(pages), _sample(crawl), texts, read, stage)
         else:
             stage_columns(noting_fingerprint(pages), read, stage)
     return fingerprint
@@ -42,11 +62,20 @@ def read_entity(client: Client, read: Read[HttpReadOptions], stage: Stage) -> st
 
 def _needed_pages(crawl: Crawl) -> Generator[Page, None, None]:
     read = crawl.read
-    with closing(crawl.pages()) as pages:
-        for page in pages:
-            yield page
-            if (read.columns_only and page.records) or (read.any_row and _has_row(page, crawl)):
-                return
+    try:
+        with closing(crawl.pages()) as pages:
+            for page in pages:
+                yield page
+                if (read.columns_only and page.records) or (read.any_row and _has_row(page, crawl)):
+                    return
+    except ConnectorError as error:
+        [problem] = error.problems
+        used = read.options.used_placeholders
+        if problem.code != Code.REFUSED or not read.columns_only or used.isdisjoint(BOUNDS):
+            raise
+        message = f"{problem.message}\nthis request was to learn the columns, and had no bounds"
+        hint = "if the API needs them, declare the `columns`, or set `first_watermark`"
+        raise ConnectorError(problem.code, message, hint) from None
 
 
 def _has_row(page: Page, crawl: Crawl) -> bool:

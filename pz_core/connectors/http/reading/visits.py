@@ -1,7 +1,8 @@
 """The requests to one endpoint for one parent."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
@@ -9,7 +10,7 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pz_core.connectors.api import Read, Value
+from pz_core.connectors.api import Bounds, Read, Value
 from pz_core.connectors.http import placeholders
 from pz_core.connectors.http.documents import MISSING, Number, as_text, steps_of, with_value
 from pz_core.connectors.http.messages import FORM, JSON, Answer, Request, encoded, parameters_of
@@ -73,6 +74,11 @@ class Visit:
             label=self._label,
         )
 
+    def starting_at(self, lower: Value) -> "Visit":
+        """The same with another lower bound."""
+        bounds = replace(self.read.bounds or Bounds(column=""), lower=lower)
+        return replace(self, read=replace(self.read, bounds=bounds))
+
     def first_answer(self, request: Request) -> Answer:
         """A successful one. Raises `Skipped` for one that the options pass over."""
         answer = self.client.follow(request)
@@ -107,6 +113,8 @@ class Visit:
     def _values(self) -> placeholders.Values:
         values: dict[str, Any] = {"run_date": self.run_date}
         bounds, format_ = self.read.bounds, self.read.options.watermark_format
+        if first := self.read.options.first_watermark:
+            values["watermark"] = Number(first) if re.fullmatch("0|[1-9][0-9]*", first) else first
         if bounds and bounds.lower is not None:
             values["watermark"] = _spelled(bounds.lower, format_, round_up=False)
         if bounds and bounds.upper is not None:
@@ -114,6 +122,11 @@ class Visit:
         for name in self.endpoint.used_placeholders:
             if name.startswith(ITEM):
                 values[name] = self._field(name.removeprefix(ITEM))
+        if not (self.read.columns_only or self.read.any_row):
+            templates = [self.endpoint.query, self.endpoint.body]
+            if text := next(placeholders.texts_lost_without(templates, values), None):
+                message = f"a bound has no value yet, and the rest of this would go with it: {text}"
+                raise ConnectorError(Code.BAD_OPTION, message, placeholders.HOW_TO_GIVE_BOUNDS)
         return values
 
     def _field(self, name: str) -> Any:

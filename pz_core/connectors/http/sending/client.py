@@ -1,6 +1,6 @@
 """Gets a request answered: signed, paced, tried again, and redirected only where it may go."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import responses
@@ -40,7 +40,7 @@ class Api:
         would repeat all those before it too.
         """
         try:
-            with closing(Wire(self.options)) as wire:
+            with closing(Wire(self.options, context.stopping)) as wire:
                 yield Client(self, wire, context, retry or self.options.retry)
         except ConnectorError as error:
             raise self.scrubbed(error, transient=False) from None
@@ -93,18 +93,12 @@ class Client:
 
     def send(self, request: Request) -> Answer:
         """The answer of this very URL, whatever its status."""
-        if not self._is_own_origin(request):
+        is_own = self._is_own_origin(request)
+        if not is_own:
             self._require_allowed(request)
-            return self._exchange_with_retries(request)
-        credentials = self.api.credentials
-        send_sign_in = replace(self, rules=())._exchange_with_retries
-        signed = credentials.sign(request, send_sign_in, self.context)
-        answer = self._exchange_with_retries(signed.request)
-        if credentials.discard_if_ended(signed.token, answer.status):
-            signed = credentials.sign(request, send_sign_in, self.context)
-            answer = self._exchange_with_retries(signed.request)
+        exchange = self._exchange_signed if is_own else self._exchange_plain
         # Links are resolved against the answer's request, so it must not hold a key.
-        return replace(answer, request=request)
+        return replace(self._with_retries(exchange, request), request=request)
 
     def refusal(self, answer: Answer) -> ConnectorError:
         """The error for an answer whose status is no success."""
@@ -173,24 +167,50 @@ class Client:
         message = f"the API points to {shown(request.url)}, outside the origin of `base_url`"
         raise ConnectorError(Code.REFUSED, message, hint)
 
-    def _exchange_with_retries(self, request: Request) -> Answer:
+    def _with_retries(self, exchange: Callable[[Request], Answer], request: Request) -> Answer:
         """The first answer that is final, or else the last one."""
         try:
-            return with_retries(lambda: self._attempt(request), self.retry, self.context)
+            return with_retries(lambda: self._final(exchange(request)), self.retry, self.context)
         except _Busy as busy:
             return busy.answer
 
-    def _attempt(self, request: Request) -> Answer:
-        """Send the request in its turn. An error is scrubbed here, as it may become a notice."""
+    def _exchange_plain(self, request: Request) -> Answer:
+        self._wait_for_turn()
+        return self._exchange(request)
+
+    def _exchange_signed(self, request: Request, *, may_renew: bool = True) -> Answer:
+        """It is signed after its wait, in which a token may have expired."""
+        credentials = self.api.credentials
+        self._wait_for_turn()
+        signed = credentials.sign(request, self._send_sign_in, self.context)
+        answer = self._exchange(signed.request)
+        if credentials.discard_if_ended(signed.token, answer.status) and may_renew:
+            return self._exchange_signed(request, may_renew=False)
+        return answer
+
+    def _send_sign_in(self, request: Request) -> Answer:
+        client = replace(self, rules=())
+        try:
+            return client._with_retries(client._exchange_plain, request)
+        except ConnectorError as error:  # Or each attempt of the signed request would repeat these.
+            raise self.api.scrubbed(error, transient=False) from None
+
+    def _wait_for_turn(self) -> None:
         self.context.raise_if_cancelled()
         if self.pause:
             self.pause.sit_out(self.context)
         if seconds := self.api.throttle.book():
             self.context.sleep(seconds)
+
+    def _exchange(self, request: Request) -> Answer:
+        """An error is scrubbed here, as it may become a notice."""
         try:
-            answer = self.wire.exchange(request, self.context)
+            return self.wire.exchange(request, self.context)
         except ConnectorError as error:
             raise self.api.scrubbed(error, transient=error.transient) from None
+
+    def _final(self, answer: Answer) -> Answer:
+        """Raises if the same request may succeed later."""
         if not self._may_succeed_later(answer):
             return answer
         seconds = self._wait_after(answer)

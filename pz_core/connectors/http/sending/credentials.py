@@ -19,6 +19,7 @@ from pz_core.errors import Code, ConnectorError
 from pz_core.secrets import SHORTEST_SCRUBBED, Scrubber
 
 _RENEWAL_MARGIN_SECONDS = 60
+_MOST_FRUITLESS_SIGN_INS = 2
 
 
 class _SignIn(Protocol):
@@ -42,6 +43,7 @@ class Credentials:
         self._token = ""
         self._renew_at = -math.inf
         self._refusal: ConnectorError | None = None
+        self._fruitless_sign_ins = 0
 
     def scrub(self, text: str, shortest: int = SHORTEST_SCRUBBED) -> str:
         """Mask every credential and header value, since an error often quotes what was sent."""
@@ -72,12 +74,19 @@ class Credentials:
 
     def discard_if_ended(self, token: str, status: int) -> bool:
         """Give up a token that this status says has ended. True if another can be fetched."""
-        if not (self._sign_in and self._auth and status in (401, *self._auth.reauth_status)):
+        if not (self._sign_in and self._auth):
+            return False
+        if status not in (401, *self._auth.reauth_status):
+            self._fruitless_sign_ins = 0
             return False
         with self._lock:
-            if token == self._token:
-                self._renew_at = -math.inf
-        return True
+            if token != self._token:
+                return True
+            # A login may answer a wrong password with a token that is good for nothing.
+            if self._fruitless_sign_ins >= _MOST_FRUITLESS_SIGN_INS:
+                return False
+            self._renew_at = -math.inf
+            return True
 
     def _fixed_token(self, auth: Auth) -> str:
         if auth.type != "basic":
@@ -99,6 +108,7 @@ class Credentials:
                     if error.problems[0].code == Code.ACCESS_DENIED:
                         self._refusal = error
                     raise
+                self._fruitless_sign_ins += 1
                 margin = min(_RENEWAL_MARGIN_SECONDS, grant.seconds / 2)
                 self._token, self._renew_at = grant.token, now + grant.seconds - margin
             return self._token

@@ -41,10 +41,10 @@ def stated_seconds(value: Any) -> float:
     return float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else math.inf
 
 
-def no_grant(answer: Answer, lacking: str, hint: str) -> ConnectorError:
+def no_grant(answer: Answer, lacking: str, hint: str, *, is_refusal: bool) -> ConnectorError:
     """It does not quote the body, which may hold a token."""
     if is_rate_limited(answer):
         message = f"{answer.request} answered {answer.status}, since its rate limit is reached"
         return ConnectorError(Code.REFUSED, message, "try later, or raise `retry.max_attempts`")
-    code = Code.ACCESS_DENIED if answer.status in (400, 401, 403) else Code.REFUSED
+    code = Code.ACCESS_DENIED if is_refusal else Code.REFUSED
     return ConnectorError(code, f"{answer.request} answered {answer.status} with {lacking}", hint)

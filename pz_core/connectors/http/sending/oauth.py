@@ -84,7 +84,8 @@ class OAuth:
             hint = "it has expired or was revoked: authorize again, and set `refresh_token` anew"
         is_named = re.fullmatch("[a-z_]+", error) and error != "missing_token"
         reason = f" ({error})" if is_named else ""
-        raise no_grant(answer, f"no usable access_token{reason}", hint)
+        is_refusal = answer.status in (400, 401, 403) or bool(is_named and answer.is_success)
+        raise no_grant(answer, f"no usable access_token{reason}", hint, is_refusal=is_refusal)
 
     def _heed_rotation(self, renewed: str, context: Context) -> None:
         if renewed == self._refresh_token:

@@ -19,6 +19,7 @@ from pz_core.connectors.http.sending.grants import (
     stated_seconds,
 )
 from pz_core.connectors.http.urls import below
+from pz_core.errors import ConnectorError
 
 
 class Session:
@@ -59,7 +60,7 @@ class Session:
         cookies = "; ".join(answer.cookies)
         if answer.status >= 400 or not is_usable(cookies):
             hint = "check `login`; if the token is in the answer's body, add `token_pointer`"
-            raise no_grant(answer, "no session cookie", hint)
+            raise _no_session(answer, "no session cookie", hint)
         for cookie in answer.cookies:
             self._hide(cookie.partition("=")[2])
         return cookies
@@ -69,10 +70,16 @@ def _token_in(document: Any, pointer: str, answer: Answer) -> str:
     found = follow(document, steps_of(pointer))
     token = str(found) if type(found) is int else found
     if not (answer.is_success and is_usable(token)):
-        raise no_grant(
+        raise _no_session(
             answer, f"no usable token at '{pointer}'", "check `login` and `token_pointer`"
         )
     return str(token)
+
+
+def _no_session(answer: Answer, lacking: str, hint: str) -> ConnectorError:
+    """Logins answer a wrong password with all kinds of status, 200 among them."""
+    is_refusal = answer.status < 500 and answer.status not in (404, 405, 408)
+    return no_grant(answer, lacking, hint, is_refusal=is_refusal)
 
 
 def _revealed(body: Any) -> Any:

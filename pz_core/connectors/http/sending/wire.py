@@ -11,6 +11,7 @@ import ssl
 import threading
 import zlib
 from contextlib import closing
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -19,6 +20,7 @@ from pz_core.connectors.api import Context
 from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options.connection import HttpOptions
 from pz_core.connectors.http.sending.bodies import Body
+from pz_core.connectors.http.sending.sockets import Sockets
 from pz_core.connectors.http.urls import Origin, origin_of
 from pz_core.errors import Code, ConnectorError
 
@@ -28,12 +30,14 @@ _USUAL_HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user
 class Wire:
     """Keeps its connections open until it is closed. Several threads may use it at once."""
 
-    def __init__(self, options: HttpOptions) -> None:
+    def __init__(self, options: HttpOptions, stopping: threading.Event) -> None:
         self._options = options
+        self._sockets = Sockets(stopping)
         self._lock = threading.Lock()
         self._transports: dict[Origin, httpx.HTTPTransport] = {}
 
     def close(self) -> None:
+        self._sockets.close()
         for transport in self._transports.values():
             transport.close()
 
@@ -72,6 +76,7 @@ class Wire:
             )
             file = request.save_to if response.is_success else None
             content = body.save(file) if file else body.read()
+        context.raise_if_cancelled()  # A socket that was shut can look like the end of the body.
         cookies = response.headers.get_list("set-cookie")
         return Answer(
             request=request,
@@ -90,7 +95,7 @@ class Wire:
         all_headers.update({name.lower(): value for name, value in request.headers})
         extensions = {
             "timeout": httpx.Timeout(self._options.timeout_seconds).as_dict(),
-            "trace": _keep_out_of_log,
+            "trace": self._trace,
         }
         return httpx.Request(
             request.method,
@@ -99,6 +104,12 @@ class Wire:
             content=request.body,
             extensions=extensions,
         )
+
+    def _trace(self, event: str, details: dict[str, Any]) -> None:
+        """httpcore calls this before and after each step of a request."""
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._sockets.add(details["return_value"].get_extra_info("socket"))
+        _keep_out_of_log(event, details)
 
     def _transport(self, origin: Origin) -> httpx.HTTPTransport:
         with self._lock:

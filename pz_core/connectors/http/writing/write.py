@@ -1,7 +1,7 @@
 """Sends a relation's rows as JSON, and says how far it got if a request fails."""
 
 from pz_core import sql
-from pz_core.connectors.api import Stage, strategy_of
+from pz_core.connectors.api import Cancelled, Stage, strategy_of
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writers.json_text import write_json
 from pz_core.connectors.http.messages import Request
@@ -26,12 +26,16 @@ def send_rows(client: Client, url: str, options: HttpWriteOptions, stage: Stage)
         for batch in batcher.batches(url, rows):
             try:
                 _send(client, batch.request, options)
-            except ConnectorError as error:
-                problem = error.problems[0]
-                message = (
-                    f"{problem.message}\n{sent:,} of {total:,} rows had gone out, not counting "
-                    f"the {batch.row_count:,} in this request; another run sends them again"
+            except (ConnectorError, Cancelled) as error:
+                progress = (
+                    f"{sent:,} of {total:,} rows had gone out, not counting the "
+                    f"{batch.row_count:,} in this request; another run sends them again"
                 )
+                if isinstance(error, Cancelled):
+                    stage.notify(progress)
+                    raise
+                problem = error.problems[0]
+                message = f"{problem.message}\n{progress}"
                 raise ConnectorError(problem.code, message, problem.hint) from None
             sent += batch.row_count
 
