@@ -5,7 +5,6 @@ import os
 import threading
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,13 +14,12 @@ import duckdb
 from pz_core import disk, sql
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.databases import failures
+from pz_core.connectors.databases.locks import FILE_LOCKS, holding
 from pz_core.connectors.databases.options import EmbeddedOptions
 from pz_core.connectors.databases.tables import TEMPORARY_TABLES, Table
 from pz_core.connectors.databases.transport import Rows, Transport
 from pz_core.errors import ConnectorError
 
-# The operating system's lock on the file does not keep out threads of the same process.
-_FILE_LOCKS: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 _COMPRESSION_LOCK = threading.Lock()
 _POLL_SECONDS = 0.05
 _SIGNS_OF_A_LOCK = ("Could not set lock", "file handle conflict", "used by another process")
@@ -102,7 +100,7 @@ def open_transport(
 ) -> Iterator[DuckDbTransport]:
     """Attaches the file to `db`. The engine interrupts that connection when a run is cancelled."""
     transport = DuckDbTransport(context, db)
-    with _holding(_FILE_LOCKS[file], context), ExitStack() as cleanup:
+    with holding(FILE_LOCKS[file], context), ExitStack() as cleanup:
         try:
             if writes and not file.exists():
                 _create(file)
@@ -128,20 +126,9 @@ def _create(file: Path) -> None:
 
 
 @contextmanager
-def _holding(lock: threading.Lock, context: Context) -> Iterator[None]:
-    """As `with lock`, but the wait ends if the run is cancelled."""
-    while not lock.acquire(timeout=_POLL_SECONDS):
-        context.raise_if_cancelled()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
 def _compressing(db: sql.Database, context: Context) -> Iterator[None]:
     """Turns all compression on. Staging limits it, by settings that hold for all attached files."""
-    with _holding(_COMPRESSION_LOCK, context):
+    with holding(_COMPRESSION_LOCK, context):
         before = {
             name: sql.fetch_value(db, f"SELECT current_setting('{name}')")
             for name in ("force_compression", "disabled_compression_methods")

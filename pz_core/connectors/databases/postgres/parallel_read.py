@@ -9,7 +9,8 @@ from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.postgres.copy import CsvFile
 from pz_core.connectors.databases.postgres.dialect import PostgresDialect
-from pz_core.connectors.databases.postgres.read import csv_columns, select_list, stage_files
+from pz_core.connectors.databases.postgres.read import select_list, stage_files
+from pz_core.connectors.databases.postgres.texts import text_columns
 from pz_core.connectors.databases.tables import SourceQuery, TableColumn
 from pz_core.connectors.values.numbers import is_number
 from pz_core.connectors.values.times import is_moment
@@ -53,7 +54,7 @@ def fetch_in_parts(
     stage: Stage,
 ) -> None:
     """As `dialect.fetch`, with a new connection for each condition but the first."""
-    columns = csv_columns(query.columns, declared)
+    columns = text_columns(query.columns, declared)
     first, *others = [query.select(select_list(columns), each) for each in conditions]
     [(snapshot,)] = dialect.transport.execute("SELECT pg_export_snapshot()")
 

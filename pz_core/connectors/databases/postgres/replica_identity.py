@@ -4,7 +4,7 @@ from typing import Literal
 
 from pz_core.connectors.databases.dialect import Dialect
 from pz_core.connectors.databases.postgres import catalog
-from pz_core.connectors.databases.postgres.transport import PostgresTransport
+from pz_core.connectors.databases.postgres.session import PostgresSession
 from pz_core.connectors.databases.tables import Table
 from pz_core.errors import Code, ConnectorError
 
@@ -21,7 +21,7 @@ _UNIDENTIFIED = """{family}
 
 
 def ensure_replica_identity(
-    dialect: Dialect[PostgresTransport],
+    dialect: Dialect[PostgresSession],
     table: Table,
     traits: catalog.Traits,
     event: Literal["update", "delete"],
@@ -39,7 +39,7 @@ def ensure_replica_identity(
         transport.context.notify(f"set REPLICA IDENTITY FULL on {part}, which is in a publication")
 
 
-def _has_comparable_rows(transport: PostgresTransport, row_type: str) -> bool:
+def _has_comparable_rows(transport: PostgresSession, row_type: str) -> bool:
     """Whether a subscriber could find a row by all its columns. It stops at one such as json."""
     query = f"SELECT DISTINCT * FROM (SELECT (NULL::{row_type}).* LIMIT 0) AS t"
     return transport.execute_unless(_UNDEFINED_FUNCTION, query) is not None

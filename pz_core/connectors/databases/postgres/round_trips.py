@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from pz_core import sql
-from pz_core.connectors.databases.postgres.transport import PostgresTransport
+from pz_core.connectors.databases.postgres.session import PostgresSession
 from pz_core.connectors.databases.round_trips import (
     has_places,
     is_plain_decimal,
@@ -98,7 +98,7 @@ def _is_safe(native: str, type_: str | None) -> str:
     return "false"
 
 
-def round_trip(transport: PostgresTransport, column: TableColumn, texts: Sequence[str]) -> Rows:
+def round_trip(transport: PostgresSession, column: TableColumn, texts: Sequence[str]) -> Rows:
     """Each text with what it becomes, unless that is the same text or known to be equal."""
     native = column.native.removesuffix("[]")
     value = f"sent::{native}"

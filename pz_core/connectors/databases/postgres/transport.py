@@ -13,17 +13,11 @@ from pz_core.connectors.databases import failures
 from pz_core.connectors.databases.postgres.copy import Copy, CsvFile
 from pz_core.connectors.databases.postgres.driver import Connection, explain, open_connection
 from pz_core.connectors.databases.postgres.options import PostgresOptions
-from pz_core.connectors.databases.transport import Rows, Transport
+from pz_core.connectors.databases.postgres.session import SETTINGS, PostgresSession
+from pz_core.connectors.databases.transport import Rows
 from pz_core.connectors.databases.watchdog import Watchdog
 
-# Local to the transaction, so that they hold behind a pooler and leave it as it was.
-_SETTINGS = (
-    "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'postgres';"
-    "SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on;"
-    "SET LOCAL array_nulls = on; SET LOCAL bytea_output = hex;"
-    "SET LOCAL jit = off"  # It takes a tenth of a second over each question to the catalog.
-)
-_INSUFFICIENT_PRIVILEGE = "42501"
+_SETTINGS = "; ".join(SETTINGS)
 
 
 class ResultColumn(NamedTuple):
@@ -32,7 +26,7 @@ class ResultColumn(NamedTuple):
     type_modifier: int
 
 
-class PostgresTransport(Transport):
+class PostgresTransport(PostgresSession):
     def __init__(self, context: Context, db: Connection, watchdog: Watchdog) -> None:
         super().__init__(context)
         self._db = db
@@ -53,40 +47,10 @@ class PostgresTransport(Transport):
         # Whatever the server's default, a statement must see what the previous writer committed.
         self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}")
 
-    def execute_if_allowed(self, statement: str) -> Rows | None:
-        return self.execute_unless(_INSUFFICIENT_PRIVILEGE, statement)
-
-    def execute_unless(self, sqlstate: str, statement: str) -> Rows | None:
-        """As `execute`, but None if it fails with this SQLSTATE. The transaction then goes on."""
-        self.execute("SAVEPOINT pz_attempt")
-        try:
-            rows = self.execute(statement)
-        except psycopg.Error as error:
-            if error.sqlstate != sqlstate:
-                raise
-            self.execute("ROLLBACK TO pz_attempt; RELEASE pz_attempt")
-            return None
-        self.execute("RELEASE pz_attempt")
-        return rows
-
-    def execute_casts(self, query: str, column_name: str) -> Rows:
-        """Run a query that casts a column's values. One that fails is blamed on that column."""
-        try:
-            return self.execute(query)
-        except (
-            psycopg.DataError,
-            # hstore reports a text that it cannot parse in these two ways.
-            psycopg.errors.SyntaxError,
-            psycopg.errors.InternalError_,
-        ) as error:
-            reason = f"{error.diag.message_primary}, in the column '{column_name}'"
-            raise failures.misfit(reason) from None
-
-    def is_duplicate(self, insert: str) -> bool:
-        self.execute("SAVEPOINT pz_attempt")
-        added = self.change(f"{insert} ON CONFLICT DO NOTHING")
-        self.execute("ROLLBACK TO pz_attempt")
-        return added == 0
+    def diagnose(self, error: Exception) -> tuple[str, str]:
+        if isinstance(error, psycopg.Error) and error.sqlstate:
+            return error.sqlstate, error.diag.message_primary or ""
+        return "", ""
 
     def result_columns(self, query: str) -> list[ResultColumn]:
         cursor = self._run(query)

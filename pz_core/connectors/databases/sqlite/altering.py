@@ -1,19 +1,16 @@
 """Drops and retypes columns by making the table anew, since SQLite cannot alter a type."""
 
-import sqlite3
-from contextlib import suppress
-
 from pz_core import sql
 from pz_core.connectors.databases.definitions import altered_definition, is_about_dropped, mentions
 from pz_core.connectors.databases.dialect import Dialect
 from pz_core.connectors.databases.foreign_keys import HARMLESS_ACTIONS
 from pz_core.connectors.databases.sqlite.catalog import name_of
-from pz_core.connectors.databases.sqlite.transport import SqliteTransport
+from pz_core.connectors.databases.sqlite.session import SqliteSession
 from pz_core.connectors.databases.tables import TRIAL, Alteration, Table, grouped
 from pz_core.errors import Code, ConnectorError
 
 
-def alter_columns(dialect: Dialect[SqliteTransport], table: Table, alteration: Alteration) -> None:
+def alter_columns(dialect: Dialect[SqliteSession], table: Table, alteration: Alteration) -> None:
     transport, relation = dialect.transport, dialect.relation(table)
     for key in dialect.foreign_keys_to(table):
         if key.on_delete not in HARMLESS_ACTIONS:
@@ -54,7 +51,7 @@ def alter_columns(dialect: Dialect[SqliteTransport], table: Table, alteration: A
         transport.execute(statement)
 
 
-def unique_keys(dialect: Dialect[SqliteTransport], table: Table) -> list[list[str]]:
+def unique_keys(dialect: Dialect[SqliteSession], table: Table) -> list[list[str]]:
     indexes = f'(SELECT name FROM pragma_index_list({sql.literal(name_of(table))}) WHERE "unique")'
     plain = dialect.transport.execute(
         f"SELECT i.name, c.name FROM {indexes} AS i, pragma_index_info(i.name) AS c "
@@ -68,16 +65,16 @@ def unique_keys(dialect: Dialect[SqliteTransport], table: Table) -> list[list[st
     return grouped(plain) + [[name for name in names if mentions(text, name)] for (text,) in texts]
 
 
-def working_views(transport: SqliteTransport) -> set[str]:
-    working = set()
-    for (name,) in transport.execute("SELECT name FROM sqlite_master WHERE type = 'view'"):
-        with suppress(sqlite3.OperationalError):
-            transport.execute(f"SELECT * FROM {sql.identifier(name)} LIMIT 0")
-            working.add(name)
-    return working
+def working_views(transport: SqliteSession) -> set[str]:
+    views = transport.execute("SELECT name FROM sqlite_master WHERE type = 'view'")
+    return {
+        name
+        for (name,) in views
+        if transport.can_run(f"SELECT * FROM {sql.identifier(name)} LIMIT 0")
+    }
 
 
-def views_quoting(transport: SqliteTransport, table: Table, alteration: Alteration) -> list[str]:
+def views_quoting(transport: SqliteSession, table: Table, alteration: Alteration) -> list[str]:
     """They would not fail, since SQLite takes the quoted name of no column for a text."""
     quoted = [sql.identifier(column.name).lower() for column in alteration.dropped]
     return [

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pz_core import sql
-from pz_core.connectors.databases.sqlite.transport import SqliteTransport
+from pz_core.connectors.databases.sqlite.session import SqliteSession
 from pz_core.connectors.databases.sqlite.types import duckdb_type
 from pz_core.connectors.databases.tables import ForeignKey, Table, TableColumn
 
@@ -42,7 +42,7 @@ def name_of(table: Table) -> str:
     return str(table).removeprefix("main.")
 
 
-def columns(transport: SqliteTransport, table: Table) -> list[TableColumn] | None:
+def columns(transport: SqliteSession, table: Table) -> list[TableColumn] | None:
     rows = transport.execute(f"PRAGMA table_xinfo({sql.identifier(name_of(table))})")
     key_types = [native.upper() for _, _, native, _, _, in_key, _ in rows if in_key]
     found = []
@@ -56,7 +56,7 @@ def columns(transport: SqliteTransport, table: Table) -> list[TableColumn] | Non
     return found or None
 
 
-def traits(transport: SqliteTransport, table: Table) -> Traits:
+def traits(transport: SqliteSession, table: Table) -> Traits:
     name = sql.literal(name_of(table))
     query = f"SELECT type, sql FROM sqlite_master WHERE tbl_name = {name} COLLATE NOCASE"
     definitions: dict[str, str] = dict(transport.execute(query))
@@ -73,7 +73,7 @@ def traits(transport: SqliteTransport, table: Table) -> Traits:
     )
 
 
-def foreign_keys_to(transport: SqliteTransport, table: Table, *, is_view: bool) -> list[ForeignKey]:
+def foreign_keys_to(transport: SqliteSession, table: Table, *, is_view: bool) -> list[ForeignKey]:
     parents = [name_of(table)]
     if is_view:
         parents = transport.tables_read_by(f"SELECT * FROM {sql.identifier(name_of(table))}")

@@ -14,7 +14,8 @@ from pz_core.connectors.databases import failures
 from pz_core.connectors.databases.options import EmbeddedOptions
 from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
 from pz_core.connectors.databases.sqlite.functions import add_functions
-from pz_core.connectors.databases.transport import Rows, Transport
+from pz_core.connectors.databases.sqlite.session import SqliteSession
+from pz_core.connectors.databases.transport import Rows
 from pz_core.errors import Code, ConnectorError
 
 _STEPS_BETWEEN_CANCEL_CHECKS = 100_000
@@ -27,7 +28,7 @@ _STORAGE = {
 }
 
 
-class SqliteTransport(Transport):
+class SqliteTransport(SqliteSession):
     def __init__(self, context: Context, db: sqlite3.Connection, patience: timedelta) -> None:
         super().__init__(context)
         self._db = db
@@ -73,11 +74,10 @@ class SqliteTransport(Transport):
         return self._db.executemany(statement, parameters).rowcount
 
     def total_changes(self) -> int:
-        """How many rows this connection has changed, also through triggers."""
         return self._db.total_changes
 
     def tables_read_by(self, query: str) -> list[str]:
-        """Includes those below a view, which SQLite names to an authorizer as it plans a query."""
+        """SQLite names them to an authorizer as it plans a query."""
         tables = set()
 
         def note(action: int, table: str | None, *_: str | None) -> int:
@@ -89,6 +89,13 @@ class SqliteTransport(Transport):
         self.execute(f"EXPLAIN {query}")
         self._db.set_authorizer(None)
         return sorted(tables)
+
+    def can_run(self, query: str) -> bool:
+        try:
+            self.execute(query)
+        except sqlite3.OperationalError:
+            return False
+        return True
 
 
 @contextmanager

@@ -35,6 +35,7 @@ from pz_core.connectors.databases.postgres.cdc.spool import Spool
 from pz_core.connectors.databases.postgres.cdc.tables import Captured, captured_table, shape_of
 from pz_core.connectors.databases.postgres.dialect import PostgresDialect
 from pz_core.connectors.databases.postgres.options import PostgresReadOptions
+from pz_core.connectors.databases.postgres.texts import text_columns
 from pz_core.connectors.databases.tables import Table, TableColumn, no_such_table
 from pz_core.errors import Code, ConnectorError
 
@@ -223,7 +224,7 @@ class LogReader:
         declared = None
         if query.declared:
             declared = {**query.declared, **{each.name: each.type or "" for each in hidden}}
-        columns = read.csv_columns([*query.source.columns, *hidden], declared)
+        columns = text_columns([*query.source.columns, *hidden], declared)
 
         path = self.stage.scratch_file()
         with path.open("wb") as file, ExitStack() as connections:

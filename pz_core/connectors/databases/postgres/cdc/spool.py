@@ -9,7 +9,7 @@ from pz_core import sql
 from pz_core.connectors.databases.postgres import types
 from pz_core.connectors.databases.postgres.cdc.messages import NULL, UNCHANGED
 from pz_core.connectors.databases.postgres.copy import CsvFile
-from pz_core.connectors.databases.postgres.read import CsvColumn
+from pz_core.connectors.databases.postgres.texts import TextColumn
 from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.databases.transport import Transport
 
@@ -26,7 +26,7 @@ class Spool:
         self,
         path: Path,
         file: BinaryIO,
-        columns: Sequence[CsvColumn],
+        columns: Sequence[TextColumn],
         server: Callable[[], Transport],
     ) -> None:
         """`server` gives a connection other than the one that the changes come through."""
