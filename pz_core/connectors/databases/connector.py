@@ -106,7 +106,7 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
         condition = None
         if request.bounds:
             bounded = column_named(request.bounds.column, columns)
-            condition = dialect.condition(request.bounds, bounded)
+            condition = dialect.source_condition(request.bounds, bounded)
         if request.options.columns:
             columns = [column_named(name, columns) for name in request.options.columns]
         limit = None
@@ -127,6 +127,7 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
     def write(self, request: Write[WriteOptions], stage: Stage) -> Written:
         table = Table.named(request.entity)
         with self.connect(stage, writes=True) as dialect, dialect.transport.transaction():
+            dialect.refuse_unsupported(request.options)
             dialect.take_turn(table)
             deliveries = Deliveries(dialect, table)
             # Tables are defined before any row changes, since MySQL commits at each definition.
@@ -148,6 +149,7 @@ class DatabaseConnector(Connector[C, R, WriteOptions], Generic[C, R, D]):
     def check_write(self, request: Write[WriteOptions], stage: Stage) -> None:
         has_users = self.abilities.remote
         with self.connect(stage, writes=has_users) as dialect:
+            dialect.refuse_unsupported(request.options)
             if has_users:
                 dialect.transport.begin()
             destination = Destination(Table.named(request.entity), dialect, stage)
@@ -181,7 +183,9 @@ def _primary_key(dialect: AnyDialect, table: Table | None) -> list[str]:
     keys = dialect.primary_key(table) if table else []
     if not keys:
         hint = "name the columns that identify a row, as in sync: { mode: mirror, keys: [id] }"
-        raise ConnectorError(Code.CANNOT_MIRROR, f"{table} has no primary key", hint)
+        raise ConnectorError(
+            Code.CANNOT_MIRROR, f"{table} has no primary key that pz can see", hint
+        )
     return keys
 
 

@@ -17,7 +17,7 @@ class Deliveries:
         self._dialect = dialect
         self._transport = dialect.transport
         self._destination = destination
-        self._table = Table(destination.schema, _NAME)
+        self._table = dialect.table_beside(destination, _NAME)
         self._relation = dialect.relation(self._table)
 
     def create_if_missing(self) -> None:

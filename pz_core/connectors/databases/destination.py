@@ -18,6 +18,8 @@ class FittedRows:
     subquery: str
     columns: Sequence[TableColumn]
     """The table's column for each of the subquery's."""
+    sent_ahead: str | None = None
+    """A query for the rows in the database, if they are there already."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Destination:
 
     def insert(self, rows: FittedRows) -> int:
         """Add the rows to the table, and return how many the database says it took."""
+        if rows.sent_ahead:
+            return self.dialect.insert(self.table, rows.columns, rows.sent_ahead)
         if self.dialect.accepts_copy(self.table):
             return self._copy(rows, self.relation)
         self.fill_temporary(INCOMING, rows, keys=())

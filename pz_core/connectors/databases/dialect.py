@@ -8,7 +8,7 @@ from datetime import date, datetime
 from typing import Generic, TypeVar
 
 from pz_core import sql
-from pz_core.connectors.api import Bounds, Descriptions, Stage, Value
+from pz_core.connectors.api import Bounds, Descriptions, Stage, Value, WriteOptions
 from pz_core.connectors.databases.tables import (
     Alteration,
     ForeignKey,
@@ -109,6 +109,10 @@ class Dialect(ABC, Generic[T]):
     def relation(self, table: Table) -> str:
         return ".".join(map(self.quote, table.parts))
 
+    def table_beside(self, table: Table, name: str) -> Table:
+        """The table of this name in the same schema."""
+        return Table(table.schema, name)
+
     def column_list(self, columns: Sequence[TableColumn]) -> str:
         return ", ".join(self.quote(column.name) for column in columns)
 
@@ -124,6 +128,10 @@ class Dialect(ABC, Generic[T]):
         if column.type is None or not is_of_their_kind(column.type):
             return None
         return bounds.condition(self.quote(column.name), self.constant)
+
+    def source_condition(self, bounds: Bounds, column: TableColumn) -> str | None:
+        """As `condition`, for a read, which more rows do no harm."""
+        return self.condition(bounds, column)
 
     def describe_source(
         self, table: Table, declared: Collection[str] | None
@@ -160,6 +168,10 @@ class Dialect(ABC, Generic[T]):
     identity_override = ""
     """The clause that lets an INSERT give values to an identity column."""
 
+    def refuse_unsupported(self, options: WriteOptions) -> None:
+        """Raise for an option that the connector has, and this database cannot honour."""
+        return
+
     def create(self, table: Table, natives: Mapping[str, str], keys: Sequence[str]) -> None:
         """Create the table unless it exists. `natives` has each column's name and native type."""
         definitions = [f"{self.quote(name)} {native}" for name, native in natives.items()]
@@ -192,6 +204,15 @@ class Dialect(ABC, Generic[T]):
     def _comment_on(self, subject: str, text: str) -> None:
         if self.keeps_comments:
             self.transport.execute(f"COMMENT ON {subject} IS {self.constant(text)}")
+
+    def send_ahead(
+        self, table: Table, columns: Sequence[TableColumn], rows: str, stage: Stage
+    ) -> str | None:
+        """Called once the table has its columns, and before the strategy changes any row.
+
+        If this takes the rows to the database, it returns a query for them there.
+        """
+        return None
 
     def accepts_copy(self, table: Table) -> bool:
         """Whether `transport.copy_in` can fill the table. If not, rows go through INCOMING."""

@@ -44,15 +44,10 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialec
         return f"{self.file}#{entity}"
 
     def read_identity(self, request: Read[ReadOptions]) -> Identity:
-        return self._identity(request.entity)
+        return file_identity(self.file, request.entity)
 
     def write_identity(self, entity: str, options: WriteOptions) -> Identity:
-        return self._identity(entity)
-
-    def _identity(self, entity: str) -> Identity:
-        # Both databases ignore the case of ASCII letters, and call the default schema `main`.
-        table = entity.encode().lower().decode().removeprefix("main.")
-        return Identity(f"{self.file}#{table}")
+        return file_identity(self.file, entity)
 
     def overlaps(
         self, request: Read[ReadOptions], writer: Self, entity: str, options: WriteOptions
@@ -99,3 +94,9 @@ class EmbeddedDatabase(DatabaseConnector[EmbeddedOptions, ReadOptions, AnyDialec
         if not self.file.is_file():
             return Survey(is_table=True, exists=False)
         return super().survey(request, tokens, stage)
+
+
+def file_identity(file: Path, entity: str) -> Identity:
+    # Both databases ignore the case of ASCII letters, and call the default schema `main`.
+    table = entity.encode().lower().decode().removeprefix("main.")
+    return Identity(f"{file}#{table}")

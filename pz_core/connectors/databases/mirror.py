@@ -52,7 +52,7 @@ def compare(
     definition = [query.source.columns, query.keys, table and dialect.definition(table)]
     recent = None
     if bounds and cursor:  # A database that cannot compare the cursor gives every row.
-        recent = dialect.condition(bounds, cursor) or "1 = 1"
+        recent = dialect.source_condition(bounds, cursor) or "1 = 1"
     return _Comparison(
         query=query,
         request=request,

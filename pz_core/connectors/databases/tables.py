@@ -131,5 +131,10 @@ def no_such_table(table: Table) -> ConnectorError:
     return ConnectorError(Code.NOT_FOUND, f"there is no table {table}", hint)
 
 
+def no_columns() -> ConnectorError:
+    hint = "give it one, or read something else"
+    return ConnectorError(Code.REFUSED, "this table or query has no columns", hint)
+
+
 def where(condition: str | None) -> str:
     return f" WHERE {condition}" if condition else ""

@@ -60,6 +60,8 @@ def write_table(
     job = job or _all_rows(destination, existing, request)
     dialect, table = destination.dialect, destination.table
     dialect.warn_of_overwriting(table)
+    sent_ahead = dialect.send_ahead(table, job.rows.columns, job.rows.subquery, destination.stage)
+    job = replace(job, rows=replace(job.rows, sent_ahead=sent_ahead))
     changes = WRITERS[strategy_of(request.options)](job)
     dialect.advance_sequences(table, job.rows.columns, job.rows.subquery, destination.stage)
     if followed:

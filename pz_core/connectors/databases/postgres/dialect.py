@@ -4,8 +4,7 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.postgres import read, texts, types
 from pz_core.connectors.databases.postgres.statements import PostgresSql
 from pz_core.connectors.databases.postgres.transport import PostgresTransport
-from pz_core.connectors.databases.tables import SourceQuery, TableColumn
-from pz_core.errors import Code, ConnectorError
+from pz_core.connectors.databases.tables import SourceQuery, TableColumn, no_columns
 
 
 class PostgresDialect(PostgresSql[PostgresTransport]):
@@ -17,8 +16,7 @@ class PostgresDialect(PostgresSql[PostgresTransport]):
     def describe_result(self, query: str) -> list[TableColumn]:
         columns = self.transport.result_columns(query)
         if not columns:
-            hint = "give it one, or read something else"
-            raise ConnectorError(Code.REFUSED, "this table or query has no columns", hint)
+            raise no_columns()
         formats = [f"format_type({each.type_oid}, {each.type_modifier})" for each in columns]
         [natives] = self.transport.execute(f"SELECT {', '.join(formats)}")
         return [
