@@ -92,6 +92,17 @@ class Connection:
             message = f"the driver announced {announced:,} rows, and ended after {arrived:,}"
             raise ConnectorError(Code.UNREACHABLE, message, "run it again", transient=True)
 
+    def planned_schema(self, text: str) -> pa.Schema:
+        """That of a query's result, as the driver tells it without running the query."""
+
+        def plan() -> pa.Schema:
+            statement = self._new_statement(None)
+            statement.set_sql_query(text)
+            statement.prepare()
+            return pa.schema(statement.execute_schema())
+
+        return self._call(plan)
+
     def update(self, text: str) -> int:
         """Returns how many rows it has changed, or -1 if the driver does not know."""
         return self._execute_update(lambda statement: statement.set_sql_query(text), None)

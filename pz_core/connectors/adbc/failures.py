@@ -18,7 +18,7 @@ _DENIED = re.compile(
 _BROKEN = re.compile(
     "connection (refused|reset|not open)|closed the connection|terminating connection|broken pipe"
     "|no connection to the server|could not (send|receive) data|no such host|unexpected eof"
-    "|ssl syscall|code = unavailable|database is locked|could not set lock",
+    r"|ssl syscall|code = unavailable|\(unavailable;|database is locked|could not set lock",
     re.I,
 )
 _MISSING = re.compile(
@@ -32,7 +32,7 @@ _GONE = ("08", "53300", "57P")
 # A serialization failure, a deadlock or a lock time-out.
 _WORTH_REPEATING = ("40001", "40P01", "55P03")
 # What follows may quote a whole row, or the statement.
-_DETAILS = re.compile(r"\n\s*(DETAIL:|LINE \d|Query was:|query:|Also searched)")
+_DETAILS = re.compile(r"\n\s*(DETAIL:|LINE \d|Query was:|query:|Also searched)|\. (SQLSTATE|Vendor code): ")
 _PREFIXES = re.compile(r"^([A-Z_]+: )?(\[[\w ]+\] )*(.*?(ERROR|FATAL):  )?")
 
 
@@ -95,7 +95,7 @@ def explain(
         return ConnectorError(Code.UNREACHABLE, message, hint, transient=True)
     if error.is_missing:
         return ConnectorError(Code.NOT_FOUND, reason, "check the table's name, schema and case")
-    if error.sqlstate.startswith("22"):
+    if error.sqlstate.startswith("22") or reason.startswith("Conversion Error"):
         return failures.misfit(reason)
     return failures.refusal(reason, transient=error.sqlstate in _WORTH_REPEATING)
 

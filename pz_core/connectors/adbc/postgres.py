@@ -14,11 +14,11 @@ from pz_core.connectors.adbc.connection import Connection
 from pz_core.connectors.adbc.dialect import AdbcDialect, load_numbered
 from pz_core.connectors.adbc.failures import DriverError
 from pz_core.connectors.adbc.transport import AdbcTransport
-from pz_core.connectors.api import Stage
+from pz_core.connectors.api import Stage, WriteOptions
 from pz_core.connectors.databases.postgres import texts, types
 from pz_core.connectors.databases.postgres.session import SETTINGS, PostgresSession
 from pz_core.connectors.databases.postgres.statements import PostgresSql
-from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn, no_columns
+from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn
 from pz_core.connectors.values.loader import RawColumn
 from pz_core.errors import Code, ConnectorError
 
@@ -33,10 +33,13 @@ class PostgresTransport(AdbcTransport, PostgresSession):
         self.begin_with("READ COMMITTED")
 
     def begin_with(self, isolation: str) -> None:
-        self.connection.begin()
-        self.execute(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
+        """In SQL, since a transaction of the driver's own cannot go back to a savepoint."""
+        self.execute(f"BEGIN ISOLATION LEVEL {isolation}")
         for setting in (*SETTINGS, "SET LOCAL client_encoding = 'UTF8'"):
             self.execute(setting)
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
 
     def diagnose(self, error: Exception) -> tuple[str, str]:
         if isinstance(error, DriverError):
@@ -61,8 +64,6 @@ class PostgresDialect(AdbcDialect[PostgresTransport], PostgresSql[PostgresTransp
     def describe_result(self, query: str) -> list[TableColumn]:
         fields = self.transport.schema_of(query)
         names = arrow.numbered(len(fields))
-        if not names:
-            raise no_columns()
         # COALESCE gives the type under a domain, and the join a row of a query that has none.
         formats = [
             f"format_type(pg_typeof(COALESCE({name}, NULL)), {_modifier(field)})"
@@ -94,6 +95,12 @@ class PostgresDialect(AdbcDialect[PostgresTransport], PostgresSql[PostgresTransp
             self.transport.copy_out(query.select(values), raw)
             load_numbered(raw.relation, columns, decoded, declared, stage)
 
+    def refuse_unsupported(self, options: WriteOptions) -> None:
+        may_load = "SELECT has_database_privilege(current_database(), 'TEMPORARY')"
+        if self.transport.execute(may_load) != [(True,)]:
+            message = "this user may not create the temporary table that a write loads first"
+            raise ConnectorError(Code.ACCESS_DENIED, message, "grant TEMPORARY on the database")
+
     # Postgres has been asked about each doubtful value before any is sent, as a text too.
 
     def carrier(self, staged: sql.Column, column: TableColumn) -> TableColumn:
@@ -113,7 +120,6 @@ class PostgresDialect(AdbcDialect[PostgresTransport], PostgresSql[PostgresTransp
         return Table(None, name)
 
 
-def _modifier(field: pa.Field) -> str:
-    """The size of a numeric, if the driver tells it."""
-    found = (field.metadata or {}).get(_TYPE_MODIFIER)
-    return "NULL" if found is None else str(int(found))
+def _modifier(field: pa.Field) -> int:
+    """The size of a numeric, if the driver tells it. Otherwise -1, which stands for any size."""
+    return int((field.metadata or {}).get(_TYPE_MODIFIER, -1))

@@ -2,7 +2,6 @@
 
 import re
 
-from pz_core import sql
 from pz_core.connectors.adbc.vendors import Vendor
 from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.values.loader import RawColumn
@@ -18,7 +17,7 @@ _WIDER = {
     "FLOAT": "DOUBLE",
 }
 # DuckDB would lose a part of these on the way to Arrow, or use a type that few drivers take.
-_SENT_AS_TEXT = re.compile(r"U?HUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|ENUM\(.*\)|UUID|JSON")
+_SENT_AS_TEXT = re.compile(r"\b(U?HUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|UUID|JSON)\b")
 _SIZED_DECIMAL = re.compile(r"(?:BIG)?NUMERIC\((\d+)(?:, ?(\d+))?\)")
 
 
@@ -44,9 +43,8 @@ def with_declared_size(column: TableColumn, declared: str) -> TableColumn:
     return column._replace(type=f"DECIMAL({min(int(sized[1]), 38)},{sized[2] or 0})")
 
 
-def sendable(staged: sql.Column) -> str:
-    name = sql.identifier(staged.name)
-    return f"{name}::VARCHAR" if _SENT_AS_TEXT.fullmatch(staged.type) else name
+def goes_as_text(type_: str) -> bool:
+    return _SENT_AS_TEXT.search(type_) is not None
 
 
 def raw_column(column: TableColumn, fetched: str) -> RawColumn:

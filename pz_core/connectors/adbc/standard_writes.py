@@ -54,6 +54,9 @@ class StandardDialect(StandardReads):
         self, table: Table, natives: Mapping[str, str], keys: Sequence[str], texts: Descriptions
     ) -> None:
         super().create_described(table, self._with_stored_names(natives), keys, texts)
+        if self.describe(table) is None:  # A server that only reads may take any statement.
+            message = f"the database took the statement that creates {table}, and made no table"
+            raise ConnectorError(Code.REFUSED, message, "see whether it can be written to at all")
 
     def _with_stored_names(self, natives: Mapping[str, str]) -> dict[str, str]:
         return {self.as_stored(name): native for name, native in natives.items()}
@@ -69,18 +72,29 @@ class StandardDialect(StandardReads):
     # The rows.
 
     def sendable(self, staged: sql.Column, column: TableColumn) -> str:
-        return standard_types.sendable(staged)
+        name = sql.identifier(staged.name)
+        return f"{name}::VARCHAR" if standard_types.goes_as_text(staged.type) else name
 
     def is_same(self, column: TableColumn, sent: str, kept: str) -> bool:
         if column.type == "JSON":
             return same_json(sent, kept)
         return column.type in (None, "FLOAT", "DOUBLE") and same_number(sent, kept)
 
+    def carrier(self, staged: sql.Column, column: TableColumn) -> TableColumn:
+        if self.vendor.needs_text_columns and standard_types.goes_as_text(staged.type):
+            return column._replace(type="VARCHAR")
+        return column
+
     def create_loading_table(
         self, name: str, table: Table, carriers: Sequence[TableColumn]
     ) -> Table:
-        values = self.loading_columns([self.quote(each.name) for each in carriers])
-        empty = f"SELECT {values} FROM {self.relation(table)} WHERE {NO_ROWS}"
+        values = [self.quote(each.name) for each in carriers]
+        if self.vendor.needs_text_columns:
+            values = [
+                "CAST(NULL AS VARCHAR)" if each.type == "VARCHAR" else value
+                for value, each in zip(values, carriers, strict=True)
+            ]
+        empty = f"SELECT {self.loading_columns(values)} FROM {self.relation(table)} WHERE {NO_ROWS}"
         self._loading = self.as_stored(name)
         if self.vendor.has_temporary_tables:
             loading = Table(None, self._loading)

@@ -1,7 +1,7 @@
 """How statements and rows go through an ADBC connection."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ from pz_core.connectors.adbc import arrow
 from pz_core.connectors.adbc.connection import Connection
 from pz_core.connectors.adbc.failures import DriverError
 from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.tables import no_columns
 from pz_core.connectors.databases.transport import Rows, Transport
 from pz_core.errors import Code, ConnectorError
 
@@ -46,12 +47,23 @@ class AdbcTransport(Transport):
 
     def schema_of(self, query: str) -> pa.Schema:
         """For a query that returns no rows."""
-        schema, batches = self.connection.query(query)
+        schema, batches = self._query(query)
         return pa.Table.from_batches(batches, schema).schema
+
+    def _query(self, query: str) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        schema, batches = self.connection.query(query)
+        if schema.names:
+            return schema, batches
+        # Some Flight SQL servers send no columns with no rows.
+        empty = pa.Table.from_batches(batches, schema)
+        planned = self.connection.planned_schema(query)
+        if empty.num_rows or not planned.names:
+            raise no_columns()
+        return planned, iter(())
 
     def copy_out(self, query: str, stage: Stage) -> None:
         """The rows go into `stage.relation`, whose columns are `arrow.numbered`."""
-        arrow.stage_batches(*self.connection.query(query), stage)
+        arrow.stage_batches(*self._query(query), stage)
 
     def copy_in(self, target: str, values: Sequence[str], rows: str, stage: Stage) -> int:
         """`target` is a loading table's name with no quotes, as ADBC takes it."""

@@ -36,6 +36,8 @@ class Vendor:
     """That a driver can ingest into. Otherwise, a loading table stands beside its destination."""
     loading_table_options: str = ""
     ingest_options: Mapping[str, str] = field(default_factory=dict)
+    needs_text_columns: bool = False
+    """It ingests a text into no other type. Its INSERT converts one exactly, or fails."""
     checksum: str | None = None
     """An aggregate over the rows `pz_row`, so that a sensor need not fetch them."""
     sized_decimals: str | None = None
@@ -83,6 +85,7 @@ _KNOWN = (
         keeps_comments=True,
         has_temporary_tables=True,
         ingest_options={"adbc.ingest.temporary": "true"},
+        needs_text_columns=True,
         checksum="sum(hash(pz_row::VARCHAR))::VARCHAR",
         settings=("SET arrow_lossless_conversion = true", "SET TimeZone = 'UTC'"),
     ),
