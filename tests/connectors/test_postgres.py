@@ -170,3 +170,8 @@ def test_a_large_write_goes_on_while_the_server_sends_as_much_back(trial, rows, 
     trial.connect(port=trial.place.port, timeout="60s")
     trial.put(f"select repeat('x', {size}) as note from range({rows})")
     assert trial.place.sql("select count(*) from t") == [(rows,)]
+
+
+def test_two_columns_whose_names_differ_in_case_each_keep_their_values(trial):
+    trial.place.sql('create table t as select 1 as a, 2 as "A"')
+    assert trial.get("a, A_2") == [(1, 2)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import duckdb
 
@@ -10,6 +11,7 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.postgres import types
 from pz_core.connectors.databases.postgres.copy import CsvFile
 from pz_core.connectors.databases.postgres.texts import DECODED, TextColumn, raw_column
+from pz_core.connectors.values.columns import distinct_names
 from pz_core.connectors.values.loader import Input, load
 from pz_core.errors import Code, ConnectorError
 
@@ -54,7 +56,11 @@ def _may_hold_bc_date(file: CsvFile) -> bool:
 def _input(
     files: Sequence[CsvFile], columns: Sequence[TextColumn], *, reader_parses: bool
 ) -> Input:
-    raw = [raw_column(column, reader_parses=reader_parses) for column in columns]
+    names = distinct_names(column.source.name for column in columns)  # Postgres tells a from A.
+    raw = [
+        replace(raw_column(column, reader_parses=reader_parses), name=name)
+        for column, name in zip(columns, names, strict=True)
+    ]
     cell_types = {}
     values = []
     for index, column in enumerate(raw):
