@@ -62,7 +62,8 @@ class Connection:
             said = {fact["info_name"]: fact["info_value"] for fact in facts}
             return Names(*(said.get(code) or "" for code in codes))
 
-        if file:  # DuckDB's driver would open it twice, and one copy overwrite the other.
+        # DuckDB's driver would open it twice, and one copy would overwrite the other's commits.
+        if file and "duckdb" in self.options.driver_name:
             self._handles.enter_context(holding(FILE_LOCKS[file], self.context))
         self.settings = settings
         self.names = self._call(connect, "connect_timeout")

@@ -8,8 +8,10 @@ from pz_core.secrets import MASK, SHORTEST_SCRUBBED, Scrubber
 
 _CREDENTIAL = re.compile("pass|pwd|secret|token|key|credential|auth|cookie|sig", re.I)
 _USER = re.compile("user(name)?|uid", re.I)
-# Up to the last @, since a password may hold one that its owner did not escape.
-_SIGN_IN = re.compile(r"^(?P<scheme>[\w+.-]+://)?(?P<user>[^:@/=]*)(?::(?P<password>.*))?@", re.S)
+# Up to the last @ before any parameter, since a password may hold one that was not escaped.
+_SIGN_IN = re.compile(
+    r"(?P<scheme>[\w+.-]+://)?+(?P<user>[^:@/=]*)(?::(?P<password>(?:(?![?&][\w.]+=).)*))?@", re.S
+)
 # As in a URL's query, in libpq's `key=value` form, and in ODBC's.
 _PAIR = re.compile(r"([\w.-]+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|\{([^}]*)\}|([^&;\s]*))")
 _SEPARATORS = re.compile(r"""[\s@/:?#&=;,'"\[\]]+""")

@@ -58,7 +58,10 @@ def _library(options: AdbcOptions, project_dir: Path) -> str:
         return str(project_dir / Path(options.driver).expanduser())
     package = _PACKAGE_PREFIX + short_name(options)
     if package.isidentifier() and find_spec(package):
-        module = import_module(package)
+        try:
+            module = import_module(package)
+        except ImportError as error:
+            raise missing_driver(options, str(error)) from None
         # Each package's `connect` takes other arguments, but each finds its library in this way.
         for name in ("driver_path", "_driver_path"):
             if hasattr(module, name):

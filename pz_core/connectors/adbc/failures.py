@@ -32,7 +32,9 @@ _GONE = ("08", "53300", "57P")
 # A serialization failure, a deadlock or a lock time-out.
 _WORTH_REPEATING = ("40001", "40P01", "55P03")
 # What follows may quote a whole row, or the statement.
-_DETAILS = re.compile(r"\n\s*(DETAIL:|LINE \d|Query was:|query:|Also searched)|\. (SQLSTATE|Vendor code): ")
+_DETAILS = re.compile(
+    r"\n\s*(DETAIL:|LINE \d|Query was:|query:|Also searched)|\. (SQLSTATE|Vendor code): "
+)
 _PREFIXES = re.compile(r"^([A-Z_]+: )?(\[[\w ]+\] )*(.*?(ERROR|FATAL):  )?")
 
 

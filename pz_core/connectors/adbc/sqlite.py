@@ -81,11 +81,12 @@ class SqliteDialect(AdbcDialect[SqliteTransport], SqliteSql[SqliteTransport]):
         stored = read.storage_classes(self.transport, query)
         values, texts = [], []
         for column, classes in zip(query.columns, stored, strict=True):
-            values.append(_TAGGED.format(self.quote(column.name)))
+            name = self.quote(column.name)
+            values.append(f"{_TAGGED.format(name)} AS {name}")
             tagged = f"c{len(values)}::VARCHAR"  # With no row, the driver calls it an integer.
             text = f"CASE WHEN starts_with({tagged}, 't') THEN substr({tagged}, 2)"
             if "real" in classes:  # As a number, since SQLite may not print it exactly.
-                values.append(_REAL.format(self.quote(column.name)))
+                values.append(_REAL.format(name))
                 text += f" WHEN {tagged} = 'r' THEN c{len(values)}::VARCHAR"
             texts.append(f"{text} END")
         with stage.aside() as raw:

@@ -27,7 +27,7 @@ def adbc_place(postgres_port):
     with new_database("postgres", postgres_port) as database:
         secret = quote(PASSWORD, safe="")
         place = AdbcPlace(
-            {}, proxy=database.proxy, secret=secret, kill_points=26, database=database
+            {}, proxy=database.proxy, secret=secret, kill_points=28, database=database
         )
         place.connection = {"connector": "adbc", "driver": "postgresql", "uri": place.uri()}
         yield place

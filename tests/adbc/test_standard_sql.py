@@ -1,0 +1,106 @@
+"""What every database but Postgres and SQLite gets. DuckDB's driver plays each part."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from support.adbc import Disguise, OnFile, from_bigquery, get_each, put_each
+from support.projects import sidecar
+
+OLD = ("create table t (id int primary key, note text)", "insert into t values (1, 'old')")
+NEW = "select range as id, 'new' as note from range(2, 4)"
+TABLES = "select table_name from duckdb_tables() order by 1"
+
+
+@pytest.fixture
+def trial(tmp_path):
+    return OnFile(tmp_path, "duckdb")
+
+
+def test_duckdb_keeps_its_own_types_and_two_writes_at_once(trial):
+    odd = (
+        "select 170141183460469231731687303715884105727::hugeint as h, '1:00:00+02'::timetz as z, "
+        "[{'a': interval 1 day}] as l, '101'::bit as b, 'infinity'::date as \"it's \"\"d\"\"\""
+    )
+    results = put_each(trial, a=odd, b="select 1 as n")
+    assert [each.error for each in results.values()] == [None, None]
+    texts = "select columns(*)::varchar from"
+    assert get_each(trial, r=f"from {trial.source('a')}")["r"] == trial.sql(f"{texts} ({odd})")
+    assert trial.sql("select table_name from _pz_deliveries order by 1") == [("a",), ("b",)]
+
+
+def test_arrow_that_duckdb_would_bend_is_converted_or_refused(trial, monkeypatch):
+    opaque = pa.opaque(pa.binary(), "point", "Snowflake")
+    cases = {
+        "long": (pa.array([Decimal("1.5")], pa.decimal256(76, 38)), [("1.500000000",)]),
+        "micros": (
+            pa.array([1000], pa.timestamp("ns", "UTC")),
+            [("1970-01-01 00:00:00.000001+00",)],
+        ),
+        "nanos": (pa.array([1001], pa.timestamp("ns", "UTC")), "PZ0332"),
+        "spans": (pa.array([[1001]], pa.list_(pa.duration("ns"))), "PZ0332"),
+        "opaque": (pa.ExtensionArray.from_storage(opaque, pa.array([b"1"])), "PZ0332"),
+    }
+    trial.sql("select 1")
+    driver = Disguise(monkeypatch, "Snowflake")
+    driver.tables = {f'"{name.upper()}"': pa.table({"V": v}) for name, (v, _) in cases.items()}
+    trial.connect(options={"adbc.snowflake.sql.client_option.max_timestamp_precision": "any"})
+    found = get_each(trial, **{name: f"from {trial.source(name)}" for name in cases})
+    assert {name: getattr(each, "code", each) for name, each in found.items()} == {
+        name: expected for name, (_, expected) in cases.items()
+    }
+
+
+def test_a_driver_that_changes_loses_or_withholds_rows_is_found_out(trial, monkeypatch):
+    trial.sql(*OLD)
+    driver = Disguise(monkeypatch, "Unheard")
+    driver.ingest = lambda rows: rows.set_column(2, "c2", pa.array(["new", "ne"]))
+    bent = trial.refused(NEW, "replace")
+    assert (bent.code, bent.message) == (
+        "PZ0332",
+        "'new' in the column 'note' does not fit its VARCHAR in t, which would store 'ne'",
+    )
+    driver.ingest = lambda rows: rows.take([0, 0])
+    assert "given 2 rows for t, and stored 1 of them" in trial.refused(NEW, "replace").message
+    assert (trial.sql("from t"), trial.sql(TABLES)) == ([(1, "old")], [("t",)])
+    driver.announce = lambda count: 2 if "1 = 0" not in driver.statements[-1] else count
+    trial.connect(retry={"max_attempts": 1}).write(w="select 1")
+    assert "ended after 1" in get_each(trial, r=f"from {trial.source()}")["r"].message
+
+
+def test_with_no_transactions_it_warns_and_a_failed_replace_puts_the_rows_back(trial, monkeypatch):
+    trial.sql(*OLD)
+    driver = Disguise(monkeypatch, "Unheard")
+    driver.has_transactions = False
+    assert "Constraint" in trial.refused(f"{NEW} union all {NEW}", "replace").message
+    assert (trial.sql("from t"), trial.sql(TABLES)) == ([(1, "old")], [("t",)])
+    [warning] = trial.put(NEW, "replace").warnings
+    assert "has no transactions" in warning.message
+    with driver.failing_at("INSERT"):
+        error = trial.refused("select 9 as id, 'x' as note", "replace")
+    [copy] = [name for (name,) in trial.sql(TABLES) if name.endswith("_old")]
+    assert f'take them from "{copy}"' in error.hint
+    assert trial.sql(f"select id from {copy} order by 1") == [(2,), (3,)]
+
+
+def test_bigquery_gets_its_own_sql_and_no_definition_within_a_transaction(trial, monkeypatch):
+    trial.sql("create table prices (price decimal(10,2))", "create schema mart")
+    driver = Disguise(monkeypatch, "BigQuery")
+    driver.rewrite = from_bigquery
+    assert trial.refused("select 1.239 as price", "replace", "prices").code == "PZ0332"
+
+    driver.statements.clear()
+    trial.write(sidecar("w", partitions={"every": "day", "start": "2026-01-01"}))
+    query = "select {{ partition_start }}::timestamp + interval 1 hour as ts"
+    trial.sink(query, "replace", "tables.mart.t", window_column="ts").run(partition="2026-01-02")
+    table = "`tables`.`mart`.`t`"
+    assert f"CREATE TABLE IF NOT EXISTS {table} (`ts` DATETIME)" in driver.statements
+    delete, insert, drop = driver.statements[driver.statements.index("BEGIN") + 1 :][:3]
+    assert delete == (
+        f"DELETE FROM {table} WHERE (`ts` >= DATETIME '2026-01-02 00:00:00' "
+        "AND `ts` < DATETIME '2026-01-03 00:00:00')"
+    )
+    assert insert.startswith(f"INSERT INTO {table}")
+    assert drop.startswith("DROP TABLE `tables`.`mart`.`_pz_load_")
+    assert trial.sql("select ts::varchar from mart.t") == [("2026-01-02 01:00:00",)]
