@@ -4,7 +4,7 @@ That driver turns infinity into a day BC, money into cents, an oid into a negati
 array of two dimensions into a flat one. So all but the plainest types travel as text.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
@@ -18,7 +18,8 @@ from pz_core.connectors.api import Stage, WriteOptions
 from pz_core.connectors.databases.postgres import texts, types
 from pz_core.connectors.databases.postgres.session import SETTINGS, PostgresSession
 from pz_core.connectors.databases.postgres.statements import PostgresSql
-from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn
+from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn, no_columns
+from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.loader import RawColumn
 from pz_core.errors import Code, ConnectorError
 
@@ -60,6 +61,18 @@ class PostgresDialect(AdbcDialect[PostgresTransport], PostgresSql[PostgresTransp
             message = f"Postgres cannot reach {table} in another database"
             raise ConnectorError(Code.BAD_ENTITY_NAME, message, "write table or schema.table")
         return super().describe(table)
+
+    def describe_source(
+        self, table: Table, declared: Collection[str] | None
+    ) -> list[TableColumn] | None:
+        """From the catalog, since not every release of the driver tells a numeric's size."""
+        columns = self.describe(table)
+        if columns == []:
+            raise no_columns()
+        if not (columns and declared):
+            return columns
+        wanted = set(map(folded, declared))
+        return [each for each in columns if each.is_readable or folded(each.name) in wanted]
 
     def describe_result(self, query: str) -> list[TableColumn]:
         fields = self.transport.schema_of(query)
