@@ -30,7 +30,7 @@ def test_duckdb_keeps_its_own_types_and_two_writes_at_once(trial):
     assert trial.sql("select table_name from _pz_deliveries order by 1") == [("a",), ("b",)]
 
 
-def test_arrow_that_duckdb_would_bend_is_converted_or_refused(trial, monkeypatch):
+def test_arrow_is_staged_exactly_and_whole_or_is_refused(trial, monkeypatch):
     opaque = pa.opaque(pa.binary(), "point", "Snowflake")
     cases = {
         "long": (pa.array([Decimal("1.5")], pa.decimal256(76, 38)), [("1.500000000",)]),
@@ -41,10 +41,12 @@ def test_arrow_that_duckdb_would_bend_is_converted_or_refused(trial, monkeypatch
         "nanos": (pa.array([1001], pa.timestamp("ns", "UTC")), "PZ0332"),
         "spans": (pa.array([[1001]], pa.list_(pa.duration("ns"))), "PZ0332"),
         "opaque": (pa.ExtensionArray.from_storage(opaque, pa.array([b"1"])), "PZ0332"),
+        "short": (pa.array([1]), "PZ0310"),
     }
     trial.sql("select 1")
     driver = Disguise(monkeypatch, "Snowflake")
     driver.tables = {f'"{name.upper()}"': pa.table({"V": v}) for name, (v, _) in cases.items()}
+    driver.announced = {'"SHORT"': 2}
     trial.connect(options={"adbc.snowflake.sql.client_option.max_timestamp_precision": "any"})
     found = get_each(trial, **{name: f"from {trial.source(name)}" for name in cases})
     assert {name: getattr(each, "code", each) for name, each in found.items()} == {
@@ -52,7 +54,7 @@ def test_arrow_that_duckdb_would_bend_is_converted_or_refused(trial, monkeypatch
     }
 
 
-def test_a_driver_that_changes_loses_or_withholds_rows_is_found_out(trial, monkeypatch):
+def test_a_driver_that_changes_or_loses_rows_is_found_out(trial, monkeypatch):
     trial.sql(*OLD)
     driver = Disguise(monkeypatch, "Unheard")
     driver.ingest = lambda rows: rows.set_column(2, "c2", pa.array(["new", "ne"]))
@@ -64,9 +66,6 @@ def test_a_driver_that_changes_loses_or_withholds_rows_is_found_out(trial, monke
     driver.ingest = lambda rows: rows.take([0, 0])
     assert "given 2 rows for t, and stored 1 of them" in trial.refused(NEW, "replace").message
     assert (trial.sql("from t"), trial.sql(TABLES)) == ([(1, "old")], [("t",)])
-    driver.announce = lambda count: 2 if "1 = 0" not in driver.statements[-1] else count
-    trial.connect(retry={"max_attempts": 1}).write(w="select 1")
-    assert "ended after 1" in get_each(trial, r=f"from {trial.source()}")["r"].message
 
 
 def test_with_no_transactions_it_warns_and_a_failed_replace_puts_the_rows_back(trial, monkeypatch):

@@ -59,9 +59,10 @@ class Disguise:
         self.has_transactions = True
         self.rewrite = lambda text: text
         self.ingest = lambda rows: rows
-        self.announce = lambda count: count
         self.tables = {}
         """By each one's quoted name: the Arrow rows that any query of it gives."""
+        self.announced = {}
+        """For some of those, how many rows the driver says that it will give."""
         disguise = self
 
         class Database(manager.AdbcDatabase):
@@ -82,18 +83,17 @@ class Disguise:
         class Statement(manager.AdbcStatement):
             def set_sql_query(self, text):
                 disguise.statements.append(text)
-                self.given = disguise.tables.get("".join(re.findall(r"FROM (\S+)", text)))
-                if self.given is None:
+                self.table = "".join(re.findall(r"FROM (\S+)", text))
+                if self.table not in disguise.tables:
                     super().set_sql_query(disguise.rewrite(text))
 
             def bind_stream(self, rows):
                 super().bind_stream(disguise.ingest(rows))
 
             def execute_query(self):
-                if self.given is not None:
-                    return self.given, -1
-                stream, count = super().execute_query()
-                return stream, disguise.announce(count)
+                if self.table in disguise.tables:
+                    return disguise.tables[self.table], disguise.announced.get(self.table, -1)
+                return super().execute_query()
 
         monkeypatch.setattr(manager, "AdbcDatabase", Database)
         monkeypatch.setattr(manager, "AdbcConnection", Connection)
