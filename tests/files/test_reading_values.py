@@ -114,6 +114,7 @@ def test_a_marker_for_no_value_is_pointed_out(read, before):
         ("decimal(9,2)", "1.5", "1.005"),
         ("decimal(4,2)", "1.5", "100"),
         ("decimal(9,2)", "1.5", "1e-3"),
+        ("decimal(30,10)", "1.5", "3.643898e-07"),
         ("double", "1.5", "1e400"),
         ("float", "1.5", "16777217"),
         ("date", "2024-05-01", "2024-05-02 09:30:00"),

@@ -167,7 +167,7 @@ def declared_numbers(
                 exact = f"isfinite({VALUE}) AND {VALUE} <> 0 OR {exact}"
         elif scale := re.search(r",(\d+)", type_):
             # The quick test: it has no exponent, and no more decimals than the type.
-            within_scale = f"[^.eE]*(?:[.].{{0,{scale[1]}}})?"
+            within_scale = f"[^.eE]*(?:[.][0-9]{{0,{scale[1]}}})?"
             exact = f"{matches(within_scale, text)} OR {exact}"
         if separators.doubt:
             # Whole numbers mean the same either way.
