@@ -8,6 +8,7 @@ _MODULES = {
     "mysql": ("pymysql",),
     "s3": ("boto3",),
     "deltalake": ("deltalake", "pyarrow"),
+    "adbc": ("adbc_driver_manager", "pyarrow"),
     "http": ("httpx",),
 }
 

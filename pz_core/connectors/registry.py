@@ -23,6 +23,7 @@ _BUILT_IN = {
     "sqlite": "pz_core.connectors.databases.sqlite.connector:Sqlite",
     "postgres": "pz_core.connectors.databases.postgres.connector:Postgres",
     "mysql": "pz_core.connectors.databases.mysql.connector:MySql",
+    "adbc": "pz_core.connectors.adbc.connector:Adbc",
     "deltalake": "pz_core.connectors.delta.connector:DeltaLake",
     "http": "pz_core.connectors.http.connector:Http",
     "dagster": "pz_core.connectors.python_assets:PythonAssets",

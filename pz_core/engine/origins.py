@@ -20,6 +20,8 @@ _ONLY_TUNING = {
 }
 # Another user can see other rows. But whoever borrows another target's sources asks for those.
 _ABOUT_THE_USER = {"user", "auth"}
+# A secret for the password that it may hold, which also says where the rows are.
+_SECRET_ADDRESS = "uri"
 
 
 def origin_of(project: Project, name: str) -> Origin:
@@ -67,7 +69,9 @@ def _without_credentials(settings: dict[str, Any], model: type[BaseModel]) -> di
         inner = next((t for t in types if isinstance(t, type) and issubclass(t, BaseModel)), None)
         if inner and isinstance(value, dict):
             kept[key] = _without_credentials(value, inner)
-        elif value is not None and (SecretStr not in types or isinstance(value, dict)):
+        elif value is not None and (
+            SecretStr not in types or isinstance(value, dict) or key == _SECRET_ADDRESS
+        ):
             kept[key] = value
     return kept
 

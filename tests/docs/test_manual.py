@@ -13,7 +13,7 @@ from support.manual import PAGES, files_in
 from support.projects import REPO, Project
 
 # These need servers, or another package, and have tests of their own.
-TESTED_ELSEWHERE = {"walk-through.md", "deployment.md", "connectors.md", "review.md"}
+TESTED_ELSEWHERE = {"walk-through.md", "deployment.md", "connectors.md", "review.md", "adbc.md"}
 
 
 def scripts_in(page):

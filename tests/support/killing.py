@@ -46,6 +46,7 @@ def _run(root, point):
     for connector, watch in (
         ("postgres", killer.watch_postgres),
         ("mysql", killer.watch_mysql),
+        ("adbc", killer.watch_adbc),
         ("s3", killer.watch_s3),
         ("deltalake", killer.watch_delta),
     ):
@@ -122,6 +123,24 @@ class _Killer:
         import pymysql
 
         self.kill_after(pymysql.Connection, "query", lambda _, text, *more: _changes(text))
+
+    def watch_adbc(self):
+        import adbc_driver_manager as manager
+
+        # Its own classes are compiled, and take no new methods.
+        class Statement(manager.AdbcStatement):
+            text = "INSERT"  # An ingestion has no SQL.
+
+            def set_sql_query(self, text):
+                self.text = text
+                super().set_sql_query(text)
+
+        class Connection(manager.AdbcConnection):
+            pass
+
+        self.kill_after(Statement, "execute_update", lambda statement: _changes(statement.text))
+        self.kill_after(Connection, "commit")
+        manager.AdbcStatement, manager.AdbcConnection = Statement, Connection
 
     def watch_s3(self):
         from botocore.httpsession import URLLib3Session

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from pz_core.connectors.api import (
     ABSENT,
     Abilities,
+    C,
     Context,
     Identity,
     Read,
@@ -67,22 +68,13 @@ Q = TypeVar("Q", bound=QueryOptions)
 D = TypeVar("D", bound=ServerDialect[Transport])
 
 
-class ServerDatabase(DatabaseConnector[S, Q, D], Generic[S, Q, D]):
-    """A subclass supplies `scheme`, `connect`, `table_identity` and its option models."""
+class QueriedDatabase(DatabaseConnector[C, Q, D], Generic[C, Q, D]):
+    """One that a source may read by a `query`, wherever it is."""
 
-    abilities = Abilities(
-        strategies=strategy_names(WRITERS), remote=True, bounded_reads=True, deletes=True
-    )
-    scheme: str
-    """That of a URL to the server."""
     has_row_versions = False
     """A mirror of one of its tables needs no cursor."""
 
     def connect(self, context: Context, *, writes: bool) -> AbstractContextManager[D]:
-        raise NotImplementedError
-
-    def table_identity(self, table: Table) -> Identity:
-        """What tells the table from the others on its server."""
         raise NotImplementedError
 
     def source(self, dialect: D, request: Read[Q]) -> tuple[str, list[TableColumn]]:
@@ -109,6 +101,31 @@ class ServerDatabase(DatabaseConnector[S, Q, D], Generic[S, Q, D]):
         with self.connect(stage, writes=False) as dialect:
             dialect.transport.execute("SELECT 1")
 
+    def fingerprint(self, request: Read[Q]) -> str:
+        with self.connect(Context(stopping=request.stopping), writes=False) as dialect:
+            if not request.options.query:
+                table = Table.named(request.entity)
+                if dialect.describe(table) is None:
+                    return ABSENT
+                if counters := dialect.change_counters(table):
+                    return digest(counters)
+            relation, columns = self.source(dialect, request)
+            return digest(dialect.checksum(relation, columns))
+
+
+class ServerDatabase(QueriedDatabase[S, Q, D], Generic[S, Q, D]):
+    """A subclass supplies `scheme`, `connect`, `table_identity` and its option models."""
+
+    abilities = Abilities(
+        strategies=strategy_names(WRITERS), remote=True, bounded_reads=True, deletes=True
+    )
+    scheme: str
+    """That of a URL to the server."""
+
+    def table_identity(self, table: Table) -> Identity:
+        """What tells the table from the others on its server."""
+        raise NotImplementedError
+
     def address(self, entity: str, options: Q | WriteOptions) -> str:
         server = f"{self.scheme}://{self.options.host}:{self.options.port}"
         return f"{server}/{quote(self.options.database)}/{quote(entity)}"
@@ -123,14 +140,3 @@ class ServerDatabase(DatabaseConnector[S, Q, D], Generic[S, Q, D]):
         table = self.table_identity(Table.named(entity))
         host = with_one_loopback(self.options.host.lower())
         return replace(table, name=f"{self.scheme}://{host}:{self.options.port}/{table.name}")
-
-    def fingerprint(self, request: Read[Q]) -> str:
-        with self.connect(Context(stopping=request.stopping), writes=False) as dialect:
-            if not request.options.query:
-                table = Table.named(request.entity)
-                if dialect.describe(table) is None:
-                    return ABSENT
-                if counters := dialect.change_counters(table):
-                    return digest(counters)
-            relation, columns = self.source(dialect, request)
-            return digest(dialect.checksum(relation, columns))
