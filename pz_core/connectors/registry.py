@@ -20,6 +20,7 @@ _BUILT_IN = {
     "sqlite": "pz_core.connectors.databases.sqlite.connector:Sqlite",
     "postgres": "pz_core.connectors.databases.postgres.connector:Postgres",
     "mysql": "pz_core.connectors.databases.mysql.connector:MySql",
+    "adbc": "pz_core.connectors.adbc.connector:Adbc",
     "deltalake": "pz_core.connectors.delta.connector:DeltaLake",
     "http": "pz_core.connectors.http.connector:Http",
     "dagster": "pz_core.connectors.python_assets:PythonAssets",
@@ -28,8 +29,8 @@ _THROUGH_ADBC = "use `connector: adbc` with its ADBC driver"
 _THROUGH_PYTHON = "read it in a Python asset, which `connector: dagster` can take rows from"
 # PipelineZ has these. A package that brings one of them is used all the same.
 _UNSUPPORTED = {
-    **dict.fromkeys(("bigquery", "clickhouse", "databricks"), _THROUGH_ADBC),
-    **dict.fromkeys(("motherduck", "snowflake", "sqlserver"), _THROUGH_ADBC),
+    **dict.fromkeys(("bigquery", "snowflake"), _THROUGH_ADBC),
+    **dict.fromkeys(("clickhouse", "databricks", "motherduck", "sqlserver"), _THROUGH_PYTHON),
     **dict.fromkeys(("cosmosdb", "ducklake", "eventhubs"), _THROUGH_PYTHON),
     **dict.fromkeys(("kafka", "mongodb", "quack"), _THROUGH_PYTHON),
     **dict.fromkeys(("elasticsearch", "github"), "read its API with `connector: http`"),
