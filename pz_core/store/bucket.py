@@ -1,4 +1,4 @@
-"""A store in an S3 bucket, with local copies of the files that this machine has used."""
+"""A store in a bucket, with local copies of the files that this machine has used."""
 
 import threading
 import uuid
@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pz_core.connectors.api import Cancelled, Context, with_retries
-from pz_core.connectors.files.store import StoredFile
-from pz_core.connectors.files.stores.s3.client import Client, answer_of
-from pz_core.connectors.files.stores.s3.options import S3Options
-from pz_core.connectors.files.stores.s3.transfers import download, upload
+from pz_core.connectors.api import Cancelled, Context, Retry, with_retries
+from pz_core.connectors.files.stores.objects.client import Bucket, ObjectClient, Page
+from pz_core.connectors.files.stores.objects.store import download
 from pz_core.errors import Code, ConnectorError
 from pz_core.store.names import DATA
 from pz_core.store.patience import Patience
@@ -24,42 +22,34 @@ T = TypeVar("T")
 _HEARTBEAT_SECONDS = 30
 _PRESUMED_DEAD_SECONDS = 300
 _MOST_LOST_RACES = 50
-# Another writer got there first. A missing object fails an If-Match with 404.
-_LOST_A_RACE = (404, 409, 412)
 
 
 class BucketShelf:
     is_remote = True
 
-    def __init__(self, options: S3Options, address: str, copies: Path, patience: Patience) -> None:
+    def __init__(
+        self, client: ObjectClient, retry: Retry, address: str, copies: Path, patience: Patience
+    ) -> None:
         """`address` is the bucket and a prefix."""
-        self.label = f"s3://{address}"
+        self.label = f"{client.scheme}://{address}"
         self._bucket, _, self._prefix = f"{address}/".partition("/")
-        self._client = Client(options)
-        self._retry = options.retry
+        self._client = client
+        self._retry = retry
         self._copies = copies
         self._drafts = Path()
         self._own_visit = f"visits/{uuid.uuid4().hex}"
         self._patience = patience
 
     def read(self, name: str) -> bytes | None:
-        document, _ = self._call(name, _get)
-        return document
+        found = self._call(name, lambda bucket, key: bucket.read(key))
+        return found.content if found else None
 
     def update(
         self, name: str, change: Callable[[bytes | None], bytes], *, durable: bool = False
     ) -> None:
-        def swap(api: Any, **place: str) -> bool:
-            document, etag = _get(api, **place)
-            unchanged = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
-            try:
-                api.put_object(**place, Body=change(document), **unchanged)
-            except api.exceptions.ClientError as error:
-                answer = answer_of(error)
-                if answer.status in _LOST_A_RACE and answer.code != "NoSuchBucket":
-                    return False
-                raise
-            return True
+        def swap(bucket: Bucket, key: str) -> bool:
+            content, version = bucket.read(key) or (None, None)
+            return bucket.write_if_unchanged(key, change(content), version)
 
         for _ in range(_MOST_LOST_RACES):
             if self._call(name, swap):
@@ -74,27 +64,26 @@ class BucketShelf:
         yield
 
     def remove(self, name: str) -> None:
-        self._call(name, lambda api, **place: api.delete_object(**place))
+        self._call(name, lambda bucket, key: bucket.delete(key))
 
     def items(self, folder: str) -> Iterator[Item]:
         """Each page is a call of its own, so that a long list is not taken for a hang."""
-        following: dict[str, str] = {}
+        following = None
         while True:
             page = self._call(f"{folder}/", partial(_list, following=following))
-            for found in page.get("Contents", ()):
-                name = found["Key"].removeprefix(self._prefix)
-                yield Item(name, found["Size"], found["LastModified"].timestamp())
-            if not page.get("IsTruncated"):
+            for file, changed_at in page.objects:
+                yield Item(file.key.removeprefix(self._prefix), file.size, changed_at)
+            following = page.following
+            if not following:
                 return
-            following = {"ContinuationToken": page["NextContinuationToken"]}
 
     def stamp(self, name: str) -> str | None:
-        found = self._call(name, _head)
+        found = self._call(name, lambda bucket, key: bucket.look_up(key))
         return found.version if found else None
 
     def add(self, draft: Path, name: str, context: Context) -> Path:
-        key = self._prefix + name
-        self._call(name, lambda api, **_: upload(api, self._bucket, key, draft, context), context)
+        context.raise_if_cancelled()
+        self._call(name, lambda bucket, key: bucket.upload(key, draft, context), context)
         self._keep_copy(draft)
         return draft
 
@@ -106,10 +95,10 @@ class BucketShelf:
         if is_whole(path, file):
             return path
 
-        def fetch_once(api: Any, **place: str) -> None:
-            found = _head(api, **place)
+        def fetch_once(bucket: Bucket, key: str) -> None:
+            found = bucket.look_up(key)
             if found and found.size == file.size:
-                download(api, self._bucket, found, path, context)
+                download(bucket, found, path, f"{self.label}/{name}", context)
 
         path.unlink(missing_ok=True)
         self._call(name, fetch_once, context)
@@ -159,7 +148,7 @@ class BucketShelf:
                 self.remove(self._own_visit)
 
     def _beat(self) -> None:
-        self._call(self._own_visit, lambda api, **place: api.put_object(**place, Body=b""))
+        self._call(self._own_visit, lambda bucket, key: bucket.write(key, b""))
 
     def _keep_copy(self, path: Path) -> None:
         with suppress(OSError):  # The next run would only have to download it.
@@ -175,15 +164,17 @@ class BucketShelf:
                 if copy.name not in present:
                     copy.unlink(missing_ok=True)
 
-    def _call(self, name: str, request: Callable[..., T], transfer: Context | None = None) -> T:
+    def _call(
+        self, name: str, request: Callable[[Bucket, str], T], transfer: Context | None = None
+    ) -> T:
         """Once the server is found to be down, no further node waits for it.
 
         `transfer` is the context of a task that moves a file, which may take any time.
         """
 
         def send() -> T:
-            with self._client.calling(f"{self.label}/{name}") as api:
-                return request(api, Bucket=self._bucket, Key=self._prefix + name)
+            with self._client.calling(self._bucket, f"{self.label}/{name}") as bucket:
+                return request(bucket, self._prefix + name)
 
         attempt = partial(self._patience.wait_for_call, send, is_long=transfer is not None)
         context = transfer or Context(stopping=self._patience.stopping)
@@ -200,23 +191,5 @@ class BucketShelf:
             raise StoreUnusable(problem.message) from None
 
 
-def _get(api: Any, **place: str) -> tuple[bytes | None, str | None]:
-    try:
-        found = api.get_object(**place)
-    except api.exceptions.NoSuchKey:
-        return None, None
-    return found["Body"].read(), found["ETag"]
-
-
-def _head(api: Any, **place: str) -> StoredFile | None:
-    try:
-        found = api.head_object(**place)
-    except api.exceptions.ClientError as error:
-        if answer_of(error).status == 404:
-            return None
-        raise
-    return StoredFile(place["Key"], found["ContentLength"], found["ETag"])
-
-
-def _list(api: Any, following: dict[str, str], **place: str) -> Any:
-    return api.list_objects_v2(Bucket=place["Bucket"], Prefix=place["Key"], **following)
+def _list(bucket: Bucket, prefix: str, following: str | None) -> Page:
+    return bucket.list_page(prefix, following, by_folder=False)

@@ -7,6 +7,7 @@ from pathlib import Path
 from pz_core.connectors.registry import build_connector
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.project.loader import Project
+from pz_core.project.settings import StoreSettings
 from pz_core.store.documents import FORMAT
 from pz_core.store.local import LocalShelf
 from pz_core.store.patience import Patience
@@ -38,16 +39,24 @@ def _shelf(project: Project, work_dir: Path, patience: Patience) -> Shelf:
     if settings.connection is None:
         return LocalShelf(project.root / Path(below).expanduser(), patience)
     connection = (project.connections or {}).get(settings.connection)
-    is_fitting = connection and connection.connector in ("localfiles", "s3")
-    options = build_connector(project, settings.connection).options if is_fitting else None
-    if connection and options and connection.connector == "localfiles":
-        return LocalShelf(project.root / Path(options.root).expanduser() / below, patience)
-    if options is None or options.root is None:
-        message = f"the store's connection '{settings.connection}' names no folder or bucket"
-        place = settings.at("connection")
-        raise ProjectError(place.problem(Code.BAD_CONFIG, message, "give it a `root`"))
-    from pz_core.store.bucket import BucketShelf  # Most projects need nothing of S3.
+    connector = build_connector(project, settings.connection) if connection else None
+    if connection and connector and connection.connector == "localfiles":
+        root = project.root / Path(connector.options.root).expanduser()
+        return LocalShelf(root / below, patience)
+    # Most projects need nothing of buckets.
+    from pz_core.connectors.files.stores.objects.connector import ObjectConnector
+    from pz_core.store.bucket import BucketShelf
 
-    address = posixpath.normpath(f"{options.root}/{below}")
+    if not isinstance(connector, ObjectConnector) or connector.root is None:
+        raise _unusable(settings, "names no folder or bucket", "give it a `root`")
+    if reason := connector.why_no_conditional_writes():
+        hint = "sign in another way, or two runs could overwrite each other's records"
+        raise _unusable(settings, f"cannot keep a store, since {reason}", hint)
+    address = posixpath.normpath(f"{connector.root}/{below}")
     copies = work_dir / "store" / "copies" / project.target_name
-    return BucketShelf(options, address, copies, patience)
+    return BucketShelf(connector.client, connector.options.retry, address, copies, patience)
+
+
+def _unusable(settings: StoreSettings, fault: str, hint: str) -> ProjectError:
+    message = f"the store's connection '{settings.connection}' {fault}"
+    return ProjectError(settings.at("connection").problem(Code.BAD_CONFIG, message, hint))

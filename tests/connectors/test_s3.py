@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from pz_core.connectors.api import Cancelled, Stage
-from pz_core.connectors.files.stores.s3 import transfers
+from pz_core.connectors.files.stores.objects.client import PART_BYTES
 from pz_core.connectors.files.stores.s3.connector import S3
 from pz_core.connectors.files.stores.s3.options import S3Options, S3ReadOptions
 from pz_core.errors import ConnectorError
@@ -63,8 +63,8 @@ def answering(status, code):
 
 
 def on_each_call(store, listener):
-    with store._calling(".") as api:
-        api.meta.events.register(
+    with store._calling(".") as bucket:
+        bucket.api.meta.events.register(
             "provide-client-params.s3", lambda model, params, **_: listener(model.name, params)
         )
 
@@ -116,13 +116,15 @@ def test_an_exact_key_is_not_listed_and_is_fetched_only_as_it_was_found(store, b
     assert store.fetch(files, stage)[0].read_bytes() == b"old"
     assert calls == ["HeadObject", "GetObject"]
     bucket.put("lake/a.csv", b"new")
+    files = list(store.find("a.csv"))
+    bucket.put("lake/a.csv", b"now")
     with pytest.raises(ConnectorError, match="changed while") as caught:
         store.fetch(files, stage)
     assert caught.value.transient
 
 
 def test_a_large_file_goes_in_parts_which_cancelling_discards(store, bucket, stage, tmp_path):
-    draft, content = tmp_path / "draft", b"a" * transfers.PART_BYTES + b"end"
+    draft, content = tmp_path / "draft", b"a" * PART_BYTES + b"end"
     draft.write_bytes(content)
     store.publish(draft, "whole", stage)
     assert bucket.get("lake/whole") == content
@@ -136,7 +138,7 @@ def test_a_large_file_goes_in_parts_which_cancelling_discards(store, bucket, sta
 @pytest.fixture
 def large_draft(tmp_path):
     draft = tmp_path / "draft"
-    draft.write_bytes(b"a" * transfers.PART_BYTES + b"end")
+    draft.write_bytes(b"a" * PART_BYTES + b"end")
     return draft
 
 
@@ -147,10 +149,10 @@ def test_each_upload_and_part_carries_an_md5_and_no_newer_checksum(store, stage,
             sent.append(base64.b64decode(request.headers["Content-MD5"]))
 
     sent = []
-    with store._calling(".") as api:
-        api.meta.events.register("before-send.s3", note)
+    with store._calling(".") as bucket:
+        bucket.api.meta.events.register("before-send.s3", note)
     store.publish(large_draft, "large", stage)
-    whole_part = b"a" * transfers.PART_BYTES
+    whole_part = b"a" * PART_BYTES
     large_draft.write_bytes(whole_part)
     store.publish(large_draft, "one request", stage)
     expected = [hashlib.md5(content).digest() for content in (whole_part, b"end", whole_part)]
@@ -175,9 +177,9 @@ def test_a_refused_large_upload_says_why(bucket, stage, large_draft):
 
 
 def test_a_large_object_that_is_replaced_by_one_of_its_size_is_noticed(store, bucket, stage):
-    bucket.put("lake/a", b"a" * (transfers.PART_BYTES + 1))
+    bucket.put("lake/a", b"a" * (PART_BYTES + 1))
     files = list(store.find("a"))
-    bucket.put("lake/a", b"b" * (transfers.PART_BYTES + 1))
+    bucket.put("lake/a", b"b" * (PART_BYTES + 1))
     with pytest.raises(ConnectorError, match="changed while"):
         store.fetch(files, stage)
 

@@ -3,8 +3,8 @@
 import pytest
 from botocore.exceptions import ClientError
 
-from pz_core.connectors.files.stores.s3 import listing
-from pz_core.connectors.files.stores.s3.store import S3Store
+from pz_core.connectors.files.stores.objects import listing
+from pz_core.connectors.files.stores.objects.store import ObjectStore
 from support.places import Trial
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("s3")]
@@ -26,7 +26,7 @@ def test_a_spark_folder_gives_its_finished_parts(trial, bucket, path):
 
 
 def test_an_object_that_changes_after_the_listing_is_listed_again(trial, bucket, monkeypatch):
-    fetch, versions = S3Store.fetch, [b"id\n2\n", b"id\n3\n"]
+    fetch, versions = ObjectStore.fetch, [b"id\n2\n", b"id\n3\n"]
 
     def after_a_change(store, files, stage):
         if versions:
@@ -34,7 +34,7 @@ def test_an_object_that_changes_after_the_listing_is_listed_again(trial, bucket,
         return fetch(store, files, stage)
 
     bucket.put("lake/t.csv", b"id\n1\n")
-    monkeypatch.setattr(S3Store, "fetch", after_a_change)
+    monkeypatch.setattr(ObjectStore, "fetch", after_a_change)
     trial.connect(retry={"max_attempts": 1}).write(r=f"from {trial.source(path='t.csv')}")
     assert trial.attempt().error.code == "PZ0364"
     assert trial.connect().get(path="t.csv") == [(3,)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from pz_core.connectors.delta.options import DeltaOptions
-from pz_core.connectors.files.stores.s3.options import CONNECT_SECONDS
+from pz_core.connectors.files.stores.objects.client import CONNECT_SECONDS
 from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:

@@ -6,14 +6,15 @@ from pydantic import AfterValidator, Field
 
 from pz_core.connectors.api import ReadOptions, WriteOptions
 from pz_core.connectors.files.options import RootedPath
-from pz_core.connectors.files.stores.s3.options import Credential, ServerOptions, bucket_and_prefix
+from pz_core.connectors.files.stores.objects.options import bucket_and_prefix
+from pz_core.connectors.files.stores.s3.options import Credential, ServerOptions
 from pz_core.connectors.files.write_options import PartitionColumns
 from pz_core.project.model import Count, OptionError, Text
 
 
 def _root(root: str) -> str:
     if root.startswith("s3://"):
-        return f"s3://{bucket_and_prefix(root)}"
+        return f"s3://{bucket_and_prefix(root, 's3')}"
     if "://" in root:
         raise OptionError("only a folder or s3:// is supported", "write it as in s3://bucket/lake")
     return root

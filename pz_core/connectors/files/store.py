@@ -26,7 +26,10 @@ class StoredFile(NamedTuple):
 
 
 class Store(Protocol):
-    """Finds, fetches and publishes files, and knows nothing of their formats."""
+    """Finds, fetches and publishes files, and knows nothing of their formats.
+
+    One that is on a server serves a single read or write, and may remember what it has seen.
+    """
 
     def find(self, pattern: str) -> Iterator[StoredFile]:
         """The file of exactly that name, or else those that the glob matches."""
@@ -55,8 +58,8 @@ class Store(Protocol):
     def written_version(self, files: Sequence[StoredFile]) -> ExactVersion | None:
         """Of files that pz has published, and that nobody is expected to be writing."""
 
-    def checksum(self, file: StoredFile) -> str:
-        """Differs if its bytes do, and not with its name, its times or its permissions."""
+    def checksums(self, files: Sequence[StoredFile], stage: Stage) -> list[str]:
+        """Each differs if the file's bytes do, and not with its name, times or permissions."""
 
     def drafting(self, folder: str, token: str, stage: Stage) -> AbstractContextManager[Path]:
         """An empty local folder for drafts of files below `folder`, gone after the block."""

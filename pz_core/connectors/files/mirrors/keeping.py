@@ -58,12 +58,10 @@ class KeepingMirror:
     def _with_present_files(self, earlier: Ledger) -> Ledger:
         versions = versions_of(self.store, self.files, self._stage)
         unchanged = earlier.unchanged_among(versions)
-        checksums = {
-            file.key: earlier.checksums[file.key]
-            if file.key in unchanged
-            else self.store.checksum(file)
-            for file in self.files
-        }
+        changed = [file for file in self.files if file.key not in unchanged]
+        sums = self.store.checksums(changed, self._stage)
+        checksums = {key: own for key, own in earlier.checksums.items() if key in unchanged}
+        checksums |= {file.key: own for file, own in zip(changed, sums, strict=True)}
         path = self.request.read.options.path
         return earlier.model_copy(
             update={"versions": versions, "checksums": checksums, "path": path}

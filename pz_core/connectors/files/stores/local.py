@@ -1,7 +1,6 @@
 """The localfiles connector, and its store: a folder on a local disk."""
 
 import glob
-import hashlib
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -28,6 +27,7 @@ from pz_core.connectors.files.connector import FILE_STRATEGIES, FileConnector
 from pz_core.connectors.files.file_names import dataset_folder
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.store import StoredFile, why_unwritable
+from pz_core.connectors.files.stores.scratch import checksum_of
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.errors import Code, ConnectorError
 from pz_core.project.model import Text
@@ -138,10 +138,12 @@ class LocalStore:
             return None
         return {address: str(stamp) for address, stamp in stamps.items()}
 
-    def checksum(self, file: StoredFile) -> str:
+    def checksums(self, files: Sequence[StoredFile], stage: Stage) -> list[str]:
+        return [self._checksum(file) for file in files]
+
+    def _checksum(self, file: StoredFile) -> str:
         try:
-            with (self._root / file.key).open("rb") as opened:
-                return hashlib.file_digest(opened, "sha256").hexdigest()[:32]
+            return checksum_of(self._root / file.key)
         except OSError as error:
             label = self.label(file.key)
             message = f"cannot read {label}: {error.strerror}"

@@ -2,49 +2,49 @@
 
 import base64
 import hashlib
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
+from pz_core.connectors.files.stores.objects.client import CONNECT_SECONDS, SILENCE_SECONDS
+from pz_core.connectors.files.stores.objects.failures import CUT, NO_ANSWER, NOBODY_THERE, tls_fault
+from pz_core.connectors.files.stores.s3.bucket import Answer, S3Bucket, answer_of
 from pz_core.connectors.files.stores.s3.failures import no_credentials, refusal, unreachable
-from pz_core.connectors.files.stores.s3.options import CONNECT_SECONDS, S3Options
+from pz_core.connectors.files.stores.s3.options import S3Options
 from pz_core.errors import Code, ConnectorError
 
-_SILENCE_SECONDS = 60
 
+class S3Client:
+    scheme: ClassVar[str] = "s3"
+    bucket_key: ClassVar[str] = "bucket"
+    versions_follow_bytes: ClassVar[bool] = True
 
-class Client:
     def __init__(self, options: S3Options) -> None:
         self._options = options
         self._lock = threading.Lock()
         self._api: Any = None
 
     @contextmanager
-    def calling(self, address: str) -> Iterator[Any]:
-        """The boto3 client, for calls that concern `address`."""
+    def calling(self, bucket: str, address: str) -> Iterator[S3Bucket]:
         from botocore import exceptions as boto
         from urllib3.exceptions import HTTPError
 
-        options = self._options
         try:
             with self._lock:
                 if self._api is None:
-                    self._api = _connect(options)
-            yield self._api
+                    self._api = self._new_api()
+            yield S3Bucket(self._api, bucket)
         except boto.ClientError as error:
-            status, code = answer_of(error)
-            raise refusal(options, status, code, address) from None
+            raise self._refusal(answer_of(error), address) from None
         except boto.SSLError as error:
-            reason = re.search(r"certificate verify failed[^(]*", str(error))
-            raise unreachable(options, reason[0].strip() if reason else "TLS failed") from None
+            raise self._unreachable(tls_fault(error)) from None
         except (boto.ConnectTimeoutError, boto.ReadTimeoutError):
-            raise unreachable(options, "it did not answer in time") from None
+            raise self._unreachable(NO_ANSWER) from None
         except boto.ConnectionError:
-            raise unreachable(options, "no such host, or nothing listens there") from None
+            raise self._unreachable(NOBODY_THERE) from None
         except (boto.HTTPClientError, boto.IncompleteReadError, HTTPError):
-            raise unreachable(options, "the connection was cut") from None
+            raise self._unreachable(CUT) from None
         except (
             boto.NoCredentialsError,
             boto.PartialCredentialsError,
@@ -53,25 +53,19 @@ class Client:
             boto.SSOError,
             boto.TokenRetrievalError,
         ) as error:
-            raise no_credentials(options, str(error)) from None
+            raise no_credentials(self._options, str(error)) from None
         except boto.BotoCoreError as error:
             hint = "check the connection's options and the AWS configuration"
             raise ConnectorError(Code.REFUSED, f"{address}: {error}", hint) from None
 
+    def _new_api(self) -> Any:
+        return _connect(self._options)
 
-class Answer(NamedTuple):
-    status: int
-    code: str
-    """Such as NoSuchBucket. Empty if the answer has none, as that to a HEAD never does."""
+    def _refusal(self, answer: Answer, address: str) -> ConnectorError:
+        return refusal(self._options, answer.status, answer.code, address)
 
-
-def answer_of(error: Any) -> Answer:
-    """What the server said, from a `ClientError`."""
-    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    code = error.response.get("Error", {}).get("Code") or ""
-    if code == str(status):  # botocore's stand-in for a missing code.
-        code = ""
-    return Answer(status, code)
+    def _unreachable(self, reason: str) -> ConnectorError:
+        return unreachable(self._options, reason)
 
 
 def _connect(options: S3Options) -> Any:
@@ -85,7 +79,7 @@ def _connect(options: S3Options) -> Any:
     }
     config = Config(
         connect_timeout=CONNECT_SECONDS,
-        read_timeout=_SILENCE_SECONDS,
+        read_timeout=SILENCE_SECONDS,
         retries={"mode": "standard", "total_max_attempts": 2},
         max_pool_connections=32,
         s3={"addressing_style": "path" if options.url_style == "path" else "virtual"},

@@ -6,24 +6,21 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from pz_core.connectors.api import ConnectionOptions, with_one_loopback
-from pz_core.connectors.files.options import RootedPath
-from pz_core.connectors.files.read_options import FileReadOptions
-from pz_core.connectors.files.write_options import FileWriteOptions
+from pz_core.connectors.files.stores.objects.options import (
+    ObjectReadOptions,
+    ObjectWriteOptions,
+    bucket_and_prefix,
+    is_host_and_port,
+)
 from pz_core.project.model import NumberAsText, OptionError, Text
 
-CONNECT_SECONDS = 10
+
+def _root(root: str) -> str:
+    return bucket_and_prefix(root, "s3")
 
 
-def bucket_and_prefix(root: str) -> str:
-    root = root.removeprefix("s3://").rstrip("/")
-    if not re.fullmatch(r"[\w.-]{3,255}(/.+)?", root, re.ASCII):
-        raise OptionError("this names no bucket", "write it as in my-bucket or my-bucket/prefix")
-    return root
-
-
-def _endpoint(text: str) -> str:
-    found = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?", text, re.ASCII)
-    if not found or int(found[1] or 0) > 65535:
+def host_and_port(text: str) -> str:
+    if not is_host_and_port(text):
         hint = "write it as in localhost:9000, and `use_ssl: false` for plain http"
         raise OptionError("expected host or host:port, with no scheme and no path", hint)
     return text
@@ -43,7 +40,7 @@ def _credential(secret: SecretStr) -> SecretStr:
     return secret
 
 
-Root = Annotated[Text, AfterValidator(bucket_and_prefix)]
+Root = Annotated[Text, AfterValidator(_root)]
 Credential = Annotated[SecretStr, NumberAsText, AfterValidator(_credential)]
 
 
@@ -53,7 +50,7 @@ class ServerOptions(ConnectionOptions):
     key_names: ClassVar[tuple[str, str]]
 
     region: Annotated[Text, AfterValidator(_region)] = "us-east-1"
-    endpoint: Annotated[Text, AfterValidator(_endpoint)] | None = Field(
+    endpoint: Annotated[Text, AfterValidator(host_and_port)] | None = Field(
         None, description="host:port of a store other than AWS."
     )
     url_style: Literal["vhost", "path"] = "vhost"
@@ -101,12 +98,9 @@ class S3Options(ServerOptions):
     secret_key: Credential | None = None
 
 
-class S3ReadOptions(FileReadOptions):
-    default_format = "parquet"
-
+class S3ReadOptions(ObjectReadOptions):
     bucket: Root | None = Field(None, description="Stands in for the connection's root.")
 
 
-class S3WriteOptions(FileWriteOptions):
-    path: RootedPath | None = Field(".", description="A folder; by default the root itself.")
+class S3WriteOptions(ObjectWriteOptions):
     bucket: Root | None = Field(None, description="Stands in for the connection's root.")
