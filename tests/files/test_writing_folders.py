@@ -188,12 +188,6 @@ def test_a_full_disk_keeps_the_old_output(make, file_format):
     assert (project.files(), project.text(name)) == ([name], "old")
 
 
-@pytest.mark.parametrize("path", ["out/{yyyy}/{MM}", "{yy}-{dd}", "h{HH}{mm}"])
-def test_calendar_tokens_in_a_path_are_refused(make, path):
-    problem = make(a=into("t", ROWS, path=path)).problem()
-    assert (problem.code, "partition_by" in problem.hint) == ("PZ0106", True)
-
-
 def by_day(make, files, **options):
     daily = sidecar("a", partitions={"every": "day", "start": "2026-01-01"})
     query = "select {{ partition_start }} as ts, 'a' as k"

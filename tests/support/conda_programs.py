@@ -1,7 +1,11 @@
-"""The test servers that Debian does not package. `make servers` installs them from conda-forge."""
+"""The test servers that Debian does not package, which `make servers` installs.
+
+Azurite comes from npm, and the others from conda-forge.
+"""
 
 import asyncio
 import os
+import subprocess
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pz-dagster"
@@ -9,6 +13,16 @@ PREFIX = CACHE / "servers"
 """Outside the checkout, so that every checkout of this user shares one installation."""
 
 PACKAGES = ["mysql-server 9.*", "minio-server 2025.*"]
+
+AZURITE = CACHE / "azurite"
+AZURITE_VERSION = "3.35.0"  # 3.37 needs Node.js 22.
+
+
+def install_azurite():
+    """Returns the process, which is still running."""
+    command = ["npm", "install", "--prefix", AZURITE, f"azurite@{AZURITE_VERSION}"]
+    command += ["--save-exact", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+    return subprocess.Popen(command)
 
 
 async def install_programs():
@@ -24,6 +38,7 @@ async def install_programs():
 
 
 if __name__ == "__main__":
+    npm = install_azurite()
     asyncio.run(install_programs())
     # A thread of rattler's may still be calling into Python, which crashes an orderly shutdown.
-    os._exit(0)
+    os._exit(npm.wait())

@@ -47,6 +47,9 @@ def _run(root, point):
         ("postgres", killer.watch_postgres),
         ("mysql", killer.watch_mysql),
         ("s3", killer.watch_s3),
+        ("azureblob", killer.watch_requests),
+        ("gcs", killer.watch_requests),
+        ("sftp", killer.watch_sftp),
         ("deltalake", killer.watch_delta),
     ):
         if re.search(rf"connector: {connector}\b", connections):
@@ -129,6 +132,23 @@ class _Killer:
         self.kill_after(
             URLLib3Session, "send", lambda _, request: request.method not in ("GET", "HEAD")
         )
+
+    def watch_requests(self):
+        """The libraries of Azure and of Google both send through this one."""
+        from requests.adapters import HTTPAdapter
+
+        def is_change(_adapter, request):
+            return request.method not in ("GET", "HEAD") and not request.url.endswith("/token")
+
+        self.kill_after(HTTPAdapter, "send", is_change)
+
+    def watch_sftp(self):
+        from paramiko import SFTPClient, SFTPFile
+
+        for name in ("mkdir", "rmdir", "remove", "rename", "posix_rename"):
+            self.kill_after(SFTPClient, name)
+        self.kill_after(SFTPClient, "open", lambda _, path, mode: "w" in mode)
+        self.kill_after(SFTPFile, "write")
 
     def watch_delta(self):
         import deltalake

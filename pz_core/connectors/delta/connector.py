@@ -1,6 +1,5 @@
 """Delta Lake tables. The modules that import the driver are themselves imported on first use."""
 
-import os
 from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -134,15 +133,10 @@ class DeltaLake(Connector[DeltaOptions, DeltaReadOptions, DeltaWriteOptions]):
             return _exact_version(location, table) if has_all_its_files(table, location) else None
 
     def read_identity(self, request: Read[DeltaReadOptions]) -> Identity:
-        return self._identity(self._source(request))
+        return Identity(self._source(request).canonical)
 
     def write_identity(self, entity: str, options: DeltaWriteOptions) -> Identity:
-        return self._identity(self._location(options.path or entity))
-
-    def _identity(self, location: TableLocation) -> Identity:
-        if location.in_s3:
-            return Identity(self.options.canonical(location.uri))
-        return Identity(os.path.realpath(location.uri))
+        return Identity(self._location(options.path or entity).canonical)
 
     def _source(self, request: Read[DeltaReadOptions]) -> TableLocation:
         """Where a read finds the table: by its own `path`, or else by that of the sink."""

@@ -1,17 +1,24 @@
 """The driver's errors as ours. It gives few classes and no codes, so the text has to tell."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
 
 import duckdb
 
 from pz_core.connectors.api import Cancelled
 from pz_core.connectors.delta.location import TableLocation
-from pz_core.connectors.files.stores.s3.failures import no_credentials, refusal, unreachable
+from pz_core.connectors.delta.options import DeltaOptions
+from pz_core.connectors.files.stores.azure import failures as azure
+from pz_core.connectors.files.stores.gcs import failures as google
+from pz_core.connectors.files.stores.objects.failures import NO_ANSWER
+from pz_core.connectors.files.stores.s3 import failures as s3
 from pz_core.errors import Code, ConnectorError, PzError
 
 _LONGEST_REASON = 600
+_NO_TOKEN = "(?i)token request|invalid access key|service account|GCP credential error"
 _NETWORK = (
     "error sending request|HTTP error|error decoding response body|request or response body error"
 )
@@ -51,8 +58,9 @@ def _translate(error: Exception, location: TableLocation) -> ConnectorError:
     text = " ".join(undecorated.split())
     # A preview of the rows may follow, which could hold any words and any private value.
     text = text.partition("Preview of invalid data")[0].strip()
-    if location.in_s3:
-        failure = _s3_failure(text, location)
+    text = re.sub(r"\bsig=[^&\s)]+", "sig=***", text)  # Of Azure's shared access signature.
+    if location.options.cloud:
+        failure = _cloud_failure(text, location)
         if failure:
             return failure
     if re.search(
@@ -74,23 +82,52 @@ def _translate(error: Exception, location: TableLocation) -> ConnectorError:
     return ConnectorError(Code.REFUSED, f"{uri}: {before_body[:_LONGEST_REASON]}", hint)
 
 
-def _s3_failure(text: str, location: TableLocation) -> ConnectorError | None:
-    """None if the text tells of nothing that is particular to S3."""
-    uri, options = location.uri, location.options
+class _Wording(NamedTuple):
+    """One cloud's errors, for one connection."""
+
+    refusal: Callable[[int, str, str], ConnectorError]
+    unreachable: Callable[[str], ConnectorError]
+    not_signed_in: Callable[[], ConnectorError]
+
+
+def _wording(options: DeltaOptions) -> _Wording:
+    if options.cloud == "az":
+        return _Wording(
+            partial(azure.refusal, options.azure),
+            partial(azure.unreachable, options.azure),
+            partial(azure.not_signed_in, options.azure, "it got no token, or the key is damaged"),
+        )
+    if options.cloud == "gs":
+        return _Wording(
+            partial(google.refusal, options.google),
+            partial(google.unreachable, options.google),
+            partial(google.not_signed_in, options.google, "it got no token, or the key is damaged"),
+        )
+    return _Wording(
+        partial(s3.refusal, options),
+        partial(s3.unreachable, options),
+        partial(s3.no_credentials, options, "the AWS credential chain gave none"),
+    )
+
+
+def _cloud_failure(text: str, location: TableLocation) -> ConnectorError | None:
+    """None if the text tells of nothing that is particular to a cloud."""
+    uri, wording = location.uri, _wording(location.options)
+    if re.search(_NO_TOKEN, text) and not re.search(_NETWORK, text):
+        return wording.not_signed_in()
     if found_status := re.search(r"status(?: code)?:? (\d{3})\b", text):
         status = int(found_status[1])
         found_code = re.search(r"<Code>(\w+)</Code>", text)
         code = found_code[1] if found_code else ""
         if status in (409, 412):
             return _conflict(location)
-        if code != "NoSuchKey":
-            return refusal(options, status, code, uri)
+        if code not in ("NoSuchKey", "BlobNotFound"):
+            return wording.refusal(status, code, uri)
     if "redirect without LOCATION" in text:
-        return refusal(options, 301, "", uri)
+        return wording.refusal(301, "", uri)
     if re.search("(?i)loading credentials|credential provider|provide credentials", text):
-        return no_credentials(options, "the AWS credential chain gave none")
+        return wording.not_signed_in()
     if re.search(_NETWORK, text):
-        if "timed out" in text:
-            return unreachable(options, "it did not answer in time")
-        return unreachable(options, text[-80:])  # The cause comes last.
+        # The cause comes last.
+        return wording.unreachable(NO_ANSWER if "timed out" in text else text[-80:])
     return None

@@ -10,6 +10,7 @@ from pz_core import sql
 from pz_core.connectors.api import (
     ABSENT,
     FILE,
+    Bounds,
     C,
     Connector,
     Context,
@@ -28,11 +29,11 @@ from pz_core.connectors.api import (
     warn_of_rows_already_there,
 )
 from pz_core.connectors.files.dataset import Dataset
+from pz_core.connectors.files.dated_path import DatedPath
 from pz_core.connectors.files.file_names import (
     dataset_folder,
-    partitions_pattern,
     shown_pattern,
-    written_pattern,
+    window_patterns,
 )
 from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
@@ -41,8 +42,8 @@ from pz_core.connectors.files.read_options import FILENAME, FileReadOptions
 from pz_core.connectors.files.readers.formats import read_files
 from pz_core.connectors.files.readers.job import Job
 from pz_core.connectors.files.readers.local_file import LocalFile
-from pz_core.connectors.files.selection import select_files
-from pz_core.connectors.files.selection_report import explain_selection, warn_of_table_log
+from pz_core.connectors.files.selection_report import warn_of_table_log
+from pz_core.connectors.files.source import Source
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writers.drafts import rehearse_files
@@ -83,7 +84,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
     def address(self, entity: str, options: FileReadOptions | FileWriteOptions) -> str:
         if isinstance(options, FileWriteOptions):
             return self.store(options).address(shown_pattern(entity, options))
-        return self.store(options).address(_own_pattern(entity, options))
+        return self.store(options).address(Source(Read(entity=entity, options=options)).pattern)
 
     def fingerprint(self, request: Read[FileReadOptions]) -> str:
         return _fingerprint(self.files(request))
@@ -92,21 +93,21 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
         self, request: Read[FileReadOptions], context: Context
     ) -> ExactVersion | None:
         store = self._read_store(request)
-        return store.exact_version(_files_to_read(store, request, context), context)
+        return store.exact_version(Source(request).files_to_read(store, context), context)
 
     def written_version(self, request: Write[FileWriteOptions]) -> ExactVersion | None:
         store = self.store(request.options)
         if request.window_name:
-            files = list(store.find(partitions_pattern(request)))
+            files = [file for each in window_patterns(request) for file in store.find(each)]
         else:
             files = Dataset(store, request.entity, request.options).files()
         return store.written_version(files) if files else None
 
     def files(self, request: Read[FileReadOptions]) -> list[StoredFile]:
-        return select_files(self._read_store(request), _pattern(request)).files
+        return Source(request).files(self._read_store(request))
 
     def read_identity(self, request: Read[FileReadOptions]) -> Identity:
-        return read_identity(_pattern(request), self._locator(self._read_store(request)))
+        return read_identity(Source(request), self._locator(self._read_store(request)))
 
     def write_identity(self, entity: str, options: FileWriteOptions) -> Identity:
         return written_identity(entity, options, self._locator(self.store(options)))
@@ -114,23 +115,31 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
     def _locator(self, store: Store) -> Callable[[str], str]:
         return lambda key: self.canonical(store.address(key))
 
-    def read(self, request: Read[FileReadOptions], stage: Stage) -> str:
-        store = self._read_store(request)
-        files = _files_to_read(store, request, stage)
+    def skips_by_time(self, request: Read[FileReadOptions]) -> bool:
+        return Source(request).dated is not None
+
+    def read(self, request: Read[FileReadOptions], stage: Stage) -> str | None:
+        source, store = Source(request), self._read_store(request)
+        files = source.files_to_read(store, stage)
         wanted = files
         if self.abilities.remote and request.columns_only and request.options.columns:
             # One download will do. Undeclared columns would be those of all the files together.
             wanted = files[:1]
-        _read(store, wanted, request, _job(request, files, stage))
-        return _fingerprint(files)
+        _read(store, wanted, source, _job(source, files, stage, with_file=bool(source.limits)))
+        if source.limits:
+            stage.db.execute(f"ALTER TABLE {stage.relation} DROP {FILE}")
+        return None if source.is_limited else _fingerprint(files)
 
     @classmethod
     def require_mirroring(cls, options: FileReadOptions) -> None:
         assert options.sync is not None
         sync = options.sync
-        if sync.lookback:
+        if sync.lookback and not (sync.keeps_deleted and DatedPath.of(options.path)):
             message = "`lookback` has no effect on files, since each that has changed is read"
-            raise OptionError(message, "remove it")
+            hint = (
+                "remove it; it limits only a `path` with calendar tokens, under `deletes: ignore`"
+            )
+            raise OptionError(message, hint)
         if sync.keeps_deleted and sync.cursor and not sync.keys:
             raise OptionError("`cursor` has no effect on files without `keys`", "add `keys: [id]`")
 
@@ -140,9 +149,9 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
         from pz_core.connectors.files.mirrors.keeping import KeepingMirror
         from pz_core.connectors.files.mirrors.reading import Reader
 
-        store = self._read_store(request.read)
+        source, store = _mirrored_source(request), self._read_store(request.read)
         try:
-            files = _files_to_read(store, request.read, stage)
+            files = source.files_to_read(store, stage)
         except ConnectorError as error:
             [problem] = error.problems
             has_rows = request.sync.keeps_deleted and (request.held or request.former)
@@ -155,13 +164,19 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
             files = []
 
         def read(some: Sequence[StoredFile], inferences: Inferences, stage: Stage) -> None:
-            job = _job(request.read, files, stage)
-            job = replace(job, file_columns=[*job.file_columns, FILE], inferences=inferences)
-            _read(store, some, request.read, job)
+            job = _job(source, files, stage, with_file=True)
+            _read(store, some, source, replace(job, inferences=inferences))
 
-        kind = KeepingMirror if request.sync.keeps_deleted else FollowingMirror
-        mirror = kind(store=store, files=files, request=request, reader=Reader(read, stage))
-        return replace(mirror.fetch_changes(), fingerprint=_fingerprint(files))
+        reader = Reader(read, stage)
+        mirror: KeepingMirror | FollowingMirror
+        if request.sync.keeps_deleted:
+            mirror = KeepingMirror(
+                store=store, files=files, request=request, reader=reader, limits=source.limits
+            )
+        else:
+            mirror = FollowingMirror(store=store, files=files, request=request, reader=reader)
+        fingerprint = None if source.is_limited else _fingerprint(files)
+        return replace(mirror.fetch_changes(), fingerprint=fingerprint)
 
     def write(self, request: Write[FileWriteOptions], stage: Stage) -> str:
         store = self.store(request.options)
@@ -208,57 +223,42 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
         return int(sql.fetch_value(stage.db, query))
 
     def _read_store(self, request: Read[FileReadOptions]) -> Store:
-        return self.store(_followed_write(request) or request.options)
+        return self.store(Source(request).written or request.options)
 
 
-def _read(
-    store: Store, files: Sequence[StoredFile], request: Read[FileReadOptions], job: Job
-) -> None:
+def _mirrored_source(request: Refresh[FileReadOptions]) -> Source:
+    """A mirror takes a new file whatever its date, unless `lookback` says how far back to look."""
+    sync, bounds = request.sync, None
+    if sync.lookback and sync.cursor:
+        bounds = request.read.bounds or Bounds(column=sync.cursor)
+    return Source(replace(request.read, bounds=bounds))
+
+
+def _read(store: Store, files: Sequence[StoredFile], source: Source, job: Job) -> None:
     guard = Guard(store, files)
+    # The folders that a sink has named by a date, such as year=2026, were none of its columns.
+    is_hive = not (source.written and source.dated)
     local = [
-        LocalFile(path=path, label=store.label(file.key), key=file.key)
+        LocalFile(path=path, label=store.label(file.key), key=file.key, is_hive=is_hive)
         for file, path in zip(files, store.fetch(files, job.stage), strict=True)
     ]
-    if job.options.file_format == "parquet" and not job.ours and files[0].key != _pattern(request):
+    if job.options.file_format == "parquet" and not job.ours and files[0].key != source.pattern:
         warn_of_table_log(store, files[0], job.stage)
     with guard.reading():
         read_files(local, job)
-    if request.in_place:
+    if source.limits:
+        source.limits.require_rows_near_their_dates(store, job.stage)
+    if source.request.in_place:
         job.stage.confirm_unchanged = guard.confirm_unchanged
 
 
-def _files_to_read(
-    store: Store, request: Read[FileReadOptions], context: Context
-) -> list[StoredFile]:
-    """Raises if there are none, and warns of what is passed over."""
-    pattern = _pattern(request)
-    selection = select_files(store, pattern)
-    explain_selection(selection, store, pattern, context)
-    if written := _followed_write(request):
-        Dataset(store, request.entity, written).warn_of_unread(context)
-    return selection.files
-
-
-def _followed_write(request: Read[FileReadOptions]) -> FileWriteOptions | None:
-    """The project's write of the entity, which a read with no `path` follows to its files."""
-    if request.options.path is None and isinstance(request.written, FileWriteOptions):
-        return request.written
-    return None
-
-
-def _pattern(request: Read[FileReadOptions]) -> str:
-    if written := _followed_write(request):
-        return written_pattern(request.entity, written)
-    return _own_pattern(request.entity, request.options)
-
-
-def _own_pattern(entity: str, options: FileReadOptions) -> str:
-    return options.path or f"{entity}.{options.file_format}"
-
-
-def _job(request: Read[FileReadOptions], files: list[StoredFile], stage: Stage) -> Job:
-    written = _followed_write(request)
+def _job(source: Source, files: list[StoredFile], stage: Stage, *, with_file: bool) -> Job:
+    """`with_file` adds the column FILE."""
+    request, written = source.request, source.written
     options = _as_written(request.options, written) if written else request.options.for_files(files)
+    file_columns = [FILENAME] if options.filename else []
+    if with_file:
+        file_columns.append(FILE)
     return Job(
         options=options.of_the_files_own_columns(),
         stage=stage,
@@ -266,7 +266,7 @@ def _job(request: Read[FileReadOptions], files: list[StoredFile], stage: Stage) 
         in_place=request.in_place,
         used_columns=request.used_columns,
         ours=written is not None,
-        file_columns=[FILENAME] if options.filename else [],
+        file_columns=file_columns,
     )
 
 

@@ -7,7 +7,12 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 
 from pz_core.connectors.api import Context
-from pz_core.connectors.files.file_names import ANY_WINDOW, dataset_folder, written_pattern
+from pz_core.connectors.files.file_names import (
+    ANY_WINDOW,
+    folder_pattern,
+    written_folder,
+    written_pattern,
+)
 from pz_core.connectors.files.globs import matches
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -18,19 +23,23 @@ KeysByStem = dict[str, set[str]]
 
 
 class Dataset:
-    """An entity's files of one format, in the sink's folder and the Hive folders below it."""
+    """An entity's files of one format, in the sink's folder and the partitions below it."""
 
     def __init__(self, store: Store, entity: str, options: FileWriteOptions) -> None:
         self._store = store
         self._entity = entity
         self._options = options
-        folder = dataset_folder(entity, options)
+        folder = written_folder(entity, options)
         prefix = "" if folder == "." else posixpath.join(folder, "")
         name = f"{glob.escape(entity)}*.{options.format}"
-        self._globs = [glob.escape(prefix) + each for each in (name, f"*=*/**/{name}")]
+        if options.dated_folder:
+            self._globs = [posixpath.join(folder_pattern(entity, options), name)]
+            folders = "(?:.*/)"  # The glob has checked them.
+        else:
+            self._globs = [glob.escape(prefix) + each for each in (name, f"*=*/**/{name}")]
+            folders = rf"{re.escape(prefix)}(?:[^/=]+=[^/]*/)*"
         self._key = re.compile(
-            rf"{re.escape(prefix)}(?:[^/=]+=[^/]*/)*"
-            rf"(?P<stem>{re.escape(entity)}[^/]*?)(?:-[0-9a-f]{{32}})?\.{options.format}"
+            rf"{folders}(?P<stem>{re.escape(entity)}[^/]*?)(?:-[0-9a-f]{{32}})?\.{options.format}"
         )
 
     def keys_by_stem(self) -> KeysByStem:
@@ -101,12 +110,13 @@ class Dataset:
             )
 
     def require_reach(self) -> None:
-        """Refuse a Hive folder that cannot be opened, whose rows a `replace` would leave there."""
+        """Refuse a partition that cannot be opened, whose rows a `replace` would leave there."""
         if not self._options.partition_by:
             return
         pattern = written_pattern(self._entity, self._options)
         closed = map(posixpath.normpath, self._store.out_of_reach(pattern))
-        folders = [key for key in closed if "=" in posixpath.basename(key)]
+        is_dated = self._options.dated_folder is not None
+        folders = [key for key in closed if is_dated or "=" in posixpath.basename(key)]
         if folders:
             first = min(folders)
             message = f"{self._store.label(first)} cannot be opened, so it cannot be replaced"

@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -10,8 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pz_core.connectors.api import Identity
-from pz_core.connectors.files.file_names import dataset_folder, sample_key, written_pattern
+from pz_core.connectors.files.dated_path import DatedPath
+from pz_core.connectors.files.file_names import (
+    dataset_folder,
+    sample_key,
+    written_folder,
+    written_pattern,
+)
 from pz_core.connectors.files.globs import matches
+from pz_core.connectors.files.source import Source
 from pz_core.connectors.files.write_options import FileWriteOptions
 
 Locate = Callable[[str], str]
@@ -24,6 +32,8 @@ class ReadFiles(Identity):
     """The address up to the first part that has a wildcard."""
     parts: tuple[str, ...]
     """A glob for each part of the address."""
+    may_be_folder: bool
+    """Its `path` has no wildcard of its own."""
 
     def reads_file(self, path: Path) -> bool:
         if path.is_dir():
@@ -33,7 +43,8 @@ class ReadFiles(Identity):
         if self.name == self.fixed:  # It names a file or a folder.
             return True
         below = path.relative_to(self.fixed).as_posix()
-        return matches(self.name.removeprefix(f"{self.fixed}/"), below)
+        pattern = self.name.removeprefix(f"{self.fixed}/")
+        return matches(pattern, below) or (self.may_be_folder and matches(f"{pattern}/**", below))
 
 
 class WrittenPart(NamedTuple):
@@ -42,16 +53,29 @@ class WrittenPart(NamedTuple):
     pattern: str
     sample: str
     """A typical name that the pattern matches."""
+    is_dated: bool = False
+
+    def may_match(self, read: str) -> bool:
+        if self.is_dated:  # Any digits may come, so 202* must meet the sample 0000.
+            return fnmatchcase(_with_zeros(self.sample), _with_zeros(read))
+        return fnmatchcase(self.sample, read) or fnmatchcase(read, self.pattern)
+
+
+def _with_zeros(text: str) -> str:
+    return re.sub("[0-9]", "0", text)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WrittenFiles(Identity):
     folder: str
+    """With any calendar tokens."""
+    fixed: str
+    """The folder above those."""
     parts: tuple[WrittenPart, ...]
 
     def is_read_by(self, read: Identity) -> bool:
         assert isinstance(read, ReadFiles)
-        if not (self.folder.startswith(read.fixed) or read.fixed.startswith(self.folder)):
+        if not (self.fixed.startswith(read.fixed) or read.fixed.startswith(self.fixed)):
             return False
         return _can_meet(read.parts, self.parts) or self._is_in_folder_of(read)
 
@@ -69,35 +93,44 @@ class WrittenFiles(Identity):
     def _is_in_folder_of(self, read: ReadFiles) -> bool:
         """Whether the read names a folder that holds these files, or their Hive folders."""
         depth = len(read.parts)
-        if read.name != read.fixed or len(self.parts) <= depth:
+        if not read.may_be_folder or len(self.parts) <= depth:
             return False
         between = self.parts[depth:-1]
         is_below = _can_meet(read.parts, self.parts[:depth])
         return is_below and all("=" in part.sample for part in between)
 
 
-def read_identity(pattern: str, locate: Locate) -> ReadFiles:
-    parts = pattern.split("/")
+def read_identity(source: Source, locate: Locate) -> ReadFiles:
+    parts = source.pattern.split("/")
     plain = list(takewhile(lambda part: not glob.has_magic(part), parts))
     wild = parts[len(plain) :]
     fixed = locate("/".join(plain) or ".")
     globs = (*map(glob.escape, fixed.split("/")), *wild)
-    return ReadFiles("/".join([fixed, *wild]), fixed=fixed, parts=globs)
+    may_be_folder = not glob.has_magic(source.dated.text if source.dated else source.pattern)
+    name = "/".join([fixed, *wild])
+    return ReadFiles(name, fixed=fixed, parts=globs, may_be_folder=may_be_folder)
 
 
 def written_identity(entity: str, options: FileWriteOptions, locate: Locate) -> WrittenFiles:
     """The name leaves out partitions and strategy, since a `replace` removes the files of all."""
-    folder = locate(dataset_folder(entity, options))
-    depth = len(options.partition_by) + 1 + entity.count("/")
+    folder = locate(written_folder(entity, options))
+    depth = len(options.hive_columns) + 1 + entity.count("/")
     globs = written_pattern(entity, options).split("/")[-depth:]
     samples = sample_key(entity, options).split("/")[-depth:]
-    above = [WrittenPart(glob.escape(name), name) for name in folder.split("/")]
+    above = [_folder_part(name, options) for name in folder.split("/")]
     below = [WrittenPart(*pair) for pair in zip(globs, samples, strict=True)]
     return WrittenFiles(
         posixpath.join(folder, f"{entity}.{options.format}"),
         folder=folder,
+        fixed=locate(dataset_folder(entity, options)),
         parts=(*above, *below),
     )
+
+
+def _folder_part(name: str, options: FileWriteOptions) -> WrittenPart:
+    if options.dated_folder and (dated := DatedPath.of(name)):
+        return WrittenPart(glob.escape(name), dated.with_each_digit_as("0"), is_dated=True)
+    return WrittenPart(glob.escape(name), name)
 
 
 def _can_meet(read: Sequence[str], written: Sequence[WrittenPart]) -> bool:
@@ -106,6 +139,4 @@ def _can_meet(read: Sequence[str], written: Sequence[WrittenPart]) -> bool:
         return not read and not written
     if read[0] == "**":
         return len(read) == 1 or _can_meet(read[1:], written) or _can_meet(read, written[1:])
-    part = written[0]
-    agree = fnmatchcase(part.sample, read[0]) or fnmatchcase(read[0], part.pattern)
-    return agree and _can_meet(read[1:], written[1:])
+    return written[0].may_match(read[0]) and _can_meet(read[1:], written[1:])

@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from pz_core.connectors.extras import missing_extra
+from pz_core.connectors.files.dated_path import with_checked_tokens
 from pz_core.errors import Code, suggest
 from pz_core.project.model import Model, OptionError, Text
 
@@ -33,6 +34,9 @@ def usual_delimiter(file_format: str) -> str:
 def _format(name: str) -> str:
     if name.lower() in FORMATS:
         return name.lower()
+    if name.lower() == "avro":  # PipelineZ reads it.
+        hint = f"convert the files to one of: {', '.join(FORMATS)}"
+        raise OptionError("avro is not supported", hint, code=Code.NOT_SUPPORTED)
     raise OptionError(f"'{name}' is unknown", suggest(name, FORMATS), code=Code.UNKNOWN_FORMAT)
 
 
@@ -75,6 +79,7 @@ def _is_strptime_format(text: str) -> bool:
 
 Format = Annotated[str, AfterValidator(_format)]
 RootedPath = Annotated[Text, AfterValidator(_inside_root)]
+FilePath = Annotated[RootedPath, AfterValidator(with_checked_tokens)]
 Delimiter = Annotated[Text, AfterValidator(_delimiter)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
 

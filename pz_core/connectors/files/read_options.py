@@ -13,13 +13,14 @@ from pz_core.connectors.extras import missing_extra
 from pz_core.connectors.files.options import (
     FORMATS,
     Delimiter,
+    FilePath,
     Format,
     FormatOptions,
-    RootedPath,
     TimeFormat,
 )
 from pz_core.connectors.files.store import StoredFile
 from pz_core.project.model import Count, OptionError, Text, Texts
+from pz_core.project.settings import Ignored
 from pz_core.project.yaml_reader import LocatedMap
 
 NO_QUOTE = "none"
@@ -58,7 +59,9 @@ class FileReadOptions(ReadOptions, FormatOptions):
 
     default_format: ClassVar[str] = "csv"
 
-    path: RootedPath | None = Field(None, description="A file, a folder or a glob.")
+    path: FilePath | None = Field(
+        None, description="A file, a folder or a glob. It may hold {yyyy}, {MM} and so on."
+    )
     format: Format | None = None
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
     delimiter: Delimiter | None = None
@@ -79,6 +82,7 @@ class FileReadOptions(ReadOptions, FormatOptions):
     layout: Literal["ndjson", "array"] | None = None
     sheet: Text | None = None
     filename: bool = Field(False, description="Add each row's file as the column `filename`.")
+    files_per_partition: Ignored = None
 
     @property
     def staged_columns(self) -> dict[str, str] | None:

@@ -3,10 +3,12 @@
 import glob
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from pz_core.connectors.files.date_limits import DateLimits
+from pz_core.connectors.files.dated_path import DatedPath
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.errors import Code, ConnectorError
 
@@ -33,6 +35,10 @@ class Selection:
     """The folders within a folder that are no partitions of it, and so are not read."""
     is_folder: bool = False
     """`path` has no wildcard and names no file, so it was read as a folder."""
+    searched: Sequence[str] = ()
+    """The globs, or the folders, that were looked in."""
+    unpadded: str | None = None
+    """A file that calendar tokens would match if its numbers had their leading zeros."""
 
     def of_another_kind(self) -> StoredFile | None:
         """In a folder, a file whose extension is not the usual one there, such as a backup."""
@@ -60,11 +66,34 @@ class Selection:
 
 def select_files(store: Store, pattern: str) -> Selection:
     """The file of that name, those that the glob matches, or those of the folder."""
-    found = sorted(store.find(pattern))
+    return _select(store, pattern, [pattern], is_wanted=lambda key: True)
+
+
+def select_dated_files(store: Store, path: DatedPath, limits: DateLimits | None) -> Selection:
+    """As `select_files`, for each date within the limits."""
+    if limits:
+        return _select(store, path.text, limits.globs(), limits.covers)
+    others = []
+
+    def has_a_date(key: str) -> bool:
+        if path.digits_of(key) is None:
+            others.append(key)
+            return False
+        return True
+
+    selection = _select(store, path.text, [path.loose_glob], has_a_date)
+    unpadded = next(filter(path.matches_but_for_zeros, sorted(others)), None)
+    return replace(selection, searched=[path.with_each_digit_as()], unpadded=unpadded)
+
+
+def _select(
+    store: Store, pattern: str, globs: Sequence[str], is_wanted: Callable[[str], bool]
+) -> Selection:
+    found = sorted({file for each in globs for file in store.find(each) if is_wanted(file.key)})
     subfolders: list[str] = []
     is_folder = not found and not glob.has_magic(pattern)
     if is_folder:
-        found, subfolders = _folder_contents(store, pattern)
+        found, subfolders = _folder_contents(store, globs, is_wanted)
     named = [part for part in pattern.split("/") if part.startswith("_")]
     leftovers = {file for file in found if _is_leftover(file.key, named)}
     empty_parts = _empty_parts(found)
@@ -75,30 +104,37 @@ def select_files(store: Store, pattern: str) -> Selection:
         leftovers=sorted(leftovers),
         subfolders=subfolders,
         is_folder=is_folder,
+        searched=globs,
     )
 
 
-def _folder_contents(store: Store, folder: str) -> tuple[list[StoredFile], list[str]]:
-    """The files in the folder and its Hive folders, and the names of its other folders."""
-    prefix = posixpath.join(posixpath.normpath(folder), "").removeprefix("./")
-    files = []
+def _folder_contents(
+    store: Store, folders: Sequence[str], is_wanted: Callable[[str], bool]
+) -> tuple[list[StoredFile], list[str]]:
+    """The files in the folders and their Hive folders, and the names of their other folders."""
+    files = set()
     others = set()
-    for file in _everything_below(store, prefix):
-        *below, _ = file.key.removeprefix(prefix).split("/")
-        plain = [name for name in below if "=" not in name]
-        if plain and not _matches_any(plain[0], _WORK_FOLDERS):
-            others.add(plain[0])
-        else:
-            files.append(file)
-    return files, sorted(others)
+    for folder in folders:
+        prefix = posixpath.join(posixpath.normpath(folder), "").removeprefix("./")
+        for file in _everything_below(store, prefix):
+            if not is_wanted(file.key):
+                continue
+            *below, _ = file.key.split("/")[prefix.count("/") :]
+            plain = [name for name in below if "=" not in name]
+            if plain and not _matches_any(plain[0], _WORK_FOLDERS):
+                others.add(plain[0])
+            else:
+                files.add(file)
+    return sorted(files), sorted(others)
 
 
 def _everything_below(store: Store, prefix: str) -> list[StoredFile]:
     try:
-        return sorted(store.find(f"{prefix}**"))
+        return list(store.find(f"{prefix}**"))
     except ConnectorError as error:
         # Whoever may read and not list is still to be told that their one file is missing.
-        if error.problems[0].code == Code.ACCESS_DENIED:
+        may_be_a_file = prefix != "" and not glob.has_magic(prefix)
+        if error.problems[0].code == Code.ACCESS_DENIED and may_be_a_file:
             return []
         raise
 

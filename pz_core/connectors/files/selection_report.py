@@ -17,7 +17,13 @@ def explain_selection(selection: Selection, store: Store, pattern: str, context:
             f"{store.label(pattern)} is a Delta table, whose files may hold deleted rows",
             "read it through a connection with `connector: deltalake`",
         )
-    _report_what_is_out_of_reach(selection, store, pattern, context)
+    _report_what_is_out_of_reach(selection, store, context)
+    if selection.unpadded:
+        message = f"{store.label(selection.unpadded)} is not read, since its date lacks a zero"
+        hint = "{MM}, {dd}, {HH} and {mm} match two digits; write * in their place"
+        if not selection.files:
+            raise ConnectorError(Code.NOT_FOUND, message, hint)
+        context.warn(Code.AMBIGUOUS, message, hint)
     if not selection.files:
         raise ConnectorError(
             Code.NOT_FOUND,
@@ -54,15 +60,15 @@ def explain_selection(selection: Selection, store: Store, pattern: str, context:
         )
 
 
-def _report_what_is_out_of_reach(
-    selection: Selection, store: Store, pattern: str, context: Context
-) -> None:
+def _report_what_is_out_of_reach(selection: Selection, store: Store, context: Context) -> None:
     """Warn of what cannot be opened, or refuse the read if nothing else matches.
 
     It is no error beside files that can be read, since a glob may well pass a private folder.
     """
-    searched = posixpath.join(pattern, "**") if selection.is_folder else pattern
-    closed = min(store.out_of_reach(searched), default=None)
+    searched = selection.searched
+    if selection.is_folder:
+        searched = [posixpath.join(folder, "**") for folder in searched]
+    closed = min((key for each in searched for key in store.out_of_reach(each)), default=None)
     if closed is None:
         return
     message = f"{store.label(closed)} cannot be opened, so any rows in it are left out"

@@ -1,13 +1,13 @@
 """The write options of files."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from pz_core.connectors.api import WriteOptions
-from pz_core.connectors.files.options import Delimiter, Format, FormatOptions, RootedPath
-from pz_core.errors import Code
+from pz_core.connectors.files.dated_path import DatedPath
+from pz_core.connectors.files.options import Delimiter, FilePath, Format, FormatOptions
 from pz_core.project.model import OptionError, Text, Texts
 
 
@@ -33,10 +33,10 @@ PartitionColumns = Annotated[Texts, AfterValidator(_partition_columns)]
 
 
 class FileWriteOptions(WriteOptions, FormatOptions):
-    path: RootedPath | None = Field(None, description="A folder; by default the entity's name.")
+    path: FilePath | None = Field(None, description="A folder; by default the entity's name.")
     format: Format = "parquet"
     partition_by: PartitionColumns = Field(
-        default=(), description="Columns whose values name Hive folders."
+        default=(), description="Columns whose values name Hive folders, or the date for `path`."
     )
     delimiter: Delimiter | None = None
     header: bool = True
@@ -44,16 +44,23 @@ class FileWriteOptions(WriteOptions, FormatOptions):
     compression: Literal["snappy", "zstd", "gzip", "brotli", "lz4", "uncompressed"] = "snappy"
     sheet: Annotated[Text, AfterValidator(_sheet_name)] = "Sheet1"
 
-    @field_validator("path")
-    @classmethod
-    def _refuse_calendar_tokens(cls, path: str | None) -> str | None:
-        if token := re.search(r"\{(yyyy|yy|MM|dd|HH|mm)\}", path or ""):
+    @property
+    def dated_folder(self) -> DatedPath | None:
+        return DatedPath.of(self.path)
+
+    @property
+    def hive_columns(self) -> tuple[str, ...]:
+        return () if self.dated_folder else self.partition_by
+
+    @model_validator(mode="after")
+    def _tokens_have_one_column(self) -> Self:
+        if self.dated_folder and len(self.partition_by) != 1:
             raise OptionError(
-                f"date folders such as {token[0]} are not supported",
-                "select the year, month or day as columns, and name them in `partition_by`",
-                code=Code.NOT_SUPPORTED,
+                "the calendar tokens in `path` need one column to take their date from",
+                "name one date or timestamp column in `partition_by`",
+                key="path",
             )
-        return path
+        return self
 
     @property
     def file_format(self) -> str:

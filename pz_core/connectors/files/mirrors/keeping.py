@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from pz_core.connectors.api import FILE, Fetched, Refresh, Stage
+from pz_core.connectors.files.date_limits import DateLimits
 from pz_core.connectors.files.mirrors.ledger import Ledger, stage_gone, versions_of
 from pz_core.connectors.files.mirrors.reading import Reader
 from pz_core.connectors.files.read_options import FileReadOptions
@@ -25,7 +26,8 @@ _TEXT = Inference("VARCHAR", rule=None, is_open=False)
 class KeepingMirror:
     store: Store
     files: Sequence[StoredFile]
-    """All that the source has now."""
+    """All that the source has now, within the `limits`."""
+    limits: DateLimits | None
     request: Refresh[FileReadOptions]
     reader: Reader
 
@@ -62,6 +64,10 @@ class KeepingMirror:
         sums = self.store.checksums(changed, self._stage)
         checksums = {key: own for key, own in earlier.checksums.items() if key in unchanged}
         checksums |= {file.key: own for file, own in zip(changed, sums, strict=True)}
+        if self.limits:  # The other dates were not looked at, so what is known of them stands.
+            for key, version in earlier.versions.items():
+                if key not in versions and not self.limits.covers(key):
+                    versions[key], checksums[key] = version, earlier.checksums[key]
         path = self.request.read.options.path
         return earlier.model_copy(
             update={"versions": versions, "checksums": checksums, "path": path}

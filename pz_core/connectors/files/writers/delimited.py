@@ -6,7 +6,7 @@ from pathlib import Path
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.options import usual_delimiter
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writers.parts import Part, copy
+from pz_core.connectors.files.writers.parts import Part, Split, copy
 from pz_core.sql import literal
 
 
@@ -15,4 +15,4 @@ def write_delimited(
 ) -> list[Part]:
     delimiter = options.delimiter or usual_delimiter(options.format)
     how = f"FORMAT csv, DELIMITER {literal(delimiter)}, HEADER {literal(options.header)}"
-    return copy(stage, f"FROM {stage.relation}", how, folder, by)
+    return copy(stage, f"FROM {stage.relation}", how, folder, Split(by, options.dated_folder))

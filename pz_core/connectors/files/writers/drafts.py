@@ -13,8 +13,9 @@ from pz_core.connectors.files.writers.delimited import write_delimited
 from pz_core.connectors.files.writers.json_text import write_json
 from pz_core.connectors.files.writers.parquet import write_parquet
 from pz_core.connectors.files.writers.xlsx import write_xlsx
+from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError, suggest
-from pz_core.sql import columns_of, fetch_value
+from pz_core.sql import columns_of, fetch_value, identifier
 
 _WRITERS = {
     "csv": write_delimited,
@@ -42,6 +43,8 @@ def draft_files(
     if empty and not strategy_of(options).removes_other_rows:
         yield []
         return
+    if not empty:  # A source with no rows may have no types yet.
+        _require_dates(by, options, stage)
     with store.drafting(dataset_folder(request.entity, options), request.token, stage) as folder:
         parts = _WRITERS[options.format](stage, options, folder, () if empty else by)
         # With no rows, one file keeps the columns, in the folder where NULL values would be.
@@ -53,7 +56,7 @@ def draft_files(
 
 def rehearse_files(options: FileWriteOptions, stage: Stage) -> None:
     """Write the columns with no rows to the scratch folder, to find what the format refuses."""
-    _partition_columns(options, stage)
+    _require_dates(_partition_columns(options, stage), options, stage)
     folder = stage.scratch_file()
     folder.mkdir()
     _WRITERS[options.format](stage, options, folder, ())
@@ -66,6 +69,30 @@ def _partition_columns(options: FileWriteOptions, stage: Stage) -> list[str]:
             message = f"partition_by names '{name}', which is not a column"
             raise ConnectorError(Code.MISSING_COLUMN, message, suggest(name, names.values()))
     return [names[name.lower()] for name in options.partition_by]
+
+
+def _require_dates(by: list[str], options: FileWriteOptions, stage: Stage) -> None:
+    """Refuse a row whose date the path's calendar tokens cannot spell."""
+    if options.dated_folder is None:
+        return
+    [name], years = by, options.dated_folder.years
+    type_ = dict(columns_of(stage.db, stage.relation))[name]
+    if not is_moment(type_):
+        message = (
+            f"the calendar tokens in `path` need a date or a timestamp, and '{name}' is {type_}"
+        )
+        raise ConnectorError(Code.BAD_OPTION, message, "cast it, or name another in `partition_by`")
+    column = identifier(name)
+    is_outside = f"NOT isfinite({column}) OR year({column}) NOT BETWEEN {years[0]} AND {years[-1]}"
+    value = fetch_value(
+        stage.db, f"SELECT min({column})::VARCHAR FROM {stage.relation} WHERE {is_outside}"
+    )
+    if value is not None:
+        raise ConnectorError(
+            Code.INEXACT,
+            f"column '{name}' holds {value}, and `path` has the years {years[0]} to {years[-1]}",
+            "write {yyyy} for any year up to 9999, and make any other date NULL",
+        )
 
 
 def _refuse_shared_keys(drafts: list[Draft], folder: Path) -> None:

@@ -8,7 +8,7 @@ from duckdb.sqltypes import DuckDBPyType
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writers.exactness import Rule, exact_select, unless
-from pz_core.connectors.files.writers.parts import Part, copy
+from pz_core.connectors.files.writers.parts import Part, Split, copy
 from pz_core.connectors.values.json_numbers import JSON_STRING
 from pz_core.sql import literal
 
@@ -54,7 +54,7 @@ def write_json(
 ) -> list[Part]:
     how = f"FORMAT json, ARRAY {literal(options.layout == 'array')}"
     with exact_select(stage, _json_rule) as query:
-        parts = copy(stage, query, how, folder, by)
+        parts = copy(stage, query, how, folder, Split(by, options.dated_folder))
     for part in parts:
         if part.path.stat().st_size == 0:  # A file of no bytes looks like a failed transfer.
             part.path.write_bytes(b"\n")

@@ -8,7 +8,7 @@ from duckdb.sqltypes import DuckDBPyType
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.files.writers.exactness import Rule, exact_select, unless
-from pz_core.connectors.files.writers.parts import Part, copy
+from pz_core.connectors.files.writers.parts import Part, Split, copy
 from pz_core.sql import literal
 
 _WIDE_INTEGER = Rule(
@@ -54,4 +54,4 @@ def write_parquet(
 ) -> list[Part]:
     how = f"FORMAT parquet, COMPRESSION {literal(options.compression)}"
     with exact_select(stage, parquet_rule) as query:
-        return copy(stage, query, how, folder, by)
+        return copy(stage, query, how, folder, Split(by, options.dated_folder))

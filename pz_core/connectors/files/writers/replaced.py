@@ -5,7 +5,7 @@ import threading
 
 from pz_core.connectors.api import Context, Write
 from pz_core.connectors.files.dataset import Dataset, KeysByStem
-from pz_core.connectors.files.file_names import dataset_folder, partitions_pattern
+from pz_core.connectors.files.file_names import window_patterns, written_folder
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.files.write_options import FileWriteOptions
 
@@ -45,11 +45,11 @@ class ReplacedFiles:
         found = by_stem[f"{request.entity}-{request.window_name}"]
         if request.options.partition_by:
             # Since the listing, another run may have written this window into other partitions.
-            found = found | set(store.keys(partitions_pattern(request)))
+            found = found | {key for each in window_patterns(request) for key in store.keys(each)}
         return found
 
 
 def _place(store: Store, request: Write[FileWriteOptions]) -> tuple[str, str, str]:
     """What tells one dataset from another: its folder, its entity and its format."""
-    folder = store.address(dataset_folder(request.entity, request.options))
+    folder = store.address(written_folder(request.entity, request.options))
     return folder, request.entity, request.options.format

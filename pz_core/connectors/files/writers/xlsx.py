@@ -10,7 +10,7 @@ from typing import Any
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.files.file_names import Partition
 from pz_core.connectors.files.write_options import FileWriteOptions
-from pz_core.connectors.files.writers.parts import Part
+from pz_core.connectors.files.writers.parts import Part, Split
 from pz_core.connectors.files.writers.xlsx_cells import Number, kind_of
 from pz_core.errors import Code, ConnectorError
 from pz_core.sql import Column, columns_of, fetch_value, identifier
@@ -34,9 +34,10 @@ def write_xlsx(
     stage: Stage, options: FileWriteOptions, folder: Path, by: Sequence[str]
 ) -> list[Part]:
     columns = columns_of(stage.db, stage.relation)
-    _check_size(stage, len(columns), options.header, by)
+    split = Split(by, options.dated_folder)
+    _check_size(stage, len(columns), options.header, split)
     parts: list[Part] = []
-    for partition, rows in _partitions(stage, [column.name for column in columns], by):
+    for partition, rows in _partitions(stage, [column.name for column in columns], split):
         part = Part(folder / f"{len(parts)}.tmp", partition)
         _write_workbook(part.path, columns, rows, options, stage)
         parts.append(part)
@@ -44,20 +45,21 @@ def write_xlsx(
 
 
 def _partitions(
-    stage: Stage, names: Sequence[str], by: Sequence[str]
-) -> Iterable[tuple[Partition, Iterable[Row]]]:
-    indexes = [names.index(name) for name in by]
-    rows = _rows(stage, names, indexes)
-    if not by:
-        return [((), rows)]  # One workbook, even if there are no rows.
-    return groupby(rows, key=lambda row: tuple(row[at] for at in indexes))
+    stage: Stage, names: Sequence[str], by: Split
+) -> Iterator[tuple[Partition, Iterable[Row]]]:
+    rows = _rows(stage, names, by.texts())
+    if not by.columns:
+        yield (), rows  # One workbook, even if there are no rows.
+        return
+    for partition, own in groupby(rows, key=lambda row: tuple(row[len(names) :])):
+        yield partition, (row[: len(names)] for row in own)
 
 
-def _check_size(stage: Stage, columns: int, header: bool, by: Sequence[str]) -> None:
+def _check_size(stage: Stage, columns: int, header: bool, by: Split) -> None:
     if columns > MAX_COLUMNS:
         message = f"there are {columns:,} columns, but a sheet holds {MAX_COLUMNS:,}"
         raise ConnectorError(Code.INEXACT, message, "select fewer, or write format: 'parquet'")
-    keys = ", ".join(f"{identifier(name)}::VARCHAR" for name in by) or "()"
+    keys = ", ".join(by.texts()) or "()"
     counts = f"SELECT count(*) AS n FROM {stage.relation} GROUP BY {keys}"
     rows = fetch_value(stage.db, f"SELECT coalesce(max(n), 0) FROM ({counts})")
     if header:
@@ -71,15 +73,16 @@ def _check_size(stage: Stage, columns: int, header: bool, by: Sequence[str]) -> 
         )
 
 
-def _rows(stage: Stage, names: Sequence[str], together: Sequence[int]) -> Iterator[Row]:
+def _rows(stage: Stage, names: Sequence[str], partition: Sequence[str]) -> Iterator[Row]:
     """The rows as text, since Python's types would drop nanoseconds and infinite dates.
 
-    Those that agree in the columns whose indexes are `together` follow each other.
+    Each ends in the values of the SQL `partition`, and those that agree in them follow each other.
     """
-    texts = ", ".join(f"{identifier(name)}::VARCHAR" for name in names)
-    query = f"SELECT {texts} FROM {stage.relation}"
-    if together:
-        query += f" ORDER BY {', '.join(str(at + 1) for at in together)}, row_number() OVER ()"
+    texts = [*(f"{identifier(name)}::VARCHAR" for name in names), *partition]
+    query = f"SELECT {', '.join(texts)} FROM {stage.relation}"
+    if partition:
+        places = ", ".join(str(at + 1) for at in range(len(names), len(texts)))
+        query += f" ORDER BY {places}, row_number() OVER ()"
     stage.db.execute(query)
     while batch := stage.db.fetchmany(_BATCH_CELLS // len(names)):
         stage.raise_if_cancelled()

@@ -66,4 +66,5 @@ def network_fault(error: BaseException) -> str | None:
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
-        error = error.__cause__ or error.__context__
+        wrapped = getattr(error, "inner_exception", None)  # As Azure's library names it.
+        error = wrapped or error.__cause__ or error.__context__

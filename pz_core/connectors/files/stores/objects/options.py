@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from pz_core.connectors.files.options import RootedPath
+from pz_core.connectors.files.options import FilePath
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.project.model import OptionError, Text
@@ -59,4 +59,4 @@ class ObjectReadOptions(FileReadOptions):
 
 
 class ObjectWriteOptions(FileWriteOptions):
-    path: RootedPath | None = Field(".", description="A folder; by default the root itself.")
+    path: FilePath | None = Field(".", description="A folder; by default the root itself.")

@@ -19,10 +19,10 @@ def _root(root: str) -> str:
     return bucket_and_prefix(root, "s3")
 
 
-def host_and_port(text: str) -> str:
+def host_and_port(text: str, *, key: str | None = None) -> str:
     if not is_host_and_port(text):
         hint = "write it as in localhost:9000, and `use_ssl: false` for plain http"
-        raise OptionError("expected host or host:port, with no scheme and no path", hint)
+        raise OptionError("expected host or host:port, with no scheme and no path", hint, key=key)
     return text
 
 

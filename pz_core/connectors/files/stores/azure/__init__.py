@@ -1,0 +1,1 @@
+"""Files in Azure Blob Storage, and in Data Lake Storage through the same API."""
