@@ -6,6 +6,8 @@ Nothing here may start a thread, which a fork would lose.
 import importlib
 import pkgutil
 
+import boto3  # noqa: F401 - pz imports these two only as it connects
+import google.cloud.storage  # noqa: F401
 import pydantic
 
 import pz_core

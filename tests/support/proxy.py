@@ -50,8 +50,15 @@ class _Relay(socketserver.BaseRequestHandler):
 
 
 @contextmanager
+def serving(server):
+    """Runs any server of `socketserver`'s in a thread."""
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 def proxy_to(port):
-    with Proxy(port) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.02], daemon=True).start()
-        yield proxy
-        proxy.shutdown()
+    return serving(Proxy(port))

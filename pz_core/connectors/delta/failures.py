@@ -18,7 +18,10 @@ from pz_core.connectors.files.stores.s3 import failures as s3
 from pz_core.errors import Code, ConnectorError, PzError
 
 _LONGEST_REASON = 600
-_NO_TOKEN = "(?i)token request|invalid access key|service account|GCP credential error"
+_NO_TOKEN = (
+    "(?i)performing token request|invalid access key|decode service account|reading pem file"
+    "|invalid RSA key"
+)
 _NETWORK = (
     "error sending request|HTTP error|error decoding response body|request or response body error"
 )
@@ -113,7 +116,8 @@ def _wording(options: DeltaOptions) -> _Wording:
 def _cloud_failure(text: str, location: TableLocation) -> ConnectorError | None:
     """None if the text tells of nothing that is particular to a cloud."""
     uri, wording = location.uri, _wording(location.options)
-    if re.search(_NO_TOKEN, text) and not re.search(_NETWORK, text):
+    is_of_signing_in = location.options.cloud != "s3" and re.search(_NO_TOKEN, text)
+    if is_of_signing_in and not re.search(_NETWORK, text):
         return wording.not_signed_in()
     if found_status := re.search(r"status(?: code)?:? (\d{3})\b", text):
         status = int(found_status[1])

@@ -9,7 +9,7 @@ import json
 import re
 import threading
 import uuid
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import format_datetime
@@ -25,7 +25,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from support.places import Place
 from support.processes import free_port
-from support.proxy import Proxy, proxy_to
+from support.proxy import Proxy, proxy_to, serving
 
 TOKEN = "ya29.the-token-of-the-test-account"
 
@@ -193,14 +193,6 @@ class _Handler(BaseHTTPRequestHandler):
         changed = format_datetime(datetime.fromisoformat(found["updated"]), usegmt=True)
         version = {"ETag": found["etag"], "x-goog-generation": found["generation"]}
         return answer._replace(headers=answer.headers | version | {"Last-Modified": changed})
-
-
-@contextmanager
-def serving(server):
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @dataclass

@@ -58,6 +58,12 @@ class Bucket:
         keys = {"access_key_id": ACCESS_KEY, "secret_access_key": SECRET_KEY}
         return {"connector": "deltalake", "root": f"s3://{self.name}/delta"} | keys | self._server()
 
+    def hmac_connection(self):
+        """For Google Cloud Storage, which also speaks this protocol."""
+        keys = {"auth": "hmac", "key_id": ACCESS_KEY, "secret": SECRET_KEY}
+        endpoint = f"http://127.0.0.1:{self.proxy.port}"
+        return {"connector": "gcs", "root": f"{self.name}/lake", "endpoint": endpoint} | keys
+
     def _server(self):
         return {"endpoint": f"127.0.0.1:{self.proxy.port}", "url_style": "path", "use_ssl": False}
 
@@ -119,6 +125,11 @@ def s3_place(bucket):
         secret=SECRET_KEY,
         kill_points=24,
     )
+
+
+@pytest.fixture
+def hmac_place(bucket):
+    return Place(bucket.hmac_connection(), proxy=bucket.proxy, secret=SECRET_KEY)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import threading
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ PasswordAuthentication no
 KbdInteractiveAuthentication no
 Subsystem sftp internal-sftp
 """
+HOST_KEYS = ("ed25519", "ecdsa")
 KEYS = {"usual": "", "no_posix_rename": "-P posix-rename", "read_only": "-R"}
 """Each key that may sign in, and how the server then behaves."""
 
@@ -53,9 +55,14 @@ class OpenSsh:
     def host_key(self, kind="ed25519"):
         return (self.folder / f"host_{kind}.pub").read_text().strip()
 
-    def fingerprint(self, kind="ed25519"):
-        command = ["ssh-keygen", "-l", "-f", self.folder / f"host_{kind}.pub"]
-        return subprocess.check_output(command, text=True).split()[1]
+    @cached_property
+    def fingerprints(self):
+        """By the kind of key, as OpenSSH itself prints them."""
+        printed = {
+            kind: subprocess.check_output(["ssh-keygen", "-lf", self.folder / f"host_{kind}.pub"])
+            for kind in HOST_KEYS
+        }
+        return {kind: line.split()[1].decode() for kind, line in printed.items()}
 
     def log(self):
         return (self.folder / "log").read_text()
@@ -66,15 +73,15 @@ def openssh():
     program = require_program("sshd", "openssh-server", "/usr/sbin")
     with server_folder("sshd") as (folder, how):
         server = OpenSsh(folder, free_port(), how["user"] or getpass.getuser())
-        for kind in ("ed25519", "ecdsa"):
+        for kind in HOST_KEYS:
             new_key(folder / f"host_{kind}", "-t", kind, "-N", "")
             shutil.chown(folder / f"host_{kind}", server.user)
+        sftp = f"internal-sftp -d {folder}"
         lines = [
-            f'restrict,command="internal-sftp -d {folder} {flags}" {new_key(folder / name)}\n'
-            for name, flags in KEYS.items()
+            f'command="{sftp} {flags}" {new_key(folder / name)}\n' for name, flags in KEYS.items()
         ]
         locked = new_key(folder / "locked", "-t", "ecdsa", "-a", "1", "-N", PASSWORD)
-        (folder / "authorized_keys").write_text("".join(lines) + locked)
+        (folder / "authorized_keys").write_text("".join(lines) + f'command="{sftp}" {locked}')
         (folder / "settings").write_text(SETTINGS.format(folder=folder, port=server.port))
         command = [program, "-D", "-e", "-f", folder / "settings"]
         with started(command, log=folder / "log", **how) as process:
@@ -110,7 +117,7 @@ class SftpFolder:
             "port": self.proxy.port,
             "username": self.server.user,
             "private_key_path": str(self.server.folder / key),
-            "host_key_fingerprint": self.server.fingerprint(),
+            "host_key_fingerprint": self.server.fingerprints["ed25519"],
             "root": self.path.name,
         }
 
@@ -150,8 +157,8 @@ def password_server(folder, files=None):
             tried.append(password)
             return (username, password) == ("ann", PASSWORD)
 
-    async def listen():
-        return await asyncssh.listen(
+    def listen():
+        return asyncssh.listen(
             "127.0.0.1",
             server_factory=Door,
             server_host_keys=[key],
@@ -161,7 +168,7 @@ def password_server(folder, files=None):
         )
 
     async def serve():
-        async with await listen() as server:
+        async with listen() as server:
             ready.append((server.get_port(), asyncio.get_running_loop(), asyncio.Event()))
             await ready[0][2].wait()
 
