@@ -29,7 +29,7 @@ BROKEN = {
     "a list": ("project.yml", "- name", "PZ0101", 1, "key: value"),
     "python tag": ("project.yml", SETTINGS + "vars: !!python/name:os.system", "PZ0101", 3, "quote"),
     "retention": ("project.yml", SETTINGS + "retention: 3", "PZ0101", 3, "keep_last"),
-    "unknown connector": ("connections.yml", "raw:\n  connector: gcs", "PZ0305", 2, "localfiles"),
+    "unknown connector": ("connections.yml", "raw:\n  connector: kafka", "PZ0305", 2, "localfiles"),
     "no connector": ("connections.yml", "raw:\n  root: data", "PZ0101", 1, "connector:"),
     "connection name": ("connections.yml", RAW + "a__b: {}", "PZ0101", 4, "a_b"),
     "connection key": ("connections.yml", RAW + "  roott: ${X}", "PZ0301", 4, "'root'"),

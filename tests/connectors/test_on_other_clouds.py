@@ -43,7 +43,8 @@ def machine(cloud, tmp_path):
 def test_a_table_is_written_merged_and_read(delta):
     delta.put(THREE, "replace", partition_by="note")
     delta.put("select 2::bigint as id, 'a b' as note", "merge", keys="id")
-    assert delta.get() == [(0, "old"), (1, "old"), (2, "a b")]
+    delta.put("select 3::bigint as id, 'old' as note")  # It lists the log from its second entry.
+    assert delta.get() == [(0, "old"), (1, "old"), (2, "a b"), (3, "old")]
     assert delta.get("count(distinct note)", version=0) == [(1,)]
 
 

@@ -70,10 +70,10 @@ class TestTheHostKey:
         error = reading.connect(host_key_fingerprint="A" * 43).attempt().error
         assert "has no host key with the fingerprint" in error.message
         assert sign_ins(openssh) == before
-        assert knowing(f"a,[127.0.0.1]:* {openssh.host_key('ecdsa')}").status == "success"
+        assert knowing(f"a,[127.0.0.1]:* {openssh.host_key('rsa')}").status == "success"
 
     def test_may_be_any_of_the_servers(self, reading, openssh):
-        bare = openssh.fingerprints["ecdsa"].removeprefix("SHA256:")
+        bare = openssh.fingerprints["rsa"].removeprefix("SHA256:")
         reading.connect(host_key_fingerprint=bare).run()
 
 

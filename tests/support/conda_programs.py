@@ -12,17 +12,18 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pz-d
 PREFIX = CACHE / "servers"
 """Outside the checkout, so that every checkout of this user shares one installation."""
 
-PACKAGES = ["mysql-server 9.*", "minio-server 2025.*"]
+PACKAGES = ["mysql-server 9.*", "minio-server 2025.*", "nodejs 22.*"]
 
 AZURITE = CACHE / "azurite"
-AZURITE_VERSION = "3.35.0"  # 3.37 needs Node.js 22.
+AZURITE_VERSION = "3.37.0"
+"""The first that starts a listing at a given name, as Delta asks. Debian's Node.js is too old."""
 
 
 def install_azurite():
-    """Returns the process, which is still running."""
-    command = ["npm", "install", "--prefix", AZURITE, f"azurite@{AZURITE_VERSION}"]
+    command = [PREFIX / "bin/npm", "install", "--prefix", AZURITE, f"azurite@{AZURITE_VERSION}"]
     command += ["--save-exact", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
-    return subprocess.Popen(command)
+    path = f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(command, env=os.environ | {"PATH": path}, check=True)
 
 
 async def install_programs():
@@ -38,7 +39,7 @@ async def install_programs():
 
 
 if __name__ == "__main__":
-    npm = install_azurite()
     asyncio.run(install_programs())
+    install_azurite()
     # A thread of rattler's may still be calling into Python, which crashes an orderly shutdown.
-    os._exit(npm.wait())
+    os._exit(0)

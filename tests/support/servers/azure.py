@@ -11,7 +11,7 @@ import pytest
 
 from support.conda_programs import AZURITE
 from support.places import Place
-from support.processes import free_port, require_program, started, wait_until
+from support.processes import free_port, require_conda_program, started, wait_until
 from support.proxy import Proxy, proxy_to
 
 ACCOUNT = "pztest"
@@ -25,7 +25,7 @@ def azurite_server(folder, *options):
     if not program.exists():
         pytest.skip("needs Azurite from npm: make servers")
     port, log = free_port(), folder / "log"
-    command = [require_program("node", "nodejs"), program, "--blobHost", "127.0.0.1"]
+    command = [require_conda_program("node"), program, "--blobHost", "127.0.0.1"]
     command += ["--blobPort", port, "--inMemoryPersistence", "--silent", "--disableTelemetry"]
     command += ["--skipApiVersionCheck", "--disableProductStyleUrl", *options]
     env = {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}"}

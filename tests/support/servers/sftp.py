@@ -24,7 +24,7 @@ PASSWORD = "s3cr@t/'pa$s"
 SETTINGS = """
 ListenAddress 127.0.0.1:{port}
 HostKey {folder}/host_ed25519
-HostKey {folder}/host_ecdsa
+HostKey {folder}/host_rsa
 AuthorizedKeysFile {folder}/authorized_keys
 PidFile none
 StrictModes no
@@ -33,7 +33,7 @@ PasswordAuthentication no
 KbdInteractiveAuthentication no
 Subsystem sftp internal-sftp
 """
-HOST_KEYS = ("ed25519", "ecdsa")
+HOST_KEYS = {"ed25519": 256, "rsa": 2048}
 KEYS = {"usual": "", "no_posix_rename": "-P posix-rename", "read_only": "-R"}
 """Each key that may sign in, and how the server then behaves."""
 
@@ -73,8 +73,8 @@ def openssh():
     program = require_program("sshd", "openssh-server", "/usr/sbin")
     with server_folder("sshd") as (folder, how):
         server = OpenSsh(folder, free_port(), how["user"] or getpass.getuser())
-        for kind in HOST_KEYS:
-            new_key(folder / f"host_{kind}", "-t", kind, "-N", "")
+        for kind, bits in HOST_KEYS.items():
+            new_key(folder / f"host_{kind}", "-t", kind, "-b", str(bits), "-N", "")
             shutil.chown(folder / f"host_{kind}", server.user)
         sftp = f"internal-sftp -d {folder}"
         lines = [
