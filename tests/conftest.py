@@ -17,7 +17,9 @@ pytest_plugins = [
     for file in sorted(Path(__file__).parent.glob("support/servers/[a-z]*.py"))
 ]
 
-os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1")
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", DAGSTER_DISABLE_TELEMETRY="1"
+)
 for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):
     os.environ.pop(name, None)
 

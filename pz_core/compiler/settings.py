@@ -36,7 +36,7 @@ def settings_problems(project: Project) -> Iterator[Problem]:
     if state.connection:
         yield from _unless_known(project, state.connection, ["postgres"], state.at("connection"))
     if store and store.connection:
-        kinds = ["localfiles", "s3"]
+        kinds = ["localfiles", "s3", "azureblob", "gcs"]
         yield from _unless_known(project, store.connection, kinds, store.at("connection"))
     for name in project.settings.targets:
         yield from _target_problems(project, name)

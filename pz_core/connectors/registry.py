@@ -19,6 +19,9 @@ from pz_core.project.validation import find_problems, validate
 _BUILT_IN = {
     "localfiles": "pz_core.connectors.files.stores.local:LocalFiles",
     "s3": "pz_core.connectors.files.stores.s3.connector:S3",
+    "azureblob": "pz_core.connectors.files.stores.azure.connector:AzureBlob",
+    "gcs": "pz_core.connectors.files.stores.gcs.connector:Gcs",
+    "sftp": "pz_core.connectors.files.stores.sftp.connector:Sftp",
     "duckdb": "pz_core.connectors.databases.duckdb.connector:DuckDb",
     "sqlite": "pz_core.connectors.databases.sqlite.connector:Sqlite",
     "postgres": "pz_core.connectors.databases.postgres.connector:Postgres",

@@ -17,7 +17,10 @@ _UNKNOWN = ""
 _ONLY_TUNING = {
     *("max_concurrency", "rate_limit", "retry", "timeout", "connect_timeout", "check_path"),
     *("ssl_mode", "ssl_root_cert", "use_ssl", "url_style"),
+    *("connect_timeout_seconds", "host_key_fingerprint", "known_hosts", "private_key_path"),
 }
+_SECRET_ADDRESSES = {"connection_string"}
+"""Secrets that also say where the rows are."""
 # Another user can see other rows. But whoever borrows another target's sources asks for those.
 _ABOUT_THE_USER = {"user", "auth"}
 
@@ -67,7 +70,9 @@ def _without_credentials(settings: dict[str, Any], model: type[BaseModel]) -> di
         inner = next((t for t in types if isinstance(t, type) and issubclass(t, BaseModel)), None)
         if inner and isinstance(value, dict):
             kept[key] = _without_credentials(value, inner)
-        elif value is not None and (SecretStr not in types or isinstance(value, dict)):
+        elif value is not None and (
+            SecretStr not in types or isinstance(value, dict) or key in _SECRET_ADDRESSES
+        ):
             kept[key] = value
     return kept
 

@@ -78,7 +78,7 @@ def _size_in_bytes(value: object) -> int:
 
 class StoreSettings(Model):
     connection: Text | None = Field(
-        default=None, description="A localfiles or s3 connection, for several machines."
+        default=None, description="A connection to a folder or a bucket, for several machines."
     )
     path: Text | None = Field(default=None, description="A folder of that connection.")
     max_size: Annotated[int, BeforeValidator(_size_in_bytes, json_schema_input_type=str)] = Field(

@@ -62,6 +62,14 @@ class Connector(Generic[C, R, W]):
         """
         raise NotImplementedError
 
+    def skips_by_time(self, request: Read[R]) -> bool:
+        """Whether this read makes use of `Read.bounds`, though the connector's others do not.
+
+        It is not first asked for its columns, so a time in the bounds may be of any kind. It is
+        given bounds with no ends too, since they name the column.
+        """
+        return False
+
     def shortcut(self, request: Read[R]) -> Literal["in_place", "used_columns"] | None:
         """Which of these fields of `Read` would pay. The engine sets it where that is safe."""
         return None

@@ -28,11 +28,18 @@ class IncrementalLoad:
         """The bounds that the connector was given. With None, every row was staged."""
 
     def request(self) -> Read[ReadOptions]:
-        if self._reader.connector.abilities.bounded_reads and self._source.narrowed:
+        connector, whole = self._reader.connector, self._reader.request()
+        if not self._source.narrowed:
+            return whole
+        by_time = connector.skips_by_time(whole)
+        is_typed = self._cursor.position or self._source.options.columns
+        if connector.abilities.bounded_reads or (by_time and is_typed):
             type_ = self._type_before_reading()
             if is_cursor_type(type_):
                 self._cursor.fix_bounds(type_)
                 self._asked = self._cursor.bounds_for_connector()
+        if by_time and self._asked is None:
+            return self._reader.request(Bounds(column=self._cursor.name))
         return self._reader.request(self._asked)
 
     def _type_before_reading(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC
 
 from pz_core.connectors.api import Bounds, Read, ReadOptions
 from pz_core.connectors.values.times import is_moment
@@ -19,12 +20,21 @@ class WindowedLoad:
     windows: Sequence[Window]
 
     def request(self) -> Read[ReadOptions]:
+        if self.reader.connector.skips_by_time(self.reader.request()):
+            return self.reader.request(self._bounds_for_any_type())
         if not self.reader.connector.abilities.bounded_reads:
             return self.reader.request()
         columns = self.reader.columns_before_reading()
         bounds = window_bounds(columns, self.column, self.windows[0], self.windows[-1])
         # NULL is also what a source makes of a time that it cannot parse.
         return self.reader.request(replace(bounds, includes_null=True))
+
+    def _bounds_for_any_type(self) -> Bounds:
+        """A DATE goes by the partitions' zone, and a timestamp by UTC."""
+        edges = [self.windows[0].start, self.windows[-1].end]
+        if not self.windows[0].is_hour:
+            edges += [edge.replace(tzinfo=UTC) for edge in edges]
+        return Bounds(column=self.column, lower=min(edges), upper=max(edges), includes_upper=False)
 
     def narrow(self) -> Extent:
         bounds = keep_windows(self.reader.rows, self.column, self.windows)

@@ -20,6 +20,8 @@ class LocalFile:
     """Its name in its store."""
     is_sheet: bool = False
     """Its rows, and not its lines, are what messages count."""
+    is_hive: bool = True
+    """The `key=value` folders in its key are columns."""
 
     def first_bytes(self) -> bytes:
         with self.path.open("rb") as stream:
@@ -36,7 +38,9 @@ class LocalFile:
     def hive_values(self) -> dict[str, str | None]:
         """The names and values of the `key=value` folders that it lies in."""
         *folders, _ = self.key.split("/")
-        values = {}
+        values: dict[str, str | None] = {}
+        if not self.is_hive:
+            return values
         for folder in folders:
             name, equals, value = folder.partition("=")
             if name and equals:
