@@ -18,11 +18,12 @@ _ONLY_TUNING = {
     *("max_concurrency", "rate_limit", "retry", "timeout", "connect_timeout", "check_path"),
     *("ssl_mode", "ssl_root_cert", "use_ssl", "url_style", "max_download_mb", "retry_after"),
     *("connect_timeout_seconds", "command_timeout_seconds", "allow_unsigned_extensions"),
+    *("host_key_fingerprint", "known_hosts", "private_key_path"),
 }
+_SECRET_ADDRESSES = {"connection_string", "uri"}
+"""Secrets that also say where the rows are."""
 # Another user can see other rows. But whoever borrows another target's sources asks for those.
 _ABOUT_THE_USER = {"user", "auth"}
-# A secret for the password that it may hold, which also says where the rows are.
-_SECRET_ADDRESS = "uri"
 
 
 def origin_of(project: Project, name: str) -> Origin:
@@ -73,7 +74,7 @@ def _without_credentials(settings: dict[str, Any], model: type[BaseModel]) -> di
         elif value is not None and (
             SecretStr not in _types_in(annotation)
             or isinstance(value, dict)
-            or key == _SECRET_ADDRESS
+            or key in _SECRET_ADDRESSES
         ):
             kept[key] = value
     return kept

@@ -31,15 +31,23 @@ class IncrementalLoad:
         self._began_at = datetime.now(UTC)
 
     def request(self) -> Read[ReadOptions]:
+        connector, whole = self._reader.connector, self._reader.request()
         increment = Increment(cursor=self._cursor.name)
-        if self._reader.connector.abilities.bounded_reads and self._source.narrowed:
+        if not self._source.narrowed:
+            return replace(whole, increment=increment)
+        by_time = connector.skips_by_time(whole)
+        is_typed = self._cursor.position or self._source.options.columns
+        if connector.abilities.bounded_reads or (by_time and is_typed):
             type_ = self._type_before_reading()
             if is_cursor_type(type_):
                 self._cursor.fix_bounds(type_)
                 self._asked = self._cursor.bounds_for_connector()
                 floor = self._cursor.tightest_floor()
                 increment = replace(increment, floor=floor, may_end_early=True)
-        return replace(self._reader.request(self._asked), increment=increment)
+        bounds = self._asked
+        if by_time and bounds is None:
+            bounds = Bounds(column=self._cursor.name)
+        return replace(whole, bounds=bounds, increment=increment)
 
     def _type_before_reading(self) -> str:
         if self._cursor.position and not self._source.options.columns:
