@@ -41,7 +41,6 @@ MISTAKES = {
     READ + "infer_columns: true\n        columns: {a: int}": "does not go with `infer_columns`",
     READ + "file: {}\n        pagination: {strategy: page}": "does not go with `file`",
     READ + "file: {format: json, delimiter: ';'}": "an option of csv",
-    READ + "file: {columns: {a: int}}": "beside `file`",
     "  auth: {type: session, login: {path: /a, url: 'http://127.0.0.1'}}": "`path` or `url`",
     "  auth: {type: session, login: {path: /a}, inject: bearer}": "needs `token_pointer`",
 }

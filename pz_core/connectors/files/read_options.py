@@ -53,14 +53,11 @@ def _quote(text: str) -> str:
     return NO_QUOTE if text.lower() in (NO_QUOTE, "") else _mark(text)
 
 
-class FileReadOptions(ReadOptions, FormatOptions):
-    """An option that is left out is detected."""
+class ReaderOptions(FormatOptions):
+    """How files are written, wherever they come from. An option that is left out is detected."""
 
     default_format: ClassVar[str] = "csv"
 
-    path: FilePath | None = Field(
-        None, description="A file, a folder or a glob. It may hold {yyyy}, {MM} and so on."
-    )
     format: Format | None = None
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
     delimiter: Delimiter | None = None
@@ -80,6 +77,39 @@ class FileReadOptions(ReadOptions, FormatOptions):
     null_values: Texts = Field(default=(), description="Texts that mean NULL, as in NA.")
     layout: Literal["ndjson", "array"] | None = None
     sheet: Text | None = None
+
+    @property
+    def file_format(self) -> str:
+        return self.format or self.default_format
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _bare_none_means_no_quote(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        """Take None for 'none', since Jinja makes None of `quote: none` in a source() call."""
+        if isinstance(data, LocatedMap) and data.get("quote", NO_QUOTE) is None:
+            data = data.without("quote")
+            data["quote"] = NO_QUOTE
+        return handler(data)
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if self.delimiter and self.delimiter in (self.quote, self.escape):
+            message = f"{self.delimiter!r} cannot be the delimiter and also quote or escape it"
+            raise OptionError(message, "change one", key="delimiter")
+        return self
+
+    @model_validator(mode="after")
+    def _separators_differ(self) -> Self:
+        if self.decimal_separator and self.decimal_separator == self.thousands_separator:
+            message = "decimal_separator and thousands_separator are the same"
+            raise OptionError(message, "change one", key="thousands_separator")
+        return self
+
+
+class FileReadOptions(ReaderOptions, ReadOptions):
+    path: FilePath | None = Field(
+        None, description="A file, a folder or a glob. It may hold {yyyy}, {MM} and so on."
+    )
     filename: bool = Field(False, description="Add each row's file as the column `filename`.")
     files_per_partition: Ignored = None
 
@@ -112,26 +142,3 @@ class FileReadOptions(ReadOptions, FormatOptions):
         if self.model_fields_set & foreign:
             return self
         return self.model_copy(update={"format": shared})
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _bare_none_means_no_quote(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
-        """Take None for 'none', since Jinja makes None of `quote: none` in a source() call."""
-        if isinstance(data, LocatedMap) and data.get("quote", NO_QUOTE) is None:
-            data = data.without("quote")
-            data["quote"] = NO_QUOTE
-        return handler(data)
-
-    @model_validator(mode="after")
-    def _marks_differ(self) -> Self:
-        if self.delimiter and self.delimiter in (self.quote, self.escape):
-            message = f"{self.delimiter!r} cannot be the delimiter and also quote or escape it"
-            raise OptionError(message, "change one", key="delimiter")
-        return self
-
-    @model_validator(mode="after")
-    def _separators_differ(self) -> Self:
-        if self.decimal_separator and self.decimal_separator == self.thousands_separator:
-            message = "decimal_separator and thousands_separator are the same"
-            raise OptionError(message, "change one", key="thousands_separator")
-        return self
