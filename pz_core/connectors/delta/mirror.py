@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from pz_core import sql
 from pz_core.connectors.api import FILE, Fetched, LoadInFull, Refresh, Stage, digest
 from pz_core.connectors.delta.options import DeltaReadOptions
-from pz_core.connectors.delta.read import chunks, read_table
-from pz_core.connectors.delta.types import as_view, column_types
+from pz_core.connectors.delta.read import read_table
+from pz_core.connectors.delta.types import column_types
+from pz_core.connectors.lakehouse.batches import as_view, chunks
 from pz_core.connectors.values.columns import find_column, folded
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import duckdb
 from deltalake import DeltaTable
@@ -12,25 +11,21 @@ from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage, Write, strategy_of
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.types import column_types, constant
+from pz_core.connectors.lakehouse.rows import (
+    FittedRows,
+    fit_to_columns,
+    lacks_value,
+    with_every_column,
+)
 from pz_core.connectors.values.columns import find_column, folded
-from pz_core.connectors.values.destination import Growth, fitted, plan_growth, refuse_any
+from pz_core.connectors.values.destination import refuse_any
 from pz_core.connectors.values.nested_types import are_alike, fields_of
-from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError, suggest
 
 
 @dataclass(frozen=True, kw_only=True)
-class FittedRows:
-    """The staged rows in the table's types. Every name is spelt as the table spells it."""
-
-    subquery: str
-    is_empty: bool
-    names: list[str]
-    """Those of the staged columns. The subquery may have the table's other columns too."""
-    keys: list[str]
+class DeltaRows(FittedRows):
     partition_by: list[str]
-    adds_columns: bool
-    """The table gains a column, or a field in one of its structs."""
     window: str | None
     """A predicate in the driver's SQL."""
     window_of_target: str | None
@@ -42,36 +37,21 @@ def fit_rows(
     request: Write[DeltaWriteOptions],
     stage: Stage,
     types: Mapping[str, str] | None = None,
-) -> FittedRows:
+) -> DeltaRows:
     """`types` are the columns that the table is about to be given, if not its present ones."""
-    entity, options = request.entity, request.options
-    staged = sql.columns_of(stage.db, stage.relation)
-    existing: dict[str, str] = {}
-    growth = Growth(columns=list(staged), widened={})
+    entity = request.entity
+    existing = dict(types or column_types(stage.db, table)) if table else {}
+    generated = generated_columns(table) if table else set()
+    fit = fit_to_columns(existing if table else None, generated, request, stage)
     if table:
-        existing = dict(types or column_types(stage.db, table))
-        growth = plan_growth(
-            stage, existing, generated_columns(table), options.schema_policy, entity
-        )
-        for name, type_ in growth.widened.items():
+        for name, type_ in fit.growth.widened.items():
             _refuse_growth_in_maps(name, existing[name], type_, entity)
-        existing |= growth.widened
-    names = [
-        column.name if column in growth.columns else find_column(column.name, list(existing))
-        for column in staged
-    ]
-    rows = fitted(stage, [(name, existing.get(name)) for name in names], entity)
-    keys = [find_column(key, names) for key in options.keys]
-    converted = {
-        name
-        for name, column in zip(names, staged, strict=True)
-        if name in existing and existing[name] != column.type
-    }
-    if converted.intersection(keys):
-        _refuse_equal_keys(rows, keys, stage)
+    rows = fit.subquery
     # A matched row keeps its other columns. Any other write has to give them all.
-    if table and not strategy_of(options).overwrites_by_key:
-        rows = _with_every_column(rows, names, existing, table)
+    if table and not strategy_of(request.options).overwrites_by_key:
+        left_out = generated - set(fit.names)
+        given = {name: type_ for name, type_ in existing.items() if name not in left_out}
+        rows = with_every_column(fit, given)
     fitted_types = dict(sql.columns_of(stage.db, rows))
     if table:
         _refuse_nulls(rows, fitted_types, table, entity, stage)
@@ -79,15 +59,15 @@ def fit_rows(
     for name in partition_by:
         if name in fitted_types:
             _check_partition_values(rows, name, fitted_types[name], stage)
-    return FittedRows(
+    return DeltaRows(
         subquery=rows,
-        is_empty=not sql.fetch_value(stage.db, f"SELECT EXISTS (FROM {stage.relation})"),
-        names=names,
-        keys=keys,
+        is_empty=fit.is_empty,
+        names=fit.names,
+        keys=fit.keys,
+        growth=fit.growth,
         partition_by=partition_by,
-        adds_columns=bool(growth.columns or growth.widened),
-        window=_predicate(request.window, fitted_types, entity),
-        window_of_target=_predicate(request.window, fitted_types, entity, "_t."),
+        window=_predicate(request.window, fit.names),
+        window_of_target=_predicate(request.window, fit.names, "_t."),
     )
 
 
@@ -112,27 +92,6 @@ def generated_columns(table: DeltaTable) -> set[str]:
     return {field.name for field in fields if "delta.generationExpression" in field.metadata}
 
 
-def _with_every_column(
-    rows: str, names: Sequence[str], existing: Mapping[str, str], table: DeltaTable
-) -> str:
-    """The rows, with NULL in each column of the table that they lack, unless it is generated."""
-    generated = generated_columns(table)
-    selected = []
-    for name in dict.fromkeys([*existing, *names]):
-        if name in names:
-            selected.append(sql.identifier(name))
-        elif name not in generated:
-            selected.append(f"NULL::{existing[name]} AS {sql.identifier(name)}")
-    return f"(SELECT {', '.join(selected)} FROM {rows})"
-
-
-def _refuse_equal_keys(rows: str, keys: Sequence[str], stage: Stage) -> None:
-    grouped = f"SELECT 1 FROM {rows} GROUP BY {', '.join(map(sql.identifier, keys))}"
-    if sql.fetch_value(stage.db, f"SELECT EXISTS ({grouped} HAVING count(*) > 1)"):
-        message = "two keys that differ are equal in the table's own type"
-        raise ConnectorError(Code.DUPLICATE_KEY, message, "make the keys agree in SQL")
-
-
 def _refuse_nulls(
     rows: str, types: Mapping[str, str], table: DeltaTable, entity: str, stage: Stage
 ) -> None:
@@ -141,8 +100,7 @@ def _refuse_nulls(
     for name in required:
         nulls = f"SELECT EXISTS (FROM {rows} WHERE {sql.identifier(name)} IS NULL)"
         if name in types and sql.fetch_value(stage.db, nulls):
-            message = f"the column '{name}' of {entity} is NOT NULL, and a row has no value for it"
-            raise ConnectorError(Code.REFUSED, message, "give it a value, or leave the row out")
+            raise lacks_value(name, entity)
 
 
 def _partition_columns(
@@ -176,14 +134,7 @@ def _check_partition_values(rows: str, name: str, type_: str, stage: Stage) -> N
         refuse_any(stage, rows, name, means_null, "a Delta partition, where it means NULL")
 
 
-def _predicate(
-    window: Bounds | None, types: Mapping[str, str], entity: str, prefix: str = ""
-) -> str | None:
+def _predicate(window: Bounds | None, names: Sequence[str], prefix: str = "") -> str | None:
     if window is None:
         return None
-    name = find_column(window.column, list(types))
-    if not is_moment(types[name]) or (types[name] == "DATE" and isinstance(window.lower, datetime)):
-        message = f"the window_column '{name}' is {types[name]} in {entity}"
-        hint = "make it a date both there and in the query, or a timestamp there"
-        raise ConnectorError(Code.BAD_CURSOR, message, hint)
-    return window.condition(prefix + sql.identifier(name), constant)
+    return window.condition(prefix + sql.identifier(find_column(window.column, names)), constant)

@@ -8,35 +8,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pz_core import sql
-from pz_core.connectors.api import APPEND, MERGE, REPLACE, SCD2, RowChanges, Strategy
+from pz_core.connectors.api import APPEND, MERGE, REPLACE, SCD2, Strategy
+from pz_core.connectors.lakehouse.operations import DELETE, END, INSERT, OPERATION, UPDATE, Changes
 
 if TYPE_CHECKING:
     from deltalake import CommitProperties, DeltaTable
     from pyarrow import RecordBatchReader
 
-    from pz_core.connectors.delta.rows import FittedRows
-
-OPERATION = "__pz_operation"
-"""A column that says what a change does, as one of the following."""
-INSERT, UPDATE, DELETE = "insert", "update", "delete"
-END = "end"
-"""Closes a version, or marks a row as deleted."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Changes:
-    relation: str
-    """Has the rows' columns and OPERATION. A row that is ended or deleted is the table's own."""
-    counts: RowChanges
-    end_column: str | None
-    """The one that END sets."""
-    has_null_keys: bool
+    from pz_core.connectors.delta.rows import DeltaRows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Commit:
     table: "DeltaTable"
-    rows: "FittedRows"
+    rows: "DeltaRows"
     batches: "RecordBatchReader"
     """The same rows, for the driver to pull."""
     properties: "CommitProperties"

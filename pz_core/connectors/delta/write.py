@@ -27,7 +27,7 @@ from pz_core.connectors.delta.failures import translating
 from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaWriteOptions
 from pz_core.connectors.delta.plan import plan_commit
-from pz_core.connectors.delta.rows import FittedRows, fit_rows
+from pz_core.connectors.delta.rows import DeltaRows, fit_rows
 from pz_core.connectors.delta.strategies import Commit
 from pz_core.connectors.delta.types import column_types, delta_rule, grown_field
 from pz_core.connectors.files.writers.exactness import exact_select
@@ -113,7 +113,7 @@ def rehearse_write(
 
 def _create(
     location: TableLocation,
-    rows: FittedRows,
+    rows: DeltaRows,
     batches: pa.RecordBatchReader,
     properties: CommitProperties,
     description: str | None,

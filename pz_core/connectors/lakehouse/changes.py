@@ -6,10 +6,9 @@ In each query, `_s` is one of the rows and `_t` is a row of the table.
 from datetime import UTC, datetime
 
 from pz_core import sql
-from pz_core.connectors.api import RowChanges, Stage, Write, strategy_of
-from pz_core.connectors.delta.options import DeltaWriteOptions
-from pz_core.connectors.delta.rows import FittedRows
-from pz_core.connectors.delta.strategies import DELETE, END, INSERT, OPERATION, UPDATE, Changes
+from pz_core.connectors.api import RowChanges, Stage, Write, WriteOptions, strategy_of
+from pz_core.connectors.lakehouse.operations import DELETE, END, INSERT, OPERATION, UPDATE, Changes
+from pz_core.connectors.lakehouse.rows import FittedRows, count, listed, within
 from pz_core.connectors.values import history_faults, kept_times
 from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.differences import rows_differ, same_key
@@ -20,7 +19,7 @@ _CHANGES = "__pz_changes"
 
 
 def find_changes(
-    held: str, rows: FittedRows, request: Write[DeltaWriteOptions], stage: Stage
+    held: str, rows: FittedRows, request: Write[WriteOptions], stage: Stage
 ) -> Changes:
     """`held` has the table's rows under the columns of `rows`, or all that can be concerned."""
     return _Finder(held, rows, request, stage).find()
@@ -28,14 +27,14 @@ def find_changes(
 
 class _Finder:
     def __init__(
-        self, held: str, rows: FittedRows, request: Write[DeltaWriteOptions], stage: Stage
+        self, held: str, rows: FittedRows, request: Write[WriteOptions], stage: Stage
     ) -> None:
         self._held = held
         self._rows = rows
         self._request = request
         self._stage = stage
         self._same_key = same_key(rows.keys)
-        self._key_list = ", ".join(map(sql.identifier, rows.keys))
+        self._key_list = listed(rows.keys)
         self._columns = sql.columns_of(stage.db, rows.subquery)
         self._end: str | None = None
 
@@ -87,8 +86,8 @@ class _Finder:
             )
         inserted, updated = versions
         put_off = f"{_CHANGES} AS _t JOIN {self._rows.subquery} AS _s ON {self._same_key}"
-        if count := self._count(f"{put_off} WHERE _t.{start} <> _s.{start}"):
-            self._stage.notify(history_faults.late_start_notice(count, self._request.options))
+        if late := self._count(f"{put_off} WHERE _t.{start} <> _s.{start}"):
+            self._stage.notify(history_faults.late_start_notice(late, self._request.options))
 
         superseded = f"{current} AS _t JOIN {_CHANGES} AS _s ON {self._same_key}"
         self._add(END, f"SELECT _t.* REPLACE (_s.{start} AS {end}) FROM {superseded}")
@@ -106,8 +105,8 @@ class _Finder:
         name, type_ = sql.identifier(column), dict(self._columns)[column]
         is_later = f"_t.{name} > _s.{name} AND {is_plausible(f'_t.{name}', type_)}"
         later = f"JOIN {self._held} AS _t ON {self._same_key} AND {is_later}"
-        if count := sum(self._count(f"({rows}) AS _s SEMI {later}") for rows in queries):
-            self._stage.notify(history_faults.outdated_notice(count, options))
+        if outdated := sum(self._count(f"({rows}) AS _s SEMI {later}") for rows in queries):
+            self._stage.notify(history_faults.outdated_notice(outdated, options))
         return [f"FROM ({rows}) AS _s ANTI {later}" for rows in queries]
 
     def _require_sound_history(self, current: str, start: str, end: str) -> None:
@@ -142,13 +141,11 @@ class _Finder:
         return f"FROM {self._rows.subquery} AS _s SEMI JOIN {held} AS _t ON {is_other}"
 
     def _lacked(self, held: str) -> str:
-        window = self._request.window
-        within = window.condition(sql.identifier(window.column), sql.literal) if window else "true"
         lacked = f"{held} AS _t ANTI JOIN {self._rows.subquery} AS _s ON {self._same_key}"
-        return f"{lacked} WHERE {within}"
+        return f"{lacked} WHERE {within(self._request.window, '_t')}"
 
     def _one_for_each_key(self, rows: str) -> str:
-        """The driver lets only one row act on each of the table's."""
+        """Only one change may act on each of the table's rows."""
         return f"SELECT DISTINCT ON ({self._key_list}) * FROM {rows}"
 
     def _end_gone(self, time: str) -> int:
@@ -164,4 +161,4 @@ class _Finder:
         return find_column(name, self._rows.names)
 
     def _count(self, rows: str) -> int:
-        return int(sql.fetch_value(self._stage.db, f"SELECT count(*) FROM {rows}"))
+        return count(rows, self._stage)
