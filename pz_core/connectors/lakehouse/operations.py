@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from pz_core import sql
-from pz_core.connectors.api import RowChanges, Stage, Write, WriteOptions, strategy_of
+from pz_core.connectors.api import RowChanges, Write, WriteOptions, strategy_of
 from pz_core.connectors.lakehouse.rows import FittedRows, within
 
 OPERATION = "__pz_operation"
@@ -38,29 +38,27 @@ def acts_on(changes: Changes, rows: FittedRows, request: Write[WriteOptions]) ->
 
 
 def after_changes(
-    held: str, changes: Changes, rows: FittedRows, request: Write[WriteOptions], stage: Stage
+    held: str, changes: Changes, rows: FittedRows, request: Write[WriteOptions]
 ) -> str:
     """A subquery of what becomes of the rows `held`, with those that are inserted.
 
     `held` has each column of `rows`. An update leaves its others as they are.
     """
-    operation = f"_s.{OPERATION}"
-    values = []
-    for name, _ in sql.columns_of(stage.db, held):
-        column = sql.identifier(name)
-        if name in rows.names:
-            setting = [UPDATE, END] if name == changes.end_column else [UPDATE]
-            is_set = f"{operation} IN {sql.literal(setting)}"
-            values.append(f"if({is_set}, _s.{column}, _t.{column}) AS {column}")
-        else:
-            values.append(f"_t.{column}")
-    acting = acts_on(changes, rows, request)
-    staying = (
-        f"SELECT {', '.join(values)} FROM {held} AS _t LEFT JOIN {changes.relation} AS _s "
-        f"ON {acting} WHERE {operation} IS DISTINCT FROM '{DELETE}'"
-    )
-    new = f"SELECT * EXCLUDE {OPERATION} FROM {changes.relation} WHERE {OPERATION} = '{INSERT}'"
-    return f"({staying} UNION ALL BY NAME {new})"
+    pairs = f"JOIN {changes.relation} AS _s ON {acts_on(changes, rows, request)}"
+
+    def setting(operation: str, names: list[str]) -> str:
+        values = ", ".join(f"_s.{name} AS {name}" for name in map(sql.identifier, names))
+        chosen = f"{held} AS _t {pairs} WHERE _s.{OPERATION} = '{operation}'"
+        return f"SELECT _t.* REPLACE ({values}) FROM {chosen}"
+
+    parts = [
+        f"FROM {held} AS _t ANTI {pairs}",
+        setting(UPDATE, rows.names),
+        f"SELECT * EXCLUDE {OPERATION} FROM {changes.relation} WHERE {OPERATION} = '{INSERT}'",
+    ]
+    if changes.end_column:
+        parts.append(setting(END, [changes.end_column]))
+    return f"({' UNION ALL BY NAME '.join(parts)})"
 
 
 def with_total(counts: RowChanges, before: int, request: Write[WriteOptions]) -> RowChanges:

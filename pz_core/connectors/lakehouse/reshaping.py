@@ -81,7 +81,7 @@ def all_rows_afterwards(
         f"INSERT INTO {_KEPT} BY NAME FROM {_comparable(reshape, rows, stage) or kept}"
     )
     changes = find_changes(_KEPT, rows, request, stage)
-    afterwards = after_changes(_KEPT, changes, rows, request, stage)
+    afterwards = after_changes(_KEPT, changes, rows, request)
     total = count(afterwards, stage) if request.is_whole else None
     return afterwards, replace(changes.counts, total=total)
 

@@ -1,0 +1,1 @@
+"""Where tables are found by name, and where their commits are decided."""

@@ -1,0 +1,136 @@
+"""What the REST and SQL catalogs share: calls to one of the library's.
+
+That is always built from its class. `load_catalog` would add the settings of ~/.pyiceberg.yaml
+and of PYICEBERG_ variables to those of the connection.
+"""
+
+import re
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
+from contextlib import AbstractContextManager, suppress
+from typing import Any, TypeVar
+
+import pyiceberg.table
+from pyiceberg import exceptions
+from pyiceberg.catalog import Catalog as Library
+from pyiceberg.schema import Schema
+from pyiceberg.table.update import TableRequirement, TableUpdate
+
+from pz_core.connectors.api import Context
+from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
+from pz_core.connectors.iceberg.failures import OURS, conflict, reason_of
+from pz_core.connectors.iceberg.names import catalog_address
+from pz_core.connectors.iceberg.table import Table
+from pz_core.errors import Code, ConnectorError
+
+T = TypeVar("T")
+
+LONGEST_CALL_SECONDS = 120
+_POLL_SECONDS = 0.05
+
+
+class ServedCatalog(WritableCatalog):
+    @abstractmethod
+    def connected(self, context: Context) -> AbstractContextManager[Library]: ...
+
+    @abstractmethod
+    def explain(self, error: Exception) -> ConnectorError | None:
+        """None if the error is not particular to this kind of catalog."""
+
+    def offered_for(self, table: pyiceberg.table.Table) -> Mapping[str, str]:
+        """What the catalog says of the storage of this table."""
+        return {}
+
+    @property
+    def label(self) -> str:
+        return f"the catalog at {catalog_address(self.options, self.project_dir)}"
+
+    def not_found(self, name: str) -> ConnectorError:
+        hint = "write its name as in namespace.table, in the case that the catalog has"
+        return ConnectorError(Code.NOT_FOUND, f"{self.label} has no table {name}", hint)
+
+    def load(self, name: str, context: Context) -> Table | None:
+        def load_table(library: Library) -> Table | None:
+            with suppress(exceptions.NoSuchTableError):
+                found = library.load_table(name)
+                return Table(name, found.metadata, self.storage(self.offered_for(found), context))
+            return None
+
+        return self.call(load_table, context)
+
+    def create(
+        self, name: str, schema: Schema, properties: Mapping[str, str], context: Context
+    ) -> Table:
+        def create_table(library: Library) -> None:
+            # Asked first, since the right to make tables in one does not include making it.
+            *namespace, _ = name.split(".")
+            if not library.namespace_exists(tuple(namespace)):
+                for depth in range(1, len(namespace) + 1):
+                    library.create_namespace_if_not_exists(tuple(namespace[:depth]))
+            with suppress(exceptions.TableAlreadyExistsError):
+                library.create_table(name, schema, properties=dict(properties))
+
+        self.call(create_table, context)
+        table = self.load(name, context)
+        if table is None:
+            message = f"{self.label} does not make the table {name}"
+            raise ConnectorError(Code.REFUSED, message, "check whether a view has that name")
+        return table
+
+    def commit(
+        self,
+        table: Table,
+        requirements: Sequence[TableRequirement],
+        updates: Sequence[TableUpdate],
+        context: Context,
+    ) -> None:
+        # Not through a transaction of the library's, which would commit again over other writers.
+        def commit_table(library: Library) -> None:
+            name = tuple(table.name.split("."))
+            handle = pyiceberg.table.Table(name, table.metadata, "", table.storage, library)
+            try:
+                library.commit_table(handle, tuple(requirements), tuple(updates))
+            except exceptions.CommitFailedException:
+                raise conflict(table.name) from None
+            except (exceptions.BadRequestError, ValueError) as error:
+                if re.search("older than last sequence number", str(error)):
+                    raise conflict(table.name) from None  # That commit was to another branch.
+                raise
+
+        self.call(commit_table, context)
+
+    def call(self, work: Callable[[Library], T], context: Context) -> T:
+        """In a thread that can be left behind, since the library's calls cannot be interrupted."""
+        outcome: futures.Future[Any] = futures.Future()
+
+        def run() -> None:
+            try:
+                with self.connected(context) as library:
+                    result = work(library)
+                outcome.set_result(result)
+            except OURS as error:
+                outcome.set_exception(error)
+            except Exception as error:
+                outcome.set_exception(self.explain(error) or self._unusable(error))
+
+        context.raise_if_cancelled()
+        threading.Thread(target=run, name="pz-iceberg-catalog", daemon=True).start()
+        deadline = time.monotonic() + LONGEST_CALL_SECONDS
+        while not futures.wait([outcome], _POLL_SECONDS).done:
+            context.raise_if_cancelled()
+            if time.monotonic() > deadline:
+                raise self.unreachable("it did not answer in time", "check the network")
+        result: T = outcome.result()
+        return result
+
+    def unreachable(self, reason: str, hint: str) -> ConnectorError:
+        message = f"cannot reach {self.label}: {reason}"
+        return ConnectorError(Code.UNREACHABLE, message, hint, transient=True)
+
+    def _unusable(self, error: Exception) -> ConnectorError:
+        message = f"the Iceberg library cannot use what {self.label} gave: {reason_of(error)}"
+        hint = "check the catalog's address, and that pyiceberg knows the table's types"
+        return ConnectorError(Code.REFUSED, message, hint)
