@@ -155,6 +155,12 @@ _MYSQL = {
 }
 COLUMNS = {
     "delta": _DELTA,
+    "iceberg": {
+        # As for DuckDB, below.
+        **{type_: _DELTA[type_] for type_ in ("smallint", "decimal(6,2)", "float", "timestamptz")},
+        **{type_: _DELTA[type_] for type_ in ("blob", "map(text, struct(x bigint))")},
+        **_each((clock, moment), "time"),
+    },
     "duckdb": {
         # The other types that it shares with Delta take the same path, and its writes are slower.
         **{type_: _DELTA[type_] for type_ in ("smallint", "float", "struct(x bigint)[]")},

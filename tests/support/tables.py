@@ -21,7 +21,9 @@ from support.projects import DB, into
 MYSQLS = ("mysql", "mariadb")
 SERVERS = ("postgres", *MYSQLS)
 DATABASES = ("duckdb", "sqlite", *SERVERS)
-EVERY_TABLE = (*DATABASES, "delta")
+EVERY_TABLE = (*DATABASES, "delta", "iceberg")
+_GROUPS = {name: name for name in SERVERS} | {"iceberg": "postgres"}
+"""The server that each needs. Iceberg has its catalog in one."""
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Tables(Trial):
             place = request.getfixturevalue(f"{system}_place")
         elif system == "delta":
             place = Place({"connector": "deltalake", "root": str(folder / "delta")})
+        elif system == "iceberg":
+            place = request.getfixturevalue("lake")
         else:
             place = FilePlace({"connector": system, "path": str(folder / "tables.db")})
         super().__init__(folder / "project", place)
@@ -54,9 +58,9 @@ class Tables(Trial):
         return self.place.sql(*statements)
 
     def rows_of(self, table="t", columns="*"):
-        if self.system == "delta":
+        if self.system in ("delta", "iceberg"):
             with DB.cursor() as db:
-                db.register("held", pa.table(DeltaTable(self.folder / "delta" / table).scan()))
+                db.register("held", self._in_arrow(table))
                 return _rows_in(db.sql(f"select {columns} from held"))
         # psycopg reads no timestamp in the test server's style.
         settings = ["set datestyle = 'ISO'"] if self.system == "postgres" else []
@@ -66,25 +70,32 @@ class Tables(Trial):
                 return _rows_in(db.sql(query))
         return sorted(self.sql(*settings, query), key=repr)
 
+    def _in_arrow(self, table):
+        if self.system == "iceberg":
+            return self.place.table(table).scan().to_arrow()
+        return pa.table(DeltaTable(self.folder / "delta" / table).scan())
+
     def fingerprint(self, **options):
         """What a sensor would see of the table `t`."""
         graph = self.write(w="select 1", r=f"from {self.source(**options)}").compile()
         return fingerprint_sources(graph, [graph.nodes["src_it__t"]])["src_it__t"]
 
     def create_each(self, types):
-        """For each name and type, a table with the one column `v`. Delta takes DuckDB's types."""
-        if self.system != "delta":
+        """For each name and type, a table with the one column `v`. Lakes take DuckDB's types."""
+        if self.system in DATABASES:
             self.sql(*(f"create table {name} (v {type_})" for name, type_ in types.items()))
             return
         for name, type_ in types.items():
             schema = DB.sql(f"select null::{type_} as v").to_arrow_table().schema
-            DeltaTable.create(self.folder / "delta" / name, schema)
+            if self.system == "iceberg":
+                self.place.create(schema, name)
+            else:
+                DeltaTable.create(self.folder / "delta" / name, schema)
 
     def read_each(self, types):
         """The values in each of those tables."""
-        if self.system == "delta":
-            tables = {name: DeltaTable(self.folder / "delta" / name) for name in types}
-            return {name: pa.table(t.scan())["v"].to_pylist() for name, t in tables.items()}
+        if self.system not in DATABASES:
+            return {name: self._in_arrow(name)["v"].to_pylist() for name in types}
         found = {name: [] for name in types}
         if self.system in SERVERS:
             opened = closing(self.place.open())
@@ -165,8 +176,8 @@ def values(*rows, names="id, note"):
 def on(*systems):
     """Runs a test for each of these, which its `tables` fixture is then given."""
     params = [
-        pytest.param(name, marks=[pytest.mark.server, pytest.mark.xdist_group(name)])
-        if name in SERVERS
+        pytest.param(name, marks=[pytest.mark.server, pytest.mark.xdist_group(_GROUPS[name])])
+        if name in _GROUPS
         else name
         for name in systems
     ]

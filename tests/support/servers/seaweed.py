@@ -1,7 +1,8 @@
 """SeaweedFS on loopback, with its Iceberg REST catalog, and a warehouse on it for each test.
 
 That catalog lets anyone in, and does not pick a warehouse by name. So a `Gate` stands before it,
-which does only that. Every table and commit is the real catalog's.
+which does only that. Every table and commit is the real catalog's. The tables' files are in MinIO,
+since SeaweedFS takes none for its first 15 seconds.
 """
 
 import http.client
@@ -12,11 +13,12 @@ import uuid
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import NamedTuple
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from support import killing
 from support.places import Place
 from support.processes import free_port, is_listening, require_conda_program, started, wait_until
 from support.proxy import proxy_to
@@ -24,11 +26,6 @@ from support.servers.object_store import ACCESS_KEY, SECRET_KEY, s3_client
 
 TOKEN = "t0ken-for/the+catalog"
 CLIENT = {"client_id": "pz", "client_secret": "cl:ent s&cret"}
-
-
-class Ports(NamedTuple):
-    catalog: int
-    s3: int
 
 
 class Gate(ThreadingHTTPServer):
@@ -113,58 +110,70 @@ class Warehouse(Place):
 
 @contextmanager
 def seaweed_server(folder):
-    ports = Ports(catalog=free_port(), s3=free_port())
+    """Yields the port of its catalog, and that of its S3 API."""
     key = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
     identity = {"name": "admin", "credentials": [key], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    flags = {"dir": ".", "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.config": "s3.json"}
-    flags |= {"master.telemetry": "false", "master.peers": "none"}
-    flags |= {"volume.max": 1000, "volume.minFreeSpace": 0, "filer": "true", "s3": "true"}
-    flags |= {"filer.localSocket": "filer.sock", "s3.localSocket": "s3.sock"}
-    for part in ("master", "volume", "filer", "s3"):
+    flags = {"dir": ".", "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.peers": "none"}
+    flags |= {"master.telemetry": "false", "filer": "true", "filer.localSocket": "filer.sock"}
+    flags |= {"s3": "true", "s3.config": "s3.json", "s3.localSocket": "s3.sock"}
+    flags["s3.port.iceberg"] = free_port()
+    parts = ("master", "volume", "filer", "s3")
+    for part in parts:
         flags |= {f"{part}.port": free_port(), f"{part}.port.grpc": free_port()}
-    flags |= {"s3.port": ports.s3, "s3.port.iceberg": ports.catalog}
     command = [require_conda_program("weed"), "server", *(f"-{k}={v}" for k, v in flags.items())]
-    env = {"HOME": str(folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-    log = folder / "log"
-    with started(command, log=log, env=env, cwd=folder, stop_with=signal.SIGKILL) as server:
-        wait_until(lambda: all(map(is_listening, ports)) or server.poll() is not None)
-        assert server.poll() is None
-        yield ports
+    ports = flags["s3.port.iceberg"], flags["s3.port"]
+    how = {"log": folder / "log", "env": {"HOME": str(folder)}, "cwd": folder}
+    try:
+        with started(command, stop_with=signal.SIGKILL, **how) as server:
+            wait_until(lambda: all(map(is_listening, ports)) or server.poll() is not None)
+            assert server.poll() is None
+            yield ports
+    finally:
+        for part in parts:  # No flag moves these.
+            port = flags[f"{part}.port.grpc"]
+            Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session")
 def seaweed(tmp_path_factory):
-    """Its ports, and a client that makes warehouses."""
+    """The port of its catalog, and a client that makes warehouses."""
     with (
-        seaweed_server(tmp_path_factory.mktemp("seaweed")) as ports,
-        closing(s3_client(f"http://127.0.0.1:{ports.s3}", "s3tables")) as client,
+        seaweed_server(tmp_path_factory.mktemp("seaweed")) as (catalog_port, s3_port),
+        closing(s3_client(f"http://127.0.0.1:{s3_port}", "s3tables")) as client,
     ):
-        yield ports, client
+        yield catalog_port, client
+
+
+def pytest_collection_finish(session):
+    """Each killed run would spend most of its time on these imports.
+
+    They start threads for Arrow's allocator and for NumPy, both of which allow for a fork.
+    """
+    if any("kill" in item.name and "[iceberg]" in item.name for item in session.items):
+        ours = [f"pz_core.connectors.iceberg.{name}" for name in ("catalogs.rest", "write")]
+        killing.CONTEXT.set_forkserver_preload([*killing.PRELOADED, "boto3", *ours])
+
+
+def storage_keys(bucket):
+    """The options by which an Iceberg connection reaches the bucket."""
+    return {
+        "storage_key_id": ACCESS_KEY,
+        "storage_secret_key": SECRET_KEY,
+        "storage_endpoint": f"127.0.0.1:{bucket.proxy.port}",
+        "storage_url_style": "path",
+        "storage_use_ssl": False,
+    }
 
 
 @pytest.fixture
-def iceberg_place(seaweed):
-    ports, client = seaweed
-    name = f"test-{uuid.uuid4().hex[:12]}"
-    client.create_table_bucket(name=name)
-    with (
-        Gate(ports.catalog, name) as gate,
-        proxy_to(gate.server_port) as catalog,
-        proxy_to(ports.s3) as storage,
-    ):
+def iceberg_place(seaweed, bucket):
+    port, client = seaweed
+    client.create_table_bucket(name=bucket.name)
+    with Gate(port, bucket.name) as gate, proxy_to(gate.server_port) as proxy:
         threading.Thread(target=gate.serve_forever, args=[0.02], daemon=True).start()
-        connection = {
-            "connector": "iceberg",
-            "endpoint": f"http://127.0.0.1:{catalog.port}",
-            "warehouse": name,
-            "token": TOKEN,
-            "storage_key_id": ACCESS_KEY,
-            "storage_secret_key": SECRET_KEY,
-            "storage_endpoint": f"127.0.0.1:{storage.port}",
-            "storage_url_style": "path",
-            "storage_use_ssl": False,
-        }
-        proxy = BothProxies(catalog, storage)
-        yield Warehouse(connection, proxy=proxy, secret=TOKEN, kill_points=0, gate=gate)
+        connection = {"connector": "iceberg", "endpoint": f"http://127.0.0.1:{proxy.port}"}
+        connection |= {"warehouse": bucket.name, "token": TOKEN} | storage_keys(bucket)
+        proxies = BothProxies(proxy, bucket.proxy)
+        yield Warehouse(connection, proxy=proxies, secret=TOKEN, kill_points=27, gate=gate)
         gate.shutdown()
