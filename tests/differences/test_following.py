@@ -28,7 +28,7 @@ def test_a_replace_adds_drops_and_retypes(tables):
     assert shape(tables)[1] == ("note", "BIGINT")
 
 
-@on(*EVERY_TABLE)
+@on(*EVERY_TABLE, "iceberg")
 def test_rows_that_stay_keep_their_values_or_nothing_changes(tables):
     tables.put(OLD, "merge", **MERGE)
     for rows in ("2 as id, 'b' as note", "2 as id, 5 as note, 1 as amount"):
@@ -64,7 +64,7 @@ def test_a_history_gains_and_widens_columns_and_loses_no_value(tables):
     ]
 
 
-@on("duckdb", "delta")
+@on("duckdb", "delta", "iceberg")
 def test_nested_fields_follow_too(tables):
     tables.put("select 1 as id, [{'a': 1, 'b': null::int, 'c': 3}] as v", **FOLLOW)
     tables.put("select 2 as id, [{'a': 'x', 'c': 4, 'd': true}] as v", **FOLLOW)

@@ -30,7 +30,7 @@ def history(tables, columns="id, note"):
     return sorted(rows, key=lambda row: (row[0], row[-2]))
 
 
-@on(*EVERY_TABLE)
+@on(*EVERY_TABLE, "iceberg")
 def test_a_row_that_is_deleted_once_and_returns_unchanged(tables):
     both, one = values((1, "a"), (2, "b")), values((1, "a"))
     loads = [both, one, one, both, both]

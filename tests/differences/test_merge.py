@@ -26,7 +26,7 @@ def merge(tables, query, **options):
     return tables.put(query, "merge", **{"keys": "id"} | options)
 
 
-@on(*EVERY_TABLE)
+@on(*EVERY_TABLE, "iceberg")
 def test_it_counts_what_it_changes_and_deletes_only_when_asked(tables):
     assert counts(merge(tables, ABC)) == (3, 0, 0)
     later = values((2, "B"), (3, None), (4, "d"))
@@ -81,7 +81,7 @@ def test_the_least_difference_is_one(tables):
     assert counts(merge(tables, rows("true"))) == (0, 0, 0)
 
 
-@on(*EVERY_TABLE)
+@on(*EVERY_TABLE, "iceberg")
 def test_a_soft_delete_is_marked_once_and_cleared_when_the_key_returns(tables):
     merge(tables, ABC)
     without_b = values((1, "a"), (3, None))
@@ -251,7 +251,7 @@ def test_two_spellings_of_a_key_are_one_also_with_the_store_on(tables):
     assert counts(tables.put(values((key.upper(), "a")), "merge", **options)) == (0, 0, 0)
 
 
-@on("duckdb", "delta")
+@on("duckdb", "delta", "iceberg")
 @pytest.mark.parametrize("on_delete", ["delete", "soft"])
 def test_a_key_that_is_in_other_windows_too_stays_there(tables, on_delete):
     query = "select {} as id, {{{{ partition_start.date }}}} as day"

@@ -21,7 +21,8 @@ from support.projects import DB, into
 MYSQLS = ("mysql", "mariadb")
 SERVERS = ("postgres", *MYSQLS)
 DATABASES = ("duckdb", "sqlite", *SERVERS)
-EVERY_TABLE = (*DATABASES, "delta", "iceberg")
+EVERY_TABLE = (*DATABASES, "delta")
+"""But for Iceberg, which compares rows as Delta does, and is named where it has its own part."""
 _GROUPS = {name: name for name in SERVERS} | {"iceberg": "postgres"}
 """The server that each needs. Iceberg has its catalog in one."""
 

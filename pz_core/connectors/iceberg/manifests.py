@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property
+from uuid import UUID
 
 from pyiceberg import expressions
 from pyiceberg.expressions import BooleanExpression
@@ -68,7 +69,17 @@ def manifests_of(table: Table) -> list[ManifestFile]:
 
 def entries_of(manifest: ManifestFile, table: Table) -> list[ManifestEntry]:
     with parsing(manifest.manifest_path):
-        return manifest.fetch_manifest_entry(table.storage)
+        return _with_plain_partitions(manifest.fetch_manifest_entry(table.storage))
+
+
+def _with_plain_partitions(entries: list[ManifestEntry]) -> list[ManifestEntry]:
+    """The library gives a UUID as itself or as bytes, by how its manifest was written."""
+    for entry in entries:
+        partition = entry.data_file.partition
+        for position in range(len(partition)):
+            if isinstance(partition[position], UUID):
+                partition[position] = partition[position].bytes
+    return entries
 
 
 def live_files(table: Table, scope: Scope = None) -> list[LiveFile]:
@@ -82,7 +93,7 @@ def live_files(table: Table, scope: Scope = None) -> list[LiveFile]:
         if scope is None or manifest.content == ManifestContent.DELETES:
             return entries_of(manifest, table)
         with parsing(manifest.manifest_path):
-            return next(planner.plan_manifest_entries([manifest]), [])
+            return _with_plain_partitions(next(planner.plan_manifest_entries([manifest]), []))
 
     manifests = manifests_of(table)
     deletes, data = _Deletes(table), []

@@ -141,8 +141,8 @@ def _find(field: pa.Field, mapped: Mapped) -> tuple[int | None, Mapped]:
     """The id of a file's field, and the mapping for its parts."""
     if (number := _id_of(field)) is not None:
         return number, ()
-    named = next((each for each in mapped if field.name in each.names), None)
-    return (named.field_id, named.fields) if named else (None, ())
+    named = ((each.field_id, each.fields) for each in mapped if field.name in each.names)
+    return next(named, (None, ()))
 
 
 def _within(part: str, mapped: Mapped) -> Mapped:

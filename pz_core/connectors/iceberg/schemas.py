@@ -7,14 +7,17 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 from pyiceberg import types as iceberg
 from pyiceberg.schema import Schema, index_by_id
+from pyiceberg.table.name_mapping import update_mapping
 from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
 
 from pz_core.connectors.iceberg.table import Table
-from pz_core.connectors.iceberg.types import primitive_for
+from pz_core.connectors.iceberg.types import parts_of, primitive_for
 from pz_core.connectors.lakehouse.reshaping import would_lose
 from pz_core.connectors.values.nested_types import LISTS, NESTED, fields_of, item_of
 from pz_core.errors import Code, ConnectorError
 
+_TOP = -1
+"""The id that the library gives the parent of a column."""
 _WIDENINGS = {
     (iceberg.IntegerType(), iceberg.LongType()),
     (iceberg.FloatType(), iceberg.DoubleType()),
@@ -54,6 +57,21 @@ def evolved_schema(table: Table, types: Mapping[str, str], *, rewrites_all: bool
         schema_id=max(schema.schema_id for schema in table.metadata.schemas) + 1,
         identifier_field_ids=table.schema.identifier_field_ids,
     )
+
+
+def name_mapping_for(schema: Schema, table: Table) -> str | None:
+    """The table's, with the schema's new fields. Files that are added with no ids go by it."""
+    mapping = table.metadata.name_mapping()
+    if mapping is None:
+        return None
+    by_parent = {_TOP: schema.fields}
+    by_parent |= {number: parts_of(own.field_type) for number, own in index_by_id(schema).items()}
+    last_id = table.metadata.last_column_id
+    added = {
+        parent: [field for field in fields if field.field_id > last_id]
+        for parent, fields in by_parent.items()
+    }
+    return update_mapping(mapping, {}, added).model_dump_json()
 
 
 def _use_of(field_id: int, table: Table) -> str | None:

@@ -34,6 +34,7 @@ from pz_core.connectors.api import Context
 from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
 from pz_core.connectors.iceberg.failures import unsupported
 from pz_core.connectors.iceberg.manifests import LiveFile, entries_of, manifests_of
+from pz_core.connectors.iceberg.schemas import name_mapping_for
 from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
 
@@ -77,7 +78,10 @@ def commit_snapshot(
         update.AssertDefaultSpecId(default_spec_id=metadata.default_spec_id),
     ]
     updates: list[update.TableUpdate] = []
+    properties = dict(revision.properties)
     if revision.new_schema is not None:
+        if mapping := name_mapping_for(revision.new_schema, table):
+            properties["schema.name-mapping.default"] = mapping
         last_id = metadata.last_column_id
         requirements.append(update.AssertLastAssignedFieldId(last_assigned_field_id=last_id))
         updates.append(update.AddSchemaUpdate(schema_=revision.new_schema))
@@ -94,8 +98,8 @@ def commit_snapshot(
             **retention,
         )
     )
-    if revision.properties:
-        updates.append(update.SetPropertiesUpdate(updates=dict(revision.properties)))
+    if properties:
+        updates.append(update.SetPropertiesUpdate(updates=properties))
     catalog.commit(table, requirements, updates, context)
 
 

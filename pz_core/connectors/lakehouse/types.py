@@ -17,7 +17,10 @@ _AS_THEY_ARE = {
 }
 _AS_IN_PARQUET = {"hugeint", "uhugeint", "bignum", "enum", "bit"}
 _IN_RANGE = "isfinite({0}) AND year({0}) BETWEEN 1 AND 9999"
-_WHOLE_MICROSECONDS = "CASE WHEN isfinite({0}) THEN epoch_ns({0}) % 1000 = 0 ELSE false END"
+_WHOLE_MICROSECONDS = (
+    "CASE WHEN isfinite({0}::TIMESTAMP_NS) THEN epoch_ns({0}::TIMESTAMP_NS) % 1000 = 0 "
+    "ELSE false END"
+)
 
 
 def rules_of(table_format: str, own: Mapping[str, Rule]) -> Rules:
