@@ -13,6 +13,7 @@ from pz_core.connectors.iceberg import deliveries
 from pz_core.errors import ConnectorError
 from support.lakes import Direct, failure
 from support.places import Trial
+from support.servers.seaweed import COMMIT
 from support.tables import values
 
 pytestmark = pytest.mark.server
@@ -126,8 +127,17 @@ def test_windows_that_start_at_once_on_no_table_all_arrive(on_lake):
 @OVER_REST
 def test_a_commit_whose_answer_is_lost_or_that_is_sent_twice_counts_once(tmp_path, iceberg_place):
     trial = Trial(tmp_path, iceberg_place)
-    iceberg_place.proxy.catalog.cut(on=b'"requirements"')
+    iceberg_place.proxy.catalog.cut(on=COMMIT)
     trial.put(values((1, "a")))
     iceberg_place.gate.repeats_commits = True
     trial.put(values((2, "b")))
     assert (iceberg_place.proxy.cuts, trial.get("id")) == (1, [(1,), (2,)])
+
+
+@OVER_REST
+def test_a_gateways_answer_is_taken_neither_for_a_commit_nor_for_no_table(tmp_path, iceberg_place):
+    direct = Direct(iceberg_place.connection, tmp_path)
+    iceberg_place.gate.redirects_commits = True
+    assert "did not make it" in failure(direct.write, values((1, "a")), token="a").message
+    iceberg_place.gate.has_lost_catalog = True
+    assert failure(direct.settle, "a").code == "PZ0310"

@@ -71,6 +71,9 @@ def test_files_from_hive_go_by_the_name_mapping_and_their_partition(lake, on_lak
 
     on_lake.write("select 3 as id, 'q' as note, 1 as added", schema_policy="additive")
     assert "added" in lake.table().properties["schema.name-mapping.default"]
+    no_ids = pa.table({"file_path": ["any"], "pos": [0]})
+    files.commit(table, files.data_file(table, no_ids, ["p"], content=1))
+    assert "lacks a column" in failure(on_lake.read).message
 
 
 def test_deletes_apply_to_older_rows_of_their_partition_and_stay_applied(lake, on_lake, tmp_path):

@@ -10,7 +10,7 @@ from pz_core.connectors.api import Cancelled
 from pz_core.errors import Code, ConnectorError, PzError
 
 LONGEST_REASON = 300
-OURS = (PzError, Cancelled, duckdb.Error)
+WORDED = (PzError, Cancelled, duckdb.Error, MemoryError)
 """The errors that need no other words."""
 
 
@@ -45,7 +45,7 @@ def parsing(location: str) -> Iterator[None]:
     """For a block that decodes this file. A decoder raises nearly anything for bad bytes."""
     try:
         yield
-    except OURS:
+    except WORDED:
         raise
     except Exception as error:
         raise damaged(location, reason_of(error)) from None

@@ -10,7 +10,7 @@ from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyiceberg.manifest import DataFile
+from pyiceberg.manifest import DataFile, DataFileContent
 from pyiceberg.schema import Schema, index_by_id
 from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.transforms import IdentityTransform
@@ -49,6 +49,8 @@ class Projection:
             if all(number is None for number in stored.values()) and not self._mapped:
                 message = f"{location} has no column ids, and {self._table.name} maps no names"
                 raise unsupported(message, "set the table's schema.name-mapping.default")
+            if file.content != DataFileContent.DATA and not wanted <= set(stored.values()):
+                raise damaged(location, "it lacks a column by which it should delete")
             names = [name for name, number in stored.items() if number in wanted]
             for batch in parquet.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
                 rows += len(batch)

@@ -53,12 +53,13 @@ def _copy_survivors(
     """In one join, which DuckDB can spill to the disk however many deletes there are."""
     deletes = Deletes((delete for file in files for delete in file.deletes), table)
     needed = list({field.field_id: field for field in (*fields, *deletes.compared)}.values())
+    distinct = {each.label: each for each in files}.values()  # A table may name a file twice.
     described = pa.table(
         {
-            "label": [each.label for each in files],
-            "path": [each.file.file_path for each in files],
-            "sequence": [each.sequence for each in files],
-            "part": [partition_of(each.file) for each in files],
+            "label": [each.label for each in distinct],
+            "path": [each.file.file_path for each in distinct],
+            "sequence": [each.sequence for each in distinct],
+            "part": [partition_of(each.file) for each in distinct],
         }
     )
     with stage.aside() as aside, as_view(stage.db, described) as known, ExitStack() as cleanup:

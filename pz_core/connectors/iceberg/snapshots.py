@@ -37,6 +37,7 @@ from pz_core.connectors.iceberg.manifests import LiveFile, entries_of, manifests
 from pz_core.connectors.iceberg.schemas import name_mapping_for
 from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
+from pz_core.errors import Code, ConnectorError
 
 # A read fetches every manifest, so this many small ones are joined, as Iceberg's Java writer does.
 MOST_SMALL_MANIFESTS = 100
@@ -100,7 +101,12 @@ def commit_snapshot(
     )
     if properties:
         updates.append(update.SetPropertiesUpdate(updates=properties))
-    catalog.commit(table, requirements, updates, context)
+    committed = catalog.commit(table, requirements, updates, context)
+    # A redirect turns the request into one that only loads the table, and succeeds.
+    if committed.snapshot_by_id(snapshot.snapshot_id) is None:
+        message = f"the catalog accepted a commit to {table.name}, and did not make it"
+        hint = "if `endpoint` is redirected, as from http to https, give its final address"
+        raise ConnectorError(Code.REFUSED, message, hint)
 
 
 class _SnapshotWriter:
@@ -109,6 +115,7 @@ class _SnapshotWriter:
         self._revision = revision
         self._metadata = table.metadata
         self._schema = table.schema if revision.new_schema is None else revision.new_schema
+        self._removed = {(each.file.file_path, each.sequence) for each in revision.removed}
         self._id = table.metadata.new_snapshot_id()
         self._locations = load_location_provider(table.metadata.location, table.metadata.properties)
 
@@ -145,7 +152,6 @@ class _SnapshotWriter:
 
     def _data_manifests(self, earlier: list[ManifestFile]) -> tuple[list[ManifestFile], bool]:
         """Also says whether any of the table's files stays."""
-        removed = {each.file.file_path for each in self._revision.removed}
         touched = {each.manifest for each in self._revision.removed}
         small = [each for each in earlier if each.manifest_length < _SMALL_MANIFEST_BYTES]
         joins = self._metadata.properties.get("commit.manifest-merge.enabled") != "false"
@@ -159,21 +165,17 @@ class _SnapshotWriter:
         for entries in side_by_side(lambda each: entries_of(each, self._table), rewritten):
             for entry in entries:
                 by_spec[entry.data_file.spec_id].append(entry)
-                keeps_a_file = keeps_a_file or entry.data_file.file_path not in removed
+                keeps_a_file = keeps_a_file or not self._removes(entry)
         added = {self._metadata.default_spec_id: self._revision.added}
         written = []
         for spec_id, spec in self._metadata.specs().items():
             if by_spec[spec_id] or added.get(spec_id):
                 files = added.get(spec_id, ())
-                written.append(self._manifest(spec, files, by_spec[spec_id], removed))
+                written.append(self._manifest(spec, files, by_spec[spec_id]))
         return [*written, *kept], keeps_a_file
 
     def _manifest(
-        self,
-        spec: PartitionSpec,
-        added: Sequence[DataFile],
-        earlier: Sequence[ManifestEntry],
-        removed: set[str],
+        self, spec: PartitionSpec, added: Sequence[DataFile], earlier: Sequence[ManifestEntry]
     ) -> ManifestFile:
         location = self._locations.new_metadata_location(f"{uuid.uuid4()}-m0.avro")
         with write_manifest(
@@ -187,11 +189,14 @@ class _SnapshotWriter:
             for file in added:
                 writer.add(ManifestEntry.from_args(data_file=file))
             for entry in earlier:
-                if entry.data_file.file_path in removed:
+                if self._removes(entry):
                     writer.delete(entry)
                 else:
                     writer.existing(entry)
         return writer.to_manifest_file()
+
+    def _removes(self, entry: ManifestEntry) -> bool:
+        return (entry.data_file.file_path, entry.sequence_number or 0) in self._removed
 
     def _schema_for(self, spec: PartitionSpec) -> Schema:
         """One by which the library gets the types of this spec's partitions right.

@@ -1,8 +1,8 @@
 """SeaweedFS on loopback, with its Iceberg REST catalog, and a warehouse on it for each test.
 
 That catalog lets anyone in, and does not pick a warehouse by name. So a `Gate` stands before it,
-which does only that. Every table and commit is the real catalog's. The tables' files are in MinIO,
-since SeaweedFS takes none for its first 15 seconds.
+which does only that, and fails on demand. Every table and commit is the real catalog's. The
+tables' files are in MinIO, since SeaweedFS takes none for its first 15 seconds.
 """
 
 import http.client
@@ -26,6 +26,8 @@ from support.servers.object_store import ACCESS_KEY, SECRET_KEY, s3_client
 
 TOKEN = "t0ken-for/the+catalog"
 CLIENT = {"client_id": "pz", "client_secret": "cl:ent s&cret"}
+COMMIT = b'"requirements"'
+"""Is in the body of each commit, and of no other request."""
 
 
 class Gate(ThreadingHTTPServer):
@@ -39,6 +41,8 @@ class Gate(ThreadingHTTPServer):
         self.refusal = None
         """A status with which it refuses everything, quoting the request's token."""
         self.repeats_commits = False
+        self.redirects_commits = False
+        self.has_lost_catalog = False
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -48,6 +52,7 @@ class _Handler(BaseHTTPRequestHandler):
         content = b"" if self.command == "HEAD" else json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("content-length", str(len(content)))
+        self.send_header("location", self.path)
         self.end_headers()
         self.wfile.write(content)
 
@@ -67,7 +72,11 @@ class _Handler(BaseHTTPRequestHandler):
             if parse_qs(url.query).get("warehouse") != [gate.warehouse]:
                 return _error(404, "no such warehouse")
             return 200, {"defaults": {}, "overrides": {"prefix": gate.warehouse}}
-        if gate.repeats_commits and b'"requirements"' in body:
+        if gate.has_lost_catalog:
+            return 404, "page not found"
+        if gate.redirects_commits and COMMIT in body:
+            return 301, {}
+        if gate.repeats_commits and COMMIT in body:
             self._forward(body)
         status, answer = self._forward(body)
         if "metadata" in answer and self.headers.get("x-iceberg-access-delegation"):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pyiceberg.schema import Schema
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import TableRequirement, TableUpdate
 
 from pz_core.connectors.api import Context
@@ -64,5 +65,8 @@ class WritableCatalog(Catalog):
         requirements: Sequence[TableRequirement],
         updates: Sequence[TableUpdate],
         context: Context,
-    ) -> None:
-        """Raises `Conflict` if a requirement fails. After any other error, it may have landed."""
+    ) -> TableMetadata:
+        """Returns the table's, as the catalog says it now is.
+
+        Raises `Conflict` if a requirement fails. After any other error, it may have landed.
+        """

@@ -13,7 +13,7 @@ import pyiceberg.table
 import requests
 from pyiceberg.catalog import Catalog as Library
 from pyiceberg.catalog.rest import RestCatalog
-from pyiceberg.exceptions import ForbiddenError
+from pyiceberg.exceptions import ForbiddenError, NoSuchTableError
 
 from pz_core.connectors.api import Context
 from pz_core.connectors.iceberg.catalogs.served import ServedCatalog
@@ -42,6 +42,11 @@ class _Library(RestCatalog):
     def _load_file_io(self, properties: Any = None, location: str | None = None) -> Any:
         """Only keeps the properties. The library would import any class that they name."""
         return SimpleNamespace(properties=properties)
+
+
+def _response_behind(error: Exception) -> requests.Response | None:
+    cause = error.__cause__
+    return cause.response if isinstance(cause, requests.HTTPError) else None
 
 
 class Rest(ServedCatalog):
@@ -79,6 +84,16 @@ class Rest(ServedCatalog):
             settings[f"header.{_DELEGATION}"] = ""
         return settings
 
+    def find(self, name: str, library: Library) -> pyiceberg.table.Table | None:
+        try:
+            return library.load_table(name)
+        except NoSuchTableError as error:
+            # The library also takes the 404 of a gateway that has lost its catalog for this.
+            response = _response_behind(error)
+            if response is not None and not response.text.lstrip().startswith("{"):
+                raise self.unreachable("another server answered 404", _CHECK_ADDRESS) from None
+            return None
+
     def offered_for(self, table: pyiceberg.table.Table) -> Mapping[str, str]:
         """Not the table's own properties, which anyone who may write it can set."""
         vended = {
@@ -99,9 +114,8 @@ class Rest(ServedCatalog):
 
     def explain(self, error: Exception) -> ConnectorError | None:
         """The library's own texts hold whole answers, which can repeat a token."""
-        if isinstance(error.__cause__, requests.HTTPError):
-            assert error.__cause__.response is not None
-            return self._refusal(error.__cause__.response)
+        if (response := _response_behind(error)) is not None:
+            return self._refusal(response)
         if isinstance(error, requests.exceptions.SSLError):
             reason = re.search(r"certificate verify failed[^(]*", str(error))
             message = f"cannot reach {self.label}: {reason[0].strip() if reason else 'TLS failed'}"

@@ -17,11 +17,12 @@ import pyiceberg.table
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog as Library
 from pyiceberg.schema import Schema
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import TableRequirement, TableUpdate
 
 from pz_core.connectors.api import Context
 from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
-from pz_core.connectors.iceberg.failures import OURS, conflict, reason_of
+from pz_core.connectors.iceberg.failures import WORDED, conflict, reason_of
 from pz_core.connectors.iceberg.names import catalog_address
 from pz_core.connectors.iceberg.table import Table
 from pz_core.errors import Code, ConnectorError
@@ -35,6 +36,10 @@ _POLL_SECONDS = 0.05
 class ServedCatalog(WritableCatalog):
     @abstractmethod
     def connected(self, context: Context) -> AbstractContextManager[Library]: ...
+
+    @abstractmethod
+    def find(self, name: str, library: Library) -> pyiceberg.table.Table | None:
+        """None only if there surely is no such table, since a sink then loads from the start."""
 
     @abstractmethod
     def explain(self, error: Exception) -> ConnectorError | None:
@@ -54,10 +59,10 @@ class ServedCatalog(WritableCatalog):
 
     def load(self, name: str, context: Context) -> Table | None:
         def load_table(library: Library) -> Table | None:
-            with suppress(exceptions.NoSuchTableError):
-                found = library.load_table(name)
-                return Table(name, found.metadata, self.storage(self.offered_for(found), context))
-            return None
+            found = self.find(name, library)
+            if found is None:
+                return None
+            return Table(name, found.metadata, self.storage(self.offered_for(found), context))
 
         return self.call(load_table, context)
 
@@ -86,13 +91,13 @@ class ServedCatalog(WritableCatalog):
         requirements: Sequence[TableRequirement],
         updates: Sequence[TableUpdate],
         context: Context,
-    ) -> None:
+    ) -> TableMetadata:
         # Not through a transaction of the library's, which would commit again over other writers.
-        def commit_table(library: Library) -> None:
+        def commit_table(library: Library) -> TableMetadata:
             name = tuple(table.name.split("."))
             handle = pyiceberg.table.Table(name, table.metadata, "", table.storage, library)
             try:
-                library.commit_table(handle, tuple(requirements), tuple(updates))
+                return library.commit_table(handle, tuple(requirements), tuple(updates)).metadata
             except exceptions.CommitFailedException:
                 raise conflict(table.name) from None
             except (exceptions.BadRequestError, ValueError) as error:
@@ -100,7 +105,7 @@ class ServedCatalog(WritableCatalog):
                     raise conflict(table.name) from None  # That commit was to another branch.
                 raise
 
-        self.call(commit_table, context)
+        return self.call(commit_table, context)
 
     def call(self, work: Callable[[Library], T], context: Context) -> T:
         """In a thread that can be left behind, since the library's calls cannot be interrupted."""
@@ -111,7 +116,7 @@ class ServedCatalog(WritableCatalog):
                 with self.connected(context) as library:
                     result = work(library)
                 outcome.set_result(result)
-            except OURS as error:
+            except WORDED as error:
                 outcome.set_exception(error)
             except Exception as error:
                 outcome.set_exception(self.explain(error) or self._unusable(error))

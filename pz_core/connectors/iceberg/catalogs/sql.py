@@ -2,13 +2,15 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import pyiceberg.table
 import sqlalchemy
 from pyiceberg.catalog import Catalog as Library
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.schema import Schema
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
@@ -31,6 +33,11 @@ class _Library(SqlCatalog):
     def _load_file_io(self, properties: Any = None, location: str | None = None) -> Any:
         """Ours, even if a table's properties name another. The library has no public way."""
         return given_storage(self.properties)
+
+
+def _has_its_tables(library: Library) -> bool:
+    assert isinstance(library, SqlCatalog)
+    return sqlalchemy.inspect(library.engine).has_table("iceberg_tables")
 
 
 class Sql(ServedCatalog):
@@ -66,10 +73,16 @@ class Sql(ServedCatalog):
         return url.set(drivername="postgresql+psycopg", password=password, query=query)
 
     def load(self, name: str, context: Context) -> Table | None:
-        return super().load(name, context) if self._exists(context) else None
+        return None if self._lacks_its_file() else super().load(name, context)
+
+    def find(self, name: str, library: Library) -> pyiceberg.table.Table | None:
+        if _has_its_tables(library):
+            with suppress(NoSuchTableError):
+                return library.load_table(name)
+        return None
 
     def not_found(self, name: str) -> ConnectorError:
-        if self._file and not self._file.exists():
+        if self._lacks_its_file():
             message = f"there is no table {name}, since there is no catalog {self._file}"
             return ConnectorError(Code.NOT_FOUND, message, "check `uri`")
         problem = super().not_found(name).problems[0]
@@ -77,21 +90,14 @@ class Sql(ServedCatalog):
         return ConnectorError(problem.code, problem.message, hint)
 
     def check(self, context: Context) -> None:
-        self._exists(context)
+        if not self._lacks_its_file():
+            self.call(_has_its_tables, context)
         if self.options.warehouse:
             self.storage({}, context).check(location_of(self.options.warehouse, self.project_dir))
 
-    def _exists(self, context: Context) -> bool:
-        def has_tables(library: Library) -> bool:
-            assert isinstance(library, SqlCatalog)
-            return sqlalchemy.inspect(library.engine).has_table("iceberg_tables")
-
-        if self._file:
-            try:
-                self._file.stat()
-            except FileNotFoundError:
-                return False
-        return self.call(has_tables, context)
+    def _lacks_its_file(self) -> bool:
+        """Connecting would make it."""
+        return self._file is not None and not self._file.exists()
 
     def require_place_for(self, name: str) -> None:
         if not self.options.warehouse:
