@@ -1,5 +1,6 @@
 """Iceberg tables. The modules that import the library are themselves imported on first use."""
 
+import threading
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -35,6 +36,9 @@ from pz_core.project.model import OptionError
 if TYPE_CHECKING:
     from pz_core.connectors.iceberg.catalogs.catalog import Catalog, WritableCatalog
     from pz_core.connectors.iceberg.table import Table
+
+_IMPORTING = threading.Lock()
+"""The library's modules import each other, so two threads could each find one half loaded."""
 
 
 class Iceberg(Connector[IcebergOptions, IcebergReadOptions, WriteOptions]):
@@ -144,7 +148,7 @@ class Iceberg(Connector[IcebergOptions, IcebergReadOptions, WriteOptions]):
     @cached_property
     def _catalog(self) -> "Catalog":
         kind: type[Catalog]
-        with loading_library():
+        with _IMPORTING, loading_library():
             if self.options.catalog == "rest":
                 from pz_core.connectors.iceberg.catalogs.rest import Rest as kind
             elif self.options.catalog == "sql":
