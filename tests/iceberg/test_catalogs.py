@@ -125,7 +125,8 @@ def test_neither_the_librarys_settings_nor_a_tables_properties_redirect_a_connec
         return done.stdout + done.stderr
 
     too_fine = into("fine", "select '2026-01-01 00:00:00.000000001'::timestamp_ns as t", "it")
-    output = trial.sink("select 2 as id").write(fine=too_fine).root and run()
+    trial.sink("select 2 as id").write(fine=too_fine)
+    output = run()
     assert ("PZ0332" in output, direct.read()) == (True, [(1,), (2,)]), output
     settings.write_text("catalog: {default: {token: from-the-file}}")
     output = run()

@@ -43,7 +43,10 @@ def write_day(direct, day, **how):
     direct.write(f"select date '2026-01-{day}' as day", "replace", window=window, **how)
 
 
-def test_a_write_goes_on_top_of_another_only_if_that_left_its_rows_alone(direct):
+@OVER_REST
+def test_a_write_goes_on_top_of_another_only_if_that_left_its_rows_alone(iceberg_place, tmp_path):
+    direct = Direct(iceberg_place.connection, tmp_path)
+
     def other(*rows, **how):
         return partial(direct.write, values(*rows), **how)
 

@@ -12,11 +12,13 @@ import threading
 import uuid
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from botocore.loaders import create_loader
 
 from support import killing
 from support.places import Place
@@ -28,6 +30,8 @@ TOKEN = "t0ken-for/the+catalog"
 CLIENT = {"client_id": "pz", "client_secret": "cl:ent s&cret"}
 COMMIT = b'"requirements"'
 """Is in the body of each commit, and of no other request."""
+_one_loader = cache(create_loader)
+"""Otherwise each run would spend a third of its time on parsing the description of S3."""
 
 
 class Gate(ThreadingHTTPServer):
@@ -176,7 +180,8 @@ def storage_keys(bucket):
 
 
 @pytest.fixture
-def iceberg_place(seaweed, bucket):
+def iceberg_place(seaweed, bucket, monkeypatch):
+    monkeypatch.setattr("botocore.session.create_loader", _one_loader)
     port, client = seaweed
     client.create_table_bucket(name=bucket.name)
     with Gate(port, bucket.name) as gate, proxy_to(gate.server_port) as proxy:
