@@ -168,6 +168,13 @@ def test_nor_one_within_an_expression(tables):
 
 
 @on("delta")
+def test_both_copies_of_a_key_are_updated_and_stay(tables):
+    tables.put(values((1, "a"), (1, "b")), "append")
+    tables.put("select 1::bigint as id, 'c' as note", "merge", **MERGE)
+    assert tables.rows_of() == [(1, "c")] * 2
+
+
+@on("delta")
 def test_an_empty_list_retypes_nothing(tables):
     tables.put("select [1] as v", "append")
     tables.put("select [] as v", "append", **FOLLOW)

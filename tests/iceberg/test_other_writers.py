@@ -250,8 +250,10 @@ def test_a_file_that_is_lost_damaged_or_foreign_is_never_fewer_rows(lake, on_lak
     for location in table.metadata_location, snapshot.manifest_list, manifest.manifest_path, data:
         path = files.local(location)
         whole = path.read_bytes()
-        path.write_bytes(whole[:-30])
-        assert failure(on_lake.read).code in ("PZ0363", "PZ0313")
+        end_of_header = whole.index(whole[-16:]) + 16  # An Avro file's last bytes end that too.
+        for length in (end_of_header, end_of_header + 1) if "avro" in location else (-30,):
+            path.write_bytes(whole[:length])
+            assert failure(on_lake.read).code in ("PZ0363", "PZ0313")
         path.unlink()
         assert failure(on_lake.read).code == "PZ0363"
         path.write_bytes(whole)

@@ -40,6 +40,10 @@ def damaged(location: str, reason: str) -> ConnectorError:
     return ConnectorError(Code.DAMAGED_FILE, f"cannot read {location}: {reason}", hint)
 
 
+def cut_short(location: str) -> ConnectorError:
+    return damaged(location, "it is cut short")
+
+
 @contextmanager
 def parsing(location: str) -> Iterator[None]:
     """For a block that decodes this file. A decoder raises nearly anything for bad bytes."""

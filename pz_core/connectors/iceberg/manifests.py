@@ -27,7 +27,7 @@ from pyiceberg.typedef import Record
 from pyiceberg.utils.datetime import date_to_days, datetime_to_micros
 
 from pz_core.connectors.api import Bounds, Value, digest
-from pz_core.connectors.iceberg.failures import parsing
+from pz_core.connectors.iceberg.failures import cut_short, parsing
 from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
 
@@ -64,6 +64,10 @@ def manifests_of(table: Table) -> list[ManifestFile]:
     location = table.snapshot.manifest_list
     with parsing(location):
         listed = list(read_manifest_list(table.storage.new_input(location)))
+    totals = table.snapshot.summary.additional_properties if table.snapshot.summary else {}
+    if not listed and totals.get("total-data-files", "0") != "0":
+        raise cut_short(location)
+    table.storage.recorded_sizes |= {each.manifest_path: each.manifest_length for each in listed}
     return [each for each in listed if each.has_added_files() or each.has_existing_files()]
 
 

@@ -19,7 +19,7 @@ from pyiceberg.io import FileIO, InputFile, InputStream, OutputFile, OutputStrea
 
 from pz_core import disk
 from pz_core.connectors.api import Context
-from pz_core.connectors.iceberg.failures import damaged, gone, parsing, unsupported
+from pz_core.connectors.iceberg.failures import cut_short, gone, parsing, unsupported
 from pz_core.connectors.iceberg.s3 import S3
 from pz_core.errors import Code, ConnectorError
 
@@ -43,6 +43,8 @@ class Storage(FileIO):
         super().__init__()
         self._s3 = s3
         self._context = context
+        self.recorded_sizes: dict[str, int] = {}
+        """By location, for the files of metadata whose size another one states."""
 
     def find(self, location: str, span: range | None = None) -> bytes | None:
         """Its bytes, or some of them. None if there is no such file."""
@@ -191,8 +193,10 @@ class _File(InputFile, OutputFile):
 
     def open(self, seekable: bool = True) -> InputStream:
         content = self._storage.read(self.location)
-        if self.location.endswith(".avro"):
-            _require_whole_avro(content, self.location)
+        # The library takes a list of files that was cut short for one that names fewer.
+        size = self._storage.recorded_sizes.get(self.location, 0)
+        if len(content) < size or (not size and _ends_within_a_block(content, self.location)):
+            raise cut_short(self.location)
         return cast(InputStream, io.BytesIO(content))
 
     def to_input_file(self) -> InputFile:
@@ -226,9 +230,9 @@ class _Draft:
         self.close()
 
 
-def _require_whole_avro(content: bytes, location: str) -> None:
-    """The library takes a manifest that was cut short for one that names fewer files."""
+def _ends_within_a_block(content: bytes, location: str) -> bool:
+    if not location.endswith(".avro"):
+        return False
     with parsing(location):
         header = construct_reader(META_SCHEMA, {-1: AvroFileHeader}).read(new_decoder(content))
-    if not content.endswith(header.sync):
-        raise damaged(location, "it is cut short")
+    return not content.endswith(header.sync)
