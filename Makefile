@@ -30,7 +30,7 @@ test-floors: $(VENV)/.installed-dev
 		--constraints "$(FLOORS)/constraints.txt" --editable ".[all,dev]"
 	$(IN_MEMORY) "$(FLOORS)/bin/pytest" $(PYTEST_OPTIONS) $(FLOOR_TESTS)
 
-# Installs MySQL and MinIO from conda-forge, in ~/.cache/pz-dagster.
+# Installs MySQL, MinIO and SeaweedFS from conda-forge, in ~/.cache/pz-dagster.
 servers: $(VENV)/.installed-dev
 	"$(BIN)/python" tests/support/conda_programs.py
 

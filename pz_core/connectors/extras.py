@@ -8,6 +8,7 @@ _MODULES = {
     "mysql": ("pymysql",),
     "s3": ("boto3",),
     "deltalake": ("deltalake", "pyarrow"),
+    "iceberg": ("pyiceberg", "pyarrow", "sqlalchemy", "boto3"),
     "http": ("httpx",),
 }
 

@@ -24,6 +24,7 @@ _BUILT_IN = {
     "postgres": "pz_core.connectors.databases.postgres.connector:Postgres",
     "mysql": "pz_core.connectors.databases.mysql.connector:MySql",
     "deltalake": "pz_core.connectors.delta.connector:DeltaLake",
+    "iceberg": "pz_core.connectors.iceberg.connector:Iceberg",
     "http": "pz_core.connectors.http.connector:Http",
     "dagster": "pz_core.connectors.python_assets:PythonAssets",
 }

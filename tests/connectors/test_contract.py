@@ -162,7 +162,7 @@ def test_a_table_changes_shape_only_by_policy_and_no_value_is_bent(trial):
     assert trial.get("id, extra::varchar")[2:] == [(2, None), (3, "1.5")]
 
 
-@on(*DATABASES, "delta")
+@on(*DATABASES, "delta", "iceberg")
 def test_a_value_survives_its_column_or_is_refused(tables):
     random, columns = Random(SEED), COLUMNS[tables.system]
     cases = {}

@@ -14,6 +14,7 @@ from support.projects import REPO, Project
 
 # These need servers, or another package, and have tests of their own.
 TESTED_ELSEWHERE = {"walk-through.md", "deployment.md", "connectors.md", "review.md"}
+TESTED_ELSEWHERE |= {"iceberg.md"}
 
 
 def scripts_in(page):

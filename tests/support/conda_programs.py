@@ -8,7 +8,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pz-d
 PREFIX = CACHE / "servers"
 """Outside the checkout, so that every checkout of this user shares one installation."""
 
-PACKAGES = ["mysql-server 9.*", "minio-server 2025.*"]
+PACKAGES = ["mysql-server 9.*", "minio-server 2025.*", "seaweedfs 4.18.*"]
 
 
 async def install_programs():

@@ -23,7 +23,8 @@ CHANGING_SQL = re.compile(
     re.I,
 )
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.support.preloaded"])  # It starts in the repository.
+PRELOADED = ["tests.support.preloaded"]  # The server starts in the repository.
+CONTEXT.set_forkserver_preload(PRELOADED)
 
 
 def run_killed(project, point):
@@ -48,6 +49,7 @@ def _run(root, point):
         ("mysql", killer.watch_mysql),
         ("s3", killer.watch_s3),
         ("deltalake", killer.watch_delta),
+        ("iceberg", killer.watch_iceberg),
     ):
         if re.search(rf"connector: {connector}\b", connections):
             watch()
@@ -129,6 +131,12 @@ class _Killer:
         self.kill_after(
             URLLib3Session, "send", lambda _, request: request.method not in ("GET", "HEAD")
         )
+
+    def watch_iceberg(self):
+        from requests.adapters import HTTPAdapter
+
+        self.watch_s3()
+        self.kill_after(HTTPAdapter, "send", lambda _, request: request.method == "POST")
 
     def watch_delta(self):
         import deltalake

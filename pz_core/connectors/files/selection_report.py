@@ -82,4 +82,6 @@ def warn_of_table_log(store: Store, file: StoredFile, context: Context) -> None:
         hint = "read an export of the table"
         if kind == "Delta":
             hint = "read it through a connection with `connector: deltalake`"
+        elif kind == "Iceberg":
+            hint = "read it through a connection with `connector: iceberg`"
         context.warn(Code.AMBIGUOUS, f"{message}, whose files may hold deleted rows", hint)
