@@ -12,6 +12,7 @@ _MODULES = {
     "gcs": ("google.cloud.storage", "boto3"),
     "sftp": ("paramiko",),
     "deltalake": ("deltalake", "pyarrow"),
+    "iceberg": ("pyiceberg", "pyarrow", "sqlalchemy", "boto3"),
     "adbc": ("adbc_driver_manager", "pyarrow"),
     "http": ("httpx", "oauthlib"),
 }
