@@ -5,6 +5,7 @@ import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, ClassVar
 
 from pz_core.connectors.files.stores.objects.client import CONNECT_SECONDS, SILENCE_SECONDS
@@ -68,8 +69,26 @@ class S3Client:
         return unreachable(self._options, reason)
 
 
-def _connect(options: S3Options) -> Any:
+@cache
+def _loader() -> Any:
+    """It keeps the description of S3's API, whose parsing is most of the time to make a client."""
+    from botocore.loaders import create_loader
+
+    return create_loader()
+
+
+def _new_session() -> Any:
+    """The default one is not safe to share between threads."""
     import boto3
+    from botocore.session import Session
+
+    core = Session()
+    session = boto3.Session(botocore_session=core)
+    core.register_component("data_loader", _loader())
+    return session
+
+
+def _connect(options: S3Options) -> Any:
     from botocore.config import Config
 
     secrets = {
@@ -87,8 +106,7 @@ def _connect(options: S3Options) -> Any:
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    # The default session is not safe to share between threads.
-    api = boto3.Session().client(
+    api = _new_session().client(
         "s3",
         region_name=options.region,
         use_ssl=options.use_ssl,
