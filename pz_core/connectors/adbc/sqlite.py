@@ -21,8 +21,8 @@ from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn
 from pz_core.connectors.values.numbers import is_number
 
 _TAGGED = (
-    "CASE typeof({0}) WHEN 'null' THEN 'n' WHEN 'real' THEN 'r' WHEN 'blob' THEN 't' || hex({0}) "
-    "ELSE 't' || {0} END"
+    "CASE typeof({0}) WHEN 'null' THEN 'n' WHEN 'real' THEN {real} "
+    "WHEN 'blob' THEN 't' || hex({0}) ELSE 't' || {0} END"
 )
 _REAL = "CASE typeof({0}) WHEN 'real' THEN {0} ELSE 0.5 END"
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
@@ -82,15 +82,23 @@ class SqliteDialect(AdbcDialect[SqliteTransport], SqliteSql[SqliteTransport]):
         values, texts = [], []
         for column, classes in zip(query.columns, stored, strict=True):
             name = self.quote(column.name)
-            values.append(f"{_TAGGED.format(name)} AS {name}")
+            # A query that differs each time, such as a sample, may have a real that was not seen.
+            real = "'r'" if "real" in classes else f"'r' || quote({name})"
+            values.append(f"{_TAGGED.format(name, real=real)} AS {name}")
             tagged = f"c{len(values)}::VARCHAR"  # With no row, the driver calls it an integer.
-            text = f"CASE WHEN starts_with({tagged}, 't') THEN substr({tagged}, 2)"
+            rest = f"substr({tagged}, 2)"
+            number = f"{rest}::DOUBLE"
             if "real" in classes:  # As a number, since SQLite may not print it exactly.
                 values.append(_REAL.format(name))
-                text += f" WHEN {tagged} = 'r' THEN c{len(values)}::VARCHAR"
-            texts.append(f"{text} END")
+                number = f"c{len(values)}"
+            texts.append(
+                f"CASE left({tagged}, 1) WHEN 't' THEN {rest} WHEN 'r' THEN {number}::VARCHAR END"
+            )
+        rows = query.select([self.quote(column.name) for column in query.columns])
+        # Without the OFFSET, SQLite would work a value out anew wherever it is named.
+        once = f"SELECT * FROM ({rows}) LIMIT -1 OFFSET 0"
         with stage.aside() as raw:
-            self.transport.copy_out(query.select(values), raw)
+            self.transport.copy_out(f"SELECT {', '.join(values)} FROM ({once})", raw)
             copied = read.Copied(raw.relation, texts, stored)
             read.stage_copied(self.transport, query, copied, declared, stage)
 
@@ -100,9 +108,15 @@ class SqliteDialect(AdbcDialect[SqliteTransport], SqliteSql[SqliteTransport]):
         zone = f"ltrim(substr({value}, 21), '0123456789')"
         digits = f"substr({value}, 21, length({value}) - 20 - length({zone}))"
         whole = f"CASE WHEN {has_fraction} THEN substr({value}, 1, 19) || {zone} ELSE {value} END"
-        minutes = f"CASE WHEN {value} GLOB '*:*[-+][0-9][0-9]' THEN ':00' ELSE '' END"
+        with_colon = (  # SQLite takes no offset such as +05 or +0530.
+            f"CASE WHEN {value} GLOB '*:*[-+][0-9][0-9]' THEN {whole} || ':00' "
+            f"WHEN {value} GLOB '*:*[-+][0-9][0-9][0-9][0-9]' "
+            f"THEN substr({whole}, 1, length({whole}) - 2) || ':' || substr({value}, -2) "
+            f"ELSE {whole} END"
+        )
         fraction = f"substr(CASE WHEN {has_fraction} THEN {digits} ELSE '' END || '000000', 1, 6)"
-        in_utc = f"datetime({whole} || {minutes}) || '.' || {fraction}"
+        # Only a sum turns 24:00 into the next day.
+        in_utc = f"datetime({with_colon}, '+0 seconds') || '.' || {fraction}"
         return f"CASE WHEN {value} GLOB '{_DAY}*' THEN {in_utc} END"
 
     def change_counters(self, table: Table) -> None:

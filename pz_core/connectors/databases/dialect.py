@@ -385,6 +385,10 @@ class Dialect(ABC, Generic[T]):
         """Warn if the table settles a conflict by changing rows, which no count would show."""
         return
 
+    def warn_of_rows_in_no_window(self, table: Table, column: TableColumn) -> None:
+        """Warn of stored times that no `condition` finds, and so no window's write removes."""
+        return
+
     def advance_sequences(
         self, table: Table, columns: Sequence[TableColumn], rows: str, stage: Stage
     ) -> None:

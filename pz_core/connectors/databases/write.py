@@ -60,9 +60,13 @@ def write_table(
     job = job or _all_rows(destination, existing, request)
     dialect, table = destination.dialect, destination.table
     dialect.warn_of_overwriting(table)
+    strategy = strategy_of(request.options)
+    if request.window and (strategy.removes_other_rows or request.options.on_delete != "ignore"):
+        window_column = column_named(request.window.column, job.rows.columns)
+        dialect.warn_of_rows_in_no_window(table, window_column)
     sent_ahead = dialect.send_ahead(table, job.rows.columns, job.rows.subquery, destination.stage)
     job = replace(job, rows=replace(job.rows, sent_ahead=sent_ahead))
-    changes = WRITERS[strategy_of(request.options)](job)
+    changes = WRITERS[strategy](job)
     dialect.advance_sequences(table, job.rows.columns, job.rows.subquery, destination.stage)
     if followed:
         followed.reshape.announce(destination.stage, name)

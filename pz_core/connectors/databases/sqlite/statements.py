@@ -21,7 +21,7 @@ from pz_core.connectors.databases.tables import (
 )
 from pz_core.connectors.databases.views import refuse_to_break, trying_views
 from pz_core.connectors.values.destination import refuse_any
-from pz_core.errors import Code
+from pz_core.errors import Code, counted
 
 S = TypeVar("S", bound=SqliteSession, covariant=True)
 
@@ -155,3 +155,18 @@ class SqliteSql(Dialect[S]):
             message = f"{table} has ON CONFLICT REPLACE, so a row may take another's place"
             hint = "remove the clause, and write strategy: 'merge' with `keys`"
             self.transport.context.warn(Code.REFUSED, message, hint)
+
+    def warn_of_rows_in_no_window(self, table: Table, column: TableColumn) -> None:
+        name = self.quote(column.name)
+        [(count, example)] = self.transport.execute(
+            f"SELECT count(*), min(quote({name})) FROM {self.relation(table)} "
+            f"WHERE {name} NOT IN ('', 'infinity', '-infinity') "
+            f"AND {self.in_time_order(name)} IS NULL"
+        )
+        if count:
+            message = (
+                f"{table} keeps {counted(count, 'row')} whose '{column.name}' is no ISO time, "
+                f"such as {example}, so a row of this window may now be there twice"
+            )
+            hint = "respell those times as in 2026-01-02 10:00:00, and run their windows again"
+            self.transport.context.warn(Code.BAD_CURSOR, message, hint)
