@@ -30,6 +30,25 @@ def test_duckdb_keeps_its_own_types_and_two_writes_at_once(trial):
     assert trial.sql("select table_name from _pz_deliveries order by 1") == [("a",), ("b",)]
 
 
+def test_duckdb_changes_no_value_on_the_way_through_arrow_or_text(trial):
+    spans = "select interval '-14 months 3 days -1 us' as a, [{'s': interval 3000000 hours}] as b"
+    trial.sql(f"create table spans as {spans}")
+    trial.sql("create table longest as select to_microseconds(9223372036854775807) as v")
+    found = get_each(trial, **{name: f"from {trial.source(name)}" for name in ("spans", "longest")})
+    assert found["spans"] == trial.sql("select columns(*)::varchar from spans")
+    assert found["longest"] == trial.sql("select v::varchar from longest")
+
+    results = put_each(
+        trial,
+        tagged="select union_value(n := 1)::union(n hugeint, s varchar) as v",
+        variant="select {'h': 1::hugeint, 'any': 1::variant} as v",
+        midnight="select time '24:00:00' as v",
+    )
+    for result in results.values():
+        assert result.error.code == "PZ0332"
+        assert "the column 'v'" in result.error.message
+
+
 def test_arrow_is_staged_exactly_and_whole_or_is_refused(trial, monkeypatch):
     opaque = pa.opaque(pa.binary(), "point", "Snowflake")
     cases = {

@@ -4,6 +4,7 @@ A driver may misread a type, and a warehouse may round as it ingests, both with 
 values themselves can show that, whatever the driver is.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -68,7 +69,20 @@ class LoadingTable:
         for column, carrier in zip(columns, self.carriers, strict=True):
             held.append(carrier._replace(name=column.name))
         query = SourceQuery(relation=self.dialect.relation(self.table), columns=held)
-        self.dialect.fetch(query, {ROW_NUMBER: "BIGINT"} | dict(columns), kept)
+        try:
+            self.dialect.fetch(query, {ROW_NUMBER: "BIGINT"} | dict(columns), kept)
+        except ConnectorError as error:
+            [problem] = error.problems
+            if problem.code != Code.INEXACT:
+                raise
+            # It is worded for a source, and with the loading table's names.
+            reason = re.sub(r"(?<=the column ')c(\d+)", self._own_name, problem.message)
+            message = f"a value for {self.destination} does not come back as it was sent: {reason}"
+            hint = "round or cast it in SQL, or widen the column"
+            raise ConnectorError(Code.INEXACT, message, hint) from None
+
+    def _own_name(self, numbered: re.Match[str]) -> str:
+        return self.carriers[int(numbered[1]) - 1].name
 
     def _require_each_row_once(self, count: int, kept: str) -> None:
         numbers = f"count(DISTINCT {ROW_NUMBER}) FILTER ({ROW_NUMBER} BETWEEN 1 AND {count})"

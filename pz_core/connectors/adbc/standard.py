@@ -101,17 +101,25 @@ class StandardReads(AdbcDialect[LateTransport]):
         return arrow.described(self.transport.schema_of(query))
 
     def fetch(self, query: SourceQuery, declared: dict[str, str] | None, stage: Stage) -> None:
-        names = [self.quote(column.name) for column in query.columns]
+        values = list(map(self._readable, query.columns))
         if query.limit == 0:
             query = replace(query, condition=NO_ROWS, limit=None)
         elif query.condition and not self.vendor.name:
             # With no limit, since one row within wider bounds may lie outside the true ones.
             query = replace(query, condition=self._if_understood(query, stage), limit=None)
         with stage.aside() as raw:
-            self.transport.copy_out(query.select(names), raw)
+            self.transport.copy_out(query.select(values), raw)
             fetched = [column.type for column in sql.columns_of(stage.db, raw.relation)]
             columns = list(map(standard_types.raw_column, query.columns, fetched))
             load_numbered(raw.relation, columns, ["{0}"] * len(columns), declared, stage)
+
+    def _readable(self, column: TableColumn) -> str:
+        name = self.quote(column.name)
+        if column.type and self.vendor.overflows_intervals:
+            type_ = standard_types.with_intervals_as_text(column.type)
+            if type_ != column.type:
+                return f"CAST({name} AS {type_}) AS {name}"
+        return name
 
     def _if_understood(self, query: SourceQuery, stage: Stage) -> str | None:
         """Its condition, unless the database refuses that. The engine filters the rows again."""

@@ -18,6 +18,9 @@ _WIDER = {
 }
 # DuckDB would lose a part of these on the way to Arrow, or use a type that few drivers take.
 _SENT_AS_TEXT = re.compile(r"\b(U?HUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|UUID|JSON)\b")
+# Their text does not tell which type a value has.
+_OF_SEVERAL_TYPES = re.compile(r"\b(UNION|VARIANT)\b")
+_INTERVAL = re.compile(r"\bINTERVAL(?=[\[,)]|$)")  # As a type, and not as a field's name.
 _SIZED_DECIMAL = re.compile(r"(?:BIG)?NUMERIC\((\d+)(?:, ?(\d+))?\)")
 
 
@@ -47,10 +50,18 @@ def goes_as_text(type_: str) -> bool:
     return _SENT_AS_TEXT.search(type_) is not None
 
 
+def may_change_as_text(type_: str) -> bool:
+    return goes_as_text(type_) and _OF_SEVERAL_TYPES.search(type_) is not None
+
+
+def with_intervals_as_text(type_: str) -> str:
+    return _INTERVAL.sub("VARCHAR", type_)
+
+
 def raw_column(column: TableColumn, fetched: str) -> RawColumn:
     """`fetched` is the DuckDB type in which its values have arrived."""
     if column.type is None:
         return RawColumn(column.name, fetched, holds="decimals")
-    if fetched == "TIMESTAMPTZ_NS":
+    if fetched == "TIMESTAMPTZ_NS" or (fetched != column.type and _INTERVAL.search(column.type)):
         return RawColumn(column.name, fetched, wanted=column.type)
     return RawColumn(column.name, fetched)

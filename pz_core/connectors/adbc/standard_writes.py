@@ -12,6 +12,7 @@ from pz_core.connectors.adbc.vendors import Vendor
 from pz_core.connectors.api import Descriptions, Stage, WriteOptions
 from pz_core.connectors.databases.round_trips import same_json, same_number
 from pz_core.connectors.databases.tables import Alteration, Table, TableColumn
+from pz_core.connectors.values.destination import refuse_any
 from pz_core.errors import Code, ConnectorError
 
 _EVERY_ROW = "1 = 1"  # BigQuery takes no DELETE without a WHERE.
@@ -74,6 +75,14 @@ class StandardDialect(StandardReads):
     def sendable(self, staged: sql.Column, column: TableColumn) -> str:
         name = sql.identifier(staged.name)
         return f"{name}::VARCHAR" if standard_types.goes_as_text(staged.type) else name
+
+    def refuse_unsendable(
+        self, table: Table, staged: sql.Column, column: TableColumn, rows: str, stage: Stage
+    ) -> None:
+        if standard_types.may_change_as_text(staged.type):
+            changes = f"TRY_CAST(v::VARCHAR AS {staged.type}) IS DISTINCT FROM v"
+            place = "the text in which the driver is given it, which would change a part's type"
+            refuse_any(stage, rows, column.name, changes, place)
 
     def is_same(self, column: TableColumn, sent: str, kept: str) -> bool:
         if column.type == "JSON":

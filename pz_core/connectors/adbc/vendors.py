@@ -38,6 +38,8 @@ class Vendor:
     ingest_options: Mapping[str, str] = field(default_factory=dict)
     needs_text_columns: bool = False
     """It ingests a text into no other type. Its INSERT converts one exactly, or fails."""
+    overflows_intervals: bool = False
+    """Its driver turns hours into nanoseconds, with no error if there are too many."""
     checksum: str | None = None
     """An aggregate over the rows `pz_row`, so that a sensor need not fetch them."""
     sized_decimals: str | None = None
@@ -86,6 +88,7 @@ _KNOWN = (
         has_temporary_tables=True,
         ingest_options={"adbc.ingest.temporary": "true"},
         needs_text_columns=True,
+        overflows_intervals=True,
         checksum="sum(hash(pz_row::VARCHAR))::VARCHAR",
         settings=("SET arrow_lossless_conversion = true", "SET TimeZone = 'UTC'"),
     ),
