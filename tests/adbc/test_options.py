@@ -3,6 +3,7 @@
 import adbc_driver_sqlite
 import pytest
 
+from pz_core.graph import SourceNode
 from support.adbc import OnFile
 from support.projects import CONNECTIONS, into, place
 
@@ -63,3 +64,48 @@ def test_two_connections_are_one_place_whatever_their_passwords(make):
     )
     assert project.problem().code == "PZ0206"
     project.write(connections("postgresql://u:one@127.0.0.1/other?sslmode=require")).compile()
+
+
+PG = "{connector: adbc, driver: postgresql, uri: '%s'}"
+DUCK = "{connector: adbc, driver: duckdb, uri: shop.duckdb}"
+WRITER = PG % "postgresql://u:pw@db/d"
+NAMES = {
+    "a schema": (WRITER, WRITER, "public.t", True),
+    "a port": (WRITER, PG % "postgres://v@DB:5432/d?application_name=x&sslmode=require", "t", True),
+    "keywords": (WRITER, PG % "host=db dbname=d user=u connect_timeout=5", "t", True),
+    "another port": (WRITER, PG % "postgresql://u@db:5433/d", "t", False),
+    "another path": (WRITER, PG % "postgresql://u@db/d?options=-csearch_path%3Ddev", "t", False),
+    "another case": (WRITER, WRITER, "T", False),
+    "unset": (PG % "${PZ_UNSET_A}", PG % "${PZ_UNSET_B}", "t", False),
+    "a catalog": (DUCK, DUCK, "shop.main.t", True),
+    "only a catalog": (DUCK, DUCK, "Shop.t", True),
+    "another schema": (DUCK, DUCK, "shop.mart.t", False),
+}
+
+
+@pytest.mark.parametrize(("writer", "reader", "entity", "waits"), NAMES.values(), ids=list(NAMES))
+def test_a_source_waits_for_its_table_under_another_name(make, writer, reader, entity, waits):
+    graph = make(
+        {"connections.yml": f"{CONNECTIONS}a: {writer}\nb: {reader}\n"},
+        w=into("t", "select 1", "a", strategy="replace"),
+        r=f"from {{{{ source('b', '{entity}') }}}}",
+    ).compile()
+    [source] = graph.all(SourceNode)
+    assert source.also_written_by == (("a.t",) if waits else ())
+
+
+def test_a_setting_that_no_retry_could_mend_is_no_broken_connection(tmp_path):
+    trial = OnFile(tmp_path, "duckdb")
+    trial.sql("create table t as select 7 as n")
+    trial.write({"notes.txt": "no database"})
+    wrong = {
+        "option": {"options": {"unheard": "of"}},
+        "file": {"uri": "notes.txt"},
+        "folder": {"driver": "sqlite", "uri": "pipelines"},
+        "tls": {"driver": "postgresql", "uri": "postgresql://127.0.0.1:1/d?sslmode=always"},
+    }
+    trial.connect(also={name: trial.place.connection | each for name, each in wrong.items()})
+    outcome = trial.write(
+        **{f"r_{name}": f"from {{{{ source('{name}', 't') }}}}" for name in wrong}
+    ).attempt()
+    assert {outcome[f"src_{name}__t"].error.code for name in wrong} == {"PZ0301"}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pz_core import disk
 from pz_core.connectors.adbc import drivers
-from pz_core.connectors.adbc.credentials import place_and_user
+from pz_core.connectors.adbc.identity import identity_of
 from pz_core.connectors.adbc.leftovers import Leftovers
 from pz_core.connectors.adbc.options import AdbcOptions
 from pz_core.connectors.api import (
@@ -21,11 +21,8 @@ from pz_core.connectors.api import (
     Write,
     WriteOptions,
     Written,
-    digest,
     strategy_names,
-    with_one_loopback,
 )
-from pz_core.connectors.databases.embedded import file_identity
 from pz_core.connectors.databases.options import QueryOptions
 from pz_core.connectors.databases.server import QueriedDatabase
 from pz_core.connectors.databases.tables import TableColumn
@@ -87,9 +84,4 @@ class Adbc(QueriedDatabase[AdbcOptions, QueryOptions, "AnyAdbcDialect"]):
         return self._identity(entity)
 
     def _identity(self, entity: str) -> Identity:
-        if file := drivers.database_file(self.options, self.project_dir):
-            return file_identity(file, entity)
-        place, users = place_and_user(self.options.settings)
-        facts = [drivers.short_name(self.options), *map(with_one_loopback, place)]
-        # The database decides whether case counts, and which schema is a user's own.
-        return Identity(f"adbc:{digest(facts)}/{entity.lower()}", variant=digest([users, entity]))
+        return identity_of(self.options, self.project_dir, entity)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 from pz_core.secrets import MASK, SHORTEST_SCRUBBED, Scrubber
@@ -37,21 +38,29 @@ def mask(text: str, settings: Mapping[str, str], *, is_connecting: bool) -> str:
     return text
 
 
-def place_and_user(settings: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """What tells this database from others, and who signs in. Neither changes with a password."""
+class Place(NamedTuple):
+    """What tells a database from others, and who signs in. It does not change with a password."""
+
+    address: str
+    """The `uri`, less its user and its `key=value` pairs."""
+    settings: dict[str, str]
+    users: list[str]
+
+
+def place_of(settings: Mapping[str, str]) -> Place:
     pairs = {key: value for key, value in settings.items() if key != "uri"}
     uri = settings.get("uri", "")
     if sign_in := _SIGN_IN.match(uri):
         pairs.setdefault("user", sign_in["user"])
         uri = (sign_in["scheme"] or "") + uri[sign_in.end() :]
     pairs = dict(_pairs(uri)) | pairs
-    place, users = [_PAIR.sub("", uri).rstrip("?&; ")], []
+    place = Place(_PAIR.sub("", uri).rstrip("?&; "), {}, [])
     for key, value in sorted(pairs.items()):
         if _USER.fullmatch(key):
-            users.append(value)
+            place.users.append(value)
         elif not _CREDENTIAL.search(key):
-            place.append(f"{key}={value}")
-    return place, users
+            place.settings[key] = value
+    return place
 
 
 def _passwords(settings: Mapping[str, str]) -> Iterator[str]:

@@ -26,7 +26,10 @@ _MISSING = re.compile(
     r"|\b(relation|table|object|schema|database|catalog)\b.* (does not exist|not found)",
     re.I,
 )
-_BAD_SETTING = re.compile("connection info string|in URI|invalid (percent|connection option|URI)")
+_BAD_SETTING = re.compile(
+    r"connection info string|in URI|invalid (percent|connection option|URI|\w+ value|port number)"
+    "|options were not recognized|not a valid DuckDB|Is a directory|failed to open"
+)
 # By SQLSTATE: a broken connection, too many of them, or a server that is starting or stopping.
 _GONE = ("08", "53300", "57P")
 # A serialization failure, a deadlock or a lock time-out.

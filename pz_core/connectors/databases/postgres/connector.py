@@ -17,7 +17,7 @@ from pz_core.connectors.api import (
     Stage,
 )
 from pz_core.connectors.databases.mirror_query import MirrorQuery
-from pz_core.connectors.databases.postgres.names import as_kept
+from pz_core.connectors.databases.postgres.names import table_identity
 from pz_core.connectors.databases.postgres.options import PostgresOptions, PostgresReadOptions
 from pz_core.connectors.databases.server import ServerDatabase
 from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn, column_named
@@ -46,14 +46,8 @@ class Postgres(ServerDatabase[PostgresOptions, PostgresReadOptions, "PostgresDia
             yield PostgresDialect(transport)
 
     def table_identity(self, table: Table) -> Identity:
-        schema = table.schema or "public"
-        kept_schema, kept_name = as_kept(schema), as_kept(table.name)
-        return Identity(
-            f"{self.options.database}/{kept_schema}.{kept_name}",
-            cut_off=schema.removeprefix(kept_schema) + table.name.removeprefix(kept_name),
-            # Each user can have a default schema of their own.
-            variant=None if table.schema else self.options.user,
-        )
+        identity = table_identity(table, self.options.user)
+        return replace(identity, name=f"{self.options.database}/{identity.name}")
 
     def read(self, request: Read[PostgresReadOptions], stage: Stage) -> None:
         with self.connect(stage, writes=False) as dialect:
