@@ -68,7 +68,7 @@ class Advance(NamedTuple):
     position: Position | None
     """None if the sink stays where it is."""
     behind: bool
-    """A `max_window` left rows for another run."""
+    """A `max_window`, or a read that ended early, left rows for another run."""
 
 
 Positions = dict[tuple[str, str], Position]

@@ -436,3 +436,9 @@ def test_a_position_stays_in_doubt_until_it_is_set(feed, monkeypatch, between):
     feed.pz("state", "set", "raw.others", "9")
     feed.run()
     assert feed.delivered("duck.t") == [1, 2, 9]
+
+
+def test_a_cursor_may_have_nothing_before_its_point(feed):
+    query = synced().replace("sync:", "columns: {id: 'decimal(2,2)'}, sync:")
+    feed.write(a=appending("t", query))
+    assert [feed.add(row).run()["lake.t"].rows for row in ("-0.25,x", "0.5,x", "0.75,x")] == [1] * 3

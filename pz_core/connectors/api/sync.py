@@ -11,7 +11,7 @@ from pz_core.errors import Code
 from pz_core.project.model import Model, OptionError, Text, Texts, parse_duration
 
 _SIZE = r"[0-9]+(\.[0-9]+)?"
-_NUMBER = f"-?{_SIZE}"
+_NUMBER = rf"-?({_SIZE}|\.[0-9]+)"  # DuckDB prints a DECIMAL(2,2) with no zero before its point.
 _DURATION = "[0-9]{1,9}(ms|[smhd])"
 _KEYS_BY_MODE = {
     "incremental": ("cursor", "initial", "max_window", "until"),
