@@ -160,6 +160,7 @@ def password_server(folder, files=None):
     def listen():
         return asyncssh.listen(
             "127.0.0.1",
+            port=0,
             server_factory=Door,
             server_host_keys=[key],
             sftp_factory=lambda channel: (files or asyncssh.SFTPServer)(channel, chroot=folder),
