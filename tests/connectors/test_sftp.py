@@ -8,7 +8,7 @@ import pytest
 
 from pz_core.connectors.api import Context
 from pz_core.connectors.files.stores.sftp import sessions, store, transfers
-from support.increments import NEW_EVENTS
+from support.increments import NEW_EVENTS, appending
 from support.mirrors import MIRROR, mirror_of
 from support.places import Place, Trial
 from support.processes import wait_until
@@ -205,6 +205,43 @@ def test_links_are_followed_and_what_is_out_of_reach_is_warned_of(trial, sftp_fo
 
     (folder / os.fsdecode(b"caf\xe9.csv")).touch()
     assert "not UTF-8" in trial.attempt(["a"]).error.message
+
+
+def test_a_position_does_not_pass_a_date_that_cannot_be_opened(trial, sftp_folder):
+    def put(day):
+        return sftp_folder.put(f"e/2026/01/0{day}/a.csv", f"day\n2026-01-0{day}\n").parent
+
+    sync = {"mode": "incremental", "cursor": "day"}
+    source = trial.source("e", path="e/{yyyy}/{MM}/{dd}/*.csv", sync=sync)
+    old = put(1)
+    put(4)
+    trial.write(a=appending("t", f"from {source}")).run()
+    closed = put(5)
+    put(8)
+    for folder in old, closed:
+        folder.chmod(0)
+    error = trial.attempt().error
+    assert (error.code, "01/05 cannot be opened" in error.message) == ("PZ0311", True)
+    closed.chmod(0o700)
+    assert trial.run()["a"].rows == 2
+    old.chmod(0o700)
+
+
+def test_a_file_where_a_glob_expects_a_folder_is_passed_over(tmp_path):
+    """Unlike OpenSSH, this server does not answer "no such file" when asked to list a file."""
+    import asyncssh
+
+    class Failing(asyncssh.SFTPServer):
+        def scandir(self, path):
+            if not os.path.isdir(self.map_path(path)):  # noqa: PTH112
+                raise asyncssh.SFTPFailure("no folder")
+            return super().scandir(path)
+
+    (tmp_path / "server/2026").mkdir(parents=True)
+    (tmp_path / "server/2026/t.csv").write_text("id\n1\n")
+    os.utime(tmp_path / "server/2026/t.csv", (0, 0))
+    with password_server(tmp_path / "server", Failing) as (connection, _):
+        assert Trial(tmp_path / "project", Place(connection)).get(path="{yyyy}/t.csv") == [(1,)]
 
 
 def test_a_rewrite_within_the_second_of_the_listing_is_not_missed(trial, sftp_folder, monkeypatch):

@@ -121,6 +121,36 @@ def test_a_window_reads_its_dates_and_their_neighbours(make):
     assert project.output("t/*.csv", "id::int") == [(2,), (3,), (8,)]
 
 
+def test_one_date_may_be_a_file_and_another_a_folder(make):
+    files = {"data/e/2026-01-01.csv": "id\n1\n", "data/e/2026-01-02.csv/part-0.csv": "id\n2\n"}
+    project = make(files, a=into("t", f"from {events('e/{yyyy}-{MM}-{dd}.csv')}"))
+    project.run()
+    assert project.output("t/*.csv") == [(1,), (2,)]
+
+
+def test_a_window_refuses_to_pass_a_date_that_lacks_a_zero(make):
+    files = by_day(d_11_30="1,", d_12_1="2,2026-12-01", d_12_20="3,2026-12-20", d_1_20="4,")
+    project = daily(make, files | by_day(d_01_21="5,"), events(window_column="ts"))
+    for day, folder in ("2026-12-01", "12/1"), ("2026-01-20", "1/20"):
+        error = project.attempt(partition=day).error
+        assert (error.code, f"data/e/2026/{folder}/a.csv" in error.message) == ("PZ0352", True)
+    assert project.run(partition="2026-12-20")["a"].rows == 1
+
+
+def test_a_months_file_is_not_taken_for_a_day_that_lacks_its_zeros(make):
+    files = {"data/20260101.csv": "id,ts\n1,2026-01-01\n", "data/202611.csv": DAMAGED}
+    project = daily(make, files, events("{yyyy}{MM}{dd}.csv", window_column="ts"))
+    assert project.run(partition="2026-01-01")["a"].rows == 1
+
+
+def test_a_number_that_is_taken_for_the_date_is_refused_and_not_left_out(make):
+    rows = "id,ts\n1,2026-01-05\n"
+    files = {"data/a_20260105.csv": rows, "data/10004711_20260105.csv": rows}
+    project = daily(make, files, events("*{yyyy}{MM}{dd}*.csv", window_column="ts"))
+    error = project.attempt(partition="2026-01-05").error
+    assert (error.code, "10004711, which is no date" in error.message) == ("PZ0352", True)
+
+
 def test_hours_in_another_zone_are_refused_even_where_the_window_finds_no_file(make):
     files = {"data/e/2026-01-05T18.csv": "id,ts\n1,2026-01-05 09:10:00\n"}
     source = events("e/{yyyy}-{MM}-{dd}T{HH}.csv", window_column="ts")

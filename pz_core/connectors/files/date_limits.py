@@ -42,12 +42,17 @@ class DateLimits:
             globs += self.path.globs_between(self.path.no_date, self.path.no_date)
         return list(dict.fromkeys(globs))
 
+    def unpadded_globs(self) -> list[str]:
+        assert self._span is not None
+        return self.path.unpadded_globs_between(*self._span)
+
     def covers(self, key: str) -> bool:
+        """Also if its digits are no date, since they then say nothing of its rows."""
         digits = self.path.digits_of(key)
-        if self._span is None or digits is None:
+        if self._span is None or digits is None or digits == self.path.no_date:
             return True
         first, last = self._span
-        return first <= digits <= last or digits == self.path.no_date
+        return first <= digits <= last or self.path.period(digits) is None
 
     def is_after(self, key: str) -> bool:
         return self._span is not None and (self.path.digits_of(key) or "") > self._span[1]
@@ -68,7 +73,10 @@ class DateLimits:
         # A date stands for all of its day.
         lasts = (_DAY - _INSTANT) // _INSTANT if types[name] == "DATE" else 0
         for key, earliest, earliest_text, latest, latest_text in by_file:
-            period = self.path.period(self.path.digits_of(key) or self.path.no_date)
+            digits = self.path.digits_of(key) or self.path.no_date
+            period = self.path.period(digits)
+            if period is None and digits != self.path.no_date:
+                raise _no_date(digits, store.label(key))
             if period is None or latest >= _microseconds(period[1]) + self._margin // _INSTANT:
                 raise self._stray_row(name, latest_text, store.label(key))
             # With no upper bound, no later date is left out, so a row may come as late as it likes.
@@ -111,6 +119,12 @@ class DateLimits:
                 last = end - _INSTANT + self._margin
         first, last = (min(max(each, earliest), latest) for each in (first, last))
         return self.path.digits_at(first), self.path.digits_at(max(first, last))
+
+
+def _no_date(digits: str, label: str) -> ConnectorError:
+    message = f"the calendar tokens match {digits}, which is no date"
+    hint = "check their order, and write enough of the name in `path` that only the date fits"
+    return ConnectorError(Code.BAD_CURSOR, message, hint, file=label)
 
 
 def _moment(value: Value | None) -> datetime | None:

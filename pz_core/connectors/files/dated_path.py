@@ -9,13 +9,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Self
 
+from pz_core.connectors.files.globs import matches
 from pz_core.project.model import OptionError
 
 _TOKEN = re.compile(r"\{(yyyy|yy|MM|dd|HH|mm)\}")
-_TWO_DIGIT_TOKEN = re.compile(r"\{(MM|dd|HH|mm)\}")
+_MAY_LACK_ZERO = re.compile(r"\{(MM|dd|HH|mm)\}(?!\{)")
+"""Not so before another token, or 202611 would pass for the first of January."""
 _PLACES = {
     "yyyy": range(4),
     "yy": range(2, 4),
@@ -99,17 +102,31 @@ class DatedPath:
 
     def globs_between(self, first: str, last: str) -> list[str]:
         """A few globs that match those dates, and list little else."""
+        return [self._with_first_uses(each, _DIGIT) for each in self._ranges(first, last)]
+
+    def unpadded_globs_between(self, first: str, last: str) -> list[str]:
+        """For those dates as a program spells them that writes no leading zeros."""
+        ranges = self._ranges(first, last)
+        return [self._with_first_uses(_unpadded(each), _DIGIT) for each in ranges]
+
+    def _ranges(self, first: str, last: str) -> list[list[str]]:
         before_tokens = _TOKEN.split(self.text)[0]
         if glob.has_magic(before_tokens):  # A bucket would have to list all of it for each.
-            return [self.with_each_digit_as()]
+            return [[_DIGIT] * self.width]
         skipped = 0 if "{yyyy}" in self.text else len(_CENTURY)
         ranges = _digit_ranges(first[skipped:], last[skipped:])
-        return [self._with_first_uses([*_CENTURY[:skipped], *each], _DIGIT) for each in ranges]
+        return [[*_CENTURY[:skipped], *each] for each in ranges]
+
+    def is_named_by_date(self, key: str) -> bool:
+        """Whether it is a folder or a file on the path whose own name holds a token."""
+        parts, globs = self.text.split("/"), self.with_each_digit_as().split("/")
+        depths = [depth for depth, part in enumerate(parts, 1) if _TOKEN.search(part)]
+        return any(matches("/".join(globs[:depth]), posixpath.normpath(key)) for depth in depths)
 
     @property
     def loose_glob(self) -> str:
         """Also matches numbers that lack their leading zero."""
-        with_loose = _TWO_DIGIT_TOKEN.sub(f"{_DIGIT}*", self.text)
+        with_loose = _MAY_LACK_ZERO.sub(f"{_DIGIT}*", self.text)
         return DatedPath(with_loose).with_each_digit_as()
 
     def digits_of(self, key: str) -> str | None:
@@ -122,7 +139,7 @@ class DatedPath:
 
     def matches_but_for_zeros(self, key: str) -> bool:
         """As `month=1` does for `month={MM}`."""
-        pattern = _TWO_DIGIT_TOKEN.sub(r"\\d{1,2}", self._as_regex)
+        pattern = _MAY_LACK_ZERO.sub(r"\\d{1,2}", self._as_regex)
         pattern = DatedPath(pattern).with_each_digit_as(r"\d")
         return re.fullmatch(pattern, posixpath.normpath(key), re.I | re.S) is not None
 
@@ -152,6 +169,17 @@ def _glob_as_regex(text: str) -> str:
     pieces[::2] = map(re.escape, pieces[::2])
     pieces[1::2] = [_WILDCARD_MEANS.get(wildcard, "[^/]") for wildcard in pieces[1::2]]
     return "".join(pieces)
+
+
+def _unpadded(digits: Sequence[str]) -> list[str]:
+    """Takes globs, digit by digit. After the year, each pair of them is one number."""
+    unpadded = list(digits)
+    for tens in range(_PLACES["MM"].start, len(digits), 2):
+        if digits[tens] == "0":
+            unpadded[tens] = ""
+        elif fnmatchcase("0", digits[tens]):
+            unpadded[tens : tens + 2] = _DIGIT, "*"
+    return unpadded
 
 
 def _digit_ranges(first: str, last: str) -> Iterator[list[str]]:

@@ -31,12 +31,12 @@ class Selection:
     """The files to read, sorted."""
     leftovers: list[StoredFile]
     """Files that matched, and are a job's unfinished work, its markers or its empty parts."""
-    subfolders: list[str]
+    subfolders: Sequence[str] = ()
     """The folders within a folder that are no partitions of it, and so are not read."""
     is_folder: bool = False
-    """`path` has no wildcard and names no file, so it was read as a folder."""
+    """`path` has no wildcard, and names a folder for these files or some of them."""
     searched: Sequence[str] = ()
-    """The globs, or the folders, that were looked in."""
+    """The globs that were looked for."""
     unpadded: str | None = None
     """A file that calendar tokens would match if its numbers had their leading zeros."""
 
@@ -66,34 +66,49 @@ class Selection:
 
 def select_files(store: Store, pattern: str) -> Selection:
     """The file of that name, those that the glob matches, or those of the folder."""
-    return _select(store, pattern, [pattern], is_wanted=lambda key: True)
+    found = sorted(set(store.find(pattern)))
+    if found or glob.has_magic(pattern):
+        return _selection(found, pattern, searched=[pattern])
+    found, subfolders = _folder_contents(store, [pattern], is_wanted=lambda key: True)
+    selection = _selection(found, pattern, searched=_all_below([pattern]))
+    return replace(selection, subfolders=subfolders, is_folder=True)
 
 
-def select_dated_files(store: Store, path: DatedPath, limits: DateLimits | None) -> Selection:
-    """As `select_files`, for each date within the limits."""
+def select_dated_files(
+    store: Store, path: DatedPath, limits: DateLimits | None, *, may_be_folders: bool
+) -> Selection:
+    """As `select_files`, for each date within the limits. One may be a file, another a folder."""
+    searched = limits.globs() if limits else [path.with_each_digit_as()]
+    globs = [path.loose_glob]
     if limits:
-        return _select(store, path.text, limits.globs(), limits.covers)
+        globs = list(dict.fromkeys([*searched, *limits.unpadded_globs()]))
     others = []
 
-    def has_a_date(key: str) -> bool:
+    def is_wanted(key: str) -> bool:
         if path.digits_of(key) is None:
             others.append(key)
             return False
-        return True
+        return limits is None or limits.covers(key)
 
-    selection = _select(store, path.text, [path.loose_glob], has_a_date)
-    unpadded = next(filter(path.matches_but_for_zeros, sorted(others)), None)
-    return replace(selection, searched=[path.with_each_digit_as()], unpadded=unpadded)
-
-
-def _select(
-    store: Store, pattern: str, globs: Sequence[str], is_wanted: Callable[[str], bool]
-) -> Selection:
-    found = sorted({file for each in globs for file in store.find(each) if is_wanted(file.key)})
+    found = {file for each in globs for file in store.find(each) if is_wanted(file.key)}
+    in_folders: list[StoredFile] = []
     subfolders: list[str] = []
-    is_folder = not found and not glob.has_magic(pattern)
-    if is_folder:
-        found, subfolders = _folder_contents(store, globs, is_wanted)
+    if may_be_folders:
+        in_folders, subfolders = _folder_contents(store, globs, is_wanted)
+        searched = [*searched, *_all_below(searched)]
+    return replace(
+        _selection(sorted({*found, *in_folders}), path.text, searched),
+        subfolders=subfolders,
+        is_folder=bool(in_folders),
+        unpadded=next(filter(path.matches_but_for_zeros, sorted(others)), None),
+    )
+
+
+def _all_below(folders: Sequence[str]) -> list[str]:
+    return [posixpath.join(folder, "**") for folder in folders]
+
+
+def _selection(found: list[StoredFile], pattern: str, searched: Sequence[str]) -> Selection:
     named = [part for part in pattern.split("/") if part.startswith("_")]
     leftovers = {file for file in found if _is_leftover(file.key, named)}
     empty_parts = _empty_parts(found)
@@ -102,9 +117,7 @@ def _select(
     return Selection(
         files=[file for file in found if file not in leftovers],
         leftovers=sorted(leftovers),
-        subfolders=subfolders,
-        is_folder=is_folder,
-        searched=globs,
+        searched=searched,
     )
 
 

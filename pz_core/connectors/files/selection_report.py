@@ -1,12 +1,13 @@
 """Tells users what is wrong or doubtful about the files that a `path` stands for."""
 
-import posixpath
-
 from pz_core.connectors.api import Context
+from pz_core.connectors.files.dated_path import DatedPath
 from pz_core.connectors.files.selection import Selection
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.table_formats import table_format_of
 from pz_core.errors import Code, ConnectorError
+
+_TWO_DIGITS = "{MM}, {dd}, {HH} and {mm} match two digits; write * in their place"
 
 
 def explain_selection(selection: Selection, store: Store, pattern: str, context: Context) -> None:
@@ -20,10 +21,9 @@ def explain_selection(selection: Selection, store: Store, pattern: str, context:
     _report_what_is_out_of_reach(selection, store, context)
     if selection.unpadded:
         message = f"{store.label(selection.unpadded)} is not read, since its date lacks a zero"
-        hint = "{MM}, {dd}, {HH} and {mm} match two digits; write * in their place"
         if not selection.files:
-            raise ConnectorError(Code.NOT_FOUND, message, hint)
-        context.warn(Code.AMBIGUOUS, message, hint)
+            raise ConnectorError(Code.NOT_FOUND, message, _TWO_DIGITS)
+        context.warn(Code.AMBIGUOUS, message, _TWO_DIGITS)
     if not selection.files:
         raise ConnectorError(
             Code.NOT_FOUND,
@@ -60,15 +60,27 @@ def explain_selection(selection: Selection, store: Store, pattern: str, context:
         )
 
 
+def require_every_date(selection: Selection, store: Store, path: DatedPath) -> None:
+    """For a read with bounds. Its position or its window would pass the missed rows for good."""
+    if selection.unpadded:
+        message = f"{store.label(selection.unpadded)} would be missed, since its date lacks a zero"
+        raise ConnectorError(Code.BAD_CURSOR, message, _TWO_DIGITS)
+    if closed := min(filter(path.is_named_by_date, _out_of_reach(selection, store)), default=None):
+        message = f"{store.label(closed)} cannot be opened, so its date would be missed"
+        hint = "check its permissions or where it links to"
+        raise ConnectorError(Code.ACCESS_DENIED, message, hint)
+
+
+def _out_of_reach(selection: Selection, store: Store) -> list[str]:
+    return [key for each in selection.searched for key in store.out_of_reach(each)]
+
+
 def _report_what_is_out_of_reach(selection: Selection, store: Store, context: Context) -> None:
     """Warn of what cannot be opened, or refuse the read if nothing else matches.
 
     It is no error beside files that can be read, since a glob may well pass a private folder.
     """
-    searched = selection.searched
-    if selection.is_folder:
-        searched = [posixpath.join(folder, "**") for folder in searched]
-    closed = min((key for each in searched for key in store.out_of_reach(each)), default=None)
+    closed = min(_out_of_reach(selection, store), default=None)
     if closed is None:
         return
     message = f"{store.label(closed)} cannot be opened, so any rows in it are left out"

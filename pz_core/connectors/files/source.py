@@ -1,5 +1,6 @@
 """What one read of files stands for: its own `path`, or else what the project's sink writes."""
 
+import glob
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from pz_core.connectors.files.dated_path import DatedPath
 from pz_core.connectors.files.file_names import dated_pattern, written_pattern
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.selection import Selection, select_dated_files, select_files
-from pz_core.connectors.files.selection_report import explain_selection
+from pz_core.connectors.files.selection_report import explain_selection, require_every_date
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.values.columns import folded
@@ -59,11 +60,14 @@ class Source:
         return self.limits is not None and self.limits.leaves_out_any
 
     def files(self, store: Store) -> list[StoredFile]:
-        return self._select(store).files
+        return self._or_nearest(self._select(store), store).files
 
     def files_to_read(self, store: Store, context: Context) -> list[StoredFile]:
         """Raises if there are none, and warns of what is passed over."""
         selection = self._select(store)
+        if self.limits:
+            require_every_date(selection, store, self.limits.path)
+        selection = self._or_nearest(selection, store)
         explain_selection(
             selection, store, self.dated.text if self.dated else self.pattern, context
         )
@@ -79,12 +83,19 @@ class Source:
     def _select(self, store: Store) -> Selection:
         if self.dated is None:
             return select_files(store, self.pattern)
-        limits = self.limits if self.is_limited else None
-        selection = select_dated_files(store, self.dated, limits)
-        if selection.files or limits is None:
+        return self._select_dates(store, self.limits if self.is_limited else None)
+
+    def _select_dates(self, store: Store, limits: DateLimits | None) -> Selection:
+        assert self.dated is not None
+        may_be_folders = not self.written and not glob.has_magic(self.dated.text)
+        return select_dated_files(store, self.dated, limits, may_be_folders=may_be_folders)
+
+    def _or_nearest(self, selection: Selection, store: Store) -> Selection:
+        """The nearest file gives the columns, and shows whether rows lie near their dates."""
+        limits = self.limits
+        if selection.files or limits is None or not limits.leaves_out_any:
             return selection
-        # The nearest file gives the columns, and shows whether rows lie near their dates.
-        whole = select_dated_files(store, self.dated, None)
+        whole = self._select_dates(store, None)
         by_date = sorted(whole.files, key=lambda file: limits.path.digits_of(file.key) or "")
         earlier = [file for file in by_date if not limits.is_after(file.key)]
         return replace(whole, files=earlier[-1:] or by_date[:1])

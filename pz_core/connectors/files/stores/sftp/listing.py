@@ -110,10 +110,17 @@ class Listing:
 
     def _entries(self, folder: str) -> list[_Entry]:
         if folder not in self._folders:
+            path = posixpath.join(self._root, folder)
             with self._using(folder or ".") as sftp:
                 try:
-                    listed = sftp.listdir_attr(posixpath.join(self._root, folder))
+                    listed = sftp.listdir_attr(path)
                 except FileNotFoundError:
+                    listed = []
+                except (PermissionError, TimeoutError):
+                    raise
+                except OSError:  # For a file, OpenSSH says "no such file", and others "failure".
+                    if not stat.S_ISREG(sftp.stat(path).st_mode or 0):
+                        raise
                     listed = []
             self.last_looked = time.monotonic()
             self._folders[folder] = [
