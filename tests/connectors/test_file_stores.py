@@ -4,6 +4,7 @@ import gzip
 import logging
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import pytest
@@ -19,6 +20,7 @@ from support.manual import files_in
 from support.mirrors import KEEPING, MIRROR, fetched, mirror_of
 from support.places import Trial
 from support.projects import REPO, Project, into, sidecar
+from support.proxy import serving
 
 FILES = {"azureblob": "container", "gcs": "gcs_bucket", "hmac": "bucket", "sftp": "sftp_folder"}
 """For each place, the fixture that reaches its files directly."""
@@ -203,6 +205,30 @@ def test_a_wrong_host_a_wrong_key_and_a_missing_file_are_told_apart(it, closed_p
         assert f"has no {noun} 'not-there'" in it.trial.pz("validate", "--connect").output
 
 
+@on("azureblob", "gcs", "hmac")
+def test_a_web_server_that_agrees_to_everything_is_not_taken_for_the_store(it):
+    class Agreeable(BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def answer(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(201 if it.name == "azureblob" and self.command == "PUT" else 200)
+            self.send_header("Content-Length", "2")
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+        do_GET = do_HEAD = do_POST = do_PUT = answer
+
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Agreeable)) as server:
+        account = "/account" if it.name == "azureblob" else ""
+        it.trial.connect(endpoint=f"http://127.0.0.1:{server.server_port}{account}")
+        written = it.trial.refused(THREE)
+        read = it.trial.write(r=f"from {it.trial.source('u')}").attempt(["r"]).error
+    for error in written, read:
+        assert (error.code, "answered unlike" in error.message) == ("PZ0313", True)
+
+
 @on("azureblob", "gcs", "sftp")
 def test_the_manuals_example_runs(it, tmp_path):
     page = REPO / "docs" / {"azureblob": "azure.md"}.get(it.name, f"{it.name}.md")
@@ -231,6 +257,7 @@ def test_the_manuals_example_runs(it, tmp_path):
         ("connector: gcs, auth: adc, endpoint: 'https://a/?sig=hunter22'", "no query"),
         ("connector: gcs, auth: adc, endpoint: 'localhost:1'", "must be a URL"),
         ("connector: gcs, auth: hmac, key_id: a", "needs secret"),
+        ("connector: gcs, auth: hmac, key_id: a, secret: b, root: lake_", "names no bucket"),
         ("connector: gcs, auth: service_account", "one of key_file and key_json"),
         ("connector: sftp, host: a, username: u", "exactly one of password and"),
         ("connector: sftp, host: 'u:hunter22@a', username: u, password: p", "alone"),

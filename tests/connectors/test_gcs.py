@@ -33,6 +33,7 @@ def test_a_key_file_is_relative_to_the_project_and_a_bad_one_is_not_shown(trial,
         assert "hunter22" not in error.render()
     error = trial.connect(key_json=None, key_file=gcs_bucket.key()).refused(THREE)
     assert (error.code, "PRIVATE" in error.render()) == ("PZ0311", False)
+    assert trial.connect(key_json=None, key_file="~no-home/k").refused(THREE).code == "PZ0311"
 
 
 def test_an_account_that_may_only_create_objects_can_append(trial, gcs_bucket):

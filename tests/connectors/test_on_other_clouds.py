@@ -76,7 +76,10 @@ def test_a_wrong_host_a_wrong_key_and_a_missing_table_are_told_apart(delta, clou
     delta.write(r=f"from {delta.source()}")
     assert failure().startswith("PZ0312 there is no Delta table")
     assert failure(root=f"{scheme}://not-there").endswith(" 'not-there'")
-    assert failure(endpoint=f"http://127.0.0.1:{closed_port}").startswith("PZ0310 cannot reach")
+    nobody = f"127.0.0.1:{closed_port}"
+    assert failure(endpoint=f"http://{nobody}") == (
+        f"PZ0310 cannot reach {nobody}: no such host, or nothing listens there"
+    )
     if scheme == "az":
         wrong, damaged = {"account_key": "hunter22"}, {"account_key": "hunter22?"}
     else:

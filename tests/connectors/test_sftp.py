@@ -72,6 +72,11 @@ class TestTheHostKey:
         assert sign_ins(openssh) == before
         assert knowing(f"a,[127.0.0.1]:* {openssh.host_key('rsa')}").status == "success"
 
+    def test_is_not_known_to_a_user_with_no_home(self, reading):
+        reading.connect(host_key_fingerprint=None, known_hosts="~no-home/hosts")
+        assert "is not known" in reading.attempt().error.message
+        assert reading.connect(private_key_path="~no-home/key").attempt().error.code == "PZ0311"
+
     def test_may_be_any_of_the_servers(self, reading, openssh):
         bare = openssh.fingerprints["rsa"].removeprefix("SHA256:")
         reading.connect(host_key_fingerprint=bare).run()

@@ -13,7 +13,7 @@ from pz_core.connectors.delta.location import TableLocation
 from pz_core.connectors.delta.options import DeltaOptions
 from pz_core.connectors.files.stores.azure import failures as azure
 from pz_core.connectors.files.stores.gcs import failures as google
-from pz_core.connectors.files.stores.objects.failures import NO_ANSWER
+from pz_core.connectors.files.stores.objects.failures import NO_ANSWER, NOBODY_THERE
 from pz_core.connectors.files.stores.s3 import failures as s3
 from pz_core.errors import Code, ConnectorError, PzError
 
@@ -132,6 +132,14 @@ def _cloud_failure(text: str, location: TableLocation) -> ConnectorError | None:
     if re.search("(?i)loading credentials|credential provider|provide credentials", text):
         return wording.not_signed_in()
     if re.search(_NETWORK, text):
-        # The cause comes last.
-        return wording.unreachable(NO_ANSWER if "timed out" in text else text[-80:])
+        return wording.unreachable(_network_fault(text))
     return None
+
+
+def _network_fault(text: str) -> str:
+    if "timed out" in text:
+        return NO_ANSWER
+    if re.search("Connection refused|dns error", text):
+        return NOBODY_THERE
+    _, _, whole_words = text[-80:].partition(" ")  # The cause comes last.
+    return whole_words

@@ -4,6 +4,7 @@ from typing import Any
 
 import requests
 from azure.core.credentials import AzureNamedKeyCredential, TokenCredential
+from azure.core.exceptions import AzureError
 from azure.storage.blob import BlobServiceClient, LinearRetry
 from requests.adapters import HTTPAdapter
 
@@ -37,11 +38,19 @@ def service_client(options: AzureOptions) -> BlobServiceClient:
         session=session,
         # By itself it would wait for over a minute, where no run could be cancelled.
         retry_policy=LinearRetry(backoff=0, random_jitter_range=0, retry_total=1),
+        raw_response_hook=_require_azures_answer,
         max_single_put_size=PART_BYTES,
         max_single_get_size=PART_BYTES,
         max_chunk_get_size=PART_BYTES,
         **_TIME_LIMITS,
     )
+
+
+def _require_azures_answer(response: Any) -> None:
+    """The library takes any web server's 200 for a success."""
+    answer = response.http_response
+    if answer.status_code < 300 and "x-ms-request-id" not in answer.headers:
+        raise AzureError("the answer is not Azure's")
 
 
 def _token_source(options: AzureOptions) -> TokenCredential:

@@ -31,6 +31,10 @@ _ONCE = {"retry": None, "timeout": (CONNECT_SECONDS, SILENCE_SECONDS)}
 _FIELDS = "items(name,size,generation,updated),prefixes,nextPageToken"
 
 
+class UnlikeGoogle(Exception):
+    """A success that tells of no object, as any web server might answer."""
+
+
 def _tried_twice(request: Callable[P, T]) -> Callable[P, T]:
     """So that one stale connection does not restart a read of a thousand files."""
 
@@ -143,6 +147,8 @@ class GcsBucket:
             retry=None,
             timeout=SILENCE_SECONDS,  # Sending a part counts as connecting.
         )
+        if blob.generation is None:
+            raise UnlikeGoogle
 
 
 class _Cancellable:
@@ -158,4 +164,6 @@ class _Cancellable:
 
 
 def _stored(blob: Any) -> StoredFile:
+    if blob.generation is None:
+        raise UnlikeGoogle
     return StoredFile(blob.name, blob.size, str(blob.generation))

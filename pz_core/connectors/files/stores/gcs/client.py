@@ -35,7 +35,7 @@ class GcsClient:
         from google.auth import exceptions as auth
         from google.cloud.storage.exceptions import DataCorruption
 
-        from pz_core.connectors.files.stores.gcs.bucket import GcsBucket
+        from pz_core.connectors.files.stores.gcs.bucket import GcsBucket, UnlikeGoogle
 
         options = self._options
         try:
@@ -47,7 +47,7 @@ class GcsClient:
             raise refusal(options, int(error.code or 0), "", address) from None
         except DataCorruption:
             raise unreachable(options, "bytes were changed on the way") from None
-        except requests.JSONDecodeError:
+        except (requests.JSONDecodeError, UnlikeGoogle):
             raise failures.refused(options.server, "unlike Google", address) from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             raise unreachable(options, failures.network_fault(error) or failures.CUT) from None

@@ -7,6 +7,7 @@ from typing import Any
 
 from pz_core.connectors.files.stores.gcs.failures import not_signed_in
 from pz_core.connectors.files.stores.gcs.options import GcsOptions
+from pz_core.connectors.files.stores.key_files import key_file_path
 
 
 def service_account_key(options: GcsOptions, project_dir: Path) -> dict[str, Any]:
@@ -15,7 +16,7 @@ def service_account_key(options: GcsOptions, project_dir: Path) -> dict[str, Any
     else:
         assert options.key_file is not None
         try:
-            text = (project_dir / Path(options.key_file).expanduser()).read_bytes()
+            text = key_file_path(project_dir, options.key_file).read_bytes()
         except OSError as error:
             # Not by its name, which may be the key itself, given under the wrong option.
             raise not_signed_in(options, f"cannot read `key_file`: {error.strerror}") from None

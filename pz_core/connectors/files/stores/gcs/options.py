@@ -21,7 +21,12 @@ NO_CONDITIONS = "Google's S3 protocol, which auth: hmac speaks, has no condition
 
 
 def _bucket(root: str) -> str:
-    return bucket_and_prefix(root, "gs")
+    root = bucket_and_prefix(root, "gs")
+    name, _, _ = root.partition("/")
+    if not (name[0].isalnum() and name[-1].isalnum()):
+        hint = "a bucket's name starts and ends with a letter or a digit"
+        raise OptionError("this names no bucket", hint)
+    return root
 
 
 Root = Annotated[Text, AfterValidator(_bucket)]

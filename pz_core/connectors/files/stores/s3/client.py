@@ -8,11 +8,28 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from pz_core.connectors.files.stores.objects.client import CONNECT_SECONDS, SILENCE_SECONDS
-from pz_core.connectors.files.stores.objects.failures import CUT, NO_ANSWER, NOBODY_THERE, tls_fault
+from pz_core.connectors.files.stores.objects.failures import (
+    CUT,
+    NO_ANSWER,
+    NOBODY_THERE,
+    refused,
+    tls_fault,
+)
 from pz_core.connectors.files.stores.s3.bucket import Answer, S3Bucket, answer_of
 from pz_core.connectors.files.stores.s3.failures import no_credentials, refusal, unreachable
 from pz_core.connectors.files.stores.s3.options import S3Options
 from pz_core.errors import Code, ConnectorError
+
+_ALWAYS_ANSWERED = {
+    "HeadObject": "ETag",
+    "GetObject": "ETag",
+    "PutObject": "ETag",
+    "CreateMultipartUpload": "UploadId",
+}
+
+
+class _UnlikeS3(Exception):
+    """A success that no store has reported, such as a proxy's page for signing in."""
 
 
 class S3Client:
@@ -37,6 +54,8 @@ class S3Client:
             yield S3Bucket(self._api, bucket)
         except boto.ClientError as error:
             raise self._refusal(answer_of(error), address) from None
+        except _UnlikeS3:
+            raise refused(self._options.server, "unlike S3", address) from None
         except boto.SSLError as error:
             raise self._unreachable(tls_fault(error)) from None
         except (boto.ConnectTimeoutError, boto.ReadTimeoutError):
@@ -109,7 +128,15 @@ def _connect(options: S3Options) -> Any:
     api.meta.events.register_first("needs-retry.s3", name_a_region)
     for operation in ("PutObject", "UploadPart"):
         api.meta.events.register_last(f"before-parameter-build.s3.{operation}", _add_md5)
+    api.meta.events.register("after-call.s3", _require_a_stores_answer)
     return api
+
+
+def _require_a_stores_answer(http_response: Any, parsed: Any, model: Any, **_: object) -> None:
+    """Or any web server that answers 200 would be taken to have stored a file."""
+    field = _ALWAYS_ANSWERED.get(model.name)
+    if field and http_response.status_code < 300 and field not in parsed:
+        raise _UnlikeS3
 
 
 def _add_md5(params: dict[str, Any], **_: object) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from paramiko import PKey
 
+from pz_core.connectors.files.stores.key_files import key_file_path
 from pz_core.connectors.files.stores.sftp.options import USUAL_PORT, SftpOptions
 from pz_core.errors import Code, ConnectorError
 
@@ -72,7 +73,7 @@ class HostKeys:
         return ConnectorError(Code.UNREACHABLE, f"{message}, so pz did not sign in", hint)
 
     def _text(self, project_dir: Path) -> str:
-        path = project_dir / Path(self._file).expanduser()
+        path = key_file_path(project_dir, self._file)
         try:
             return path.read_text(encoding="utf-8-sig", errors="replace")
         except FileNotFoundError:

@@ -14,6 +14,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.pkey import UnknownKeyType
 from paramiko.ssh_exception import IncompatiblePeer
 
+from pz_core.connectors.files.stores.key_files import key_file_path
 from pz_core.connectors.files.stores.objects.client import SILENCE_SECONDS
 from pz_core.connectors.files.stores.objects.failures import CUT, NO_ANSWER
 from pz_core.connectors.files.stores.sftp.failures import not_connected, not_signed_in, unreachable
@@ -142,7 +143,7 @@ class SignIn:
     def _private_key(self) -> paramiko.PKey:
         options = self._options
         assert options.private_key_path is not None
-        path = self._project_dir / Path(options.private_key_path).expanduser()
+        path = key_file_path(self._project_dir, options.private_key_path)
         secret = options.private_key_passphrase
         passphrase: Any = secret.get_secret_value().encode() if secret else None  # Not its `str`.
         try:
