@@ -1,5 +1,6 @@
 """`cursor_order`: reads that end early, and lose no row by it."""
 
+from datetime import UTC, datetime
 from random import Random
 
 import pytest
@@ -137,6 +138,8 @@ def test_a_record_that_is_pushed_onto_the_next_page_is_read_once(http):
     assert http.ids(pagination={"strategy": "page"}) == [5, 4, 3]
     http.api.on("/t", [{"n": 5}, {"n": 4}], [{"n": 4}, {"n": 3}], [])
     assert len(http.read(pagination={"strategy": "page"})) == 4, "with no id, it may be another"
+    http.api.on("/t", [{"id": 4, "views": 1}], [{"id": 4, "views": 2}], [])
+    assert (http.ids(pagination={"strategy": "page"}), len(http.stage.warnings)) == ([4, 4], 1)
 
 
 def test_a_cursor_in_nanoseconds_has_windows(http_trial, http_api):
@@ -145,3 +148,47 @@ def test_a_cursor_in_nanoseconds_has_windows(http_trial, http_api):
     source = http_trial.source(columns={"at": "timestamp_ns"}, sync=sync | {"until": "now"})
     http_trial.write(r=appending("copy", f"from {source}"))
     assert [http_trial.run()["lake.copy"].rows for _ in range(3)] == [0, 0, 1]
+
+
+def numbered(api, rows, keeps):
+    """Pages of three, of the rows that `keeps` lets through for the request's bound."""
+
+    def serve(call):
+        listed = [
+            row for row in rows if "since" not in call.query or keeps(row, call.query["since"])
+        ]
+        return {"rows": listed[3 * int(call.query["page"]) - 3 :][:3], "total": len(listed)}
+
+    api.on("/t", serve)
+    paging = {"pagination": {"strategy": "page"}, "items": "/rows", "query": SINCE}
+    return paging | {"cursor": "at", "cursor_order": "asc"}
+
+
+@pytest.mark.parametrize("shift", [-5, 0, 1, 2, 5, 99])
+def test_no_row_is_lost_to_an_api_that_reads_the_bound_in_its_own_way(http, shift):
+    rows = [{"at": at} for at in range(12)]
+    options = numbered(http.api, rows, lambda row, since: row["at"] >= int(since) + shift)
+    assert (http.read('"at"', **options), http.stage.warnings) == ([(n,) for n in range(12)], [])
+
+
+def test_rows_with_no_cursor_that_a_bound_hides_are_warned_of(http):
+    rows = [{"at": at} for at in [*range(6), None]]
+    http.read(**numbered(http.api, rows, lambda row, since: (row["at"] or 0) >= int(since)))
+    assert ["6 of a stated 7" in warning.message for warning in http.stage.warnings] == [True]
+
+
+def test_a_change_among_pages_that_had_to_go_by_number_is_warned_of(http):
+    def changed(call):
+        return [{"at": datetime.now(UTC).isoformat()}]
+
+    http.api.on("/t", [{"at": "2026-01-01T00:00:00Z"}], changed, [])
+    http.read(pagination={"strategy": "page"}, cursor="at", cursor_order="asc")
+    assert ["may have slipped" in warning.message for warning in http.stage.warnings] == [True]
+
+
+def test_a_token_is_followed_although_the_query_has_a_page_size(http):
+    http.api.on("/t", {"rows": [{"at": 1}, {"at": 2}], "next": "a"}, {"rows": [{"at": None}]})
+    paging = {"strategy": "cursor", "pointer": "/next", "param": "c"}
+    options = {"items": "/rows", "query": SINCE | {"per_page": 2}, "pagination": paging}
+    assert len(http.read(cursor="at", cursor_order="asc", **options)) == 3
+    assert http.api.calls[1].query == {"per_page": "2", "c": "a"}

@@ -175,6 +175,8 @@ def test_a_path_can_name_a_day(http):
     assert http.api.calls[0].path == "/days/2026-01-01"
     assert "2026-01-01 alone" in http.refused(asked=days(2), path="/days/{{ watermark }}").message
     assert "2026-01-02 alone" in http.refused(asked=days(1), path="/{{ window_upper }}").message
+    since = {"bounds": Bounds(column="d", lower=date(2026, 1, 1))}
+    assert "to the end" in http.refused(asked=since, path="/days/{{ watermark }}").message
     assert "first_watermark" in http.refused(path="/days/{{ watermark }}").hint
 
     before = datetime.now(UTC)
@@ -211,6 +213,7 @@ def test_daily_files_are_loaded_up_to_yesterday_and_never_by_the_wrong_bound(htt
         ("{{ watermark }}T00:00:00Z", True),
         ("project = OPS AND updated >= '{{ watermark }}'", False),
         ("updated:>{{ watermark }} is:issue", False),
+        ("updated:>={{ watermark }}+state:open", False),
         ("bug updated:>{{ watermark }}", False),
     ],
 )

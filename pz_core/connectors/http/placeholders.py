@@ -25,7 +25,7 @@ _PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}")
 # As in `updated_at ge datetime'{{ watermark }}'` and `created:{{ watermark }}..{{ window_upper }}`.
 _ONE_CONDITION = re.compile(
     r"""\s*([\w./$@-]+(\s+(g|l)(t|e|te))?)?[\s:<>=\[(]*(\w*['"])?"""
-    r"""\{\{[^}]*\}\}(\W+(TO )?\{\{[^}]*\}\})?[\w:.+-]*\W*"""
+    r"""\{\{[^}]*\}\}(\W+(TO )?\{\{[^}]*\}\})?(T[0-9:.+-]+Z?)?\W*"""
 )
 
 

@@ -27,10 +27,10 @@ def refuse_gaps(read: Read[HttpReadOptions]) -> None:
     if period and not period.is_empty and not period.is_covered and not read.options.partial:
         raise ConnectorError(
             Code.BAD_WINDOW,
-            f"`path` names {period.named} alone, and the read is of the rows from {period.first} "
-            f"to {period.last}",
+            f"`path` names {period.named} alone, and the read is of the rows from "
+            f"{period.first or 'the start'} to {period.last or 'the end'}",
             "name a partition by {{ watermark }}, in UTC and one to a run. Name an increment by "
-            "{{ window_upper }}, with a date as its cursor and max_window: 1d. If that one answer "
+            "{{ window_upper }}, with a date as its cursor, `initial` and max_window: 1d. If that one answer "
             "has all these rows, set partial: accept",
         )
 
@@ -39,36 +39,38 @@ class Period(NamedTuple):
     """The day, or the like, that a path names, beside the rows that are wanted."""
 
     named: str
-    first: date
-    last: date
+    first: date | None
+    last: date | None
     is_covered: bool
 
     @property
     def is_empty(self) -> bool:
-        return self.last < self.first
+        return self.first is not None and self.last is not None and self.last < self.first
 
 
 def named_period(read: Read[HttpReadOptions]) -> Period | None:
-    """None unless the read has two bounds, and sends only one of them, coarsely and in a path."""
+    """None unless the read sends only one bound, coarsely and in a path."""
     options, bounds = read.options, read.bounds
     endpoints = [options, *options.lists]
     sent = {name for each in endpoints for name in each.used_placeholders} & set(BOUNDS)
     if len(sent) != 1 or sent.isdisjoint(names_in([each.path for each in endpoints])):
         return None
-    if not (bounds and isinstance(bounds.lower, date) and isinstance(bounds.upper, date)):
+    is_lower = "watermark" in sent
+    bound = bounds and (bounds.lower if is_lower else bounds.upper)
+    if bounds is None or not isinstance(bound, date):
         return None
-    is_day = not isinstance(bounds.lower, datetime)
+    is_day = not isinstance(bound, datetime)
     pattern = pattern_of(options.watermark_format) or (pattern_of("date") if is_day else None)
     if pattern is None:
         return None
     step = timedelta(days=1) if is_day else timedelta(microseconds=1)
-    first = bounds.lower if bounds.includes_lower else bounds.lower + step
-    last = bounds.upper if bounds.includes_upper else bounds.upper - step
-    moment = (
-        as_utc(bounds.lower) if "watermark" in sent else pattern.rounded_up(as_utc(bounds.upper))
-    )
-    named = pattern.format(moment)
-    is_covered = pattern.format(as_utc(first)) == named == pattern.format(as_utc(last))
+    first = last = None
+    if isinstance(bounds.lower, date):
+        first = bounds.lower if bounds.includes_lower else bounds.lower + step
+    if isinstance(bounds.upper, date):
+        last = bounds.upper if bounds.includes_upper else bounds.upper - step
+    named = pattern.format(as_utc(bound) if is_lower else pattern.rounded_up(as_utc(bound)))
+    is_covered = all(end and pattern.format(as_utc(end)) == named for end in (first, last))
     return Period(named, first, last, is_covered)
 
 

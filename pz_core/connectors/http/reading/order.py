@@ -1,6 +1,7 @@
 """`cursor_order`: holds an API to its order, and makes use of it."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from pz_core.connectors.api import Stage, Value
@@ -8,14 +9,14 @@ from pz_core.connectors.http import placeholders
 from pz_core.connectors.http.reading.cursor_values import Comparable, CursorValues
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.reading.visits import Visit
-from pz_core.errors import counted
+from pz_core.errors import Code, counted
 
 ValueOf = Callable[[Any], Comparable | None]
 """Gives a record's cursor, as `CursorValues.of` does."""
 
 
 class Order:
-    """Is shown each page of one visit: `check`, the two questions, and then `to_stage`."""
+    """Is shown each page of one visit: first in `check`, and last in `to_stage`."""
 
     def __init__(self, visit: Visit, cursor: CursorValues, value_of: ValueOf, stage: Stage) -> None:
         self._cursor = cursor
@@ -33,6 +34,10 @@ class Order:
         self._may_start_anew = (
             self._is_ascending and visit.endpoint.for_each is None and "watermark" in filters
         )
+        self._client = visit.client
+        self._began_at = datetime.now(UTC).replace(microsecond=0)
+        self.has_gone_by_place = False
+        """A numbered page has been read after another, so that a row could slip between them."""
         self._values: list[Comparable | None] = []
         """Those of the present page."""
         self._last: Comparable | None = None
@@ -63,14 +68,23 @@ class Order:
                 "have the API sort by it, or remove `cursor_order`. If rows were added during "
                 "the read, run it again",
             )
-        if self._start is not None and self._cursor.is_sent_as_less(value, self._start):
-            self._may_start_anew = False  # The API pays no heed to the bound.
+        if self.has_gone_by_place and self._is_ascending and self._is_from_this_read(value):
+            self._client.warn_once(
+                Code.REFUSED,
+                f"{page} has a row that changed during the read, so another may have slipped "
+                "between two numbered pages",
+                "run with --full-refresh. To prevent it, send {{ watermark }} to the second, or "
+                "page by a token",
+            )
         self._before_last, self._last = self._last, value
         if self._cursor.is_new(value) and (
             self._greatest_new is None or value > self._greatest_new
         ):
             self._greatest_new = value
             self._new_values += 1
+
+    def _is_from_this_read(self, value: Comparable) -> bool:
+        return isinstance(value, datetime) and self._began_at <= value <= datetime.now(UTC)
 
     def ends_here(self) -> bool:
         """Whether the pages after this one are to be left unread."""
@@ -100,6 +114,20 @@ class Order:
         if self._start is not None and not self._cursor.is_sent_as_less(self._start, start):
             return None
         return self._cursor.as_bound(start)
+
+    def joins_up(self, page: Page) -> bool:
+        """Whether the first page from `new_start` begins where it should.
+
+        An API may ignore the bound, take it for a local time, or leave out all of its day.
+        """
+        first = self._value_in(page.records[0], page) if page.records else None
+        if (
+            first is None
+            or first > self._last
+            or self._cursor.is_sent_as_less(first, self._before_last)
+        ):
+            self._may_start_anew = False
+        return self._may_start_anew
 
     def to_stage(self, records: list[Any], *, is_starting_anew: bool) -> list[Any]:
         """Without those from before an earlier start, and those that come again after a new one."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from pz_core.connectors.api import Context
@@ -12,6 +11,7 @@ from pz_core.connectors.http.reading.order import Order
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.reading.visits import Visit
 from pz_core.connectors.http.reading.walk import Walk, link_or_token
+from pz_core.errors import Code
 
 _FOR_MORE_PAGES = (
     "raise `max_pages`. With `cursor_order: asc`, an incremental read leaves the rest to the next "
@@ -23,40 +23,70 @@ def pages(visit: Visit, order: Order | None = None) -> Iterator[Page]:
     most_pages = visit.endpoint.max_pages
     if order and order.counts_pages_itself:
         most_pages = max(most_pages, MOST_PAGES)
-    walk = Walk(visit)
+    walk = first_walk = Walk(visit)
+    page = walk.fetch(1)
     earlier_records: list[Any] = []
-    for number in count(1):
-        page = walk.fetch(number)
-        if visit.read.columns_only and page.records:
-            yield page
-            return
+    rows = 0
+    while not (visit.read.columns_only and page.records):
         walk.move_past(page)
         records, earlier_records = _without_repeats(page, earlier_records, visit), page.records
         is_last = walk.has_ended
+        anew = None
         if order:
             order.check(records, page)
             is_last = is_last or order.ends_here()
-            new_start = order.new_start() if walk.goes_by_place and not is_last else None
-            records = order.to_stage(records, is_starting_anew=new_start is not None)
-            if new_start is not None:
-                walk, earlier_records = Walk(visit.starting_at(new_start)), []
+            if walk.goes_by_place and not is_last:
+                anew = _new_walk(visit, order, page.number + 1)
+            records = order.to_stage(records, is_starting_anew=anew is not None)
+        rows += len(records)
         yield page if len(records) == len(page.records) else replace(page, records=records)
         if is_last:
+            if walk.has_ended and walk is not first_walk:
+                _warn_if_below_total(rows, first_walk.stated_total, page, visit)
             return
-        if number >= most_pages:
+        if page.number >= most_pages:
             raise page.refusal("reaches `max_pages`, and is not the last", _FOR_MORE_PAGES)
+        if anew:
+            (walk, page), earlier_records = anew, []
+        else:
+            page = walk.fetch(page.number + 1)
+    yield page
+
+
+def _new_walk(visit: Visit, order: Order, number: int) -> tuple[Walk, Page] | None:
+    """One from a later bound, with its first page. None if the old walk has to go on."""
+    if (start := order.new_start()) is not None:
+        walk = Walk(visit.starting_at(start))
+        page = walk.fetch(number)
+        if order.joins_up(page):
+            return walk, page
+    order.has_gone_by_place = True
+    return None
+
+
+def _warn_if_below_total(rows: int, total: int | None, last: Page, visit: Visit) -> None:
+    if total is not None and rows < total and visit.endpoint.partial is None:
+        message = f"{last} ends the read at {rows:,} of a stated {total:,} rows"
+        hint = "if some records have no cursor, remove `cursor_order`, which cannot reach them"
+        visit.client.warn_once(Code.REFUSED, message, hint)
 
 
 def _without_repeats(page: Page, earlier: list[Any], visit: Visit) -> list[Any]:
     """New rows at the top of a list push the end of one page onto the next."""
     first = page.records[0] if page.records else None
-    if not (isinstance(first, dict) and first in earlier and has_id(first)):
+    if not (isinstance(first, dict) and has_id(first)):
         return page.records
-    repeated = earlier[earlier.index(first) :]
-    if page.records[: len(repeated)] != repeated:
-        return page.records
-    visit.client.context.notify("passed over records that came again on the next page")
-    return page.records[len(repeated) :]
+    if first in earlier:
+        repeated = earlier[earlier.index(first) :]
+        if page.records[: len(repeated)] == repeated:
+            visit.client.context.notify("passed over records that came again on the next page")
+            return page.records[len(repeated) :]
+    last = earlier[-1] if earlier else None
+    if isinstance(last, dict) and "id" in first and last.get("id") == first["id"]:
+        message = f"{page} begins with the id that ended the page before, and other values"
+        hint = "the list may have changed during the read: keep one row for each id"
+        visit.client.warn_once(Code.AMBIGUOUS, message, hint)
+    return page.records
 
 
 def noting_lone_pages(

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
-from pz_core.connectors.http.documents import MISSING, Number, as_text, follow, steps_of
+from pz_core.connectors.http.documents import MISSING, Number, as_text, follow, plain_key, steps_of
 from pz_core.connectors.http.messages import Request
 from pz_core.connectors.http.options.common import HEADER_TEXT
 from pz_core.connectors.http.options.pagination import Pagination
@@ -17,7 +18,7 @@ from pz_core.connectors.http.urls import resolved
 _HOW_IT_ENDS = (
     "check the names in `pagination`, or end it with `has_more`, `is_last` or `stop_on_short_page`"
 )
-_PLACE_IN_QUERY = re.compile(r"[?&][^=&]*(page|offset|skip|start|from)[^=&]*=[0-9]+(&|$)", re.I)
+_PLACE = re.compile("p|pg|page(no|num|number|index|offset)?|offset|skip|start(at|index)?|from")
 
 
 class Walk:
@@ -42,7 +43,14 @@ class Walk:
         """Whether the next page is so many rows in, and so moves when an earlier row does."""
         if self._paging is None or self._next is None:
             return False
-        return self._paging.is_numbered or _PLACE_IN_QUERY.search(self._next.url) is not None
+        parameters = parse_qsl(urlsplit(self._next.url).query)
+        return self._paging.is_numbered or any(
+            _PLACE.fullmatch(plain_key(name)) and value.isdecimal() for name, value in parameters
+        )
+
+    @property
+    def stated_total(self) -> int | None:
+        return self._completeness.stated_total
 
     def fetch(self, number: int) -> Page:
         """The next page, which is to have this number among those of the visit."""
