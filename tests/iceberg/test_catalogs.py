@@ -175,6 +175,8 @@ def test_a_connection_that_cannot_work_is_refused_before_it_is_used(make):
         (endpoint | {"storage_endpoint": "http://127.0.0.1"}, "PZ0301"),
         (SQLITE | endpoint, "PZ0301"),
         (SQLITE | {"uri": "postgresql://pz:hunter2@127.0.0.1/db"}, "PZ0301"),
+        (SQLITE | {"uri": "postgresql://pz:12/hunter2@127.0.0.1/db"}, "PZ0301"),
+        (SQLITE | {"warehouse": "file://out"}, "PZ0301"),
         (SQLITE | {"uri": "mysql://127.0.0.1/db"}, "PZ0301"),
     ]
     given = {f"c{n:02}": {"connector": "iceberg"} | keys for n, (keys, _) in enumerate(cases)}

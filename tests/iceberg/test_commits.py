@@ -7,9 +7,12 @@ from functools import partial
 
 import pyarrow as pa
 import pytest
+from pyiceberg.table.snapshots import Operation, Summary
+from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate, update_table_metadata
 
 from pz_core.connectors.api import Bounds, Cancelled, Write, WriteOptions
 from pz_core.connectors.iceberg import deliveries
+from pz_core.connectors.iceberg.catalogs.rest import Rest
 from pz_core.errors import ConnectorError
 from support.lakes import Direct, failure
 from support.places import Trial
@@ -61,6 +64,30 @@ def test_a_write_goes_on_top_of_another_only_if_that_left_its_rows_alone(iceberg
         direct.write, "select 5 as id, 'x' as m", schema_policy="additive", meanwhile=wider
     )
     assert direct.read("id, note") == [(1, "c"), (2, "a"), (3, "a"), (4, None), (10, "b")]
+
+
+@OVER_REST
+def test_a_commit_is_made_again_if_the_catalog_drops_it_or_another_branch_was_first(
+    iceberg_place, tmp_path, monkeypatch
+):
+    def accepted_and_dropped(catalog, table, requirements, updates, context):
+        monkeypatch.setattr(Rest, "commit", commit)
+        return update_table_metadata(table.metadata, tuple(updates))
+
+    def on_another_branch(catalog, table, requirements, updates, context):
+        monkeypatch.setattr(Rest, "commit", commit)
+        theirs = updates[0].snapshot.model_copy(
+            update={"snapshot_id": 1, "summary": Summary(Operation.APPEND)}
+        )
+        branch = SetSnapshotRefUpdate(ref_name="other", type="branch", snapshot_id=1)
+        commit(catalog, table, [], [AddSnapshotUpdate(snapshot=theirs), branch], context)
+        return commit(catalog, table, requirements, updates, context)
+
+    direct, commit = Direct(iceberg_place.connection, tmp_path), Rest.commit
+    for number, first_attempt in enumerate([accepted_and_dropped, on_another_branch]):
+        monkeypatch.setattr(Rest, "commit", first_attempt)
+        direct.write(f"select {number} as id")
+    assert direct.read() == [(0,), (1,)]
 
 
 def test_a_write_that_was_settled_as_lost_can_never_commit(direct):

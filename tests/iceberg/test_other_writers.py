@@ -214,6 +214,59 @@ def test_a_window_and_a_merge_reach_the_files_of_an_earlier_partitioning(lake, o
     assert on_lake.read("id, day(day)") == [(4, 5), (7, 3), (9, 2)]
 
 
+def test_a_partition_by_a_double_keeps_all_its_digits(lake, on_lake):
+    by_x = PartitionSpec(PartitionField(2, 1000, transforms.IdentityTransform(), "x"))
+    table = lake.create(Schema(ID, NestedField(2, "x", "double")), partition_spec=by_x)
+    near = 2.0**24  # In 32 bits, it equals the next whole number.
+    files.commit(table, files.data_file(table, with_ids(id=(1, [1])), [0.1]))
+    on_lake.write(f"select unnest([2, 2, 3]) as id, unnest([0, 1, 2]) + {near}::double as x")
+    on_lake.write("select 3 as id, 0.5::double as x", "merge", keys="id")  # Rewrites the manifest.
+    files.commit(table, files.deletes_by_value(table, with_ids(id=(1, [2])), [1], [near]))
+    assert on_lake.read() == [(1, 0.1), (2, near + 1), (3, 0.5)]
+
+
+def test_a_value_whose_partition_would_overflow_is_refused(lake, on_lake):
+    spec = PartitionSpec(PartitionField(1, 1000, transforms.TruncateTransform(10), "p"))
+    for name, least in {"int": -(2**31), "long": -(2**63), "decimal(2,0)": -99}.items():
+        lake.create(Schema(NestedField(1, "id", name)), name, partition_spec=spec)
+        assert failure(on_lake.write, f"select {least} as id", entity=name).code == "PZ0332"
+
+
+def test_a_date_that_has_become_a_timestamp_is_read_within_bounds(lake, on_lake):
+    def widen(metadata):
+        metadata |= {"format-version": 3, "next-row-id": 1, "current-schema-id": 1}
+        field = metadata["schemas"][0]["fields"][0] | {"type": "timestamp"}
+        metadata["schemas"].append({"type": "struct", "schema-id": 1, "fields": [field]})
+
+    on_lake.write("select date '2026-01-05' as day")
+    files.edit_metadata(lake.table(), widen)
+    since = Bounds(column="day", lower=datetime(2026, 1, 1, tzinfo=UTC))
+    assert on_lake.read("day(day)", bounds=since) == [(5,)]
+
+
+def test_a_tables_properties_are_followed_or_named_in_an_error(lake, on_lake):
+    query = "select 'private' as \"a b\""
+    table = lake.create(Schema(NestedField(1, "a b", "string")))
+
+    def set_only(key, value):
+        files.edit_metadata(table, lambda metadata: metadata.update(properties={key: value}))
+
+    for key, value in {
+        "write.target-file-size-bytes": "128MB",
+        "write.object-storage.enabled": "maybe",
+        "write.py-location-provider.impl": "no.Such",
+    }.items():
+        set_only(key, value)
+        assert key in failure(on_lake.write, query).message
+    set_only("schema.name-mapping.default", "{")
+    assert "name-mapping" in failure(on_lake.read).message
+    set_only("write.metadata.metrics.default", "some")
+    assert "some" in failure(on_lake.write, query).message
+    set_only("write.metadata.metrics.column.a b", "none")
+    on_lake.write(query)
+    assert [task.file.lower_bounds for task in lake.table().scan().plan_files()] == [{}]
+
+
 def test_required_and_identifier_fields_and_fixed_lengths_hold(lake, on_lake):
     inner = types.StructType(NestedField(5, "x", "int", required=True))
     schema = Schema(

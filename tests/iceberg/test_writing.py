@@ -35,6 +35,7 @@ TYPES = {
     "[1, 2]::int[2]": "list<int>",
     "'\\xFF'::blob": "binary",
     "'-0'::float": "float",
+    "repeat(chr(55295), 20)": "string",
     "null": "string",
 }
 NESTED = ["null::struct(x int)[]", "[]::struct(x int)[]", "[null, {'a b.c': null::int}]"]
@@ -73,6 +74,10 @@ def test_what_iceberg_cannot_hold_is_refused_and_makes_no_table(lake, on_lake):
     for value in UNFIT:
         error = failure(on_lake.write, f"select {value} as odd")
         assert (error.code, "'odd'" in error.message) == ("PZ0332", True), value
+    for columns in '1 as "1", 2 as _1', '1 as "a.b", {b: 2} as a', "{'a b': 1, a_x20b: 2} as s":
+        assert failure(on_lake.write, f"select {columns}").code == "PZ0106"
+    for entity in "a..b", ".t", "t.":
+        assert "empty part" in failure(on_lake.write, "select 1 as id", entity=entity).message
     assert lake.catalog.list_namespaces() == []
 
 

@@ -24,6 +24,7 @@ from pyiceberg.types import NestedField, StructType
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.writers.exactness import exact_select
 from pz_core.connectors.iceberg.partitions import by_partition
+from pz_core.connectors.iceberg.properties import target_file_bytes
 from pz_core.connectors.iceberg.table import Table
 from pz_core.connectors.iceberg.types import arrow_field, arrow_rule, parts_of
 from pz_core.connectors.lakehouse.batches import chunks
@@ -31,8 +32,7 @@ from pz_core.connectors.lakehouse.rows import lacks_value, listed
 from pz_core.errors import Code, ConnectorError
 
 _BATCH_ROWS = 16_384
-# A quarter of Iceberg's usual, since a merge rewrites each file in which one row has changed.
-_FILE_BYTES = 128 * 2**20
+_BEFORE_SURROGATES = "\ud7ff"
 _CODECS = {"uncompressed": "none", "gzip": "gzip", "snappy": "snappy", "brotli": "brotli"}
 
 
@@ -63,7 +63,8 @@ class _Writer:
         )
         properties = table.metadata.properties
         self._locations = load_location_provider(table.metadata.location, properties)
-        self._most_bytes = int(properties.get("write.target-file-size-bytes", _FILE_BYTES))
+        self._most_bytes = target_file_bytes(table)
+        self._statistics_plan = compute_statistics_plan(schema, properties)
         codec = properties.get("write.parquet.compression-codec", "")
         self._codec = _CODECS.get(codec.lower(), "zstd")
 
@@ -126,14 +127,16 @@ class _Writer:
 
     def _statistics(self, parquet: pq.FileMetaData) -> dict[str, Any]:
         """Readers skip files by these, so a bound is left out unless it is surely right."""
-        schema = self._in_file
-        ids = parquet_path_to_id_mapping(schema)
-        plan = compute_statistics_plan(schema, self._table.metadata.properties)
-        statistics = data_file_statistics_from_parquet_metadata(parquet, plan, ids)
+        ids = parquet_path_to_id_mapping(self._in_file)
+        statistics = data_file_statistics_from_parquet_metadata(parquet, self._statistics_plan, ids)
         for group in map(parquet.row_group, range(parquet.num_row_groups)):
             for column in map(group.column, range(group.num_columns)):
                 # Parquet keeps no bounds of very long texts, and the library passes over that.
                 own = column.statistics
                 if own is None or (own.num_values and not own.has_min_max):
                     statistics.column_aggregates.pop(ids[column.path_in_schema], None)
+        for number, bounds in list(statistics.column_aggregates.items()):
+            # The library would round such a text up to one that UTF-8 cannot hold.
+            if isinstance(bounds.current_max, str) and _BEFORE_SURROGATES in bounds.current_max:
+                del statistics.column_aggregates[number]
         return statistics.to_serialized_dict()

@@ -28,6 +28,11 @@ def unsupported(message: str, hint: str) -> ConnectorError:
     return ConnectorError(Code.NOT_SUPPORTED, message, hint)
 
 
+def bad_property(table: str, reason: str) -> ConnectorError:
+    message = f"{table} has a property that cannot be used: {reason}"
+    return ConnectorError(Code.REFUSED, message, "correct or remove it, with another engine")
+
+
 def gone(location: str) -> ConnectorError:
     """Not PZ0312, by which a table would count as not yet written."""
     message = f"{location} is gone, though its table names it"

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property
-from uuid import UUID
 
 from pyiceberg import expressions
 from pyiceberg.expressions import BooleanExpression
@@ -24,10 +23,12 @@ from pyiceberg.table import ManifestGroupPlanner
 from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.transforms import VoidTransform
 from pyiceberg.typedef import Record
+from pyiceberg.types import DateType, NestedField
 from pyiceberg.utils.datetime import date_to_days, datetime_to_micros
 
 from pz_core.connectors.api import Bounds, Value, digest
 from pz_core.connectors.iceberg.failures import cut_short, parsing
+from pz_core.connectors.iceberg.partition_values import with_true_partitions
 from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
 
@@ -73,17 +74,8 @@ def manifests_of(table: Table) -> list[ManifestFile]:
 
 def entries_of(manifest: ManifestFile, table: Table) -> list[ManifestEntry]:
     with parsing(manifest.manifest_path):
-        return _with_plain_partitions(manifest.fetch_manifest_entry(table.storage))
-
-
-def _with_plain_partitions(entries: list[ManifestEntry]) -> list[ManifestEntry]:
-    """The library gives a UUID as itself or as bytes, by how its manifest was written."""
-    for entry in entries:
-        partition = entry.data_file.partition
-        for position in range(len(partition)):
-            if isinstance(partition[position], UUID):
-                partition[position] = partition[position].bytes
-    return entries
+        entries = manifest.fetch_manifest_entry(table.storage)
+        return with_true_partitions(entries, table.storage.new_input(manifest.manifest_path))
 
 
 def live_files(table: Table, scope: Scope = None) -> list[LiveFile]:
@@ -97,7 +89,8 @@ def live_files(table: Table, scope: Scope = None) -> list[LiveFile]:
         if scope is None or manifest.content == ManifestContent.DELETES:
             return entries_of(manifest, table)
         with parsing(manifest.manifest_path):
-            return _with_plain_partitions(next(planner.plan_manifest_entries([manifest]), []))
+            entries = next(planner.plan_manifest_entries([manifest]), [])
+            return with_true_partitions(entries, table.storage.new_input(manifest.manifest_path))
 
     manifests = manifests_of(table)
     deletes, data = _Deletes(table), []
@@ -171,8 +164,11 @@ def _filter(scope: Scope, table: Table) -> BooleanExpression:
 def _within(bounds: Bounds, table: Table) -> BooleanExpression:
     name = bounds.column
     within: BooleanExpression = expressions.AlwaysTrue()
-    if table.schema.find_field(name) not in table.schema.fields:
+    field = table.schema.find_field(name)
+    if field not in table.schema.fields:
         return within  # The library takes the name `a.b` for the field b of a struct a.
+    if _was_a_date(field, table):
+        return within  # Its older files have their bounds in days.
     if bounds.lower is not None:
         above = expressions.GreaterThanOrEqual if bounds.includes_lower else expressions.GreaterThan
         within &= above(name, _stored(bounds.lower))
@@ -180,6 +176,15 @@ def _within(bounds: Bounds, table: Table) -> BooleanExpression:
         below = expressions.LessThanOrEqual if bounds.includes_upper else expressions.LessThan
         within &= below(name, _stored(bounds.upper))
     return within | expressions.IsNull(name) if bounds.includes_null else within
+
+
+def _was_a_date(field: NestedField, table: Table) -> bool:
+    """Format version 3 lets a date be widened to a timestamp."""
+    return not isinstance(field.field_type, DateType) and any(
+        earlier.field_id == field.field_id and isinstance(earlier.field_type, DateType)
+        for schema in table.metadata.schemas
+        for earlier in schema.fields
+    )
 
 
 def _stored(value: Value) -> int:

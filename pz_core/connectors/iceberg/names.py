@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pz_core.connectors.api import Identity, with_one_loopback
 from pz_core.connectors.iceberg.options import SQLITE, IcebergOptions
+from pz_core.errors import Code, ConnectorError
 
 _DEFAULT_NAMESPACE = "default"
 
@@ -13,6 +14,12 @@ _DEFAULT_NAMESPACE = "default"
 def full_name(entity: str) -> str:
     """With its namespace."""
     return entity if "." in entity else f"{_DEFAULT_NAMESPACE}.{entity}"
+
+
+def require_whole_name(name: str) -> None:
+    if not all(part.strip() for part in name.split(".")):
+        message = f"the name '{name}' has an empty part"
+        raise ConnectorError(Code.BAD_OPTION, message, "write it as in namespace.table")
 
 
 def location_of(place: str, project_dir: Path) -> str:

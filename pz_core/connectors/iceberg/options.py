@@ -66,7 +66,8 @@ def _database_uri(uri: str) -> str:
     example = f"{SQLITE}catalog.db or postgresql://user@host/database"
     parts = _split(uri, r"postgres(ql)?(\+psycopg2?)?", example)
     # A stored result goes by the URI, which therefore cannot be a secret.
-    if parts.password is not None or "password" in parse_qs(parts.query):
+    # SQLAlchemy finds a password even if it has a / or a ? in it, which `urlsplit` does not.
+    if re.match(r"[^/]+//[^:/]*:.*@", uri) or "password" in parse_qs(parts.query):
         raise OptionError("it holds a password", "move that to the key `password`")
     return uri
 
@@ -171,6 +172,9 @@ class IcebergOptions(ConnectionOptions):
         found = re.match(r"(\w+)://", getattr(self, key) or "")
         if found and found[1] not in ("s3", "s3a", "file"):
             raise _unsupported(found[0], "name a folder, or s3://bucket/prefix", key)
+        if re.match("file://(?!/|localhost/)", getattr(self, key) or ""):
+            hint = "leave out file:// for a folder in the project, or write file:///path"
+            raise OptionError("a file:// address needs the whole path", hint, key=key)
         return self
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
-from pyiceberg.transforms import UnknownTransform, VoidTransform
+from pyiceberg.transforms import TruncateTransform, UnknownTransform, VoidTransform
 from pyiceberg.typedef import Record
 from pyiceberg.types import NestedField, StructType
 
@@ -16,6 +16,7 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.iceberg.failures import unsupported
 from pz_core.connectors.iceberg.table import Table
 from pz_core.connectors.lakehouse.batches import chunks
+from pz_core.errors import Code, ConnectorError
 
 
 def require_known_transforms(table: Table) -> None:
@@ -82,8 +83,19 @@ def _transformed(
     assert source is not None
     distinct = _as_stored(source.combine_chunks()).dictionary_encode(null_encoding="encode")
     values = [transform(value) for value in distinct.dictionary.to_pylist()]
+    if isinstance(field.transform, TruncateTransform):
+        _require_within(source.type, values, schema.find_column_name(field.source_id))
     texts = list(map(repr, values))
     return pa.array(texts).take(distinct.indices), dict(zip(texts, values, strict=True))
+
+
+def _require_within(type_: pa.DataType, truncated: list[Any], name: str | None) -> None:
+    """A negative number is truncated downwards, which can take it past the least of its type."""
+    try:
+        pa.array(truncated, type_)
+    except (pa.ArrowInvalid, OverflowError):
+        message = f"a value in the column '{name}' is too low to have a partition of its type"
+        raise ConnectorError(Code.INEXACT, message, "widen the column, or write NULL") from None
 
 
 def _column(

@@ -31,7 +31,7 @@ class Projection:
         self.fields = [arrow_field(field) for field in fields]
         self._table = table
         self._specs = table.metadata.specs()
-        self._mapped: Mapped = list(table.metadata.name_mapping() or ())
+        self._mapped: Mapped = list(table.name_mapping or ())
         by_id = index_by_id(Schema(*fields))
         self._defaults = {number: field.initial_default for number, field in by_id.items()}
 

@@ -1,15 +1,16 @@
 """Gives DuckDB's columns an Iceberg schema, in which those that the table has keep their ids."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 from pyiceberg import types as iceberg
-from pyiceberg.schema import Schema, index_by_id
+from pyiceberg.schema import Schema, index_by_id, sanitize_column_names
 from pyiceberg.table.name_mapping import update_mapping
 from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
 
+from pz_core.connectors.iceberg.failures import reason_of, unsupported
 from pz_core.connectors.iceberg.table import Table
 from pz_core.connectors.iceberg.types import parts_of, primitive_for
 from pz_core.connectors.lakehouse.reshaping import would_lose
@@ -28,6 +29,7 @@ def new_schema(types: Mapping[str, str], docs: Mapping[str, str]) -> Schema:
     """Each of the DuckDB types is one that `iceberg_rule` gives."""
     builder = _Builder(ids=count(1))
     fields = [builder.field(None, name, duckdb.sqltype(type_)) for name, type_ in types.items()]
+    _refuse_names_that_clash(fields)
     return Schema(*(field.model_copy(update={"doc": docs.get(field.name)}) for field in fields))
 
 
@@ -41,6 +43,7 @@ def evolved_schema(table: Table, types: Mapping[str, str], *, rewrites_all: bool
     fields = [
         builder.field(own.get(name), name, duckdb.sqltype(type_)) for name, type_ in types.items()
     ]
+    _refuse_names_that_clash(fields)
     if tuple(fields) == table.schema.fields:
         return None
     lost = index_by_id(table.schema).keys() - index_by_id(Schema(*fields)).keys()
@@ -59,9 +62,19 @@ def evolved_schema(table: Table, types: Mapping[str, str], *, rewrites_all: bool
     )
 
 
+def _refuse_names_that_clash(fields: Sequence[NestedField]) -> None:
+    """As `a.b` does with the field b of a struct a, and `1` with `_1`, its name in a file."""
+    try:
+        sanitize_column_names(Schema(*fields))
+    except ValueError as error:
+        message = f"Iceberg takes two of the columns for the same: {reason_of(error)}"
+        hint = "name them with letters, digits and underscores, and begin with no digit"
+        raise unsupported(message, hint) from None
+
+
 def name_mapping_for(schema: Schema, table: Table) -> str | None:
     """The table's, with the schema's new fields. Files that are added with no ids go by it."""
-    mapping = table.metadata.name_mapping()
+    mapping = table.name_mapping
     if mapping is None:
         return None
     by_parent = {_TOP: schema.fields}

@@ -32,8 +32,9 @@ from pyiceberg.table.snapshots import (
 
 from pz_core.connectors.api import Context
 from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
-from pz_core.connectors.iceberg.failures import unsupported
+from pz_core.connectors.iceberg.failures import conflict, unsupported
 from pz_core.connectors.iceberg.manifests import LiveFile, entries_of, manifests_of
+from pz_core.connectors.iceberg.properties import require_usable_properties
 from pz_core.connectors.iceberg.schemas import name_mapping_for
 from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
@@ -60,6 +61,7 @@ def require_writable(table: Table) -> None:
     if version > 2:
         message = f"{table.name} has the format version {version}, which pyiceberg cannot write"
         raise unsupported(message, "write to a table of version 2; pz can still read this one")
+    require_usable_properties(table)
 
 
 def write_snapshot(table: Table, revision: Revision) -> Snapshot:
@@ -107,6 +109,10 @@ def commit_snapshot(
         message = f"the catalog accepted a commit to {table.name}, and did not make it"
         hint = "if `endpoint` is redirected, as from http to https, give its final address"
         raise ConnectorError(Code.REFUSED, message, hint)
+    # SeaweedFS 4.18 can accept two commits that arrive together, and keep only the second.
+    now = catalog.load(table.name, context)
+    if now is None or now.metadata.snapshot_by_id(snapshot.snapshot_id) is None:
+        raise conflict(table.name)
 
 
 class _SnapshotWriter:

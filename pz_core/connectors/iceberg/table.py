@@ -7,10 +7,11 @@ from typing import Self
 
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.name_mapping import NameMapping
 from pyiceberg.table.snapshots import Snapshot
 
 from pz_core.connectors.api import digest
-from pz_core.connectors.iceberg.failures import damaged
+from pz_core.connectors.iceberg.failures import bad_property, damaged, reason_of
 from pz_core.connectors.iceberg.storage import Storage
 from pz_core.errors import Code, ConnectorError
 
@@ -40,12 +41,19 @@ class Table:
             raise damaged(self.name, f"its metadata lacks its own snapshot {current}")
         return snapshot
 
+    @cached_property
+    def name_mapping(self) -> NameMapping | None:
+        try:
+            return self.metadata.name_mapping()
+        except ValueError as error:
+            reason = f"schema.name-mapping.default: {reason_of(error)}"
+            raise bad_property(self.name, reason) from None
+
     @property
     def shape(self) -> str:
         """Changes if a file would be read otherwise. A rename, for one, makes no snapshot."""
-        mapping = self.metadata.name_mapping()
         columns = self.schema.as_struct().model_dump_json()
-        return digest([str(self.metadata.table_uuid), columns, str(mapping)])
+        return digest([str(self.metadata.table_uuid), columns, str(self.name_mapping)])
 
     @property
     def version(self) -> str:

@@ -4,7 +4,6 @@ That is always built from its class. `load_catalog` would add the settings of ~/
 and of PYICEBERG_ variables to those of the connection.
 """
 
-import re
 import threading
 import time
 from abc import abstractmethod
@@ -23,7 +22,7 @@ from pyiceberg.table.update import TableRequirement, TableUpdate
 from pz_core.connectors.api import Context
 from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
 from pz_core.connectors.iceberg.failures import WORDED, conflict, reason_of
-from pz_core.connectors.iceberg.names import catalog_address
+from pz_core.connectors.iceberg.names import catalog_address, require_whole_name
 from pz_core.connectors.iceberg.table import Table
 from pz_core.errors import Code, ConnectorError
 
@@ -58,6 +57,8 @@ class ServedCatalog(WritableCatalog):
         return ConnectorError(Code.NOT_FOUND, f"{self.label} has no table {name}", hint)
 
     def load(self, name: str, context: Context) -> Table | None:
+        require_whole_name(name)
+
         def load_table(library: Library) -> Table | None:
             found = self.find(name, library)
             if found is None:
@@ -101,7 +102,7 @@ class ServedCatalog(WritableCatalog):
             except exceptions.CommitFailedException:
                 raise conflict(table.name) from None
             except (exceptions.BadRequestError, ValueError) as error:
-                if re.search("older than last sequence number", str(error)):
+                if "than last sequence number" in str(error):
                     raise conflict(table.name) from None  # That commit was to another branch.
                 raise
 

@@ -19,7 +19,7 @@ from pz_core.connectors.api import Context
 from pz_core.connectors.extras import missing_extra
 from pz_core.connectors.iceberg.catalogs.served import ServedCatalog
 from pz_core.connectors.iceberg.failures import conflict
-from pz_core.connectors.iceberg.names import location_of, sqlite_file
+from pz_core.connectors.iceberg.names import location_of, require_whole_name, sqlite_file
 from pz_core.connectors.iceberg.storage import given_storage
 from pz_core.connectors.iceberg.table import Table
 from pz_core.errors import Code, ConnectorError
@@ -73,6 +73,7 @@ class Sql(ServedCatalog):
         return url.set(drivername="postgresql+psycopg", password=password, query=query)
 
     def load(self, name: str, context: Context) -> Table | None:
+        require_whole_name(name)
         return None if self._lacks_its_file() else super().load(name, context)
 
     def find(self, name: str, library: Library) -> pyiceberg.table.Table | None:
