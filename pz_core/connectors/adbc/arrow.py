@@ -1,6 +1,6 @@
 """Moves Arrow data into DuckDB, and refuses what DuckDB would change on the way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from decimal import Decimal
 
 import duckdb
@@ -9,24 +9,11 @@ import pyarrow as pa
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.tables import TableColumn
+from pz_core.connectors.values.arrow_batches import chunks
 from pz_core.connectors.values.times import TIMESTAMPTZ
 from pz_core.errors import Code, ConnectorError
 
-_CHUNK_BYTES = 32 * 2**20
 _CAST_IT = "read a `query` that casts it to text, or leave it out of `columns`"
-
-
-def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Few large tables, since each costs a statement, and in a warehouse a job."""
-    held, room = [], _CHUNK_BYTES
-    for batch in batches:
-        held.append(batch)
-        room -= batch.get_total_buffer_size()
-        if room <= 0:
-            yield pa.Table.from_batches(held)
-            held, room = [], _CHUNK_BYTES
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 def numbered(count: int) -> list[str]:
@@ -43,7 +30,7 @@ def stage_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch], stage: S
             message = f"the driver gives the column '{field.name}' as {field.type}"
             raise ConnectorError(Code.INEXACT, f"{message}, which pz cannot read", _CAST_IT)
     stage.create_empty(dict(zip(numbered(len(schema)), map(str, types), strict=True)))
-    for chunk in chunks(batches):
+    for chunk in chunks(batches, stage):
         stage.db.from_arrow(_in_duckdbs_terms(chunk)).insert_into(stage.relation)
 
 

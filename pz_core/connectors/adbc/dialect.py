@@ -13,6 +13,7 @@ from pz_core.connectors.adbc.transport import AdbcTransport
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.server import ServerDialect
 from pz_core.connectors.databases.tables import Table, TableColumn
+from pz_core.connectors.values.arrow_batches import chunks
 from pz_core.connectors.values.columns import distinct_names
 from pz_core.connectors.values.loader import Input, RawColumn, load
 
@@ -61,7 +62,7 @@ class AdbcDialect(ServerDialect[T]):
         _, batches = self.transport.connection.query(query)
         rows = hashes = 0
         with sql.connect(threads=1) as db:
-            for chunk in arrow.chunks(batches):
+            for chunk in chunks(batches, self.transport.connection.context):
                 rows += chunk.num_rows
                 hashes += arrow.sum_of_hashes(db, chunk)
         return rows, hashes

@@ -16,7 +16,7 @@ from pz_core.connectors.api import FILE, Fetched, LoadInFull, Refresh, Stage, di
 from pz_core.connectors.delta.options import DeltaReadOptions
 from pz_core.connectors.delta.read import read_table
 from pz_core.connectors.delta.types import column_types
-from pz_core.connectors.lakehouse.batches import as_view, chunks
+from pz_core.connectors.values.arrow_batches import as_view, chunks
 from pz_core.connectors.values.columns import find_column, folded
 
 

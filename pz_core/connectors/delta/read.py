@@ -10,8 +10,8 @@ from pz_core import sql
 from pz_core.connectors.api import Bounds, Read, Stage
 from pz_core.connectors.delta.options import DeltaReadOptions
 from pz_core.connectors.delta.types import column_types, constant
-from pz_core.connectors.lakehouse.batches import as_view, chunks
 from pz_core.connectors.lakehouse.bounds import has_row, pushable
+from pz_core.connectors.values.arrow_batches import as_view, chunks
 from pz_core.connectors.values.columns import find_column
 
 

@@ -7,8 +7,8 @@ from deltalake import DeltaTable
 
 from pz_core import sql
 from pz_core.connectors.api import Value
-from pz_core.connectors.lakehouse.batches import duckdb_types
 from pz_core.connectors.lakehouse.types import AS_TEXT, rules_of
+from pz_core.connectors.values.arrow_batches import duckdb_types
 
 delta_rule = rules_of("Delta", {"uuid": AS_TEXT})
 

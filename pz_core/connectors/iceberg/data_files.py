@@ -27,8 +27,8 @@ from pz_core.connectors.iceberg.partitions import by_partition
 from pz_core.connectors.iceberg.properties import target_file_bytes
 from pz_core.connectors.iceberg.table import Table
 from pz_core.connectors.iceberg.types import arrow_field, arrow_rule, parts_of
-from pz_core.connectors.lakehouse.batches import chunks
 from pz_core.connectors.lakehouse.rows import lacks_value, listed
+from pz_core.connectors.values.arrow_batches import chunks
 from pz_core.errors import Code, ConnectorError
 
 _BATCH_ROWS = 16_384

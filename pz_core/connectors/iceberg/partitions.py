@@ -15,7 +15,7 @@ from pyiceberg.types import NestedField, StructType
 from pz_core.connectors.api import Stage
 from pz_core.connectors.iceberg.failures import unsupported
 from pz_core.connectors.iceberg.table import Table
-from pz_core.connectors.lakehouse.batches import chunks
+from pz_core.connectors.values.arrow_batches import chunks
 from pz_core.errors import Code, ConnectorError
 
 

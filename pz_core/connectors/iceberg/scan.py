@@ -14,7 +14,7 @@ from pz_core.connectors.iceberg.manifests import LiveFile, partition_of
 from pz_core.connectors.iceberg.projection import Projection
 from pz_core.connectors.iceberg.streams import streams_of
 from pz_core.connectors.iceberg.table import Table
-from pz_core.connectors.lakehouse.batches import as_view, chunks
+from pz_core.connectors.values.arrow_batches import as_view, chunks
 
 
 def copy_rows(

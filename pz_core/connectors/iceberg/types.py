@@ -13,8 +13,8 @@ from pz_core import sql
 from pz_core.connectors.files.writers.exactness import Rule, unless
 from pz_core.connectors.iceberg.failures import unsupported
 from pz_core.connectors.iceberg.table import Table
-from pz_core.connectors.lakehouse.batches import duckdb_types
 from pz_core.connectors.lakehouse.types import rules_of
+from pz_core.connectors.values.arrow_batches import duckdb_types
 
 _INTEGER = Rule(casts=("INTEGER",))
 _TIMES = "a time in Iceberg is before 24:00 and has no nanoseconds"

@@ -30,8 +30,8 @@ def refuse_gaps(read: Read[HttpReadOptions]) -> None:
             f"`path` names {period.named} alone, and the read is of the rows from "
             f"{period.first or 'the start'} to {period.last or 'the end'}",
             "name a partition by {{ watermark }}, in UTC and one to a run. Name an increment by "
-            "{{ window_upper }}, with a date as its cursor, `initial` and max_window: 1d. If that one answer "
-            "has all these rows, set partial: accept",
+            "{{ window_upper }}, with a date as its cursor, `initial` and max_window: 1d. If that "
+            "one answer has all these rows, set partial: accept",
         )
 
 

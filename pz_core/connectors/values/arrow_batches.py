@@ -17,7 +17,8 @@ def chunks(
 ) -> Iterator[pa.Table]:
     """The batches, gathered into large tables, unless each is wanted `at_once`.
 
-    DuckDB gets finished ones, so that none of its threads ever waits for the driver.
+    Each costs a statement, and in a warehouse a job. DuckDB gets finished ones, so that none of its
+    threads ever waits for the driver.
     """
     held = []
     held_bytes = 0
