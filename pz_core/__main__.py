@@ -1,3 +1,25 @@
-from pz_core.cli.app import program
+"""`pz` and `python -m pz_core`: a process of its own, whose settings are ours to change."""
 
-program()
+import atexit
+import gc
+import os
+import warnings
+
+
+def program() -> None:
+    warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it skips.
+    # To find its plugins, pydantic would read the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Modules and the graph last until the exit, so looking among them for garbage is time lost.
+    gc.disable()
+    from pz_core.cli import main
+
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+    atexit.register(gc.freeze)
+    main(prog_name="pz")
+
+
+if __name__ == "__main__":
+    program()

@@ -1,9 +1,6 @@
 """The command group, and how errors become exit codes."""
 
-import atexit
-import gc
 import os
-import warnings
 from typing import Any
 
 import click
@@ -67,13 +64,3 @@ for _command in (
     cdc.cdc,
 ):
     main.add_command(_command)
-
-
-def program() -> None:
-    """`main`, in a process of its own, whose settings are therefore ours to change."""
-    warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it skips.
-    # Modules and the graph last until the exit, so looking among them for garbage is time lost.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    main(prog_name="pz")

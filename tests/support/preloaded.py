@@ -14,7 +14,7 @@ import pz_core
 
 _UNUSED_OR_THREADED = ("pz_core.__main__", "pz_core.linting", "pz_core.dbt", "pz_core.cli")
 _UNUSED_OR_THREADED += ("pz_core.connectors.delta", "pz_core.operations.handover")
-_UNUSED_OR_THREADED += ("pz_core.connectors.adbc",)
+_UNUSED_OR_THREADED += ("pz_core.connectors.adbc", "pz_core.connectors.values.arrow_batches")
 _UNUSED_OR_THREADED += ("pz_core.connectors.iceberg", "pz_core.connectors.lakehouse")
 
 
