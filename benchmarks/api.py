@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from benchmarks.environments import PZ
 from benchmarks.projects import pz_files
@@ -87,8 +89,16 @@ def api_server() -> Iterator[str]:
 def children(bench: Bench, url: str) -> Workload:
     return Workload(
         f"{_ORDERS} parents and their children, at {_DELAY_SECONDS * 1000:.0f} ms a request",
-        [_pz(bench, url, 1), _pz(bench, url, 8), _dlt(bench, url, 8), _dlt(bench, url, 50)],
-        [Target("pz 8", ["pz 1"], 1 / 5), Target("pz 8", ["dlt 8", "dlt 50"], 1)],
+        [
+            *(_pz(bench, url, concurrency) for concurrency in (1, 8, 16)),
+            *(_dlt(bench, url, workers) for workers in (8, 50)),
+        ],
+        [
+            Target("pz 8", ["pz 1"], 1 / 5, "read"),
+            Target("pz 8", ["pz 1"], 1 / 5),
+            Target("pz 8", ["dlt 8"], 1),
+            Target("pz 16", ["dlt 8", "dlt 50"], 1),
+        ],
     )
 
 
@@ -116,7 +126,16 @@ def _pz(bench: Bench, url: str, concurrency: int) -> Contender:
         commands=[[PZ, "run"]],
         scratch=[".pz"],
         outputs={"lines": f"SELECT order_id, line, sku FROM '{folder}/out/lines/*.parquet'"},
+        read_time=partial(_seconds_on_source, folder),
     )
+
+
+def _seconds_on_source(project: Path) -> float:
+    """From before the HTTP client is imported until the rows are typed and staged."""
+    [results] = project.glob(".pz/runs/*/run_results.json")
+    nodes = json.loads(results.read_bytes())["nodes"]
+    [source] = [node for node in nodes if node["kind"] == "SourceLoad"]
+    return source["durationMs"] / 1000
 
 
 def _dlt(bench: Bench, url: str, workers: int) -> Contender:

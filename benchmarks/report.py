@@ -17,7 +17,7 @@ HEADER = (
 
 
 def row(name: str, workload: Workload, costs: Mapping[str, Cost], matched: int) -> str:
-    figures = [f"{who} {c.time:.2f} s, {c.memory / 1e6:.0f} MB" for who, c in costs.items()]
+    figures = [f"{who} {_figures(cost)}" for who, cost in costs.items()]
     ran = [contender for contender in workload.contenders if contender.label in costs]
     ratios = [
         f"{other.label} {costs[ours.label].time / costs[other.label].time:.2f}"
@@ -29,6 +29,11 @@ def row(name: str, workload: Workload, costs: Mapping[str, Cost], matched: int) 
     outputs = f"{matched} agree" if matched else "not compared"
     cells = ["; ".join(parts) or "none" for parts in (figures, ratios, verdicts)]
     return f"| `{name}`: {workload.title} | {' | '.join(cells)} | {outputs} |"
+
+
+def _figures(cost: Cost) -> str:
+    read = f" ({cost.read:.2f} s reading)" if cost.read else ""
+    return f"{cost.time:.2f} s{read}, {cost.memory / 1e6:.0f} MB"
 
 
 def failed_row(name: str, error: Exception) -> str:
@@ -61,7 +66,8 @@ def _ratio_verdict(target: Target, costs: Mapping[str, Cost]) -> str:
     ratio = getattr(costs[target.subject], target.measure) / best
     outcome = "holds" if ratio <= target.limit else "**missed**"
     if target.limit < 1:
-        claim = f"{1 / ratio:.2f} times the speed of {rivals}, at least {1 / target.limit:.3g}"
+        speed = "reading speed" if target.measure == "read" else "speed"
+        claim = f"{1 / ratio:.2f} times the {speed} of {rivals}, at least {1 / target.limit:.3g}"
     else:
         claim = f"{ratio:.2f} times the {target.measure} of {rivals}, at most {target.limit:g}"
     return f"{target.subject} {claim}: {outcome}"

@@ -19,6 +19,8 @@ class Cost:
     """Wall seconds."""
     memory: float
     """Peak resident bytes of the largest process."""
+    read: float = 0
+    """The part of `time` that went to the source, if the contender tells."""
 
 
 def median_costs(contenders: Sequence[Contender], runs: int, warm_up: bool) -> dict[str, Cost]:
@@ -29,10 +31,15 @@ def median_costs(contenders: Sequence[Contender], runs: int, warm_up: bool) -> d
             _run(contender)
     # Taking turns spreads any drift in the machine's speed over all of them.
     rounds = [{c.label: _run(c) for c in contenders} for _ in range(runs)]
-    return {
-        label: Cost(median(r[label].time for r in rounds), median(r[label].memory for r in rounds))
-        for label in rounds[0]
-    }
+    return {label: _median([each[label] for each in rounds]) for label in rounds[0]}
+
+
+def _median(costs: Sequence[Cost]) -> Cost:
+    return Cost(
+        time=median(cost.time for cost in costs),
+        memory=median(cost.memory for cost in costs),
+        read=median(cost.read for cost in costs),
+    )
 
 
 def _run(contender: Contender) -> Cost:
@@ -40,7 +47,11 @@ def _run(contender: Contender) -> Cost:
     _execute(contender, contender.before)
     costs = _execute(contender, contender.commands)
     _execute(contender, contender.after)
-    return Cost(sum(cost.time for cost in costs), max(cost.memory for cost in costs))
+    return Cost(
+        time=sum(cost.time for cost in costs),
+        memory=max(cost.memory for cost in costs),
+        read=contender.read_time() if contender.read_time else 0,
+    )
 
 
 def _reset(contender: Contender) -> None:

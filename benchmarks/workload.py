@@ -35,6 +35,8 @@ class Contender:
     after: Sequence[Command] = ()
     """Run after each run, untimed, to bring the outputs within DuckDB's reach."""
     env: Mapping[str, str] = field(default_factory=dict)
+    read_time: Callable[[], float] | None = None
+    """Gives the seconds that the last run spent on its source, by the tool's own record."""
 
     @property
     def label(self) -> str:
@@ -48,7 +50,7 @@ class Target:
     subject: str
     rivals: Sequence[str]
     limit: float
-    measure: Literal["time", "memory"] = "time"
+    measure: Literal["time", "memory", "read"] = "time"
 
 
 @dataclass(frozen=True)
