@@ -75,6 +75,14 @@ def shop(tmp_path_factory):
         yield project, server, page
 
 
+@pytest.fixture(autouse=True)
+def leave_the_page(shop):
+    """An open page keeps the browser and the server busy."""
+    yield
+    _, _, page = shop
+    page.goto("about:blank")
+
+
 def tagged(server, tag):
     return [run for run in server.finished_runs() if any(t["key"] == tag for t in run["tags"])]
 

@@ -44,6 +44,8 @@ def test_materialize_all_turns_the_example_green(tmp_path):
     with browser_page() as page, dev_server(make_dev, tmp_path, tmp_path / "log") as server:
         page.goto(f"{server.url}/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
+        wait_until(server.runs, every=0.5)
+        page.goto("about:blank")  # To draw a run's progress takes as much time as the run.
         [run] = wait_until(server.finished_runs, every=1)
         assert run["status"] == "SUCCESS"
 
@@ -53,8 +55,9 @@ def test_materialize_all_turns_the_example_green(tmp_path):
         assert all(asset["assetMaterializations"] == [{"runId": run["runId"]}] for asset in assets)
         assert {c["executionForLatestMaterialization"]["status"] for c in checks} == {"SUCCEEDED"}
 
-        page.get_by_text("Hide navigation").click()
         page.goto(f"{server.url}/asset-groups")
+        page.get_by_text("Hide navigation").click()
+        page.reload()
         expect(page.get_by_text("Materialized", exact=True)).to_have_count(
             len(assets), timeout=60_000
         )

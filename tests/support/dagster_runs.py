@@ -28,8 +28,11 @@ run_queue: {dequeue_interval_seconds: 1}
 # retries it. Looking each second makes that likely, so the daemon pauses once it has seen an event.
 # Importing is most of a small run's time, so each is forked from a process that has done so.
 IMPATIENCE = """
+import gc
 import sys
 import time
+
+gc.set_threshold(50_000)
 
 if "dagster._daemon" in sys.orig_argv:
     from dagster._daemon import controller
