@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     ModelWrapValidatorHandler,
     PrivateAttr,
+    SecretStr,
     ValidatorFunctionWrapHandler,
     model_validator,
 )
@@ -122,6 +123,7 @@ Duration = Annotated[
 ]
 NumberAsText = BeforeValidator(_number_as_text, json_schema_input_type=str | float)
 Text = Annotated[str, NumberAsText]
+Secret = Annotated[SecretStr, NumberAsText]
 Texts = Annotated[
     tuple[Text, ...], BeforeValidator(_one_as_list, json_schema_input_type=str | list[Text])
 ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 
 from pz_core.connectors.api import Bounds, Value
-from pz_core.connectors.values.times import TIMESTAMPTZ
+from pz_core.connectors.values.times import TIMESTAMPTZ, as_utc
 
 # More than any time zone is off by.
 _MARGIN = timedelta(days=1)
@@ -59,9 +59,7 @@ def _moved(value: Value | None, *, is_lower: bool) -> Value | None:
 
 
 def _in_utc(value: Value | None) -> datetime | None:
-    if isinstance(value, datetime):
-        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-    return datetime.combine(value, time(), UTC) if isinstance(value, date) else None
+    return as_utc(value) if isinstance(value, date) else None
 
 
 def _is_past_midnight(moment: datetime | None) -> bool:

@@ -100,8 +100,7 @@ class PostgresDialect(AdbcDialect[PostgresTransport], PostgresSql[PostgresTransp
                 values.append(value)
                 columns.append(RawColumn(source.name, source.type or ""))
             else:
-                # Unlike a cast, concat() prints a value as its type does.
-                values.append(f"CASE WHEN num_nulls({value}) = 0 THEN concat({value}) END")
+                values.append(texts.printed(value))
                 columns.append(texts.raw_column(column, reader_parses=False))
         decoded = [texts.DECODED.get(column.type, "{0}") for column in columns]
         with stage.aside() as raw:

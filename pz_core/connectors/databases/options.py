@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, model_validator
 
 from pz_core.connectors.api import ConnectionOptions, ReadOptions
-from pz_core.project.model import Duration, NumberAsText, OptionError, Text
+from pz_core.project.model import Duration, OptionError, Secret, Text
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 _SAME_LIMITS = (
@@ -27,7 +27,7 @@ class ServerOptions(ConnectionOptions):
     port: Port
     database: Text
     user: Text | None = None
-    password: Annotated[SecretStr, NumberAsText] | None = None
+    password: Secret | None = None
     ssl_root_cert: Text | None = Field(None, description="The authority that ssl_mode trusts.")
     connect_timeout: Duration = timedelta(seconds=10)
     timeout: Duration = Field(timedelta(hours=1), description="How long the server may be silent.")

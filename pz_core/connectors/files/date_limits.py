@@ -7,7 +7,7 @@ fails the read, since others like it would be lost without a word.
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import cached_property
 
 from pz_core import sql
@@ -15,7 +15,7 @@ from pz_core.connectors.api import FILE, Bounds, Stage, Value
 from pz_core.connectors.files.dated_path import DatedPath
 from pz_core.connectors.files.store import Store
 from pz_core.connectors.values.columns import find_column
-from pz_core.connectors.values.times import is_moment
+from pz_core.connectors.values.times import as_utc, is_moment
 from pz_core.errors import Code, ConnectorError
 
 _INSTANT = timedelta(microseconds=1)
@@ -129,9 +129,7 @@ def _no_date(digits: str, label: str) -> ConnectorError:
 
 def _moment(value: Value | None) -> datetime | None:
     """In UTC. None for a number too, which says nothing of dates."""
-    if isinstance(value, datetime):
-        return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-    return datetime.combine(value, time.min) if isinstance(value, date) else None
+    return as_utc(value).replace(tzinfo=None) if isinstance(value, date) else None
 
 
 def _microseconds(moment: datetime) -> int:

@@ -1,11 +1,12 @@
 """Times as APIs spell them: in patterns such as yyyy-MM-dd, and as Unix times."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
 from pz_core.connectors.http.documents import Number
+from pz_core.connectors.values.times import as_utc
 
 EpochUnit = Literal["s", "ms"]
 NAMED_FORMATS = ("iso8601", "epoch_s", "epoch_ms", "date")
@@ -75,13 +76,6 @@ def pattern_of(format_: str) -> Pattern | None:
     if format_ == "date":
         return Pattern("yyyy-MM-dd")
     return None if format_ in NAMED_FORMATS else Pattern(format_)
-
-
-def as_utc(value: date) -> datetime:
-    """A day begins at midnight, and a time with no zone is in UTC."""
-    if not isinstance(value, datetime):
-        value = datetime.combine(value, time())
-    return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
 def spelled(value: date, format_: str, *, round_up: bool) -> str | Number:

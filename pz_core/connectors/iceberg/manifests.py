@@ -6,7 +6,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from functools import cached_property
 
 from pyiceberg import expressions
@@ -27,10 +27,11 @@ from pyiceberg.types import DateType, NestedField
 from pyiceberg.utils.datetime import date_to_days, datetime_to_micros
 
 from pz_core.connectors.api import Bounds, Value, digest
+from pz_core.connectors.files.stores.objects.parallel import several_at_once
 from pz_core.connectors.iceberg.failures import cut_short, parsing
 from pz_core.connectors.iceberg.partition_values import with_true_partitions
-from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
+from pz_core.connectors.values.times import as_utc
 
 Scope = Sequence[Bounds] | None
 """The rows that lie within any of these. With None, all rows."""
@@ -94,7 +95,9 @@ def live_files(table: Table, scope: Scope = None) -> list[LiveFile]:
 
     manifests = manifests_of(table)
     deletes, data = _Deletes(table), []
-    for manifest, entries in zip(manifests, side_by_side(wanted_entries, manifests), strict=True):
+    for manifest, entries in zip(
+        manifests, several_at_once(wanted_entries, manifests), strict=True
+    ):
         for entry in entries:
             if entry.data_file.content == DataFileContent.DATA:
                 data.append((entry.data_file, entry.sequence_number or 0, manifest.manifest_path))
@@ -190,5 +193,5 @@ def _was_a_date(field: NestedField, table: Table) -> bool:
 def _stored(value: Value) -> int:
     """The number that Iceberg keeps for a time or a date."""
     if isinstance(value, datetime):
-        return datetime_to_micros(value if value.tzinfo else value.replace(tzinfo=UTC))
+        return datetime_to_micros(as_utc(value))
     return date_to_days(value) if isinstance(value, date) else int(value)

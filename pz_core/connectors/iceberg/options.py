@@ -1,9 +1,8 @@
 """The options of Iceberg catalogs and tables."""
 
 import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import SplitResult, parse_qs, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
@@ -11,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from pz_core.connectors.api import ConnectionOptions, ReadOptions
 from pz_core.connectors.files.stores.s3.options import Credential
 from pz_core.errors import Code
-from pz_core.project.model import NumberAsText, OptionError, Text
+from pz_core.project.model import OptionError, Secret, Text, without_values
 
 SQLITE = "sqlite:///"
 
@@ -30,14 +29,12 @@ _NEEDED_WITH = {
     "storage_key_id": "storage_secret_key",
     "storage_secret_key": "storage_key_id",
 }
+_FOR_AWS = "pz does not sign a catalog's requests for AWS; use rest, sql or files"
+_FOR_AZURE = "keep the tables in a folder or in S3"
 _AZURE_KEYS = (
     *("storage_auth", "storage_chain", "storage_connection_string", "storage_account_name"),
     *("storage_account_key", "storage_tenant_id", "storage_client_id", "storage_client_secret"),
 )
-
-
-def _unsupported(what: str, hint: str, key: str) -> OptionError:
-    return OptionError(f"{what} is not supported", hint, code=Code.NOT_SUPPORTED, key=key)
 
 
 def _split(url: str, schemes: str, example: str) -> SplitResult:
@@ -93,12 +90,18 @@ def _token(secret: SecretStr) -> SecretStr:
     return secret
 
 
-Secret = Annotated[SecretStr, NumberAsText]
 HttpUrl = Annotated[Text, AfterValidator(_http_url)]
 
 
 class IcebergOptions(ConnectionOptions):
-    catalog: Literal["rest", "sql", "files"] = "rest"
+    _unsupported: ClassVar = {
+        **dict.fromkeys(_AZURE_KEYS, _FOR_AZURE),
+        "storage_scope": "remove it: the storage keys serve every file of the connection",
+    }
+
+    catalog: Annotated[
+        Literal["rest", "sql", "files"], without_values(glue=_FOR_AWS, s3_tables=_FOR_AWS)
+    ] = "rest"
     warehouse: Text | None = Field(
         None, description="For rest, its name. For sql, the folder or s3:// prefix of new tables."
     )
@@ -119,7 +122,7 @@ class IcebergOptions(ConnectionOptions):
 
     root: Text | None = Field(None, description="For files: a folder or s3://bucket/prefix.")
 
-    storage: Literal["s3"] = "s3"
+    storage: Annotated[Literal["s3"], without_values(azure=_FOR_AZURE)] = "s3"
     storage_key_id: Credential | None = None
     storage_secret_key: Credential | None = None
     storage_region: Text | None = Field(None, description="By default us-east-1.")
@@ -128,25 +131,6 @@ class IcebergOptions(ConnectionOptions):
     )
     storage_url_style: Literal["vhost", "path"] | None = None
     storage_use_ssl: bool | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_what_is_unsupported(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        if given.get("catalog") in ("glue", "s3_tables"):
-            hint = "pz does not sign a catalog's requests for AWS; use rest, sql or files"
-            raise _unsupported(f"catalog: {given['catalog']}", hint, "catalog")
-        hint = "keep the tables in a folder or in S3"
-        if given.get("storage") == "azure":
-            raise _unsupported("storage: azure", hint, "storage")
-        for key in _AZURE_KEYS:
-            if key in given:
-                raise _unsupported(f"`{key}`", hint, key)
-        if "storage_scope" in given:
-            hint = "remove it: the storage keys serve every file of the connection"
-            raise _unsupported("`storage_scope`", hint, "storage_scope")
-        return given
 
     @model_validator(mode="after")
     def _keys_suit_the_catalog(self) -> Self:
@@ -171,7 +155,10 @@ class IcebergOptions(ConnectionOptions):
         key = "warehouse" if self.catalog == "sql" else "root"
         found = re.match(r"(\w+)://", getattr(self, key) or "")
         if found and found[1] not in ("s3", "s3a", "file"):
-            raise _unsupported(found[0], "name a folder, or s3://bucket/prefix", key)
+            hint = "name a folder, or s3://bucket/prefix"
+            raise OptionError(
+                f"{found[0]} is not supported", hint, code=Code.NOT_SUPPORTED, key=key
+            )
         if re.match("file://(?!/|localhost/)", getattr(self, key) or ""):
             hint = "leave out file:// for a folder in the project, or write file:///path"
             raise OptionError("a file:// address needs the whole path", hint, key=key)

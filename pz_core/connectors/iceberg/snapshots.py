@@ -31,12 +31,12 @@ from pyiceberg.table.snapshots import (
 )
 
 from pz_core.connectors.api import Context
+from pz_core.connectors.files.stores.objects.parallel import several_at_once
 from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
 from pz_core.connectors.iceberg.failures import conflict, unsupported
 from pz_core.connectors.iceberg.manifests import LiveFile, entries_of, manifests_of
 from pz_core.connectors.iceberg.properties import require_usable_properties
 from pz_core.connectors.iceberg.schemas import name_mapping_for
-from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
 from pz_core.errors import Code, ConnectorError
 
@@ -168,7 +168,7 @@ class _SnapshotWriter:
 
         by_spec: dict[int, list[ManifestEntry]] = defaultdict(list)
         rewritten = [each for each in earlier if each.manifest_path in touched]
-        for entries in side_by_side(lambda each: entries_of(each, self._table), rewritten):
+        for entries in several_at_once(lambda each: entries_of(each, self._table), rewritten):
             for entry in entries:
                 by_spec[entry.data_file.spec_id].append(entry)
                 keeps_a_file = keeps_a_file or not self._removes(entry)

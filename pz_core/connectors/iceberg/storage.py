@@ -6,11 +6,10 @@ The library's own ways to a bucket know no cancelling, and let a table's propert
 import io
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 from pyiceberg.avro.decoder import new_decoder
 from pyiceberg.avro.file import META_SCHEMA, AvroFileHeader
@@ -23,17 +22,7 @@ from pz_core.connectors.iceberg.failures import cut_short, gone, parsing, unsupp
 from pz_core.connectors.iceberg.s3 import S3
 from pz_core.errors import Code, ConnectorError
 
-T = TypeVar("T")
-U = TypeVar("U")
-
-AT_ONCE = 8
 _READ_AHEAD_BYTES = 2 * 2**20
-
-
-def side_by_side(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    """For requests, each of which mostly waits."""
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        return list(pool.map(work, items))
 
 
 class Storage(FileIO):

@@ -6,8 +6,10 @@ from typing import BinaryIO
 
 from pyiceberg.manifest import DataFile, FileFormat
 
+from pz_core.connectors.files.stores.objects.client import AT_ONCE
+from pz_core.connectors.files.stores.objects.parallel import several_at_once
 from pz_core.connectors.iceberg.failures import unsupported
-from pz_core.connectors.iceberg.storage import AT_ONCE, Storage, side_by_side
+from pz_core.connectors.iceberg.storage import Storage
 
 _SMALL_BYTES = 4 * 2**20
 
@@ -24,4 +26,4 @@ def streams_of(files: Sequence[DataFile], storage: Storage) -> Iterator[BinaryIO
         return storage.open(file.file_path, file.file_size_in_bytes)
 
     for start in range(0, len(files), AT_ONCE):
-        yield from side_by_side(stream_of, files[start : start + AT_ONCE])
+        yield from several_at_once(stream_of, files[start : start + AT_ONCE])

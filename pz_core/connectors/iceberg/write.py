@@ -13,6 +13,7 @@ from pz_core.connectors.api import (
     warn_of_missing_table,
     warn_of_rows_already_there,
 )
+from pz_core.connectors.files.stores.objects.parallel import several_at_once
 from pz_core.connectors.files.writers.exactness import exact_select
 from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
 from pz_core.connectors.iceberg.data_files import write_data_files
@@ -23,7 +24,6 @@ from pz_core.connectors.iceberg.partitions import require_known_transforms
 from pz_core.connectors.iceberg.plan import plan_commit, types_to_write
 from pz_core.connectors.iceberg.schemas import new_schema
 from pz_core.connectors.iceberg.snapshots import require_writable
-from pz_core.connectors.iceberg.storage import side_by_side
 from pz_core.connectors.iceberg.table import Table
 from pz_core.connectors.iceberg.types import column_types, iceberg_rule
 from pz_core.connectors.lakehouse.rows import fit_to_columns
@@ -92,5 +92,5 @@ def rehearse_write(catalog: WritableCatalog, request: Write[WriteOptions], stage
 def has_all_its_files(table: Table) -> bool:
     """No snapshot shows that a data file was removed, as by a bucket's lifecycle rule."""
     files = [each.file for each in live_files(table)]
-    sizes = side_by_side(table.storage.size, [file.file_path for file in files])
+    sizes = several_at_once(table.storage.size, [file.file_path for file in files])
     return sizes == [file.file_size_in_bytes for file in files]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, date, datetime, time
 from typing import NamedTuple
 
 from pz_core.connectors.values.converter import (
@@ -168,3 +169,10 @@ def _told(time_format: str, type_: str) -> Converter:
     moment = f"try_strptime({TEXT}, {literal(time_format)})"
     exact = f"{matches(pattern)} AND {VALUE} = {moment}"
     return Converter(type=type_, pattern=pattern, value=cast(type_, moment), exact=exact)
+
+
+def as_utc(value: date) -> datetime:
+    """A day begins at midnight, and a time with no zone is in UTC."""
+    if not isinstance(value, datetime):
+        value = datetime.combine(value, time())
+    return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)

@@ -20,6 +20,7 @@ from pz_core.connectors.databases.postgres import (
 from pz_core.connectors.databases.postgres.names import LONGEST_NAME_BYTES, as_kept
 from pz_core.connectors.databases.postgres.replica_identity import ensure_replica_identity
 from pz_core.connectors.databases.postgres.session import PostgresSession
+from pz_core.connectors.databases.postgres.texts import printed
 from pz_core.connectors.databases.server import ServerDialect
 from pz_core.connectors.databases.tables import (
     Alteration,
@@ -110,9 +111,7 @@ class PostgresSql(ServerDialect[S]):
         return catalog.primary_key(self, table)
 
     def exact_text(self, column: TableColumn) -> Marker:
-        # Unlike a cast, this spells a value as the log does.
-        name = self.quote(column.name)
-        return Marker(f"CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END", "text", "VARCHAR")
+        return Marker(printed(self.quote(column.name)), "text", "VARCHAR")
 
     def key_constant(self, column: TableColumn, text: str) -> str:
         return f"{sql.literal(text)}::{column.native}"

@@ -37,3 +37,8 @@ def raw_column(column: TextColumn, *, reader_parses: bool) -> RawColumn:
     if type_ == "BLOB" or (reader_parses and not type_.endswith("]")):
         return RawColumn(name, type_)
     return RawColumn(name, wanted=type_)
+
+
+def printed(value: str) -> str:
+    """SQL for its text. Unlike a cast, concat() spells a value as its type and the log do."""
+    return f"CASE WHEN num_nulls({value}) = 0 THEN concat({value}) END"

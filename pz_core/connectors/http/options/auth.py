@@ -10,14 +10,13 @@ from pz_core.connectors.http.options.common import (
     InAnyCase,
     Keys,
     Pointer,
-    Secret,
     Url,
     UrlPath,
     require_form,
     require_keys,
     require_one,
 )
-from pz_core.project.model import Duration, Model, OptionError, Text, without_values
+from pz_core.project.model import Duration, Model, OptionError, Secret, Text, without_values
 
 _OAUTH_KEYS = ("scope", "client_auth", "params")
 _AUTH_KEYS = {

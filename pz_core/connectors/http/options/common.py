@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, SecretStr
 
 from pz_core.connectors.http.urls import origin_of
-from pz_core.project.model import Model, NumberAsText, OptionError, Text
+from pz_core.project.model import Model, OptionError, Secret, Text
 
 HEADER_TEXT = r"(?:[!-~](?:[ -~]*[!-~])?)?"
 """Printable ASCII with no space at either end."""
@@ -107,6 +107,5 @@ Url = Annotated[str, AfterValidator(_url)]
 PathTemplate = Annotated[Text, AfterValidator(_path)]
 UrlPath = Annotated[PathTemplate, AfterValidator(_without_placeholders)]
 Pointer = Annotated[str, AfterValidator(checked_pointer)]
-Secret = Annotated[SecretStr, NumberAsText]
 HeaderName = Annotated[str, AfterValidator(checked_header_name)]
 HeaderValue = Annotated[Secret, AfterValidator(_header_value)]

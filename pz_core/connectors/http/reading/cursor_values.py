@@ -8,8 +8,8 @@ from pz_core.connectors.api import Read, Value, parse_cursor_value
 from pz_core.connectors.http.options.read import HttpReadOptions
 from pz_core.connectors.http.reading.fields import field_named
 from pz_core.connectors.http.reading.visits import Parent
-from pz_core.connectors.http.time_formats import as_utc, spelled
-from pz_core.connectors.values.times import is_moment
+from pz_core.connectors.http.time_formats import spelled
+from pz_core.connectors.values.times import as_utc, is_moment
 
 Comparable = Any
 """A Decimal, or a datetime in UTC. The values of one read are all of one kind."""

@@ -7,9 +7,9 @@ from pz_core import sql
 from pz_core.connectors.api import Read, Stage
 from pz_core.connectors.http.options.read import HttpReadOptions
 from pz_core.connectors.http.placeholders import BOUNDS, names_in
-from pz_core.connectors.http.time_formats import as_utc, pattern_of
+from pz_core.connectors.http.time_formats import pattern_of
 from pz_core.connectors.values.columns import folded
-from pz_core.connectors.values.times import is_moment
+from pz_core.connectors.values.times import as_utc, is_moment
 from pz_core.errors import Code, ConnectorError, counted
 
 

@@ -16,6 +16,13 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import ForbiddenError, NoSuchTableError
 
 from pz_core.connectors.api import Context
+from pz_core.connectors.files.stores.objects.failures import (
+    CUT,
+    NO_ANSWER,
+    NOBODY_THERE,
+    is_busy,
+    tls_fault,
+)
 from pz_core.connectors.iceberg.catalogs.served import ServedCatalog
 from pz_core.connectors.iceberg.failures import LONGEST_REASON
 from pz_core.connectors.iceberg.options import IcebergOptions
@@ -117,21 +124,20 @@ class Rest(ServedCatalog):
         if (response := _response_behind(error)) is not None:
             return self._refusal(response)
         if isinstance(error, requests.exceptions.SSLError):
-            reason = re.search(r"certificate verify failed[^(]*", str(error))
-            message = f"cannot reach {self.label}: {reason[0].strip() if reason else 'TLS failed'}"
+            message = f"cannot reach {self.label}: {tls_fault(error)}"
             hint = "check `endpoint`; name a private authority's certificate in REQUESTS_CA_BUNDLE"
             return ConnectorError(Code.UNREACHABLE, message, hint)
         if isinstance(error, requests.Timeout):
-            return self.unreachable("it did not answer in time", _CHECK_ADDRESS)
+            return self.unreachable(NO_ANSWER, _CHECK_ADDRESS)
         if isinstance(error, requests.RequestException):
             if re.search("NewConnectionError|NameResolutionError", str(error)):
-                return self.unreachable("no such host, or nothing listens there", _CHECK_ADDRESS)
-            return self.unreachable("the connection was cut", _CHECK_ADDRESS)
+                return self.unreachable(NOBODY_THERE, _CHECK_ADDRESS)
+            return self.unreachable(CUT, _CHECK_ADDRESS)
         return None
 
     def _refusal(self, response: requests.Response) -> ConnectorError:
         status, request = response.status_code, response.request
-        if status in (408, 429) or (status >= 500 and status != 501):
+        if is_busy(status):
             message = f"{self.label} is busy or failing: it answered {self._answer(response)}"
             return ConnectorError(Code.UNREACHABLE, message, "try again later", transient=True)
         if "urlencoded" in str(request.headers.get("Content-Type")):

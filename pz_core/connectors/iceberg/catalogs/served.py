@@ -20,6 +20,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import TableRequirement, TableUpdate
 
 from pz_core.connectors.api import Context
+from pz_core.connectors.files.stores.objects.failures import NO_ANSWER, cannot_reach
 from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
 from pz_core.connectors.iceberg.failures import WORDED, conflict, reason_of
 from pz_core.connectors.iceberg.names import catalog_address, require_whole_name
@@ -128,13 +129,12 @@ class ServedCatalog(WritableCatalog):
         while not futures.wait([outcome], _POLL_SECONDS).done:
             context.raise_if_cancelled()
             if time.monotonic() > deadline:
-                raise self.unreachable("it did not answer in time", "check the network")
+                raise self.unreachable(NO_ANSWER, "check the network")
         result: T = outcome.result()
         return result
 
     def unreachable(self, reason: str, hint: str) -> ConnectorError:
-        message = f"cannot reach {self.label}: {reason}"
-        return ConnectorError(Code.UNREACHABLE, message, hint, transient=True)
+        return cannot_reach(self.label, reason, hint)
 
     def _unusable(self, error: Exception) -> ConnectorError:
         message = f"the Iceberg library cannot use what {self.label} gave: {reason_of(error)}"

@@ -15,7 +15,7 @@ from pz_core.connectors.files.stores.objects.options import (
     require_keys,
     require_url,
 )
-from pz_core.project.model import Ignored, NumberAsText, OptionError, Text
+from pz_core.project.model import Ignored, OptionError, Secret, Text
 
 AzureAuth = Literal[
     "connection_string", "account_key", "service_principal", "credential_chain", "managed_identity"
@@ -101,7 +101,7 @@ class AzureKeys(ConnectionOptions):
     account_key: SecretStr | None = None
     tenant_id: Annotated[Text, AfterValidator(_tenant)] | None = None
     client_id: Text | None = None
-    client_secret: Annotated[SecretStr, NumberAsText] | None = None
+    client_secret: Secret | None = None
 
 
 class AzureOptions(AzureKeys):

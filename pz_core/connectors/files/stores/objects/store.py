@@ -1,16 +1,15 @@
 """A prefix in a bucket."""
 
 import posixpath
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeVar
 
 from pz_core.connectors.api import Context, ExactVersion, Stage
 from pz_core.connectors.files.store import StoredFile, changed_while_read
-from pz_core.connectors.files.stores.objects.client import AT_ONCE, Bucket, ObjectClient
+from pz_core.connectors.files.stores.objects.client import Bucket, ObjectClient
 from pz_core.connectors.files.stores.objects.listing import find_objects
+from pz_core.connectors.files.stores.objects.parallel import several_at_once
 from pz_core.connectors.files.stores.scratch import (
     checksum_of,
     drafting_in_scratch,
@@ -18,9 +17,6 @@ from pz_core.connectors.files.stores.scratch import (
     using_scratch,
 )
 from pz_core.errors import Code, ConnectorError
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 class ObjectStore:
@@ -65,7 +61,7 @@ class ObjectStore:
 
         missing = [file for file in files if file not in self._copies]
         with using_scratch():
-            self._copies.update(zip(missing, _several_at_once(fetch_one, missing), strict=True))
+            self._copies.update(zip(missing, several_at_once(fetch_one, missing), strict=True))
         return [self._copies[file] for file in files]
 
     def stamp(self, file: StoredFile) -> Hashable:
@@ -135,15 +131,3 @@ def download(bucket: Bucket, file: StoredFile, target: Path, label: str, context
     if not bucket.download(file, target, context) or target.stat().st_size != file.size:
         # An object is replaced in one step, so the next attempt finds a whole one.
         raise changed_while_read(label, transient=True)
-
-
-def _several_at_once(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    """The results in order. After a failure, nothing more is started."""
-    pool = ThreadPoolExecutor(AT_ONCE)
-    try:
-        futures = [pool.submit(work, item) for item in items]
-        for finished in wait(futures, return_when=FIRST_EXCEPTION).done:
-            finished.result()
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from pz_core.connectors.api import ConnectionOptions
-from pz_core.project.model import NumberAsText, OptionError, Positive, Text
+from pz_core.project.model import OptionError, Positive, Secret, Text
 
 USUAL_PORT = 22
 
@@ -24,9 +24,6 @@ def _fingerprint(text: str) -> str:
         hint = "write it as `ssh-keygen -l` prints it: SHA256: and 43 characters"
         raise OptionError("this is no SHA-256 fingerprint", hint)
     return f"SHA256:{found[1]}"
-
-
-Secret = Annotated[SecretStr, NumberAsText]
 
 
 class SftpOptions(ConnectionOptions):
