@@ -164,6 +164,8 @@ def test_requests_for_a_files_bytes_do_not_wait_for_each_other(trial, monkeypatc
     def noting(kind, function):
         def noted(*arguments):
             calls.append(kind)
+            if kind == "s":
+                time.sleep(0.002)  # As on a busy machine, where answers can overtake requests.
             return function(*arguments)
 
         return noted

@@ -1,6 +1,7 @@
 """Moves one file's bytes, with many requests under way at once."""
 
 import errno
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -10,12 +11,14 @@ from pz_core.connectors.files.stores.scratch import using_scratch
 from pz_core.errors import Code, ConnectorError
 
 if TYPE_CHECKING:
-    from paramiko import SFTPClient
+    from paramiko import SFTPClient, SFTPFile
 
 _CHUNK_BYTES = 2**15
 """The most that every server takes in one request."""
 _BATCH_BYTES = 2**23
 """The most that is asked for, or sent, before all its answers are awaited."""
+_LONGEST_SENDING_SECONDS = 2
+"""A server with small buffers may take no more requests until its answers are read."""
 
 
 def download(sftp: "SFTPClient", path: str, size: int, copy: IO[bytes], context: Context) -> None:
@@ -23,7 +26,7 @@ def download(sftp: "SFTPClient", path: str, size: int, copy: IO[bytes], context:
     with sftp.open(path, "rb") as remote:
         for start in range(0, size, _BATCH_BYTES):
             end = min(start + _BATCH_BYTES, size)
-            remote.prefetch(end)
+            _request_up_to(end, remote)
             while wanted := min(end - remote.tell(), _CHUNK_BYTES):
                 context.raise_if_cancelled()
                 chunk = remote.read(wanted)
@@ -31,6 +34,19 @@ def download(sftp: "SFTPClient", path: str, size: int, copy: IO[bytes], context:
                     copy.write(chunk)
                 if len(chunk) < wanted:
                     return
+
+
+def _request_up_to(end: int, remote: "SFTPFile") -> None:
+    """Sends all the requests before any answer is read.
+
+    paramiko sends them from a thread. If a read overtakes that thread, paramiko asks for the rest
+    again, one request at a time.
+    """
+    others = set(threading.enumerate())
+    remote.prefetch(end)
+    for thread in threading.enumerate():
+        if thread not in others and "prefetch" in thread.name:
+            thread.join(_LONGEST_SENDING_SECONDS)
 
 
 def upload(sftp: "SFTPClient", source: Path, path: str, context: Context) -> None:
