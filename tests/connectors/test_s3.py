@@ -200,6 +200,8 @@ def test_a_missing_key_bucket_and_host_are_told_apart(trial, bucket, closed_port
     assert failure(root="not-there").endswith("has no bucket 'not-there'")
     assert failure(endpoint=f"127.0.0.1:{closed_port}").startswith("PZ0310 cannot reach")
     assert failure(root=None) == "PZ0301 no bucket is named"
+    trial.write(r="select 1").sink(THREE, bucket="not-there")
+    assert "has no bucket 'not-there'" in trial.pz("validate", "--connect").output
 
 
 def test_an_incremental_append_needs_only_the_right_to_write(trial, bucket):

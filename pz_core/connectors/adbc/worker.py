@@ -2,17 +2,15 @@
 
 import queue
 import threading
-import time
 from collections.abc import Callable
 from concurrent import futures
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from pz_core.connectors.api import Context
+from pz_core.connectors.waiting import ends_within
 
 T = TypeVar("T")
-
-_POLL_SECONDS = 0.05
 
 
 class OutOfPatience(Exception):
@@ -32,11 +30,8 @@ class Worker:
         """Wait for its result, unless that takes too long or the run is cancelled."""
         outcome: futures.Future[T] = futures.Future()
         self._calls.put((function, outcome))
-        deadline = time.monotonic() + patience.total_seconds()
-        while not futures.wait([outcome], _POLL_SECONDS).done:
-            context.raise_if_cancelled()
-            if time.monotonic() > deadline:
-                raise OutOfPatience
+        if not ends_within(patience.total_seconds(), outcome, context):
+            raise OutOfPatience
         return outcome.result()
 
     def finish(self, last: Callable[[], object], patience: timedelta) -> None:

@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, parse_qs, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from pz_core.connectors.api import ConnectionOptions, ReadOptions
+from pz_core.connectors.files.stores.objects.options import is_host_and_port
 from pz_core.connectors.files.stores.s3.options import Credential
 from pz_core.errors import Code
 from pz_core.project.model import OptionError, Secret, Text, without_values
@@ -70,7 +71,7 @@ def _database_uri(uri: str) -> str:
 
 
 def _host_and_port(text: str) -> str:
-    if _split(f"http://{text}", "http", "localhost:9000").netloc != text or "@" in text:
+    if not is_host_and_port(text):
         hint = "write it as in localhost:9000, and `storage_use_ssl: false` for plain http"
         raise OptionError("expected host or host:port, with no scheme and no path", hint)
     return text

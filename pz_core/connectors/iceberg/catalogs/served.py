@@ -5,7 +5,6 @@ and of PYICEBERG_ variables to those of the connection.
 """
 
 import threading
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
@@ -25,12 +24,12 @@ from pz_core.connectors.iceberg.catalogs.catalog import WritableCatalog
 from pz_core.connectors.iceberg.failures import WORDED, conflict, reason_of
 from pz_core.connectors.iceberg.names import catalog_address, require_whole_name
 from pz_core.connectors.iceberg.table import Table
+from pz_core.connectors.waiting import ends_within
 from pz_core.errors import Code, ConnectorError
 
 T = TypeVar("T")
 
 LONGEST_CALL_SECONDS = 120
-_POLL_SECONDS = 0.05
 
 
 class ServedCatalog(WritableCatalog):
@@ -125,11 +124,8 @@ class ServedCatalog(WritableCatalog):
 
         context.raise_if_cancelled()
         threading.Thread(target=run, name="pz-iceberg-catalog", daemon=True).start()
-        deadline = time.monotonic() + LONGEST_CALL_SECONDS
-        while not futures.wait([outcome], _POLL_SECONDS).done:
-            context.raise_if_cancelled()
-            if time.monotonic() > deadline:
-                raise self.unreachable(NO_ANSWER, "check the network")
+        if not ends_within(LONGEST_CALL_SECONDS, outcome, context):
+            raise self.unreachable(NO_ANSWER, "check the network")
         result: T = outcome.result()
         return result
 

@@ -1,6 +1,5 @@
 """Files in a container of Azure."""
 
-from pz_core.connectors.api import Stage, Write
 from pz_core.connectors.files.stores.azure.client import AzureClient
 from pz_core.connectors.files.stores.azure.options import (
     AzureOptions,
@@ -8,7 +7,6 @@ from pz_core.connectors.files.stores.azure.options import (
     AzureWriteOptions,
 )
 from pz_core.connectors.files.stores.objects.connector import ObjectConnector
-from pz_core.connectors.files.write_options import FileWriteOptions
 
 
 class AzureBlob(ObjectConnector[AzureOptions]):
@@ -25,7 +23,3 @@ class AzureBlob(ObjectConnector[AzureOptions]):
 
     def canonical(self, address: str) -> str:
         return self.options.account.canonical(address)
-
-    def check_write(self, request: Write[FileWriteOptions], stage: Stage) -> None:
-        self.store(request.options).check()  # With no `root`, nothing has signed in yet.
-        super().check_write(request, stage)

@@ -1,6 +1,5 @@
 """Files in a bucket of Google Cloud Storage."""
 
-from pz_core.connectors.api import Stage, Write
 from pz_core.connectors.files.stores.gcs.client import GcsClient
 from pz_core.connectors.files.stores.gcs.hmac import HmacClient
 from pz_core.connectors.files.stores.gcs.options import (
@@ -10,7 +9,6 @@ from pz_core.connectors.files.stores.gcs.options import (
     GcsWriteOptions,
 )
 from pz_core.connectors.files.stores.objects.connector import ObjectConnector
-from pz_core.connectors.files.write_options import FileWriteOptions
 
 
 class Gcs(ObjectConnector[GcsOptions]):
@@ -32,7 +30,3 @@ class Gcs(ObjectConnector[GcsOptions]):
 
     def canonical(self, address: str) -> str:
         return self.options.canonical(address)
-
-    def check_write(self, request: Write[FileWriteOptions], stage: Stage) -> None:
-        self.store(request.options).check()  # With no `root`, nothing has signed in yet.
-        super().check_write(request, stage)

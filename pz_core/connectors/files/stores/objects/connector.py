@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from pathlib import Path
 
-from pz_core.connectors.api import Abilities, C, Stage
+from pz_core.connectors.api import Abilities, C, Stage, Write
 from pz_core.connectors.files.connector import FILE_STRATEGIES, FileConnector
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.stores.objects.client import ObjectClient
@@ -36,3 +36,7 @@ class ObjectConnector(FileConnector[C]):
     def check(self, stage: Stage) -> None:
         if self.root:
             ObjectStore(self.client, self.root).check()
+
+    def check_write(self, request: Write[FileWriteOptions], stage: Stage) -> None:
+        self.store(request.options).check()  # With no `root`, nothing has signed in yet.
+        super().check_write(request, stage)
