@@ -1,6 +1,5 @@
 """`cursor_order`: reads that end early, and lose no row by it."""
 
-from datetime import UTC, datetime
 from random import Random
 
 import pytest
@@ -34,7 +33,8 @@ def test_max_pages_ends_a_load_and_the_next_goes_on_from_before_the_tie(http_tri
     source = http_trial.source(sync=SYNC, query=SINCE, **OLDEST_FIRST)
     http_trial.write(r=appending("copy", f"from {source}"))
     first = http_trial.run()
-    assert (copied(http_trial), first["lake.copy"].behind, len(http_api.calls)) == ([0], True, 2)
+    assert (copied(http_trial), first["lake.copy"].behind) == ([0, 1], True)
+    assert {call.query.get("from") for call in http_api.calls} == {None, "2"}
     assert first["src_it__t"].notices == ("stopped after 2 pages, for `max_pages`",)
     assert http_trial.pz("run", "--all", "--until-caught-up").exit_code == 0
     assert copied(http_trial) == list(range(8))
@@ -104,91 +104,9 @@ def test_a_sensor_refuses_a_feed_whose_first_page_never_changes(http):
         http.connector.fingerprint(http.request(OLDEST_FIRST))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_no_row_is_missed_when_rows_move_between_numbered_pages(http, seed):
-    """After each request, a row that has been read is changed, and so moves to the end."""
-    random = Random(seed)
-    times = {id_: f"2026-01-01T00:00:{id_:02}Z" for id_ in range(30)}
-
-    def serve(call):
-        listed = sorted((at, id_) for id_, at in times.items() if at >= call.query.get("since", ""))
-        page = listed[4 * int(call.query["page"]) - 4 :][:4]
-        if len(http.api.calls) < 8:
-            times[random.choice(page)[1]] = f"2026-01-02T00:00:{len(http.api.calls):02}Z"
-        return [{"id": id_, "at": at} for at, id_ in page]
-
-    http.api.on("/t", serve)
-    options = {"pagination": {"strategy": "page"}, "query": SINCE, "cursor_order": "asc"}
-    rows = http.read(
-        'id, "at"::varchar', columns={"id": "int", "at": "timestamp"}, cursor="at", **options
-    )
-    assert len(set(rows)) == len(rows)
-    assert {(id_, at.replace("T", " ")[:-1]) for id_, at in times.items()} <= set(rows)
-
-
-def test_an_api_that_ignores_the_bound_is_not_read_over_and_over(http):
-    http.api.page_size = 2
-    add(http.api, *range(20))
-    options = OLDEST_FIRST | {"max_pages": 13, "query": {"typo": "{{ watermark }}"}}
-    assert http.read("id", cursor="updated_at", **options) == [(n,) for n in range(20)]
-
-
-def test_a_record_that_is_pushed_onto_the_next_page_is_read_once(http):
-    http.api.on("/t", [{"id": 5}, {"id": 4}], [{"id": 4}, {"id": 3}], [])
-    assert http.ids(pagination={"strategy": "page"}) == [5, 4, 3]
-    http.api.on("/t", [{"n": 5}, {"n": 4}], [{"n": 4}, {"n": 3}], [])
-    assert len(http.read(pagination={"strategy": "page"})) == 4, "with no id, it may be another"
-    http.api.on("/t", [{"id": 4, "views": 1}], [{"id": 4, "views": 2}], [])
-    assert (http.ids(pagination={"strategy": "page"}), len(http.stage.warnings)) == ([4, 4], 1)
-
-
 def test_a_cursor_in_nanoseconds_has_windows(http_trial, http_api):
     http_api.add("t", {"at": "2026-01-03T00:00:00.123456789"})
     sync = {"mode": "incremental", "cursor": "at", "initial": "2026-01-01", "max_window": "1d"}
     source = http_trial.source(columns={"at": "timestamp_ns"}, sync=sync | {"until": "now"})
     http_trial.write(r=appending("copy", f"from {source}"))
     assert [http_trial.run()["lake.copy"].rows for _ in range(3)] == [0, 0, 1]
-
-
-def numbered(api, rows, keeps):
-    """Pages of three, of the rows that `keeps` lets through for the request's bound."""
-
-    def serve(call):
-        listed = [
-            row for row in rows if "since" not in call.query or keeps(row, call.query["since"])
-        ]
-        return {"rows": listed[3 * int(call.query["page"]) - 3 :][:3], "total": len(listed)}
-
-    api.on("/t", serve)
-    paging = {"pagination": {"strategy": "page"}, "items": "/rows", "query": SINCE}
-    return paging | {"cursor": "at", "cursor_order": "asc"}
-
-
-@pytest.mark.parametrize("shift", [-5, 0, 1, 2, 5, 99])
-def test_no_row_is_lost_to_an_api_that_reads_the_bound_in_its_own_way(http, shift):
-    rows = [{"at": at} for at in range(12)]
-    options = numbered(http.api, rows, lambda row, since: row["at"] >= int(since) + shift)
-    assert (http.read('"at"', **options), http.stage.warnings) == ([(n,) for n in range(12)], [])
-
-
-def test_rows_with_no_cursor_that_a_bound_hides_are_warned_of(http):
-    rows = [{"at": at} for at in [*range(6), None]]
-    http.read(**numbered(http.api, rows, lambda row, since: (row["at"] or 0) >= int(since)))
-    assert ["6 of a stated 7" in warning.message for warning in http.stage.warnings] == [True]
-
-
-def test_a_change_among_pages_that_had_to_go_by_number_is_warned_of(http):
-    def changed(call):
-        return [{"at": datetime.now(UTC).isoformat()}]
-
-    http.api.on("/t", [{"at": "2026-01-01T00:00:00Z"}], changed, [])
-    http.read(pagination={"strategy": "page"}, cursor="at", cursor_order="asc")
-    assert ["may have slipped" in warning.message for warning in http.stage.warnings] == [True]
-
-
-def test_a_token_is_followed_although_the_query_has_a_page_size(http):
-    http.api.on("/t", {"rows": [{"at": 1}, {"at": 2}], "next": "a"}, {"rows": [{"at": None}]})
-    paging = {"strategy": "cursor", "pointer": "/next", "param": "c"}
-    options = {"items": "/rows", "query": SINCE | {"per_page": 2}, "pagination": paging}
-    assert len(http.read(cursor="at", cursor_order="asc", **options)) == 3
-    assert http.api.calls[1].query == {"per_page": "2", "c": "a"}

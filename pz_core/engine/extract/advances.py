@@ -18,17 +18,18 @@ HasRow = Callable[[Bounds], bool]
 def find_advance(
     cursor: Cursor,
     filters: Sequence[CursorFilter],
+    relation: str,
     stage: Stage,
     has_row: HasRow,
     began_at: datetime,
 ) -> Advance:
     """For a sink whose rows pass through `filters`.
 
-    It moves to the newest row that it gets. A `max_window` that holds no row is stepped over, but
-    only if no row could still come into it when the read began.
+    It moves to the newest row of `relation` that it gets. A `max_window` that holds no row is
+    stepped over, but only if no row could still come into it when the read began.
     """
     ceilings = [c for each in filters for c in each.comparisons if not c.is_floor]
-    newest = _newest_value(cursor, filters, ceilings, stage.relation)
+    newest = _newest_value(cursor, filters, ceilings, relation)
     max_window = bound_of("least", [ceiling for ceiling in ceilings if ceiling.moves])
     has_rows_left = stage.has_ended_early and newest is not None
     if cursor.evaluate(f"{max_window} IS NULL"):

@@ -59,8 +59,10 @@ class IncrementalLoad:
         column = cursor.fix_bounds_for(rows)
         self._warn_of_odd_cursors()
         self._warn_if_source_shrank()
-        self._leave_unsure_rows_to_next_run()
-        advances = self._advances()
+        if self._stage.has_ended_early:  # More rows with that value may follow.
+            greatest = f"(SELECT max({cursor.column}) FROM {rows.relation})"
+            rows.keep_only(f"{cursor.column} IS DISTINCT FROM {greatest}")
+        advances = self._advances(self._settled_rows())
         is_new = cursor.condition(self._source.filters)
         if self._source.narrowed:
             rows.keep_only(is_new)
@@ -69,26 +71,29 @@ class IncrementalLoad:
         description = f"{column.name} from {first} to {last}" if first else f"no new {column.name}"
         return Extent(description=description, variables=cursor.variables, advances=advances)
 
-    def _leave_unsure_rows_to_next_run(self) -> None:
-        """The position must not reach a value of which the read may have missed some rows."""
+    def _settled_rows(self) -> str:
+        """The relation of those that a position may pass, since no row below them was missed."""
         cursor, rows = self._cursor, self._reader.rows
-        if self._stage.has_ended_early:
-            greatest = f"(SELECT max({cursor.column}) FROM {rows.relation})"
-            rows.keep_only(f"{cursor.column} IS DISTINCT FROM {greatest}")
-        has_clock = cursor.is_time and cursor.type != "DATE"
-        if not (self._stage.is_piecemeal and has_clock and self._source.narrowed):
-            return
+        if not (self._stage.is_piecemeal and cursor.is_time and cursor.type != "DATE"):
+            return rows.relation
         # A row that changed early in the read may have been passed by then, and a later one not.
         # A source that notes only whole seconds gives such a row the time before the start.
         time, began = f"{cursor.column}::TIMESTAMP", f"{sql.literal(self._began_at)}::TIMESTAMP"
         is_later = f"({time} > {began} OR {time} = date_trunc('second', {began}))"
         is_recent = f"{is_later} AND {time} <= {sql.literal(datetime.now(UTC))}::TIMESTAMP"
-        if count := cursor.evaluate(f"count(*) FROM {rows.relation} WHERE {is_recent}"):
+        count = cursor.evaluate(f"count(*) FROM {rows.relation} WHERE {is_recent}")
+        if not count:
+            return rows.relation
+        changed = f"{counted(count, 'row')} that changed during the read"
+        if self._source.narrowed:
             rows.keep_only(f"{is_later} IS NOT TRUE")
-            changed = f"{counted(count, 'row')} that changed during the read"
             self._stage.notify(f"left {changed} to the next run")
+            return rows.relation
+        # Some SQL needs every row, so they stay.
+        self._stage.notify(f"the next run will load {changed} again")
+        return f"(FROM {rows.relation} WHERE {is_later} IS NOT TRUE)"
 
-    def _advances(self) -> dict[str, Advance]:
+    def _advances(self, settled: str) -> dict[str, Advance]:
         reader = self._reader
         has_row = reader.source_has_row_within if self._asked else reader.rows.has_row_within
         by_filters: dict[tuple[CursorFilter, ...], Advance] = {}
@@ -97,7 +102,7 @@ class IncrementalLoad:
             filters = tuple(each for each in sink.filters if each.source == self._source.name)
             if filters not in by_filters:
                 by_filters[filters] = find_advance(
-                    self._cursor, filters, self._stage, has_row, self._began_at
+                    self._cursor, filters, settled, self._stage, has_row, self._began_at
                 )
             by_sink[sink.name] = by_filters[filters]
         return by_sink

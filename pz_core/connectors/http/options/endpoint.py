@@ -74,7 +74,7 @@ class Endpoint(Model):
     )
     on_status: tuple[StatusRule, ...] = Field(default=(), description="The first that fits counts.")
     partial: Literal["accept"] | None = Field(
-        None, description="The read may end although the API says that it has more."
+        None, description="The read may leave out rows that the API has."
     )
     for_each: "Parents | None" = None
 

@@ -44,10 +44,6 @@ class Completeness:
         self._greatest_total = 0
         self._pages_unread = 0
 
-    @property
-    def stated_total(self) -> int | None:
-        return self._least_total if self._range_total is None else self._range_total
-
     def count(self, page: Page) -> None:
         self._pages += 1
         rows = len(page.records)

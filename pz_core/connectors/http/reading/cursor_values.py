@@ -8,7 +8,6 @@ from pz_core.connectors.api import Read, Value, parse_cursor_value
 from pz_core.connectors.http.options.read import HttpReadOptions
 from pz_core.connectors.http.reading.fields import field_named
 from pz_core.connectors.http.reading.visits import Parent
-from pz_core.connectors.http.time_formats import spelled
 from pz_core.connectors.values.times import as_utc, is_moment
 
 Comparable = Any
@@ -19,8 +18,6 @@ class CursorValues:
     def __init__(self, column: str, read: Read[HttpReadOptions]) -> None:
         self.field = field_named(column, read.options)
         self._bounds = bounds = read.bounds
-        self._format = read.options.watermark_format
-        self._is_day = self.field.type == "DATE" or (bounds and type(bounds.lower) is date)
         self._lower = _comparable(bounds.lower if bounds else None)
         self._upper = _comparable(bounds.upper if bounds else None)
         self._floor = _comparable(read.increment.floor if read.increment else None)
@@ -63,17 +60,6 @@ class CursorValues:
 
     def is_within_bounds(self, value: Comparable) -> bool:
         return not self.is_below_bounds(value) and not self.is_above_bounds(value)
-
-    def as_bound(self, value: Comparable) -> Value:
-        bound: Value = value.date() if self._is_day else value
-        return bound
-
-    def is_sent_as_less(self, value: Comparable, other: Comparable) -> bool:
-        """Whether it is the less even in `watermark_format`, which may be coarse."""
-        if value >= other or not isinstance(value, datetime):
-            return bool(value < other)
-        sent = [spelled(each, self._format, round_up=False) for each in (value, other)]
-        return sent[0] != sent[1]
 
     def is_new(self, value: Comparable) -> bool:
         return self._floor is None or value > self._floor

@@ -7,6 +7,7 @@ from typing import Any
 from pz_core.connectors.api import Context
 from pz_core.connectors.http.documents import MISSING, has_id
 from pz_core.connectors.http.options.endpoint import MOST_PAGES, Endpoint
+from pz_core.connectors.http.reading.edges import Edges
 from pz_core.connectors.http.reading.order import Order
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.reading.visits import Visit
@@ -15,7 +16,7 @@ from pz_core.errors import Code
 
 _FOR_MORE_PAGES = (
     "raise `max_pages`. With `cursor_order: asc`, an incremental read leaves the rest to the next "
-    "run, unless it has `for_each` or some SQL reads all of it"
+    "run, unless it is a mirror, has `for_each`, or some SQL reads all of it"
 )
 
 
@@ -23,52 +24,26 @@ def pages(visit: Visit, order: Order | None = None) -> Iterator[Page]:
     most_pages = visit.endpoint.max_pages
     if order and order.counts_pages_itself:
         most_pages = max(most_pages, MOST_PAGES)
-    walk = first_walk = Walk(visit)
+    walk = Walk(visit)
+    edges = Edges(walk, order)
     page = walk.fetch(1)
-    earlier_records: list[Any] = []
-    rows = 0
+    records = page.records
     while not (visit.read.columns_only and page.records):
         walk.move_past(page)
-        records, earlier_records = _without_repeats(page, earlier_records, visit), page.records
-        is_last = walk.has_ended
-        anew = None
         if order:
             order.check(records, page)
-            is_last = is_last or order.ends_here()
-            if walk.goes_by_place and not is_last:
-                anew = _new_walk(visit, order, page.number + 1)
-            records = order.to_stage(records, is_starting_anew=anew is not None)
-        rows += len(records)
-        yield page if len(records) == len(page.records) else replace(page, records=records)
+        is_last = walk.has_ended or (order is not None and order.ends_here())
+        yield page if records is page.records else replace(page, records=records)
         if is_last:
-            if walk.has_ended and walk is not first_walk:
-                _warn_if_below_total(rows, first_walk.stated_total, page, visit)
             return
         if page.number >= most_pages:
             raise page.refusal("reaches `max_pages`, and is not the last", _FOR_MORE_PAGES)
-        if anew:
-            (walk, page), earlier_records = anew, []
-        else:
-            page = walk.fetch(page.number + 1)
+        earlier, page = page, walk.fetch(page.number + 1)
+        records = _without_repeats(page, earlier.records, visit)
+        if slipped := edges.slipped_between(earlier, page):
+            visit.client.context.notify("caught up on records that slipped between two pages")
+            records = slipped + records
     yield page
-
-
-def _new_walk(visit: Visit, order: Order, number: int) -> tuple[Walk, Page] | None:
-    """One from a later bound, with its first page. None if the old walk has to go on."""
-    if (start := order.new_start()) is not None:
-        walk = Walk(visit.starting_at(start))
-        page = walk.fetch(number)
-        if order.joins_up(page):
-            return walk, page
-    order.has_gone_by_place = True
-    return None
-
-
-def _warn_if_below_total(rows: int, total: int | None, last: Page, visit: Visit) -> None:
-    if total is not None and rows < total and visit.endpoint.partial is None:
-        message = f"{last} ends the read at {rows:,} of a stated {total:,} rows"
-        hint = "if some records have no cursor, remove `cursor_order`, which cannot reach them"
-        visit.client.warn_once(Code.REFUSED, message, hint)
 
 
 def _without_repeats(page: Page, earlier: list[Any], visit: Visit) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pz_core.connectors.api import Bounds, Read, Value
+from pz_core.connectors.api import Read, Value
 from pz_core.connectors.http import placeholders
 from pz_core.connectors.http.documents import MISSING, Number, as_text, steps_of, with_value
 from pz_core.connectors.http.messages import FORM, JSON, Answer, Request, encoded, parameters_of
@@ -73,11 +73,6 @@ class Visit:
             content_type=endpoint.content_type or (FORM if as_form else JSON),
             label=self._label,
         )
-
-    def starting_at(self, lower: Value) -> "Visit":
-        """The same with another lower bound."""
-        bounds = replace(self.read.bounds or Bounds(column=""), lower=lower)
-        return replace(self, read=replace(self.read, bounds=bounds))
 
     def first_answer(self, request: Request) -> Answer:
         """A successful one. Raises `Skipped` for one that the options pass over."""

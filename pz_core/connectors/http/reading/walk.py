@@ -30,6 +30,9 @@ class Walk:
         self._completeness = Completeness(visit.client, visit.endpoint)
         self._pages_read = 0
         self._rows_read = 0
+        self.goes_by_place = False
+        """Whether the next page is so many rows in, and so moves when an earlier row does."""
+        self._passed: Request | None = None
         self._next: Request | None = (
             self._numbered(paging) if paging and paging.is_numbered else visit.request()
         )
@@ -37,20 +40,6 @@ class Walk:
     @property
     def has_ended(self) -> bool:
         return self._next is None
-
-    @property
-    def goes_by_place(self) -> bool:
-        """Whether the next page is so many rows in, and so moves when an earlier row does."""
-        if self._paging is None or self._next is None:
-            return False
-        parameters = parse_qsl(urlsplit(self._next.url).query)
-        return self._paging.is_numbered or any(
-            _PLACE.fullmatch(plain_key(name)) and value.isdecimal() for name, value in parameters
-        )
-
-    @property
-    def stated_total(self) -> int | None:
-        return self._completeness.stated_total
 
     def fetch(self, number: int) -> Page:
         """The next page, which is to have this number among those of the visit."""
@@ -63,15 +52,38 @@ class Walk:
                 raise page.refusal("repeats the records of an earlier page", _HOW_IT_ENDS)
         return page
 
+    def fetch_again(self, number: int) -> Page:
+        """The page that the walk has last moved past, as it is now."""
+        assert self._passed is not None
+        return fetch_page(self.visit, self._passed, number)
+
     def move_past(self, page: Page) -> None:
+        self._passed = self._next
         self._pages_read += 1
         self._rows_read += len(page.records)
         self._completeness.count(page)
         self._next = self._request_after(page, self._paging) if self._paging else None
+        self.goes_by_place = self._next_is_a_place(page)
         if self._next is None and self.visit.endpoint.partial is None:
             self._completeness.judge(page)
         if self._next is not None and hash(self._next) in self._requested:
             raise page.refusal("leads to a request that was made already", _HOW_IT_ENDS)
+
+    def _next_is_a_place(self, page: Page) -> bool:
+        """Under a link or a token, a number is taken for one by its name or by its value."""
+        if self._paging is None or self._passed is None or self._next is None:
+            return False
+        if self._paging.is_numbered:
+            return True
+        if self._paging.strategy == "cursor":
+            changed = {(self._paging.param or "", as_text(link_or_token(page, self._paging)))}
+        else:
+            changed = _parameters(self._next) - _parameters(self._passed)
+        counts = (self._pages_read, self._pages_read + 1, self._rows_read, self._rows_read + 1)
+        return any(
+            value in map(str, counts) or (value.isdecimal() and _PLACE.fullmatch(plain_key(name)))
+            for name, value in changed
+        )
 
     def _numbered(self, paging: Pagination) -> Request:
         """The next request under `page` or `offset`."""
@@ -124,6 +136,10 @@ class Walk:
         if not isinstance(stated, bool):
             raise page.refusal(f"has neither true nor false at {paging.end_flag}", _HOW_IT_ENDS)
         return stated if option == "has_more" else not stated
+
+
+def _parameters(request: Request) -> set[tuple[str, str]]:
+    return set(parse_qsl(urlsplit(request.url).query))
 
 
 def _most_equal_pages(paging: Pagination) -> int:
