@@ -30,6 +30,21 @@ def test_duckdb_keeps_its_own_types_and_two_writes_at_once(trial):
     assert trial.sql("select table_name from _pz_deliveries order by 1") == [("a",), ("b",)]
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "union_value(b := null)::union(a interval, b int)",
+        "{'u': union_value(b := 1)}",
+        "[1::variant]",
+    ],
+)
+def test_a_column_of_several_types_is_refused_since_its_nulls_would_change(trial, value):
+    trial.sql("create table makes_the_file as select 1")
+    source = trial.source(query=f"select {value} as v union all select null")
+    error = trial.write(r=f"from {source}").attempt().error
+    assert (error.code, "the column 'v'" in error.message) == ("PZ0332", True)
+
+
 def test_duckdb_changes_no_value_on_the_way_through_arrow_or_text(trial):
     spans = "select interval '-14 months 3 days -1 us' as a, [{'s': interval 3000000 hours}] as b"
     trial.sql(f"create table spans as {spans}")
@@ -40,8 +55,8 @@ def test_duckdb_changes_no_value_on_the_way_through_arrow_or_text(trial):
 
     results = put_each(
         trial,
-        tagged="select union_value(n := 1)::union(n hugeint, s varchar) as v",
-        variant="select {'h': 1::hugeint, 'any': 1::variant} as v",
+        tagged="select {'u': union_value(n := 1)} as v union all select null",
+        variant="select (interval 1 day)::variant as v",
         midnight="select time '24:00:00' as v",
     )
     for result in results.values():

@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from pz_core import sql
+from pz_core.connectors.adbc.standard_types import has_several_types
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.values.arrow_batches import chunks
@@ -26,7 +27,7 @@ def stage_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch], stage: S
     empty = [_no_values(field) for field in schema]
     types = [_duckdb_type(stage.db, values) for values in empty]
     for field, type_ in zip(schema, types, strict=True):
-        if type_ is None or _is_opaque_bytes(field.type):
+        if type_ is None or _is_opaque_bytes(field.type) or has_several_types(type_):
             message = f"the driver gives the column '{field.name}' as {field.type}"
             raise ConnectorError(Code.INEXACT, f"{message}, which pz cannot read", _CAST_IT)
     stage.create_empty(dict(zip(numbered(len(schema)), map(str, types), strict=True)))

@@ -16,8 +16,9 @@ from pz_core.connectors.databases.tables import Table
 _POSTGRES_URI = re.compile(
     r"postgres(?:ql)?://(?P<host>\[.*\]|[^:/]*)(?::(?P<port>\d*))?(?:/(?P<dbname>.*))?"
 )
-# Any other of libpq's settings leads to the same tables. `options` may hold a search path.
-_POSTGRES_PLACE = ("host", "hostaddr", "port", "dbname", "service", "options")
+# Any other of libpq's settings leads to the same tables. A proxy may route by `options`.
+_POSTGRES_PLACE = ("host", "port", "dbname", "service", "options")
+_SESSION_SETTING = re.compile(r"-c\s*(?:\\.|\S)+")
 
 
 def identity_of(options: AdbcOptions, project_dir: Path, entity: str) -> Identity:
@@ -43,6 +44,12 @@ def _in_postgres(place: Place, table: Table) -> Identity:
         settings = {key: part for key, part in uri.groupdict().items() if part} | settings
     settings = {"port": "5432", "dbname": user} | settings
     facts = {key: unquote(settings.get(key, "")) for key in _POSTGRES_PLACE}
-    facts["host"] = with_one_loopback(facts["host"].lower())
+    facts["host"] = with_one_loopback(facts["host"].lower() or settings.get("hostaddr", ""))
+    search_paths = [
+        each for each in _SESSION_SETTING.findall(facts["options"]) if "search_path" in each
+    ]
+    facts["options"] = _SESSION_SETTING.sub("", facts["options"]).strip()
+    if not table.schema:
+        facts["options"] += "".join(search_paths)
     identity = table_identity(table, user)
     return replace(identity, name=f"adbc:{digest([address, facts])}/{identity.name}")

@@ -18,8 +18,7 @@ _WIDER = {
 }
 # DuckDB would lose a part of these on the way to Arrow, or use a type that few drivers take.
 _SENT_AS_TEXT = re.compile(r"\b(U?HUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|UUID|JSON)\b")
-# Their text does not tell which type a value has.
-_OF_SEVERAL_TYPES = re.compile(r"\b(UNION|VARIANT)\b")
+_OF_SEVERAL_TYPES = re.compile(r"\bUNION\(|\bVARIANT(?=[\[,)]|$)")
 _INTERVAL = re.compile(r"\bINTERVAL(?=[\[,)]|$)")  # As a type, and not as a field's name.
 _SIZED_DECIMAL = re.compile(r"(?:BIG)?NUMERIC\((\d+)(?:, ?(\d+))?\)")
 
@@ -50,8 +49,9 @@ def goes_as_text(type_: str) -> bool:
     return _SENT_AS_TEXT.search(type_) is not None
 
 
-def may_change_as_text(type_: str) -> bool:
-    return goes_as_text(type_) and _OF_SEVERAL_TYPES.search(type_) is not None
+def has_several_types(type_: str) -> bool:
+    """Neither Arrow nor text keeps the type of each such value, or tells its NULLs apart."""
+    return _OF_SEVERAL_TYPES.search(type_) is not None
 
 
 def with_intervals_as_text(type_: str) -> str:

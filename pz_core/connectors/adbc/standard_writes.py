@@ -12,7 +12,6 @@ from pz_core.connectors.adbc.vendors import Vendor
 from pz_core.connectors.api import Descriptions, Stage, WriteOptions
 from pz_core.connectors.databases.round_trips import same_json, same_number
 from pz_core.connectors.databases.tables import Alteration, Table, TableColumn
-from pz_core.connectors.values.destination import refuse_any
 from pz_core.errors import Code, ConnectorError
 
 _EVERY_ROW = "1 = 1"  # BigQuery takes no DELETE without a WHERE.
@@ -79,10 +78,9 @@ class StandardDialect(StandardReads):
     def refuse_unsendable(
         self, table: Table, staged: sql.Column, column: TableColumn, rows: str, stage: Stage
     ) -> None:
-        if standard_types.may_change_as_text(staged.type):
-            changes = f"TRY_CAST(v::VARCHAR AS {staged.type}) IS DISTINCT FROM v"
-            place = "the text in which the driver is given it, which would change a part's type"
-            refuse_any(stage, rows, column.name, changes, place)
+        if standard_types.has_several_types(staged.type):
+            message = f"the column '{staged.name}' is {staged.type}, which a driver may change"
+            raise ConnectorError(Code.INEXACT, message, "cast it to JSON, or to one of its types")
 
     def is_same(self, column: TableColumn, sent: str, kept: str) -> bool:
         if column.type == "JSON":
