@@ -234,6 +234,28 @@ def test_a_position_does_not_pass_a_date_that_cannot_be_opened(trial, sftp_folde
     old.chmod(0o700)
 
 
+def test_a_position_does_not_pass_a_month_whose_link_is_broken(trial, sftp_folder):
+    volume = sftp_folder.put("volume/20/a.csv", "day\n2026-09-20\n").parents[1]
+    august = sftp_folder.put("e/2026/08/01/a.csv", "day\n2026-08-01\n").parents[1]
+    august.with_name("09").symlink_to(volume)
+    sync = {"mode": "incremental", "cursor": "day"}
+    source = trial.source("e", path="e/{yyyy}/{MM}/{dd}/*.csv", sync=sync)
+    trial.write(a=appending("t", f"from {source}")).run()
+    sftp_folder.put("e/2026/10/01/a.csv", "day\n2026-10-01\n")
+    volume.rename(volume.with_name("away"))
+    error = trial.attempt().error
+    assert (error.code, "2026/09 cannot be opened" in error.message) == ("PZ0311", True)
+
+
+def test_several_sources_download_at_once(trial, sftp_folder):
+    for number in range(40):
+        sftp_folder.put(f"in/{number}.csv", f"id\n{number}\n")
+    names = ["a", "b", "c", "d"]
+    trial.write(**{name: f"from {trial.source(name, path='in/*.csv')}" for name in names})
+    outcome = trial.run()
+    assert [outcome[name].rows for name in names] == [40] * 4
+
+
 def test_a_file_where_a_glob_expects_a_folder_is_passed_over(tmp_path):
     """Unlike OpenSSH, this server does not answer "no such file" when asked to list a file."""
     import asyncssh

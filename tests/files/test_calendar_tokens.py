@@ -41,7 +41,7 @@ def daily(make, files, source, **partitions):
 
 def test_the_globs_for_a_range_match_its_dates_and_no_others():
     random, start = Random(1), datetime.fromisoformat("2019-12-25")
-    for text in ("{yyyy}/{MM}/{dd}/{HH}", "{dd}.{MM}.{yy}", "{yyyy}/x{yyyy}{MM}"):
+    for text in ("{yyyy}/{MM}/{dd}/{HH}", "{dd}.{MM}.{yy}", "{yyyy}/{MM}/x{yyyy}{MM}"):
         path = DatedPath(text)
         for _ in range(25):
             hours = (random.randrange(random.choice([60, 400, 20_000])) for _ in range(12))
@@ -141,6 +141,32 @@ def test_a_months_file_is_not_taken_for_a_day_that_lacks_its_zeros(make):
     files = {"data/20260101.csv": "id,ts\n1,2026-01-01\n", "data/202611.csv": DAMAGED}
     project = daily(make, files, events("{yyyy}{MM}{dd}.csv", window_column="ts"))
     assert project.run(partition="2026-01-01")["a"].rows == 1
+
+
+def test_a_window_is_not_emptied_by_a_month_whose_link_is_broken(make):
+    project = daily(make, by_day(d_02_01="2,2026-02-01"), events(window_column="ts"))
+    (project.root / "data/e/2026/01").symlink_to(project.root / "away")
+    error = project.attempt(partition="2026-01-31").error
+    assert (error.code, "2026/01 cannot be opened" in error.message) == ("PZ0311", True)
+
+
+@pytest.mark.parametrize("name", ["e_{yyyy}-{MM}-{dd}", "e_{dd}.{MM}.{yy}"])
+def test_a_name_that_repeats_its_folders_tokens_gives_the_date(make, name):
+    def file(month, day):
+        filled = name.format(yyyy=day[:4], yy=day[2:4], MM=day[5:7], dd=day[8:])
+        return {f"data/2026/{month}/{filled}.csv": f"id,ts\n1,{day}\n"}
+
+    files = file("01", "2026-02-01") | file("02", "2026-01-31") | file("02", "2026-02-20")
+    project = daily(make, files, events(f"{{yyyy}}/{{MM}}/{name}.csv", window_column="ts"))
+    for day in "2026-01-31", "2026-02-01":
+        assert project.run(partition=day)["a"].rows == 1
+
+
+def test_a_number_that_is_a_date_too_does_not_hide_the_file(make):
+    rows = "id,ts\n1,2026-01-05\n"
+    files = {"data/a_20260105.csv": rows, "data/10010312_20260105.csv": rows}
+    project = daily(make, files, events("*{yyyy}{MM}{dd}*.csv", window_column="ts"))
+    assert project.attempt(partition="2026-01-05").error.code == "PZ0352"
 
 
 def test_a_number_that_is_taken_for_the_date_is_refused_and_not_left_out(make):

@@ -52,7 +52,11 @@ class DateLimits:
         if self._span is None or digits is None or digits == self.path.no_date:
             return True
         first, last = self._span
-        return first <= digits <= last or self.path.period(digits) is None
+        if first <= digits <= last or self.path.period(digits) is None:
+            return True
+        # Another number in its name may have passed for the date. Its rows will show that.
+        other = self.path.digits_of(key, is_greedy=True) or digits
+        return first <= other <= last
 
     def is_after(self, key: str) -> bool:
         return self._span is not None and (self.path.digits_of(key) or "") > self._span[1]

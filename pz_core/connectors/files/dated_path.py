@@ -31,7 +31,9 @@ _LENGTHS = {8: timedelta(days=1), 10: timedelta(hours=1), 12: timedelta(minutes=
 _CENTURY = "20"
 _DIGIT = "[0-9]"
 _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?|\[!?\]?[^]]*\])")
-_WILDCARD_MEANS = {"**/": "(?:.*?/)??", "**": ".*?", "*": "[^/]*?"}
+_STAR = "[^/]*?"
+_WILDCARD_MEANS = {"**/": "(?:.*?/)??", "**": ".*?", "*": _STAR}
+_ALL_BELOW = "(?:/.*)?"
 
 
 def with_checked_tokens(path: str) -> str:
@@ -102,12 +104,30 @@ class DatedPath:
 
     def globs_between(self, first: str, last: str) -> list[str]:
         """A few globs that match those dates, and list little else."""
-        return [self._with_first_uses(each, _DIGIT) for each in self._ranges(first, last)]
+        return [self._glob(each) for each in self._ranges(first, last)]
 
     def unpadded_globs_between(self, first: str, last: str) -> list[str]:
         """For those dates as a program spells them that writes no leading zeros."""
-        ranges = self._ranges(first, last)
-        return [self._with_first_uses(_unpadded(each), _DIGIT) for each in ranges]
+        return [self._glob(_unpadded(each)) for each in self._ranges(first, last)]
+
+    def _glob(self, digits: Sequence[str]) -> str:
+        """A name that repeats its folder's tokens may hold the date just beside the folder's."""
+        above, dating, below = self._around_dating_part
+        unused = dict(enumerate(digits))
+        glob_above = _using_up(unused, above)
+        if any(at not in unused for token in _TOKEN.findall(dating) for at in _PLACES[token]):
+            unused.clear()
+        return glob_above + _using_up(unused, dating + below)
+
+    @cached_property
+    def _around_dating_part(self) -> tuple[str, str, str]:
+        """The path in three. The middle is the first name that has the finest token."""
+        finest = next(
+            token for token in _TOKEN.finditer(self.text) if _PLACES[token[1]].stop == self.width
+        )
+        start = self.text.rfind("/", 0, finest.start()) + 1
+        dating, slash, below = self.text[start:].partition("/")
+        return self.text[:start], dating, slash + below
 
     def _ranges(self, first: str, last: str) -> list[list[str]]:
         before_tokens = _TOKEN.split(self.text)[0]
@@ -129,9 +149,13 @@ class DatedPath:
         with_loose = _MAY_LACK_ZERO.sub(f"{_DIGIT}*", self.text)
         return DatedPath(with_loose).with_each_digit_as()
 
-    def digits_of(self, key: str) -> str | None:
-        """The date of a file that the path matches, or that lies in a folder which it matches."""
-        found = self._keys.fullmatch(posixpath.normpath(key))
+    def digits_of(self, key: str, *, is_greedy: bool = False) -> str | None:
+        """The date of a file that the path matches, or that lies in a folder which it matches.
+
+        A * takes as little as it can, or as much if it `is_greedy`.
+        """
+        pattern = self._keys.replace(_STAR, "[^/]*") if is_greedy else self._keys
+        found = re.fullmatch(pattern, posixpath.normpath(key), re.I | re.S)
         if found is None:
             return None
         digits = found.groupdict()
@@ -139,29 +163,32 @@ class DatedPath:
 
     def matches_but_for_zeros(self, key: str) -> bool:
         """As `month=1` does for `month={MM}`."""
-        pattern = _MAY_LACK_ZERO.sub(r"\\d{1,2}", self._as_regex)
+        pattern = _MAY_LACK_ZERO.sub(r"\\d{1,2}", _as_regex(self.text) + _ALL_BELOW)
         pattern = DatedPath(pattern).with_each_digit_as(r"\d")
         return re.fullmatch(pattern, posixpath.normpath(key), re.I | re.S) is not None
 
     @cached_property
-    def _keys(self) -> re.Pattern[str]:
-        groups = [rf"(?P<at{at}>[0-9])" for at in range(self.width)]
-        return re.compile(DatedPath(self._as_regex)._with_first_uses(groups, _DIGIT), re.I | re.S)
+    def _keys(self) -> str:
+        """A regex with a group for each digit. Of a repeated token, the dating part's counts."""
+        unused = {at: rf"(?P<at{at}>[0-9])" for at in range(self.width)}
+        above, dating, below = map(_as_regex, self._around_dating_part)
+        dating = _using_up(unused, dating)
+        return _using_up(unused, above) + dating + _using_up(unused, below) + _ALL_BELOW
 
-    @cached_property
-    def _as_regex(self) -> str:
-        """With the tokens left in. It is looser than the glob, which has chosen the files."""
-        pieces = _TOKEN.split(self.text)
-        pieces[::2] = map(_glob_as_regex, pieces[::2])
-        pieces[1::2] = [f"{{{token}}}" for token in pieces[1::2]]
-        return "".join(pieces) + "(?:/.*)?"
 
-    def _with_first_uses(self, digits: Sequence[str], repeated: str) -> str:
-        """As `filled`. Where a token comes twice, only the first says which date a file has."""
-        unused = dict(enumerate(digits))
-        return _TOKEN.sub(
-            lambda token: "".join(unused.pop(at, repeated) for at in _PLACES[token[1]]), self.text
-        )
+def _using_up(unused: dict[int, str], text: str) -> str:
+    """Fills the tokens from `unused`, by the place of each digit. A second use takes any digit."""
+    return _TOKEN.sub(
+        lambda token: "".join(unused.pop(at, _DIGIT) for at in _PLACES[token[1]]), text
+    )
+
+
+def _as_regex(text: str) -> str:
+    """With the tokens left in. It is looser than the glob, which has chosen the files."""
+    pieces = _TOKEN.split(text)
+    pieces[::2] = map(_glob_as_regex, pieces[::2])
+    pieces[1::2] = [f"{{{token}}}" for token in pieces[1::2]]
+    return "".join(pieces)
 
 
 def _glob_as_regex(text: str) -> str:

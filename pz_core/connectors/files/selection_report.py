@@ -7,7 +7,7 @@ from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.table_formats import table_format_of
 from pz_core.errors import Code, ConnectorError
 
-_TWO_DIGITS = "{MM}, {dd}, {HH} and {mm} match two digits; write * in their place"
+_TWO_DIGITS = "{MM}, {dd}, {HH} and {mm} match two digits; write * for that one and each finer one"
 
 
 def explain_selection(selection: Selection, store: Store, pattern: str, context: Context) -> None:

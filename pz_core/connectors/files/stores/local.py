@@ -107,8 +107,7 @@ class LocalStore:
             for key in self.keys(f"{searched}/"):
                 if _is_closed(self._root / key, rights):
                     yield key
-            if _has_wildcard(str(step)):
-                yield from (key for key in self.keys(str(step)) if _is_broken(self._root / key))
+            yield from (key for key in self.keys(str(step)) if _is_broken(self._root / key))
 
     def may_have_folder(self, folder: str) -> bool:
         return os.path.isdir(self._root / folder)  # noqa: PTH112 - Path's raises if it is closed

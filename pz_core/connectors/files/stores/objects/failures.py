@@ -31,7 +31,7 @@ def denied(answer: str, address: str, hint: str) -> ConnectorError:
 def no_bucket(server: str, address: str, noun: str = "bucket") -> ConnectorError:
     name = address.split("/")[2]  # As in s3://bucket/key.
     message = f"{server} has no {noun} '{name}'"
-    return ConnectorError(Code.NOT_FOUND, message, f"check `root`, or create the {noun}")
+    return ConnectorError(Code.NOT_FOUND, message, f"check its name, or create the {noun}")
 
 
 def refused(server: str, answer: str, address: str, noun: str = "bucket") -> ConnectorError:

@@ -32,5 +32,5 @@ def refusal(error: OSError, address: str) -> ConnectorError:
         message = f"access to {address} is denied"
         return ConnectorError(Code.ACCESS_DENIED, message, "check its permissions on the server")
     message = f"the server refused a request about {address}: {error.strerror or error}"
-    hint = "check that its disk has room, and that no file or folder is in the way"
+    hint = "see the server's log. For a write, check its free space, and that nothing is in the way"
     return ConnectorError(Code.REFUSED, message, hint)

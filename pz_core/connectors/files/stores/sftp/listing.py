@@ -72,11 +72,7 @@ class Listing:
     def _below(self, folder: str, parts: Sequence[str]) -> Iterator[StoredFile | OutOfReach]:
         part, *rest = parts
         if not glob.has_magic(part):
-            key = posixpath.join(folder, part)
-            if rest:
-                yield from self._below(key, rest)
-            elif file := self.file_at(key):
-                yield file
+            yield from self._named(posixpath.join(folder, part), rest)
             return
         if part == "**":
             yield from self._below(folder, rest or ["*"])
@@ -88,6 +84,26 @@ class Listing:
                     if error.problems[0].code != Code.ACCESS_DENIED:
                         raise
                     yield OutOfReach(key)
+
+    def _named(self, key: str, rest: Sequence[str]) -> Iterator[StoredFile | OutOfReach]:
+        """For a part with no wildcard, whose folder need not be listed."""
+        if rest:
+            found = list(self._below(key, rest))
+        else:
+            found = [file] if (file := self.file_at(key)) else []
+        if not found and self._is_broken_link(key):
+            yield OutOfReach(key)
+        yield from found
+
+    def _is_broken_link(self, key: str) -> bool:
+        with self._using(key) as sftp:
+            try:
+                found = sftp.lstat(posixpath.join(self._root, key))
+            except TimeoutError:
+                raise
+            except OSError:  # It is not there, or the server knows nothing of links.
+                return False
+        return _is(stat.S_ISLNK, found) and self.stat(key) is None
 
     def _at(
         self, key: str, listed: "SFTPAttributes", parts: Sequence[str]

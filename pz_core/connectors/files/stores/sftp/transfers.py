@@ -19,6 +19,8 @@ _BATCH_BYTES = 2**23
 """The most that is asked for, or sent, before all its answers are awaited."""
 _LONGEST_SENDING_SECONDS = 2
 """A server with small buffers may take no more requests until its answers are read."""
+_STARTING_SENDER = threading.Lock()
+"""So that no download takes another's thread for its own."""
 
 
 def download(sftp: "SFTPClient", path: str, size: int, copy: IO[bytes], context: Context) -> None:
@@ -42,10 +44,12 @@ def _request_up_to(end: int, remote: "SFTPFile") -> None:
     paramiko sends them from a thread. If a read overtakes that thread, paramiko asks for the rest
     again, one request at a time.
     """
-    others = set(threading.enumerate())
-    remote.prefetch(end)
-    for thread in threading.enumerate():
-        if thread not in others and "prefetch" in thread.name:
+    with _STARTING_SENDER:
+        others = set(threading.enumerate())
+        remote.prefetch(end)
+        new = set(threading.enumerate()) - others
+    for thread in new:
+        if "prefetch" in thread.name:
             thread.join(_LONGEST_SENDING_SECONDS)
 
 
