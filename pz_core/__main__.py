@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 import warnings
 
 
@@ -10,12 +11,17 @@ def program() -> None:
     warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it skips.
     # To find its plugins, pydantic would read the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # httpx imports its own command line, with rich and pygments, unless that fails.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     # Modules and the graph last until the exit, so looking among them for garbage is time lost.
     gc.disable()
+    from pz_core import sql
+
+    sql.open_ahead(2)  # One for the parser and one for staging, while the rest is imported.
     from pz_core.cli import main
 
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     gc.enable()
     atexit.register(gc.freeze)
     main(prog_name="pz")

@@ -3,7 +3,9 @@
 import json
 import math
 import re
+from collections import deque
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -12,6 +14,8 @@ from typing import Any, NamedTuple
 import duckdb
 
 Database = duckdb.DuckDBPyConnection
+
+_opened_ahead: deque[Future[Database]] = deque()
 
 
 class Column(NamedTuple):
@@ -60,8 +64,26 @@ def glob_literal(paths: Iterable[Path]) -> str:
     return literal([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
 
 
+def open_ahead(count: int) -> None:
+    """Open databases for `connect` in a thread. That is slow, and DuckDB frees the GIL for it."""
+    opener = ThreadPoolExecutor(1, "pz-open")
+    _opened_ahead.extend(opener.submit(_open) for _ in range(count))
+    opener.shutdown(wait=False)
+
+
 def connect(**settings: str | int | bool) -> Database:
     """An in-memory database that downloads nothing and ignores the host's time zone."""
+    try:
+        ahead = _opened_ahead.popleft()
+    except IndexError:
+        return _open(**settings)
+    db = ahead.result()
+    for name, value in settings.items():
+        db.execute(f"SET GLOBAL {name} = {literal(value)}")
+    return db
+
+
+def _open(**settings: str | int | bool) -> Database:
     db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
     # Each is global, so that every cursor has it.
     db.execute("SET GLOBAL TimeZone = 'UTC'")

@@ -1,16 +1,48 @@
 """The command group, and how errors become exit codes."""
 
 import os
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from pz_core.cli import cdc, diff, importing, init, project, query, runs, schema, state, testing
 from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
 
+_COMMANDS = {
+    "cdc": "cdc:cdc",
+    "clean": "project:clean",
+    "compile": "project:compile_",
+    "connectors": "project:connectors",
+    "diff": "diff:diff",
+    "import": "importing:import_",
+    "init": "init:init",
+    "ls": "project:ls",
+    "plan": "project:plan",
+    "preview": "runs:preview",
+    "query": "query:query",
+    "retry": "runs:retry",
+    "run": "runs:run",
+    "schema": "schema:schema",
+    "state": "state:state",
+    "test": "testing:test",
+    "validate": "project:validate",
+}
+
 
 class _Commands(click.Group):
+    """Imports only the command that is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For an unknown name, click needs them all to suggest one.
+        needed = [cmd_name] if cmd_name in _COMMANDS else list(_COMMANDS)
+        for name in needed:
+            self.add_command(resolve_name(f"pz_core.cli.{_COMMANDS[name]}"))
+        return super().get_command(ctx, cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -42,25 +74,3 @@ def _unexpected(error: Exception) -> Problem:
 @click.version_option(package_name="pz-dagster", message="pz %(version)s")
 def main() -> None:
     """Run a folder of SQL pipelines on DuckDB."""
-
-
-for _command in (
-    init.init,
-    importing.import_,
-    project.validate,
-    project.compile_,
-    project.ls,
-    project.plan,
-    project.clean,
-    project.connectors,
-    runs.run,
-    testing.test,
-    diff.diff,
-    runs.retry,
-    runs.preview,
-    query.query,
-    state.state,
-    schema.schema,
-    cdc.cdc,
-):
-    main.add_command(_command)

@@ -25,7 +25,7 @@ def import_() -> None:
 @click.argument("new_root", metavar="NEW_DIR", type=click.Path(path_type=Path))
 def dbt(root: Path, new_root: Path) -> None:
     """Make a pz project in NEW_DIR of the dbt project in DIR, which stays as it is."""
-    imported = operations.import_dbt(root, new_root, common_files)
+    imported = operations.import_dbt_project(root, new_root, common_files)
     show_warnings(_first_of_each(imported.notes))
     counts = Counter(note.code for note in imported.notes)
     click.echo(

@@ -23,7 +23,6 @@ from pz_core.compiler.unused import unused_checks, unused_overrides, unused_pipe
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError, collecting
 from pz_core.graph import Graph, Node, SourceNode, with_alias_order
-from pz_core.parsing.parser import parser_opening
 from pz_core.project.environment import referenced_names, required_names
 from pz_core.project.loader import Project, load_project
 from pz_core.project.targets import DEFAULT_TARGET
@@ -45,8 +44,7 @@ def compile_project(
     does. Raises one `ProjectError` that holds every problem.
     """
     problems: list[Problem] = []
-    with parser_opening():
-        project = load_project(Path(path).resolve(), problems, target)
+    project = load_project(Path(path).resolve(), problems, target)
     return compile_loaded(project, vars or {}, NO_RUN, problems)
 
 
@@ -55,8 +53,7 @@ def compile_without_secrets(
 ) -> Graph:
     """As `compile_project`, with a stand-in for each variable that is needed and not set."""
     problems: list[Problem] = []
-    with parser_opening():
-        project = load_project(path.resolve(), problems, target)
+    project = load_project(path.resolve(), problems, target)
     with collecting(problems):
         needed = [*project.settings.env, *required_names(project.written_settings)]
         unset = {name: UNSET + name for name in needed if project.environment.get(name) is None}

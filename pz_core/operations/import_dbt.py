@@ -19,7 +19,7 @@ class Imported(NamedTuple):
     required_variables: list[str]
 
 
-def import_dbt(
+def import_dbt_project(
     root: Path, new_root: Path, common_files: Callable[[str], Mapping[str, str]]
 ) -> Imported:
     """Write the new project whole, or not at all. `common_files` is given the project's name."""

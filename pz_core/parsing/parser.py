@@ -1,9 +1,7 @@
 """DuckDB's parser, used with no data."""
 
 import json
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache, cached_property
 
 import duckdb
@@ -21,17 +19,6 @@ _AGGREGATE_MACROS |= {"json_group_array", "json_group_object", "json_group_struc
 def _shared_database() -> sql.Database:
     """One for all parsers, since opening a database costs more than compiling a small project."""
     return sql.connect(threads=1)
-
-
-@contextmanager
-def parser_opening() -> Iterator[None]:
-    """Open the parser's database during a block that needs none. DuckDB frees the GIL for it."""
-    thread = threading.Thread(target=_shared_database, name="pz-parser")
-    thread.start()
-    try:
-        yield
-    finally:
-        thread.join()
 
 
 @cache

@@ -52,7 +52,7 @@ def test_every_error_code_is_listed_and_no_other():
 
 def test_every_command_is_listed():
     listed = set(re.findall(r"^\| `pz (\w+)", (REPO / "docs/cli.md").read_text(), re.M))
-    assert listed == set(main.commands)
+    assert listed == set(main.list_commands(None))
 
 
 def test_every_link_leads_to_a_page_and_every_page_is_linked():
