@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pz_core.connectors.api import Read
-from pz_core.connectors.files import connector
+from pz_core.connectors.files import connector, fetching
 from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.stores.local import LocalFiles, LocalOptions
 from support.projects import DB, into
@@ -42,13 +42,13 @@ def replace_keeping_size_and_time(file):
 
 
 def change_during_read(monkeypatch, change):
-    read_files = connector.read_files
+    read_files = fetching.read_files
 
     def reading(files, job):
         change(files[-1].path)
         read_files(files, job)
 
-    monkeypatch.setattr(connector, "read_files", reading)
+    monkeypatch.setattr(fetching, "read_files", reading)
 
 
 @pytest.mark.parametrize("name", FILES)

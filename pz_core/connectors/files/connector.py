@@ -35,14 +35,9 @@ from pz_core.connectors.files.file_names import (
     shown_pattern,
     window_patterns,
 )
-from pz_core.connectors.files.guard import Guard
 from pz_core.connectors.files.identity import read_identity, written_identity
-from pz_core.connectors.files.options import FormatOptions, usual_delimiter
-from pz_core.connectors.files.read_options import FILENAME, FileReadOptions
-from pz_core.connectors.files.readers.formats import read_files
-from pz_core.connectors.files.readers.job import Job
-from pz_core.connectors.files.readers.local_file import LocalFile
-from pz_core.connectors.files.selection_report import warn_of_table_log
+from pz_core.connectors.files.options import FormatOptions
+from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.source import Source
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
@@ -119,13 +114,16 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
         return Source(request).dated is not None
 
     def read(self, request: Read[FileReadOptions], stage: Stage) -> str | None:
+        from pz_core.connectors.files.fetching import job_for, read_stored  # A sink needs none.
+
         source, store = Source(request), self._read_store(request)
         files = source.files_to_read(store, stage)
         wanted = files
         if self.abilities.remote and request.columns_only and request.options.columns:
             # One download will do. Undeclared columns would be those of all the files together.
             wanted = files[:1]
-        _read(store, wanted, source, _job(source, files, stage, with_file=bool(source.limits)))
+        job = job_for(source, files, stage, with_file=bool(source.limits))
+        read_stored(store, wanted, source, job)
         if source.limits:
             stage.db.execute(f"ALTER TABLE {stage.relation} DROP {FILE}")
         return None if source.is_limited else _fingerprint(files)
@@ -145,6 +143,7 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
 
     def fetch_changes(self, request: Refresh[FileReadOptions], stage: Stage) -> Fetched:
         # Only a mirror pays for these.
+        from pz_core.connectors.files.fetching import job_for, read_stored
         from pz_core.connectors.files.mirrors.following import FollowingMirror
         from pz_core.connectors.files.mirrors.keeping import KeepingMirror
         from pz_core.connectors.files.mirrors.reading import Reader
@@ -164,8 +163,8 @@ class FileConnector(Connector[C, FileReadOptions, FileWriteOptions], ABC):
             files = []
 
         def read(some: Sequence[StoredFile], inferences: Inferences, stage: Stage) -> None:
-            job = _job(source, files, stage, with_file=True)
-            _read(store, some, source, replace(job, inferences=inferences))
+            job = job_for(source, files, stage, with_file=True)
+            read_stored(store, some, source, replace(job, inferences=inferences))
 
         reader = Reader(read, stage)
         mirror: KeepingMirror | FollowingMirror
@@ -232,59 +231,6 @@ def _mirrored_source(request: Refresh[FileReadOptions]) -> Source:
     if sync.lookback and sync.cursor:
         bounds = request.read.bounds or Bounds(column=sync.cursor)
     return Source(replace(request.read, bounds=bounds))
-
-
-def _read(store: Store, files: Sequence[StoredFile], source: Source, job: Job) -> None:
-    guard = Guard(store, files)
-    # The folders that a sink has named by a date, such as year=2026, were none of its columns.
-    is_hive = not (source.written and source.dated)
-    local = [
-        LocalFile(path=path, label=store.label(file.key), key=file.key, is_hive=is_hive)
-        for file, path in zip(files, store.fetch(files, job.stage), strict=True)
-    ]
-    if job.options.file_format == "parquet" and not job.ours and files[0].key != source.pattern:
-        warn_of_table_log(store, files[0], job.stage)
-    with guard.reading():
-        read_files(local, job)
-    if source.limits:
-        source.limits.require_rows_near_their_dates(store, job.stage)
-    if source.request.in_place:
-        job.stage.confirm_unchanged = guard.confirm_unchanged
-
-
-def _job(source: Source, files: list[StoredFile], stage: Stage, *, with_file: bool) -> Job:
-    """`with_file` adds the column FILE."""
-    request, written = source.request, source.written
-    options = _as_written(request.options, written) if written else request.options.for_files(files)
-    file_columns = [FILENAME] if options.filename else []
-    if with_file:
-        file_columns.append(FILE)
-    return Job(
-        options=options.of_the_files_own_columns(),
-        stage=stage,
-        columns_only=request.columns_only,
-        in_place=request.in_place,
-        used_columns=request.used_columns,
-        ours=written is not None,
-        file_columns=file_columns,
-    )
-
-
-def _as_written(options: FileReadOptions, written: FileWriteOptions) -> FileReadOptions:
-    """Options that read the project's own files as they were written, with nothing detected."""
-    known = {
-        "format": written.format,
-        "delimiter": written.delimiter or usual_delimiter(written.format),
-        "header": written.header,
-        "quote": '"',
-        "escape": None,
-        "skip_lines": 0,
-        "skip_footer": 0,
-        "encoding": "utf-8",
-        "decimal_separator": ".",
-        "thousands_separator": "",
-    }
-    return options.model_copy(update=known)
 
 
 def _warn_unless_empty(store: Store, request: Write[FileWriteOptions], context: Context) -> None:
