@@ -3,11 +3,19 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 import warnings
 
 
 def program() -> None:
+    try:
+        _start()
+    except KeyboardInterrupt:  # During the imports. Later, the command itself ends so.
+        sys.exit(128 + signal.SIGINT)
+
+
+def _start() -> None:
     warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it skips.
     # To find its plugins, pydantic would read the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")

@@ -60,6 +60,75 @@ def test_every_row_that_stays_as_it_is_comes_once(http, paging, seed):
     assert {(row["id"], row["u"]) for row in rows if row["u"] < 100} <= set(read)
 
 
+SHAPES = {
+    "an id by another name, and a link that is signed anew": lambda n, call: {
+        "orderId": n,
+        "link": call,
+    },
+    "an id that neighbours share": lambda n, call: {"order_id": n // 2},
+    "no id": lambda n, call: {},
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("event", ["nothing", "a removal"])
+@pytest.mark.parametrize("tie", [1, 4, 99])
+def test_records_of_any_shape_come_once(http, shape, event, tie):
+    rows = [{"n": n, "u": n // tie} for n in range(12)]
+
+    def change():
+        if len(http.api.calls) == 1 and event == "a removal":
+            del rows[1]
+        for row in rows:
+            row.update(SHAPES[shape](row["n"], len(http.api.calls)))
+
+    change()
+    options = serve(http.api, rows, change) | OLDEST_FIRST | {"columns": {"n": "int", "u": "int"}}
+    read = http.read("n", **options)
+    if (shape, event, tie) == ("no id", "a removal", 99):
+        assert ["cannot tell" in warning.message for warning in http.stage.warnings] == [True]
+    else:
+        assert (read, http.stage.warnings) == ([(n,) for n in range(12)], [])
+
+
+def test_records_that_are_equal_are_all_kept(http):
+    rows = [{"n": n % 2, "u": 1} for n in range(12)]
+    options = serve(http.api, rows, paging="a link with an offset") | OLDEST_FIRST
+    assert len(http.read(**options | {"columns": {"n": "int", "u": "int"}})) == 12
+
+
+def test_records_that_late_rows_push_onto_the_next_page_come_once(http):
+    rows = [{"n": n, "u": n} for n in range(12)]
+
+    def change():
+        if len(http.api.calls) == 1:
+            rows[1:1] = [{"n": -1, "u": 0}, {"n": -2, "u": 0}]
+
+    options = serve(http.api, rows, change) | OLDEST_FIRST | {"columns": {"n": "int", "u": "int"}}
+    assert http.read("n", **options) == [(n,) for n in range(12)]
+
+
+@pytest.mark.parametrize(("length", "warnings"), [(4, 0), (12, 1)])
+def test_a_row_that_changes_in_a_full_read_comes_once_or_is_warned_of(http, length, warnings):
+    rows = [{"id": n, "u": f"2026-01-01T00:00:{n:02}Z"} for n in range(length)]
+
+    def change():
+        if len(http.api.calls) == 2:
+            rows.append(rows.pop(1) | {"u": datetime.now(UTC).isoformat()})
+
+    options = OLDEST_FIRST | {"columns": {"id": "int", "u": "timestamptz"}}
+    read = http.read("id", **serve(http.api, rows, change), **options)
+    assert (len(read) - length, len(http.stage.warnings)) == (warnings, warnings)
+
+
+def test_a_page_number_in_a_links_path_is_known_for_one(http):
+    http.api.on("/t", {"rows": rows_up_to(2), "next": "/t/page/2"})
+    http.api.on("/t/page/2", {"rows": [{"u": 3}]})
+    paging = {"strategy": "next_url", "pointer": "/next"}
+    http.read(items="/rows", pagination=paging, **OLDEST_FIRST)
+    assert [call.path for call in http.api.calls] == ["/t", "/t/page/2", "/t"]
+
+
 def test_a_list_that_moves_by_a_whole_page_fails_the_read(http):
     rows = rows_up_to(30)
 
@@ -91,8 +160,8 @@ def test_ties_in_no_fixed_order_fail_the_read(http):
 @pytest.mark.parametrize(
     ("changes", "pages"),
     [
-        ({}, "1 2 1 3 2 4"),
-        ({"asked": {"bounds": Bounds(column="u", lower=7)}}, "1 2 3 2 4"),
+        ({}, "1 2 1 3 2 4 3"),
+        ({"asked": {"bounds": Bounds(column="u", lower=7)}}, "1 2 3 2 4 3"),
         ({"partial": "accept"}, "1 2 3 4"),
         ({"cursor_order": None}, "1 2 3 4"),
     ],
@@ -109,7 +178,7 @@ def test_a_token_is_trusted_although_the_query_has_a_page_size(http):
     assert len(http.api.calls) == 2
 
 
-@pytest.mark.parametrize(("first", "last"), [(3, 6), (8, 11), (8, 30)])
+@pytest.mark.parametrize(("first", "last"), [(3, 6), (3, 8), (8, 11), (8, 30)])
 def test_an_incremental_read_gets_the_rows_that_fill_a_short_page_behind_it(http, first, last):
     rows = rows_up_to(first)
 

@@ -113,12 +113,6 @@ def plain_key(key: str) -> str:
 
 def has_id(found: dict[str, Any]) -> bool:
     """Whether the object is a record itself, rather than what encloses some."""
-    return id_of(found) is not None
-
-
-def id_of(found: dict[str, Any]) -> Any:
-    """None if it has none."""
     if "jsonrpc" in found:
-        return None  # Its id is that of the request.
-    ids = (value for key, value in found.items() if plain_key(key) in ("id", "uuid"))
-    return next((value for value in ids if value is not None), None)
+        return False  # Its id is that of the request.
+    return any(plain_key(key) in ("id", "uuid") and found[key] is not None for key in found)

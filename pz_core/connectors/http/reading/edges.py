@@ -1,22 +1,16 @@
 """The records that slip between two pages, where the second is asked for by its place."""
 
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import Any
 
-from pz_core.connectors.http.documents import dump, id_of
-from pz_core.connectors.http.reading.cursor_values import Comparable
 from pz_core.connectors.http.reading.gaps import has_position
 from pz_core.connectors.http.reading.order import Order
 from pz_core.connectors.http.reading.page import Page
+from pz_core.connectors.http.reading.pairing import Entry, paired
 from pz_core.connectors.http.reading.walk import Walk
+from pz_core.errors import Code
 
 _TO_GO_WITHOUT = "If a missed row does no harm, set partial: accept"
-
-
-class _Key(NamedTuple):
-    """What a record is known by. One whose cursor has changed is another, in another place."""
-
-    cursor: Comparable | None
-    identity: str
 
 
 class Edges:
@@ -28,66 +22,110 @@ class Edges:
 
     def __init__(self, walk: Walk, order: Order | None) -> None:
         self._walk = walk
+        self._client = walk.visit.client
         self._order = order if order and order.is_ascending else None
         self._length_before: int | None = None
         """That of the page before the earlier one."""
 
-    def slipped_between(self, earlier: Page, later: Page) -> list[Any]:
-        """`later` is the page that the walk has just fetched."""
+    def joined(self, earlier: Page, later: Page, records: list[Any]) -> list[Any]:
+        """The `records` of the page that was just fetched, made to follow on from `earlier`."""
         needs_a_look = self._needs_a_look(earlier, later)
         self._length_before = len(earlier.records)
         if not needs_a_look:
-            return []
+            return records
         again = self._walk.fetch_again(earlier.number)
         if self._order is None and len(again.records) <= len(earlier.records):
-            return []
-        keys, later_keys = self._keys(again), self._keys(later)
-        start = end = self._end_of(earlier, keys, later_keys)
-        while end < len(keys) and _comes_before(keys[end], later_keys):
-            end += 1
-        return again.records[start:end]
+            return records
+        edge = _Edge(self._entries(earlier), self._entries(again), self._entries(later))
+        if edge.is_in_doubt:
+            message = f"{earlier} has changed, and with no id pz cannot tell if a record slipped"
+            hint = f"have the API send an id, or page by a token. {_TO_GO_WITHOUT}"
+            self._client.warn_once(Code.REFUSED, message, hint)
+            return records
+        _refuse_if_lost(edge, earlier)
+        if slipped := edge.slipped():
+            self._client.context.notify("caught up on records that slipped between two pages")
+            return slipped + records
+        pushed = edge.pushed_out()
+        return records[len(pushed) :] if records[: len(pushed)] == pushed else records
 
     def _needs_a_look(self, earlier: Page, later: Page) -> bool:
         visit, length = self._walk.visit, len(earlier.records)
         paging = visit.endpoint.pagination
         if not (paging and length and self._walk.goes_by_place) or visit.endpoint.partial:
             return False
-        if self._order is None:
-            may_be_short = length not in (paging.size, self._length_before, len(later.records))
-            is_blind = paging.strategy == "page" and paging.end_flag is None
-            return has_position(visit.read) and is_blind and may_be_short and bool(later.records)
-        if later.records:
-            return not self._order.is_below_bounds(later.records[0], later)
-        return length >= (self._length_before or 0)
+        if self._order:
+            return not (later.records and self._order.is_below_bounds(later.records[0], later))
+        may_be_short = length not in (paging.size, self._length_before)
+        is_blind = paging.strategy == "page" and paging.end_flag is None
+        return has_position(visit.read) and is_blind and may_be_short and bool(later.records)
 
-    def _end_of(self, earlier: Page, keys: list[_Key], later_keys: list[_Key]) -> int:
-        """How many of the page's present `keys` lead up to the last one that it had before."""
-        old_keys = self._keys(earlier)
-        old_places = {key: place for place, key in enumerate(old_keys)}
-        kept = [place for place, key in enumerate(keys) if key in old_places]
-        if not kept and earlier.number > 1:
-            what = "had none of its records a moment later, so some may have been missed"
-            hint = f"run it again when the list is quieter, or page by a token. {_TO_GO_WITHOUT}"
-            raise earlier.refusal(what, hint)
-        ends_in_a_tie = self._order and later_keys and old_keys[-1].cursor == later_keys[0].cursor
-        old_order = [old_places[keys[place]] for place in kept]
-        if ends_in_a_tie and old_order != sorted(old_order):
-            what = "lists records with the same cursor in another order each time"
-            hint = f"have the API sort by the id too, or some are missed. {_TO_GO_WITHOUT}"
-            raise earlier.refusal(what, hint)
-        return kept[-1] + 1 if kept else 0
-
-    def _keys(self, page: Page) -> list[_Key]:
-        keys = []
-        for record in page.records:
-            cursor = self._order.value_in(record, page) if self._order else None
-            id_ = id_of(record) if isinstance(record, dict) else None
-            keys.append(_Key(cursor, dump(record if id_ is None else id_)))
-        return keys
+    def _entries(self, page: Page) -> list[Entry]:
+        order = self._order
+        return [Entry(each, order.value_in(each, page) if order else None) for each in page.records]
 
 
-def _comes_before(key: _Key, later_keys: list[_Key]) -> bool:
-    if key in later_keys:
-        return False
-    first = later_keys[0].cursor if later_keys else None
-    return first is None or key.cursor is None or bool(key.cursor <= first)
+class _Edge:
+    """A page as it `was` and as it is `now`, and the `following` one, which was read between."""
+
+    def __init__(self, was: list[Entry], now: list[Entry], following: list[Entry]) -> None:
+        self._was = was
+        self._following = following
+        self._old_places = paired(now, was)
+        self._last = was[-1].cursor
+        kept = set(self._old_places.values())
+        self._gone = [entry for place, entry in enumerate(was) if place not in kept]
+        after_kept = now[max(self._old_places, default=-1) + 1 :]
+        self._arrived = [entry for entry in after_kept if not _is_less(entry.cursor, self._last)]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether what seems to have arrived may be an old record with a field that has changed."""
+        gone_cursors = {entry.cursor for entry in self._gone}
+        return any(entry.ids is None and entry.cursor in gone_cursors for entry in self._arrived)
+
+    @property
+    def has_all_gone(self) -> bool:
+        return not self._old_places
+
+    @property
+    def has_shuffled_tie(self) -> bool:
+        if self._last is None or not self._following or self._following[0].cursor != self._last:
+            return False
+        places = [at for at in self._old_places.values() if self._was[at].cursor == self._last]
+        return places != sorted(places)
+
+    def slipped(self) -> list[Any]:
+        """What has arrived, up to where the following page begins."""
+        on_following = paired(self._arrived, self._following)
+        first = self._following[0].cursor if self._following else None
+        # With no page to follow, one of these at the end has changed since, and was read already.
+        changed = set() if self._following else {entry.ids for entry in self._gone} - {None}
+
+        def has_slipped(place: int) -> bool:
+            entry = self._arrived[place]
+            is_new_version = entry.ids in changed and entry.cursor != self._last
+            return not (place in on_following or is_new_version or _is_less(first, entry.cursor))
+
+        places = takewhile(has_slipped, range(len(self._arrived)))
+        return [self._arrived[place].record for place in places]
+
+    def pushed_out(self) -> list[Any]:
+        """The records at the page's end that are no longer on it."""
+        end = max(self._old_places.values(), default=len(self._was)) + 1
+        return [entry.record for entry in self._was[end:]]
+
+
+def _refuse_if_lost(edge: _Edge, earlier: Page) -> None:
+    if edge.has_all_gone and earlier.number > 1:
+        what = "had none of its records a moment later, so some may have been missed"
+        hint = f"run it again when the list is quieter, or page by a token. {_TO_GO_WITHOUT}"
+        raise earlier.refusal(what, hint)
+    if edge.has_shuffled_tie:
+        what = "lists records with the same cursor in another order each time"
+        hint = f"have the API sort by the id too, or some are missed. {_TO_GO_WITHOUT}"
+        raise earlier.refusal(what, hint)
+
+
+def _is_less(cursor: Any, other: Any) -> bool:
+    return cursor is not None and other is not None and bool(cursor < other)

@@ -1,13 +1,15 @@
 """`cursor_order`: holds an API to its order, and makes use of it."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.http.reading.cursor_values import Comparable, CursorValues
+from pz_core.connectors.http.reading.gaps import has_position
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.reading.visits import Visit
-from pz_core.errors import counted
+from pz_core.errors import Code, counted
 
 ValueOf = Callable[[Any], Comparable | None]
 """Gives a record's cursor, as `CursorValues.of` does."""
@@ -28,6 +30,8 @@ class Order:
         self._may_end_early = is_resumable and increment is not None and increment.may_end_early
         self.counts_pages_itself = self._may_end_early or (is_resumable and visit.read.any_row)
         """`max_pages` is then no reason to fail."""
+        self._visit = visit
+        self._began_at = datetime.now(UTC).replace(microsecond=0)
         self._last: Comparable | None = None
         self._greatest_new: Comparable | None = None
         self._new_values = 0
@@ -38,6 +42,7 @@ class Order:
             value = self.value_in(record, page)
             if value is not None and value != self._last:
                 self._step_to(value, page)
+        self._warn_of_second_version(page)
         if self._new_values:
             self._new_pages += 1
 
@@ -55,6 +60,16 @@ class Order:
         ):
             self._greatest_new = value
             self._new_values += 1
+
+    def _warn_of_second_version(self, page: Page) -> None:
+        """An incremental read or a mirror expects a row to come again when it has changed."""
+        last = self._last
+        is_recent = isinstance(last, datetime) and self._began_at <= last <= datetime.now(UTC)
+        if not (is_recent and self.is_ascending and page.number > 1):
+            return
+        if not (has_position(self._visit.read) or self._cursor.is_above_bounds(last)):
+            message = f"{page} has a row that changed during the read, and so may have come twice"
+            self._visit.client.warn_once(Code.AMBIGUOUS, message, "keep one row for each id")
 
     def ends_here(self) -> bool:
         """Whether the pages after this one are to be left unread."""

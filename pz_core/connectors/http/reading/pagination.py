@@ -39,10 +39,7 @@ def pages(visit: Visit, order: Order | None = None) -> Iterator[Page]:
         if page.number >= most_pages:
             raise page.refusal("reaches `max_pages`, and is not the last", _FOR_MORE_PAGES)
         earlier, page = page, walk.fetch(page.number + 1)
-        records = _without_repeats(page, earlier.records, visit)
-        if slipped := edges.slipped_between(earlier, page):
-            visit.client.context.notify("caught up on records that slipped between two pages")
-            records = slipped + records
+        records = edges.joined(earlier, page, _without_repeats(page, earlier.records, visit))
     yield page
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -139,7 +140,9 @@ class Walk:
 
 
 def _parameters(request: Request) -> set[tuple[str, str]]:
-    return set(parse_qsl(urlsplit(request.url).query))
+    """Those of the query, and of a path such as /page/2."""
+    url = urlsplit(request.url)
+    return {*parse_qsl(url.query), *pairwise(url.path.split("/"))}
 
 
 def _most_equal_pages(paging: Pagination) -> int:
