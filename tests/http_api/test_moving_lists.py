@@ -85,7 +85,7 @@ def test_records_of_any_shape_come_once(http, shape, event, tie):
     change()
     options = serve(http.api, rows, change) | OLDEST_FIRST | {"columns": {"n": "int", "u": "int"}}
     read = http.read("n", **options)
-    if (shape, event, tie) == ("no id", "a removal", 99):
+    if "signed" not in shape and (event, tie) == ("a removal", 99):
         assert ["cannot tell" in warning.message for warning in http.stage.warnings] == [True]
     else:
         assert (read, http.stage.warnings) == ([(n,) for n in range(12)], [])

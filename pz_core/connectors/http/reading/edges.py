@@ -1,12 +1,12 @@
 """The records that slip between two pages, where the second is asked for by its place."""
 
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import Any
 
 from pz_core.connectors.http.reading.gaps import has_position
 from pz_core.connectors.http.reading.order import Order
 from pz_core.connectors.http.reading.page import Page
-from pz_core.connectors.http.reading.pairing import Entry, paired
+from pz_core.connectors.http.reading.pairing import Entry, entries_of, paired
 from pz_core.connectors.http.reading.walk import Walk
 from pz_core.errors import Code
 
@@ -38,8 +38,8 @@ class Edges:
             return records
         edge = _Edge(self._entries(earlier), self._entries(again), self._entries(later))
         if edge.is_in_doubt:
-            message = f"{earlier} has changed, and with no id pz cannot tell if a record slipped"
-            hint = f"have the API send an id, or page by a token. {_TO_GO_WITHOUT}"
+            message = f"{earlier} has changed, and without ids pz cannot tell if a record slipped"
+            hint = f"have the API send a unique id, or page by a token. {_TO_GO_WITHOUT}"
             self._client.warn_once(Code.REFUSED, message, hint)
             return records
         _refuse_if_lost(edge, earlier)
@@ -62,7 +62,8 @@ class Edges:
 
     def _entries(self, page: Page) -> list[Entry]:
         order = self._order
-        return [Entry(each, order.value_in(each, page) if order else None) for each in page.records]
+        cursors = [order.value_in(each, page) if order else None for each in page.records]
+        return entries_of(page.records, cursors)
 
 
 class _Edge:
@@ -81,8 +82,11 @@ class _Edge:
     @property
     def is_in_doubt(self) -> bool:
         """Whether what seems to have arrived may be an old record with a field that has changed."""
-        gone_cursors = {entry.cursor for entry in self._gone}
-        return any(entry.ids is None and entry.cursor in gone_cursors for entry in self._arrived)
+        known = self._gone + self._following if self.has_all_gone else self._gone
+        return any(
+            new.cursor == old.cursor and None in (new.ids, old.ids)
+            for new, old in product(self._arrived, known)
+        )
 
     @property
     def has_all_gone(self) -> bool:

@@ -17,13 +17,21 @@ class Entry(NamedTuple):
 
     record: Any
     cursor: Comparable | None
+    ids: str | None
+    """Its fields that look like ids, if those tell it from the others."""
 
-    @property
-    def ids(self) -> str | None:
-        """Its fields that look like ids, as a text. They need not be unique."""
-        fields = self.record.items() if isinstance(self.record, dict) else ()
-        ids = {key: value for key, value in fields if _NAMES_A_RECORD.search(key)}
-        return dump(dict(sorted(ids.items()))) if ids else None
+
+def entries_of(records: Sequence[Any], cursors: Sequence[Comparable | None]) -> list[Entry]:
+    ids = list(map(_ids_of, records))
+    if len(set(ids)) < len(ids):  # As the lines of an order share its id.
+        ids = [None] * len(ids)
+    return list(map(Entry, records, cursors, ids))
+
+
+def _ids_of(record: Any) -> str | None:
+    fields = record.items() if isinstance(record, dict) else ()
+    ids = {key: value for key, value in fields if _NAMES_A_RECORD.search(key)}
+    return dump(dict(sorted(ids.items()))) if ids else None
 
 
 def paired(these: Sequence[Entry], those: Sequence[Entry]) -> dict[int, int]:
