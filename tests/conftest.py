@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from support.increments import Feed
-from support.projects import Project
+from support.projects import SITE, Project
 from support.reading import Reader
 from support.stores import Storing
 from support.tables import Tables
@@ -20,6 +20,7 @@ pytest_plugins = [
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", DAGSTER_DISABLE_TELEMETRY="1"
 )
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
 for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):
     os.environ.pop(name, None)
 

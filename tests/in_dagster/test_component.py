@@ -6,7 +6,7 @@ from dagster.components.testing import create_defs_folder_sandbox
 
 from pz_dagster import PzProjectComponent
 from support.dagster_runs import materialize, materialized, specs
-from support.projects import BIN, READ_ORDERS, REPO, into, settings
+from support.projects import BIN, READ_ORDERS, REPO, SITE, into, settings
 
 
 def test_defs_yaml_takes_what_load_definitions_does(make):
@@ -54,7 +54,7 @@ def test_dg_scaffolds_and_lists_it(make, tmp_path):
     )
 
     def dg(*arguments):
-        env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(REPO)])}
+        env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(REPO), str(SITE)])}
         done = subprocess.run(
             [BIN / "dg", *arguments], cwd=tmp_path, env=env, capture_output=True, text=True
         )

@@ -11,7 +11,7 @@ from alembic.script import ScriptDirectory
 
 from pz_dagster import load_definitions
 from support.processes import free_port, started, wait_until
-from support.projects import BIN, REPO
+from support.projects import BIN, REPO, SITE
 
 # Each new instance would import all of Dagster's migrations again, only to learn the latest's name.
 ScriptDirectory.from_config = cache(ScriptDirectory.from_config)
@@ -28,11 +28,8 @@ run_queue: {dequeue_interval_seconds: 1}
 # retries it. Looking each second makes that likely, so the daemon pauses once it has seen an event.
 # Importing is most of a small run's time, so each is forked from a process that has done so.
 IMPATIENCE = """
-import gc
 import sys
 import time
-
-gc.set_threshold(50_000)
 
 if "dagster._daemon" in sys.orig_argv:
     from dagster._daemon import controller
@@ -185,7 +182,7 @@ def impatient_dev_server(project, folder):
     def command(port):
         return [BIN / "dagster", "dev", "-f", "definitions.py", "-h", "127.0.0.1", "-p", port]
 
-    (folder / "sitecustomize.py").write_text(IMPATIENCE)
+    (folder / "sitecustomize.py").write_text((SITE / "sitecustomize.py").read_text() + IMPATIENCE)
     home = dagster_home(folder / "home", INSTANCE) | {
         "PYTHONPATH": os.pathsep.join([str(folder), str(REPO)]),
         "DAGSTER_EVENT_LOG_CONSUMER_DAEMON_INTERVAL_SECONDS": "1",

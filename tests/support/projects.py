@@ -17,6 +17,7 @@ import pz_core
 from pz_core.cli import main
 
 REPO = Path(__file__).parents[2]
+SITE = REPO / "tests/support/site"
 BIN = Path(sys.executable).parent
 DB = duckdb.connect(config={"enable_external_file_cache": False})
 DB.execute("set global TimeZone = 'UTC'")
