@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pz_core.compiler.queries import Queries
 from pz_core.compiler.templates.calls import EntityCall
 from pz_core.errors import Code, Location, Problem, ProjectError, collecting
+from pz_core.frozen import Frozen
 from pz_core.graph import CheckNode, fold, staged
 from pz_core.parsing.query import Query
 from pz_core.project import checks
@@ -16,8 +17,7 @@ from pz_core.sql import identifier, literal
 _LONGEST_MADE_UP_NAME = 60
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(Frozen):
     name: str
     description: str
     violations: Query

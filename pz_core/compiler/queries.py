@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from pz_core.compiler.ephemerals import inline
 from pz_core.compiler.statement import extract_query
@@ -10,6 +9,7 @@ from pz_core.compiler.templates.calls import Calls
 from pz_core.compiler.templates.renderer import Renderer
 from pz_core.compiler.watermarks import bind_watermarks
 from pz_core.errors import Code, Location, Problem, ProjectError, collecting
+from pz_core.frozen import Frozen
 from pz_core.graph import CursorFilter, source_name
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText, Query
@@ -18,8 +18,7 @@ from pz_core.project.partitions import Partitioning
 from pz_core.project.sidecar import ColumnNote
 
 
-@dataclass(frozen=True, kw_only=True)
-class Draft:
+class Draft(Frozen, kw_only=True):
     """A rendered template, before its ephemerals are inlined."""
 
     query: Query

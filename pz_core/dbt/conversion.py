@@ -1,6 +1,5 @@
 """The steps from a dbt project to the parts of a pz project, in order."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from pz_core.dbt.converting.configs import Configs
@@ -21,10 +20,10 @@ from pz_core.dbt.notes import Notes
 from pz_core.dbt.reading.macros import Macros
 from pz_core.dbt.reading.profile import ProfileReader, Settings
 from pz_core.dbt.reading.project import DbtProject
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conversion:
+class Conversion(Frozen, kw_only=True):
     project: DbtProject
     templates: Templates
     parts: dict[str, Part]

@@ -1,10 +1,12 @@
 """What is asked of a run, besides its selection."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
+
+from pz_core.frozen import Frozen
 
 Span = str | tuple[datetime, datetime]
 """As `--partition` takes it, or a half-open span of time."""
@@ -19,8 +21,7 @@ class Materialized(NamedTuple):
     """A stored result of another version is outdated if it was made before this."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunRequest:
+class RunRequest(Frozen, kw_only=True):
     fail_fast: bool = False
     full_refresh: bool = False
     fresh: bool = False

@@ -4,9 +4,10 @@ A bound is worked out once for each load, and reaches SQL as a DuckDB variable. 
 pipelines and the new position thus agree on it even if it holds now().
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from pz_core.errors import Location
+from pz_core.frozen import Frozen
 from pz_core.sql import literal
 
 
@@ -18,8 +19,7 @@ def watermark_variable(source: str) -> str:
     return f"watermark of {source}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Frozen, kw_only=True):
     name: str
     """The variable that holds the bound."""
     operator: str
@@ -37,8 +37,7 @@ class Comparison:
         return f"({variable(self.name)} IS NULL OR {test})" if self.moves else f"({test})"
 
 
-@dataclass(frozen=True, kw_only=True)
-class CursorFilter:
+class CursorFilter(Frozen, kw_only=True):
     """The comparisons of one SELECT on one source."""
 
     source: str

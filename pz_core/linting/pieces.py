@@ -1,12 +1,13 @@
 """Cuts a template into its SQL text and its tags."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 
 from jinja2 import Environment
 
 from pz_core.compiler.templates.sandbox import Sandbox
+from pz_core.frozen import Frozen
 
 BYTE_ORDER_MARK = "\ufeff"
 _OPENING_TOKENS = {"variable_begin", "block_begin", "comment_begin", "raw_begin", "raw_end"}
@@ -28,8 +29,7 @@ class Kind(Enum):
     CLOSING = auto()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Piece:
+class Piece(Frozen, kw_only=True):
     kind: Kind
     start: int
     stop: int

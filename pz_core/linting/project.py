@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from pz_core.compiler.settings import resolve_vars
 from pz_core.compiler.statement import extract_query
 from pz_core.compiler.templates.renderer import NO_RUN, Rendered, Renderer
 from pz_core.errors import Location, Problem, ProjectError
+from pz_core.frozen import Frozen
 from pz_core.linting.pieces import BYTE_ORDER_MARK
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText
@@ -34,8 +35,7 @@ class _StandIns(Environment):
         return self._texts.get(name)
 
 
-@dataclass(frozen=True)
-class LintedProject:
+class LintedProject(Frozen):
     project: Project
     problems: tuple[Problem, ...]
     """Those of loading it. They are reported only for a pipeline that they keep from rendering."""

@@ -6,16 +6,15 @@ before each piece, on a line of its own, and these lines show which pieces ran a
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
+from pz_core.frozen import Frozen
 from pz_core.linting.pieces import Kind, Piece, block_ends
 from pz_core.parsing.query import MappedText
 
 _PROBE = "{{\n''\n}}"
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Frozen):
     """One run of a piece. Those in a loop run many times, and those in a branch maybe never."""
 
     piece: Piece

@@ -1,16 +1,15 @@
 """Rows that differ, as a unit test and a diff both report them."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from pz_core.frozen import Frozen
 from pz_core.graph import CheckNode, Graph, SinkNode
 from pz_core.project.checks import Unique
 
 Cells = tuple[str | None, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RowDifference:
+class RowDifference(Frozen, kw_only=True):
     """A row that only one side has, or that the two have with other values."""
 
     before: Cells | None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pz_core.connectors.registry import build_connector
@@ -15,6 +14,7 @@ from pz_core.engine.commit.lease import Leases, OnWait
 from pz_core.engine.connections import Connections
 from pz_core.engine.staging.database import temporary_stage
 from pz_core.errors import ConnectorError, ProjectError, PzError, bad_argument, suggest
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.project.environment import referenced_names
 from pz_core.state.legacy import import_legacy, legacy_positions
@@ -30,8 +30,7 @@ class Pair(NamedTuple):
     source: str
 
 
-@dataclass(frozen=True)
-class ChosenPositions:
+class ChosenPositions(Frozen):
     """Those of one source or sink, or all of a project's."""
 
     pairs: list[Pair]

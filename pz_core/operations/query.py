@@ -5,7 +5,6 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
@@ -15,6 +14,7 @@ from pz_core.connectors.api import Context
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import is_redacted, redacted_columns
 from pz_core.errors import Code, Location, Problem, ProjectError, PzError, bad_argument, suggest
+from pz_core.frozen import Frozen
 from pz_core.graph import MAIN_CATALOG, Graph, PipelineNode, SourceNode
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText, tokenize
@@ -31,8 +31,7 @@ _LISTS_TABLES = re.compile(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Answer:
+class Answer(Frozen, kw_only=True):
     columns: tuple[sql.Column, ...]
     rows: Iterator[Sequence[Cell]]
     """Each value as its full text, or as JSON if that was asked for."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import duckdb
 
 from pz_core.errors import Location
+from pz_core.frozen import Frozen
 
 # Captures the variable's name, or nothing if the argument is no string literal.
 _GETVARIABLE = re.compile(r"getvariable\((?='([^']*)|)")
@@ -39,8 +40,7 @@ def tokenize(sql: str) -> list[Token]:
     return tokens
 
 
-@dataclass(frozen=True)
-class MappedText:
+class MappedText(Frozen):
     """Text in which each stretch knows the line that it was written on."""
 
     text: str

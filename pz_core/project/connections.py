@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, WrapValidator
 
 from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.frozen import Frozen
 from pz_core.project.checks import Check, parse_checks
 from pz_core.project.model import Model, OptionError, Text, Texts, keep_lines
 from pz_core.project.validation import validate
@@ -44,8 +44,7 @@ class _Header(Model):
     entities: dict[str, Entity] = Field(default={})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Connection:
+class Connection(Frozen, kw_only=True):
     name: str
     connector: str
     entities: Mapping[str, Entity]

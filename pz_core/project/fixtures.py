@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from pz_core.errors import Code, Location, ProjectError, counted, suggest
+from pz_core.frozen import Frozen
 from pz_core.project.text import read_text
 from pz_core.project.unit_tests import Rows
 from pz_core.project.yaml_reader import LocatedList, LocatedMap
@@ -22,8 +22,7 @@ class CsvCell(str):
     """Its text may stand for a number or a boolean. Text in YAML never does."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fixture:
+class Fixture(Frozen, kw_only=True):
     names: tuple[str, ...]
     rows: tuple[tuple[Any, ...], ...]
     """With None for NULL, and for a column that only other rows name."""

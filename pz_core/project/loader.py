@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
+from pz_core.frozen import Frozen
 from pz_core.project.checks import Check, parse_checks
 from pz_core.project.connections import Connection, parse_connection
 from pz_core.project.environment import Environment, read_environment
@@ -26,8 +27,7 @@ _SIDECAR_FOLDER = "pipelines/configs"
 _SIDECAR_KEY = re.compile(r"^[{\s]*(pipelines?|checks|models|sources)\s*:", re.M)
 
 
-@dataclass(frozen=True, kw_only=True)
-class PipelineFile:
+class PipelineFile(Frozen, kw_only=True):
     name: str
     file: str
     template: str | None
@@ -40,8 +40,7 @@ class PipelineFile:
         return self.sidecar.materialization == "ephemeral"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Project:
+class Project(Frozen, kw_only=True):
     """A project's files, as one target sees them."""
 
     root: Path
@@ -130,8 +129,7 @@ def load_project(root: Path, problems: list[Problem], target: str | None = None)
         raise ProjectError(*(problems or error.problems)) from None
 
 
-@dataclass(frozen=True)
-class _Loader:
+class _Loader(Frozen):
     root: Path
     problems: list[Problem]
 

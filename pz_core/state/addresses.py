@@ -4,9 +4,9 @@ The positions, doubts and intent of the address in force stay in their own table
 other address are parked in its row.
 """
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from pz_core.frozen import Frozen
 from pz_core.state.records import Destination, Intent, Position
 from pz_core.state.rows import MOVE, ProjectRows, doubt_mark, parse
 
@@ -14,8 +14,7 @@ _SINK = "project = ? AND sink = ?"
 _PARKED = {"positions", "in_doubt", "intent"}
 
 
-@dataclass(frozen=True)
-class SinkAddresses:
+class SinkAddresses(Frozen):
     rows: ProjectRows
     sink: str
 

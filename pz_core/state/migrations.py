@@ -6,14 +6,14 @@ only adds, so that a run of the release before, if it is still going, can finish
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from pz_core.errors import Code, Problem, PzError
+from pz_core.frozen import Frozen
 from pz_core.state.backend import Execute, damaged
 
 
-@dataclass(frozen=True, kw_only=True)
-class Migration:
+class Migration(Frozen, kw_only=True):
     """Its SQL must be plain enough for SQLite and Postgres alike."""
 
     new_tables: Mapping[str, str] = field(default_factory=dict)

@@ -8,9 +8,9 @@ import re
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
 
 from pz_core.errors import Code, Problem, PzError
+from pz_core.frozen import Frozen
 from pz_core.sql import identifier
 from pz_core.state.backend import Execute, damaged
 from pz_core.state.migrations import all_tables
@@ -29,8 +29,7 @@ _COLUMNS = """
 """
 
 
-@dataclass(frozen=True, kw_only=True)
-class StateTables:
+class StateTables(Frozen, kw_only=True):
     schema: str
     label: str
     prefix: str

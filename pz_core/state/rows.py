@@ -1,12 +1,12 @@
 """The statements that several of the state's transactions share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from pz_core.frozen import Frozen
 from pz_core.state.backend import Execute, damaged
 from pz_core.state.records import Intent, Position
 
@@ -20,8 +20,7 @@ SLOT = "project = ? AND slot = ?"
 ADD_MARK = "INSERT INTO marks (project, name) VALUES (?, ?) ON CONFLICT DO NOTHING"
 
 
-@dataclass(frozen=True)
-class ProjectRows:
+class ProjectRows(Frozen):
     """One project's rows, within one transaction."""
 
     execute: Execute

@@ -1,7 +1,7 @@
 """What the terms of a WHERE, HAVING, QUALIFY or ON do to rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from pz_core.compiler.incremental.faults import Faults
@@ -11,6 +11,7 @@ from pz_core.compiler.incremental.periods import period_begun
 from pz_core.compiler.incremental.rows import Fault, Join, Rows, whole_by_both
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column, Stored, periods_of, tables_of
+from pz_core.frozen import Frozen
 from pz_core.parsing.trees import (
     Tree,
     constant_text,
@@ -29,8 +30,7 @@ class Floor(NamedTuple):
     is_inclusive: bool
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Frozen):
     """A condition that keeps the new rows of one source, or of any among several."""
 
     cursors: Mapping[Stored, str]
@@ -52,8 +52,7 @@ class Cut:
         return all(cursor.table in rows.tables for cursor in self.cursors)
 
 
-@dataclass(frozen=True)
-class Conditions:
+class Conditions(Frozen):
     floors: Mapping[str, Floor]
     """By the variable that the bound has become."""
     faults: Faults

@@ -1,10 +1,11 @@
 """What users are told of each kind of fault, and how they can mend it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.compiler.incremental.rows import Effects, Fault, Rows, WindowCall
 from pz_core.compiler.incremental.terms import Column, Period, Stored
+from pz_core.frozen import Frozen
 from pz_core.graph import Node, SourceNode
 from pz_core.parsing.query import Query
 from pz_core.parsing.trees import Tree
@@ -12,8 +13,7 @@ from pz_core.parsing.trees import Tree
 READ_BACK = "merge the plain rows into a table, and {} in a pipeline that reads it with source()"
 
 
-@dataclass(frozen=True)
-class Faults:
+class Faults(Frozen):
     """Makes the faults of one query."""
 
     query: Query

@@ -1,7 +1,7 @@
 """Follows rows through a query's tree: its CTEs, set operations and FROM clauses."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 
 from pz_core.compiler.incremental.conditions import Conditions, equal_columns, links_columns
@@ -11,14 +11,14 @@ from pz_core.compiler.incremental.rows import Join, JoinKind, Rows
 from pz_core.compiler.incremental.scope import Columns, Scope
 from pz_core.compiler.incremental.selects import Select
 from pz_core.compiler.incremental.terms import Column, tables_of
+from pz_core.frozen import Frozen
 from pz_core.parsing.trees import Tree, conjuncts, walk
 
 _JOIN_KINDS: dict[str, JoinKind] = {"INNER": "inner", "SEMI": "semi", "FULL": "full"}
 Relations = tuple[tuple[str, Columns], ...]
 
 
-@dataclass(frozen=True)
-class Follower:
+class Follower(Frozen):
     staged: Callable[[str], Rows]
     """The rows of a source or pipeline, by its name in lower case."""
     conditions: Conditions

@@ -4,12 +4,13 @@ They are right where each group is read whole, or where they only pick a key's l
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.compiler.incremental.faults import Faults
 from pz_core.compiler.incremental.rows import Rows, WindowCall
 from pz_core.compiler.incremental.scope import Scope
 from pz_core.compiler.incremental.terms import Column
+from pz_core.frozen import Frozen
 from pz_core.parsing.trees import Tree, arguments
 
 _BY_GREATEST = ("arg_max", "argmax", "max_by", "arg_max_null", "arg_max_nulls_last")
@@ -18,8 +19,7 @@ _LOOKING_AHEAD = ("lead", "ntile", "percent_rank", "cume_dist")
 _NUMBERING = ("row_number", "rank", "dense_rank")
 
 
-@dataclass(frozen=True)
-class Grouping:
+class Grouping(Frozen):
     scope: Scope
     faults: Faults
 

@@ -7,12 +7,12 @@ from typing import Literal
 from pz_core.compiler.incremental.scope import Columns
 from pz_core.compiler.incremental.terms import Column, Stored, Table, follows_from
 from pz_core.connectors.api import Strategy
+from pz_core.frozen import Frozen
 from pz_core.parsing.query import Query
 from pz_core.parsing.trees import Tree
 
 
-@dataclass(frozen=True, kw_only=True)
-class Effects:
+class Effects(Frozen, kw_only=True):
     """What a fault does to a sink: a warning's text, up to the sink's name. None for no harm."""
 
     when_added: str | None = None
@@ -45,8 +45,7 @@ JoinKind = Literal["inner", "semi", "left", "full"]
 """A right join is a left one turned round, and an anti join keeps rows as a left one does."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Join:
+class Join(Frozen, kw_only=True):
     left: "Rows"
     right: "Rows"
     kind: JoinKind
@@ -56,8 +55,7 @@ class Join:
     at: Tree
 
 
-@dataclass(frozen=True, kw_only=True)
-class WindowCall:
+class WindowCall(Frozen, kw_only=True):
     """A call of a function with OVER."""
 
     at: Tree
@@ -69,8 +67,7 @@ class WindowCall:
     keeps_only_first: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rows:
+class Rows(Frozen, kw_only=True):
     columns: Columns = field(default_factory=Columns)
     tables: frozenset[Table] = frozenset()
     new_in: frozenset[str] = frozenset()

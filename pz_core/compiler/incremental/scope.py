@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from pz_core.compiler.incremental.periods import period_taken
 from pz_core.compiler.incremental.terms import (
@@ -13,11 +13,11 @@ from pz_core.compiler.incremental.terms import (
     inputs_of,
     periods_of,
 )
+from pz_core.frozen import Frozen
 from pz_core.parsing.trees import Tree, constant_text, is_column, walk
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(Frozen):
     """The columns of a relation."""
 
     named: tuple[tuple[str, Column], ...] = ()
@@ -43,8 +43,7 @@ class Columns:
         return Columns(first + self.named[len(first) :])
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Frozen):
     """The names that an expression can see."""
 
     relations: tuple[tuple[str, Columns], ...] = ()

@@ -1,7 +1,7 @@
 """Follows rows through the clauses of one SELECT, after its FROM."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.compiler.incremental.conditions import Conditions, links_columns
 from pz_core.compiler.incremental.groups import Grouping
@@ -9,12 +9,12 @@ from pz_core.compiler.incremental.joins import joined
 from pz_core.compiler.incremental.rows import Join, JoinKind, Rows
 from pz_core.compiler.incremental.scope import Columns, Scope
 from pz_core.compiler.incremental.terms import Column
+from pz_core.frozen import Frozen
 from pz_core.parsing.parser import aggregate_functions
 from pz_core.parsing.trees import Tree, arguments, conjuncts, constant_text, output_name, walk
 
 
-@dataclass(frozen=True)
-class Select:
+class Select(Frozen):
     tree: Tree
     scope: Scope
     conditions: Conditions

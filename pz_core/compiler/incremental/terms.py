@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pz_core.frozen import Frozen
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -11,22 +13,19 @@ class Table:
     sources: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(Frozen):
     table: Table
     name: str
 
 
-@dataclass(frozen=True)
-class Period:
+class Period(Frozen):
     """Some calendar fields of a time, as `date_trunc` or `year` gives them."""
 
     of: Stored
     fields: frozenset[str]
 
 
-@dataclass(frozen=True)
-class Computed:
+class Computed(Frozen):
     shape: str
     """Equal for equal expressions."""
     inputs: frozenset["Column"]

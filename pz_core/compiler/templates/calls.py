@@ -14,6 +14,7 @@ from pz_core.compiler.templates.values import (
     require_defined,
 )
 from pz_core.errors import Code, Location, Problem, ProjectError, suggest
+from pz_core.frozen import Frozen
 from pz_core.graph import source_name, staged, variable, watermark_variable
 from pz_core.project.connections import entity_name_problem
 from pz_core.project.environment import referenced_names, unset_variable
@@ -34,8 +35,7 @@ _USAGES = {
 _Place = tuple[str, int] | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class EntityCall:
+class EntityCall(Frozen, kw_only=True):
     connection: str
     entity: str
     options: LocatedMap

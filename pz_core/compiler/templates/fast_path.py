@@ -4,17 +4,16 @@ Compiling one to Python, as Jinja would, costs several times as much as all the 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from jinja2 import nodes
 
 from pz_core.compiler.templates.calls import CALLS
 from pz_core.compiler.templates.marks import line_mark, with_line_marks
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class SimpleTemplate:
+class SimpleTemplate(Frozen):
     parts: list[nodes.Expr]
     file: str
     lookup: Callable[[str], Any]

@@ -4,7 +4,6 @@ import re
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from jinja2 import Template, TemplateSyntaxError, UndefinedError
@@ -27,6 +26,7 @@ from pz_core.compiler.templates.sandbox import Sandbox
 from pz_core.compiler.templates.secrets import Private
 from pz_core.compiler.templates.values import Generated, as_sql
 from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
+from pz_core.frozen import Frozen
 from pz_core.graph import staged, variable
 from pz_core.parsing.query import MappedText
 from pz_core.project.loader import Project
@@ -36,8 +36,7 @@ from pz_core.secrets import MASK, Scrubber
 NO_RUN = {"run_id": "<run_id>", "run_started_at": "1970-01-01T00:00:00Z"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rendered:
+class Rendered(Frozen, kw_only=True):
     text: MappedText
     masked: MappedText
     """`text` with its secrets masked, or the very same object if it has none."""

@@ -6,7 +6,7 @@ values themselves can show that, whatever the driver is.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core import sql
 from pz_core.connectors.adbc import arrow
@@ -17,14 +17,14 @@ from pz_core.connectors.values.destination import inexact
 from pz_core.connectors.values.differences import rows_differ
 from pz_core.connectors.values.messages import shown
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 ROW_NUMBER = "pz_row"
 
 _BATCH_VALUES = 1000
 
 
-@dataclass(frozen=True)
-class LoadingTable:
+class LoadingTable(Frozen):
     dialect: AnyDialect
     table: Table
     destination: Table

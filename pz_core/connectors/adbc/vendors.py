@@ -1,9 +1,10 @@
 """The few ways in which databases differ from standard SQL, by the name that a driver reports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from pz_core.connectors.values.times import TIMESTAMPTZ
+from pz_core.frozen import Frozen
 
 _STANDARD_TYPES = {
     "BOOLEAN": "BOOLEAN",
@@ -20,8 +21,7 @@ _STANDARD_TYPES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Vendor:
+class Vendor(Frozen, kw_only=True):
     """The defaults are for a database that pz does not know."""
 
     name: str = ""

@@ -1,10 +1,9 @@
 """What a write or the refresh of a mirror has changed."""
 
-from dataclasses import dataclass
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class RowChanges:
+class RowChanges(Frozen, kw_only=True):
     """In a history, a key counts as updated if it gets a new version, and as deleted if closed."""
 
     inserted: int = 0
@@ -28,8 +27,7 @@ class RowChanges:
         return text
 
 
-@dataclass(frozen=True, kw_only=True)
-class Written:
+class Written(Frozen, kw_only=True):
     address: str
     """Where the rows are."""
     changes: RowChanges | None = None

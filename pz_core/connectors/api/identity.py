@@ -1,12 +1,12 @@
 """What an entity is, whichever connection and spelling name it."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from pz_core.frozen import Frozen
 
-@dataclass(frozen=True)
-class Identity:
+
+class Identity(Frozen):
     """Known from options alone, with no request to a server. It is never shown."""
 
     name: str

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, Protocol, runtime_checkable
 
 from pz_core.connectors.api.fingerprints import ExactVersion, digest
 from pz_core.connectors.api.requests import R, Read
 from pz_core.connectors.api.sync import Sync
+from pz_core.frozen import Frozen
 
 _LONGEST_NAME = 63
 
@@ -17,8 +18,7 @@ FILE = f"{HIDDEN}file"
 """The file that a row is from."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Held:
+class Held(Frozen, kw_only=True):
     """The mirror as it stands."""
 
     position: str
@@ -28,8 +28,7 @@ class Held:
     """Gives a relation of its rows, with the hidden columns. That can mean a download."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Former:
+class Former(Frozen, kw_only=True):
     """Where a mirror stood that loads in full, and keeps its rows."""
 
     position: str
@@ -37,8 +36,7 @@ class Former:
     """Its connection leads to another place."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Refresh(Generic[R]):
+class Refresh(Frozen, Generic[R], kw_only=True):
     read: Read[R]
     """Its bounds, if any, are those of the rows that are to be fetched whatever else is."""
     connection: str
@@ -71,8 +69,7 @@ def slot_name(*parts: str | None) -> str:
     return name[: _LONGEST_NAME - len(suffix)] + suffix
 
 
-@dataclass(frozen=True, kw_only=True)
-class Capture:
+class Capture(Frozen, kw_only=True):
     """What one refresh has read from a database's log."""
 
     slot: str
@@ -84,8 +81,7 @@ class Capture:
     """Of the log, which the server keeps for the slot."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fetched:
+class Fetched(Frozen, kw_only=True):
     position: str
     """All that the connector needs to go on from here. It is committed with the rows."""
     match_by: Sequence[str]
@@ -117,8 +113,7 @@ class LoadInFull(Exception):
     """The changes cannot be told. The message completes "loads in full, since"."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class SlotStatus:
+class SlotStatus(Frozen, kw_only=True):
     slot: str
     confirmed: str | None = None
     """How far the server knows it to have been read. None if there is no such slot."""

@@ -8,14 +8,14 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pz_core.connectors.api.bounds import Bounds, Value
 from pz_core.connectors.api.options import OnDelete, ReadOptions, WriteOptions
+from pz_core.frozen import Frozen
 
 R = TypeVar("R", bound=ReadOptions)
 W = TypeVar("W", bound=WriteOptions)
 W_co = TypeVar("W_co", bound=WriteOptions, covariant=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Increment:
+class Increment(Frozen, kw_only=True):
     """Makes a read incremental: the next run goes on from the greatest cursor in this one."""
 
     cursor: str
@@ -68,8 +68,7 @@ class LastWrite(NamedTuple):
     find_differences: Callable[[], Differences]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Descriptions:
+class Descriptions(Frozen, kw_only=True):
     """For the comments of a table that a write creates."""
 
     table: str | None = None

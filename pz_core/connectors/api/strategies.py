@@ -5,14 +5,14 @@ table of the strategies that it can write, and its `Abilities` lists exactly tha
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
+
+from pz_core.frozen import Frozen
 
 StrategyName = Literal["append", "replace", "merge", "scd2"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Strategy:
+class Strategy(Frozen, kw_only=True):
     """No property has a default, so that a new strategy has to answer each question."""
 
     name: StrategyName

@@ -1,10 +1,9 @@
 """What a connector finds at a sink's destination, before any row is read for it."""
 
-from dataclasses import dataclass
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class Survey:
+class Survey(Frozen, kw_only=True):
     is_table: bool
     """Rows stay in a table. Files may be collected from a folder, so their absence says little."""
     exists: bool

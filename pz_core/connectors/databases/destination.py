@@ -1,7 +1,6 @@
 """The table that a write goes to, with the connection and the stage that the write uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage
@@ -9,10 +8,10 @@ from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.tables import INCOMING, Table, TableColumn, column_named
 from pz_core.connectors.databases.transport import Transport
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class FittedRows:
+class FittedRows(Frozen):
     """The staged rows, under the names and DuckDB types of the table's columns."""
 
     subquery: str
@@ -22,8 +21,7 @@ class FittedRows:
     """A query for the rows in the database, if they are there already."""
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(Frozen):
     table: Table
     dialect: AnyDialect
     stage: Stage

@@ -4,7 +4,6 @@ In each statement, `_s` is a row of INCOMING and `_t` is a row of the destinatio
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pz_core.connectors.api import Write, WriteOptions
 from pz_core.connectors.databases.destination import Destination, FittedRows
@@ -12,10 +11,10 @@ from pz_core.connectors.databases.table_version import TableVersion
 from pz_core.connectors.databases.tables import GONE, INCOMING, TableColumn, column_named
 from pz_core.connectors.values.kept_times import compared_names
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job:
+class Job(Frozen, kw_only=True):
     """All that a strategy is given."""
 
     destination: Destination
@@ -26,8 +25,7 @@ class Job:
     """If these are known, `rows` are only those that differ from the last write's."""
 
 
-@dataclass(frozen=True)
-class Gone:
+class Gone(Frozen):
     """The table's rows whose key the incoming ones lack."""
 
     count: int

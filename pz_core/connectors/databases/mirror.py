@@ -4,7 +4,7 @@ All of it happens in one snapshot, so deletes are seen, and so are rows that hav
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,6 +16,7 @@ from pz_core.connectors.databases.tables import Marker, RowSums, Table
 from pz_core.connectors.values.differences import same_key
 from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 _FEW_ROWS = 50_000
 
@@ -63,8 +64,7 @@ def compare(
     ).run()
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Comparison:
+class _Comparison(Frozen, kw_only=True):
     query: MirrorQuery
     request: Refresh[Any]
     stage: Stage

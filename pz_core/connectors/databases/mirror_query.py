@@ -1,17 +1,16 @@
 """The query of a mirrored table: its columns, and hidden copies of its key and its version."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from pz_core.connectors.api import HIDDEN
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.tables import Marker, SourceQuery, TableColumn, where
+from pz_core.frozen import Frozen
 
 VERSION = f"{HIDDEN}version"
 
 
-@dataclass(frozen=True, kw_only=True)
-class MirrorQuery:
+class MirrorQuery(Frozen, kw_only=True):
     """The copies are in the database's own spelling, whatever types `columns` declares."""
 
     dialect: AnyDialect

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from pz_core import sql
@@ -29,6 +29,7 @@ from pz_core.connectors.values.reshape import (
     staying_rows,
 )
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 
 class Followed(NamedTuple):
@@ -57,8 +58,7 @@ def follow_rows(
     return follower.follow(reshape)
 
 
-@dataclass(frozen=True)
-class _Follower:
+class _Follower(Frozen):
     destination: Destination
     existing: Sequence[TableColumn]
     request: Write[WriteOptions]

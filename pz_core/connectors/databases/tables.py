@@ -1,11 +1,11 @@
 """What is known of a table, in the same terms for every database."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pz_core.connectors.values.columns import find_column
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 INCOMING = "_pz_incoming"
 """The temporary table that holds rows on their way into a destination, as for a merge."""
@@ -68,8 +68,7 @@ def column_named(name: str, columns: Sequence[TableColumn]) -> TableColumn:
     return by_name[find_column(name, list(by_name))]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ForeignKey:
+class ForeignKey(Frozen, kw_only=True):
     """One that refers to the destination, or to a table that holds the destination's rows."""
 
     child: Table
@@ -87,8 +86,7 @@ class ForeignKey:
     """The user may not see every row of the child."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class SourceQuery:
+class SourceQuery(Frozen, kw_only=True):
     """The columns and rows that a read asks of a database."""
 
     relation: str
@@ -104,8 +102,7 @@ class SourceQuery:
         return query if self.limit is None else f"{query} LIMIT {self.limit}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Alteration:
+class Alteration(Frozen, kw_only=True):
     dropped: Sequence[TableColumn]
     retyped: Mapping[TableColumn, str]
     """The new native type of each."""

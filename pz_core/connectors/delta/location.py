@@ -3,20 +3,19 @@
 import os
 import posixpath
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from pz_core.connectors.delta.clouds import driver_settings
 from pz_core.connectors.delta.options import DeltaOptions
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 
-@dataclass(frozen=True)
-class TableLocation:
+class TableLocation(Frozen):
     uri: str
     options: DeltaOptions
     project_dir: Path

@@ -1,7 +1,7 @@
 """Decides what one commit is to hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import pyarrow as pa
@@ -29,12 +29,12 @@ from pz_core.connectors.values.differences import same_key
 from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
 from pz_core.connectors.values.kept_times import with_kept_times
 from pz_core.connectors.values.reshape import Reshape, lacks_key
+from pz_core.frozen import Frozen
 
 _HELD = "__pz_held"
 
 
-@dataclass(frozen=True, kw_only=True)
-class CommitPlan:
+class CommitPlan(Frozen, kw_only=True):
     rows: DeltaRows
     relation: str
     """What the driver is given."""

@@ -1,7 +1,6 @@
 """Fits staged rows to a table, and refuses what the driver would bend."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import duckdb
 from deltalake import DeltaTable
@@ -23,8 +22,7 @@ from pz_core.connectors.values.nested_types import are_alike, fields_of
 from pz_core.errors import Code, ConnectorError, suggest
 
 
-@dataclass(frozen=True, kw_only=True)
-class DeltaRows(FittedRows):
+class DeltaRows(FittedRows, kw_only=True):
     partition_by: list[str]
     window: str | None
     """A predicate in the driver's SQL."""

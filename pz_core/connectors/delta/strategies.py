@@ -4,12 +4,12 @@ The connector lists its strategies from here, so the driver is imported only wit
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pz_core import sql
 from pz_core.connectors.api import APPEND, MERGE, REPLACE, SCD2, Strategy
 from pz_core.connectors.lakehouse.operations import DELETE, END, INSERT, OPERATION, UPDATE, Changes
+from pz_core.frozen import Frozen
 
 if TYPE_CHECKING:
     from deltalake import CommitProperties, DeltaTable
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from pz_core.connectors.delta.rows import DeltaRows
 
 
-@dataclass(frozen=True, kw_only=True)
-class Commit:
+class Commit(Frozen, kw_only=True):
     table: "DeltaTable"
     rows: "DeltaRows"
     batches: "RecordBatchReader"

@@ -6,7 +6,6 @@ fails the read, since others like it would be lost without a word.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 
@@ -17,6 +16,7 @@ from pz_core.connectors.files.store import Store
 from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.times import as_utc, is_moment
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 _INSTANT = timedelta(microseconds=1)
 _DAY = timedelta(days=1)
@@ -26,8 +26,7 @@ _MARGINS = {10: timedelta(hours=1), 12: timedelta(minutes=1)}
 _IN_WORDS = {_DAY: "a day", timedelta(hours=1): "an hour", timedelta(minutes=1): "a minute"}
 
 
-@dataclass(frozen=True)
-class DateLimits:
+class DateLimits(Frozen):
     path: DatedPath
     bounds: Bounds
 

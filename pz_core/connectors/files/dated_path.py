@@ -7,13 +7,13 @@ import glob
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Self
 
 from pz_core.connectors.files.globs import matches
+from pz_core.frozen import Frozen
 from pz_core.project.model import OptionError
 
 _TOKEN = re.compile(r"\{(yyyy|yy|MM|dd|HH|mm)\}")
@@ -47,8 +47,7 @@ def with_checked_tokens(path: str) -> str:
     return path
 
 
-@dataclass(frozen=True)
-class DatedPath:
+class DatedPath(Frozen):
     text: str
 
     @classmethod

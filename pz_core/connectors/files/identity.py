@@ -4,7 +4,6 @@ import glob
 import posixpath
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
@@ -26,8 +25,7 @@ Locate = Callable[[str], str]
 """From a key to the one address of its file."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReadFiles(Identity):
+class ReadFiles(Identity, kw_only=True):
     fixed: str
     """The address up to the first part that has a wildcard."""
     parts: tuple[str, ...]
@@ -65,8 +63,7 @@ def _with_zeros(text: str) -> str:
     return re.sub("[0-9]", "0", text)
 
 
-@dataclass(frozen=True, kw_only=True)
-class WrittenFiles(Identity):
+class WrittenFiles(Identity, kw_only=True):
     folder: str
     """With any calendar tokens."""
     fixed: str

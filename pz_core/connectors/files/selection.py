@@ -4,13 +4,14 @@ import glob
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from pz_core.connectors.files.date_limits import DateLimits
 from pz_core.connectors.files.dated_path import DatedPath
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 # What Spark, Hive and Hadoop leave beside their output. They skip every name that begins with an
 # underscore, but people also give such names to data, as in _date=2024-01-01.
@@ -25,8 +26,7 @@ _MARKER_FILES = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
+class Selection(Frozen, kw_only=True):
     files: list[StoredFile]
     """The files to read, sorted."""
     leftovers: list[StoredFile]

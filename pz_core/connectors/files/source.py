@@ -1,7 +1,7 @@
 """What one read of files stands for: its own `path`, or else what the project's sink writes."""
 
 import glob
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from pz_core.connectors.api import Context, Read
@@ -15,10 +15,10 @@ from pz_core.connectors.files.selection_report import explain_selection, require
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.files.write_options import FileWriteOptions
 from pz_core.connectors.values.columns import folded
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Frozen):
     request: Read[FileReadOptions]
 
     @property

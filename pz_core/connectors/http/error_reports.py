@@ -6,7 +6,6 @@ holds it is no record, and is otherwise a reason for a warning.
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from pz_core.connectors.http.documents import (
@@ -18,6 +17,7 @@ from pz_core.connectors.http.documents import (
     has_id,
     plain_key,
 )
+from pz_core.frozen import Frozen
 
 # Keys are compared in lower case, and without their punctuation.
 _ERROR_KEYS = {"error", "errors", "errormessage", "errormessages", "errormsg"}
@@ -34,8 +34,7 @@ _ALL_IS_WELL = {"", "0", "200", "ok", "success", "none", "null", "false", "no", 
 _ALL_IS_WELL |= {"successful", "noerrors", "done"}
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Frozen):
     text: str
     """The part of the answer that tells of the error, as JSON."""
     is_certain: bool

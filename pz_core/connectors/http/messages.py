@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from pz_core.connectors.http import documents
 from pz_core.connectors.http.urls import shown
+from pz_core.frozen import Frozen
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
@@ -17,8 +18,7 @@ _LINK = re.compile(r'<([^>]*)>((?:"[^"]*"|[^",<])*)')
 _RELATION = re.compile(r';\s*rel\s*=\s*(?:"(?P<quoted>[^"]*)"|(?P<bare>[^\s;]+))', re.I)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(Frozen, kw_only=True):
     method: str = "GET"
     url: str = field(repr=False)
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
@@ -34,8 +34,7 @@ class Request:
         return f"{self.method} {self.label or shown(self.url)}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Answer:
+class Answer(Frozen, kw_only=True):
     request: Request
     status: int
     headers: Mapping[str, str] = field(repr=False)

@@ -5,7 +5,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 
@@ -32,21 +31,20 @@ from pz_core.connectors.iceberg.failures import cut_short, parsing
 from pz_core.connectors.iceberg.partition_values import with_true_partitions
 from pz_core.connectors.iceberg.table import Table
 from pz_core.connectors.values.times import as_utc
+from pz_core.frozen import Frozen
 
 Scope = Sequence[Bounds] | None
 """The rows that lie within any of these. With None, all rows."""
 
 
-@dataclass(frozen=True)
-class DeleteFile:
+class DeleteFile(Frozen):
     file: DataFile
     sequence: int
     partition: str | None
     """None if it applies to every partition."""
 
 
-@dataclass(frozen=True)
-class LiveFile:
+class LiveFile(Frozen):
     file: DataFile
     sequence: int
     manifest: str

@@ -1,7 +1,7 @@
 """Decides what one commit is to add and remove. A file with no row that changes stays as it is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pyiceberg.schema import Schema
 
@@ -31,14 +31,14 @@ from pz_core.connectors.values.differences import same_key
 from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
 from pz_core.connectors.values.kept_times import with_kept_times
 from pz_core.connectors.values.reshape import Reshape, lacks_key
+from pz_core.frozen import Frozen
 
 _HELD = "__pz_held"
 _GLANCED = "__pz_glanced"
 _TOUCHED = "__pz_touched"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
+class Plan(Frozen, kw_only=True):
     rows: str
     """A subquery of what goes into new files."""
     new_schema: Schema | None

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from pyiceberg.manifest import (
     DataFile,
@@ -39,14 +39,14 @@ from pz_core.connectors.iceberg.properties import require_usable_properties
 from pz_core.connectors.iceberg.schemas import name_mapping_for
 from pz_core.connectors.iceberg.table import Table
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 # A read fetches every manifest, so this many small ones are joined, as Iceberg's Java writer does.
 MOST_SMALL_MANIFESTS = 100
 _SMALL_MANIFEST_BYTES = 80_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Revision:
+class Revision(Frozen, kw_only=True):
     """All that one commit changes."""
 
     added: Sequence[DataFile] = ()

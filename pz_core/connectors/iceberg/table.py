@@ -1,6 +1,6 @@
 """A table as its catalog gave it, and the snapshot of it that is to be read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Self
@@ -14,13 +14,13 @@ from pz_core.connectors.api import digest
 from pz_core.connectors.iceberg.failures import bad_property, damaged, reason_of
 from pz_core.connectors.iceberg.storage import Storage
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _EXPIRY_HINT = "it may have expired, or be from before the table was made"
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Frozen):
     name: str
     """With its namespace."""
     metadata: TableMetadata

@@ -1,10 +1,11 @@
 """The changes that a write by key makes, and the rows that they leave."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core import sql
 from pz_core.connectors.api import RowChanges, Write, WriteOptions, strategy_of
 from pz_core.connectors.lakehouse.rows import FittedRows, within
+from pz_core.frozen import Frozen
 
 OPERATION = "__pz_operation"
 """A column that says what a change does, as one of the following."""
@@ -13,8 +14,7 @@ END = "end"
 """Closes a version, or marks a row as deleted."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Changes:
+class Changes(Frozen, kw_only=True):
     relation: str
     """Has the rows' columns and OPERATION. A row that is ended or deleted is the table's own."""
     counts: RowChanges

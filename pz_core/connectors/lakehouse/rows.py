@@ -1,7 +1,6 @@
 """Fits staged rows to a table's columns."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from pz_core import sql
@@ -10,10 +9,10 @@ from pz_core.connectors.values.columns import find_column
 from pz_core.connectors.values.destination import Growth, fitted, plan_growth
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class FittedRows:
+class FittedRows(Frozen, kw_only=True):
     """The staged rows in the table's types. Every name is spelt as the table spells it."""
 
     subquery: str

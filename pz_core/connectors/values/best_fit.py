@@ -1,12 +1,12 @@
 """Finds the first converter that every value of a staged column fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.connectors.values.converter import Converter, Doubt, matches
 from pz_core.connectors.values.numbers import UNSIZED_DECIMAL, sized, sizing_query
+from pz_core.frozen import Frozen
 
 SAMPLE_ROWS = 1000
 _MOST_DECIMAL_DIGITS = 38
@@ -26,8 +26,7 @@ class Ambiguous(NamedTuple):
     doubt: Doubt
 
 
-@dataclass(frozen=True)
-class Values:
+class Values(Frozen):
     db: sql.Database
     relation: str
     """Has the one column `v`."""

@@ -1,6 +1,6 @@
 """The converters that are tried for a column, best first."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Literal
 
@@ -27,6 +27,7 @@ from pz_core.connectors.values.numbers import (
 )
 from pz_core.connectors.values.times import declared_times, inferred_times, is_moment, told_times
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.sql import identifier, literal
 
 Holds = Literal["anything", "numbers", "decimals", "strings"]
@@ -40,8 +41,7 @@ _INTEGERS |= {f"u{name}" for name in _INTEGERS}
 _MOST_LISTS = 10
 
 
-@dataclass(frozen=True)
-class _How:
+class _How(Frozen):
     """What holds for a whole conversion, as it descends into a nested type."""
 
     nearest: bool

@@ -1,16 +1,15 @@
 """The converter that is chosen for a column, and those that it is chosen from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pz_core.connectors.values import candidates
 from pz_core.connectors.values.converter import Converter, Spelling
 from pz_core.connectors.values.raw_input import RawColumn
+from pz_core.frozen import Frozen
 from pz_core.sql import identifier
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Frozen):
     text: str
     """SQL for what the converter is applied to."""
     converter: Converter | None

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from pz_core.frozen import Frozen
 from pz_core.sql import literal
 
 # Stand-ins within a converter's SQL. Braces would clash with those of regular expressions.
@@ -16,8 +16,7 @@ PRINTS_BACK = f"{VALUE}::VARCHAR = {TEXT}"
 """SQL that says whether the value is printed as the very text that it came from."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Spelling:
+class Spelling(Frozen, kw_only=True):
     """What is known of how an input writes its values. None means that it is detected."""
 
     decimal_separator: str | None = None
@@ -28,8 +27,7 @@ class Spelling:
     """The input looks continental, so 1.234 may be a whole number."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Doubt:
+class Doubt(Frozen, kw_only=True):
     """If every value matches `pattern`, the column could mean something else."""
 
     pattern: str
@@ -37,8 +35,7 @@ class Doubt:
     hint: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Converter:
+class Converter(Frozen, kw_only=True):
     type: str
     pattern: str = "(?s:.*)"
     """Every text that fits matches this, so most converters are ruled out with no query."""

@@ -1,7 +1,7 @@
 """Makes columns of JSON objects, with every key of every record and every digit of every number."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import duckdb
 
@@ -25,11 +25,11 @@ from pz_core.connectors.values.raw_input import Input, Place, RawColumn
 from pz_core.connectors.values.scratch_table import scratch_table
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.sql import identifier, literal
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Column:
+class _Column(Frozen, kw_only=True):
     name: str
     keys: list[str]
     """The spellings of its key."""
@@ -48,8 +48,7 @@ class _Column:
         return self.declared == "VARCHAR" or self.is_declared_nested
 
 
-@dataclass(frozen=True, kw_only=True)
-class JsonRecords:
+class JsonRecords(Frozen, kw_only=True):
     stage: Stage
     table: str
     """Has each object in `record`, and FILE_NUMBER."""

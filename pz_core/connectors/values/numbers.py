@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.connectors.values.converter import (
     PRINTS_BACK,
@@ -14,6 +14,7 @@ from pz_core.connectors.values.converter import (
     cast,
     matches,
 )
+from pz_core.frozen import Frozen
 from pz_core.sql import literal
 
 UNSIZED_DECIMAL = "DECIMAL"
@@ -35,8 +36,7 @@ def is_number(type_: str) -> bool:
     return _NUMBER_TYPE.fullmatch(type_) is not None
 
 
-@dataclass(frozen=True)
-class _Separators:
+class _Separators(Frozen):
     """One way of writing numbers."""
 
     decimal: str

@@ -1,12 +1,13 @@
 """What a reader hands to the loader: a query whose columns do not have their final types yet."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from pz_core.connectors.values.candidates import Holds
 from pz_core.connectors.values.converter import Spelling
 from pz_core.connectors.values.inferences import Inferences
+from pz_core.frozen import Frozen
 
 JUNK = "__pz_junk"
 """A column that is NULL in a row of data. In any other row it says what that is: "blank row"."""
@@ -19,8 +20,7 @@ class Place(NamedTuple):
     line: int | None = None
 
 
-@dataclass(frozen=True)
-class RawColumn:
+class RawColumn(Frozen):
     name: str
     type: str = "VARCHAR"
     holds: Holds | None = None
@@ -29,8 +29,7 @@ class RawColumn:
     """The type to convert it to: the declared one, or else the one that its format gives it."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Input:
+class Input(Frozen, kw_only=True):
     query: str
     """May be run more than once."""
     columns: Sequence[RawColumn]

@@ -1,7 +1,7 @@
 """What `schema_policy: follow` drops and retypes, and whether that would lose a value."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import duckdb
 
@@ -11,10 +11,10 @@ from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.destination import fitted
 from pz_core.connectors.values.nested_types import UNTYPED, extra_fields
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reshape:
+class Reshape(Frozen, kw_only=True):
     """Each name is spelt as the table spells it."""
 
     dropped: list[str]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from pz_core.dbt.converting.configs import picked
@@ -10,6 +9,7 @@ from pz_core.dbt.jinja.settings import as_expression
 from pz_core.dbt.reading.credentials import has_jinja
 from pz_core.dbt.reading.folder import as_map, items_at, map_at, maps_at, texts
 from pz_core.errors import Code, Location, ProjectError
+from pz_core.frozen import Frozen
 from pz_core.project.yaml_reader import LocatedMap
 from pz_core.sql import identifier
 
@@ -22,8 +22,7 @@ _KIND = re.compile(r"([A-Za-z_]\w*\.)?[A-Za-z_]\w*")
 _COLUMN = re.compile(r'[^\W\d]\w*|"[^"]+"')
 
 
-@dataclass(frozen=True, kw_only=True)
-class GenericTest:
+class GenericTest(Frozen, kw_only=True):
     kind: str
     """As in unique, or dbt_utils.recency."""
     location: Location

@@ -1,13 +1,13 @@
 """Recognizes the filter of an incremental model that a `watermark()` can stand for."""
 
 import re
-from dataclasses import dataclass
 from itertools import pairwise
 
 from pz_core.dbt.converting.queries import Queries, ctes_in
 from pz_core.dbt.jinja.context import Scope
 from pz_core.dbt.reading.tags import Edit, edited, removal, tags_of
 from pz_core.errors import Location
+from pz_core.frozen import Frozen
 from pz_core.parsing.trees import Origin, Tree, conjuncts, is_column, origins, root_of, walk
 
 WATERMARK = "__pz_watermark__"
@@ -32,8 +32,7 @@ _AFTER_BOUND = re.compile(rf"\s*({_LOOKBACK})?\s*", re.I)
 _COMMENT = re.compile(r"--.*|/\*(?s:.*?)\*/|\{#(?s:.*?)#\}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Increment:
+class Increment(Frozen, kw_only=True):
     template: str
     """With the filter always in it, and WATERMARK as its bound."""
     location: Location

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from textwrap import dedent
 
 from pz_core.dbt.converting.nodes import Node
@@ -12,14 +11,14 @@ from pz_core.dbt.jinja.emulator import Emulator
 from pz_core.dbt.jinja.relations import TableName
 from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.folder import texts
+from pz_core.frozen import Frozen
 from pz_core.sql import identifier, literal
 
 _ROW = "dbt_row"
 _OWN_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Frozen):
     """dbt compares some columns and pz all but those it is told to ignore, and the names of the
     others are not known here. So in DuckDB the whole row is kept in one struct, which is ignored.
     """

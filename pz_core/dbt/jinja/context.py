@@ -10,6 +10,7 @@ from pz_core.dbt.jinja.relations import Known, Relation
 from pz_core.dbt.notes import NotCarried
 from pz_core.dbt.reading.profile import Profile
 from pz_core.errors import Location
+from pz_core.frozen import Frozen
 from pz_core.project.yaml_reader import LocatedMap
 
 _NEED_DBT = (
@@ -21,8 +22,7 @@ _NEED_DBT = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scope:
+class Scope(Frozen, kw_only=True):
     """What a template belongs to."""
 
     start: Location

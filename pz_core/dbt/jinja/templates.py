@@ -1,7 +1,6 @@
 """Carries a template over, and makes sure that pz renders the SQL that dbt would have."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from pz_core.compiler.templates.renderer import NO_RUN, Renderer
@@ -14,6 +13,7 @@ from pz_core.dbt.notes import NotCarried, Notes
 from pz_core.dbt.reading.tags import Edit, edited, tags_of
 from pz_core.dbt.yaml_writer import to_yaml
 from pz_core.errors import Location, Problem, ProjectError
+from pz_core.frozen import Frozen
 from pz_core.parsing.query import tokenize
 from pz_core.project.environment import Environment, expand, required_names
 from pz_core.project.loader import PipelineFile, Project
@@ -31,8 +31,7 @@ _CAVEATS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Carried:
+class Carried(Frozen, kw_only=True):
     text: str
     """The template for pz."""
     sql: str

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
 from pz_core.errors import Code, Location, ProjectError
+from pz_core.frozen import Frozen
 
 EXTENSIONS = ("jinja2.ext.do", "jinja2.ext.loopcontrols")
 _SYNTAX = Environment(extensions=EXTENSIONS, keep_trailing_newline=True)
@@ -29,8 +29,7 @@ class Edit(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tag:
+class Tag(Frozen, kw_only=True):
     """One `{{ ... }}` or `{% ... %}`."""
 
     is_output: bool
@@ -64,8 +63,7 @@ class Tag:
         return len(self.tokens) - 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Block:
+class Block(Frozen, kw_only=True):
     """As from `{% macro x() %}` to `{% endmacro %}`."""
 
     opening: Tag

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pz_core.connectors.api import AnyConnector, Stage, Survey, digest
 from pz_core.engine.commit.lease import Lease
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.secrets import Scrubber
 from pz_core.state.records import Destination
@@ -47,8 +47,7 @@ def has_had_destination(state: State, sink: str, new: Destination) -> bool:
     return _at(new.address, state.destinations(sink, unless_known=new)) is not None
 
 
-@dataclass(frozen=True, kw_only=True)
-class DestinationChoice:
+class DestinationChoice(Frozen, kw_only=True):
     """For one sink, whose lease is held and whose open intent is yet to be settled."""
 
     graph: Graph

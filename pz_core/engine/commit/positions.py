@@ -1,13 +1,13 @@
 """Where a run finds its incremental sinks, and where a write takes one."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 from pz_core.connectors.api import Expectation
 from pz_core.engine.planning.plan import Plan
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, SinkNode, SourceNode
 from pz_core.state.legacy import import_legacy, legacy_positions
 from pz_core.state.location import require_moved
@@ -25,8 +25,7 @@ def take_over_positions(plan: Plan, state: State) -> None:
         import_legacy(plan.graph, state)
 
 
-@dataclass(frozen=True, kw_only=True)
-class StartingPositions:
+class StartingPositions(Frozen, kw_only=True):
     graph: Graph
     stored: Positions
     afresh: Collection[str]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING
@@ -29,6 +29,7 @@ from pz_core.engine.planning.windows import Windows
 from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import redacted_columns
+from pz_core.frozen import Frozen
 from pz_core.graph import SinkNode, SourceNode, staged
 from pz_core.state.state import State
 from pz_core.store.store import Store
@@ -37,8 +38,7 @@ if TYPE_CHECKING:  # A project with no store does not pay for importing it.
     from pz_core.engine.reuse.reuse import Reuse
 
 
-@dataclass(frozen=True, kw_only=True)
-class Coordinator:
+class Coordinator(Frozen, kw_only=True):
     run_id: str
     started_at: datetime
     plan: Plan

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import duckdb
 
 from pz_core import sql
 from pz_core.engine.staging.samples import is_redacted
 from pz_core.errors import Code, Problem
+from pz_core.frozen import Frozen
 from pz_core.secrets import MASK, Scrubber
 
 _QUOTING_VALUES = (
@@ -21,8 +22,7 @@ _VALUE = re.compile(r"""(?<!\w)['"].*['"](?!\w)|(?<![\w(,])-?\d[\d.]*""")
 _SHORTEST_SOUGHT = 3
 
 
-@dataclass(frozen=True)
-class Redaction:
+class Redaction(Frozen):
     names: frozenset[str]
     """Of the redacted columns, in lower case."""
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from pz_core.engine.nodes.source_copy import copy_source
 from pz_core.engine.planning.plan import Action
 from pz_core.engine.planning.tasks import AnyTask
 from pz_core.errors import Problem
+from pz_core.frozen import Frozen
 from pz_core.graph import Node, PipelineNode, SourceNode
 from pz_core.project.targets import with_target_in_hint
 
@@ -37,8 +38,7 @@ ACTIONS: dict[Action, Callable[[AnyTask, Inputs, TaskContext], TaskOutput]] = {
 }
 
 
-@dataclass(frozen=True)
-class TaskResult:
+class TaskResult(Frozen):
     task: AnyTask
     report: NodeFinished
     """For the user. It holds no secret and no redacted value."""
@@ -53,8 +53,7 @@ def skipped(task: AnyTask, held_by: AnyTask | None = None) -> TaskResult:
     return TaskResult(task, report)
 
 
-@dataclass(frozen=True)
-class Worker:
+class Worker(Frozen):
     """Several threads use it at once."""
 
     run: RunContext

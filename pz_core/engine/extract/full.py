@@ -1,15 +1,15 @@
 """A load of every row, by the quickest way that gives the same result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.connectors.api import AnyConnector, Read, ReadOptions
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.extract.reader import SourceReader
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, SourceNode, read_request, reads_rowid, used_columns
 
 
-@dataclass(frozen=True)
-class FullLoad:
+class FullLoad(Frozen):
     reader: SourceReader
     needs_every_column: bool
     """Something besides the project's SQL looks at the source, such as a preview."""

@@ -1,15 +1,15 @@
 """What the three ways of loading a source have in common."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
 from pz_core.connectors.api import Read, ReadOptions
+from pz_core.frozen import Frozen
 from pz_core.state.records import Advance
 
 
-@dataclass(frozen=True, kw_only=True)
-class Extent:
+class Extent(Frozen, kw_only=True):
     """Which part of a source was loaded."""
 
     description: str | None = None

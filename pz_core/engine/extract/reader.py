@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from pz_core import sql
@@ -21,6 +21,7 @@ from pz_core.connectors.values.loader import conform
 from pz_core.engine.connections import Connections
 from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, SourceNode, read_request
 
 T = TypeVar("T")
@@ -28,8 +29,7 @@ T = TypeVar("T")
 _PLAIN_READ = Fetched(position="", match_by=(), is_everything=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class SourceReader:
+class SourceReader(Frozen, kw_only=True):
     graph: Graph
     source: SourceNode
     connections: Connections

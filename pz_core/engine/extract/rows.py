@@ -1,16 +1,15 @@
 """Small questions about the rows that a connector has staged, and small changes to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pz_core import sql
 from pz_core.connectors.api import Bounds
 from pz_core.connectors.values.columns import find_column
 from pz_core.engine.staging.windows import within
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class StagedRows:
+class StagedRows(Frozen):
     db: sql.Database
     relation: str
 

@@ -1,7 +1,7 @@
 """A load of the rows whose `window_column` lies in the run's windows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC
 
 from pz_core.connectors.api import Bounds, Read, ReadOptions
@@ -10,11 +10,11 @@ from pz_core.engine.extract.load import Extent
 from pz_core.engine.extract.reader import SourceReader
 from pz_core.engine.extract.rows import StagedRows, column_named
 from pz_core.engine.staging.windows import window_bounds, within
+from pz_core.frozen import Frozen
 from pz_core.project.partitions import Window
 
 
-@dataclass(frozen=True)
-class WindowedLoad:
+class WindowedLoad(Frozen):
     reader: SourceReader
     column: str
     windows: Sequence[Window]

@@ -4,7 +4,6 @@ Under `deletes: ignore` the mirror has rows that the source has lost, so it cann
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from pz_core import sql
@@ -17,10 +16,10 @@ from pz_core.engine.mirrors.bounds import require_orderable
 from pz_core.engine.mirrors.columns import misfit_among, refuse_to_respell_keys, under, widened
 from pz_core.engine.mirrors.keys import is_among
 from pz_core.errors import ConnectorError, counted
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class News:
+class News(Frozen, kw_only=True):
     """In each method, `held` is a relation of the mirror's rows."""
 
     stage: Stage

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from pz_core.connectors.api import (
@@ -29,6 +29,7 @@ from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.graph import MAIN_CATALOG, refresh_request, staged
 from pz_core.state.state import State
 from pz_core.store import names
@@ -39,8 +40,7 @@ from pz_core.store.store import Store
 from pz_core.store.tables import DraftFile
 
 
-@dataclass(frozen=True, kw_only=True)
-class Refreshed:
+class Refreshed(Frozen, kw_only=True):
     mirror: Mirror
     fetched: Fetched
     changes: RowChanges
@@ -49,8 +49,7 @@ class Refreshed:
     """Why the store has not taken the mirror's files."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class MirrorRefresh:
+class MirrorRefresh(Frozen, kw_only=True):
     reader: SourceReader
     store: Store
     state: State

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core import sql
 from pz_core.connectors.api import FILE, HIDDEN, Fetched, LoadInFull, RowChanges, Stage, Sync
@@ -18,6 +18,7 @@ from pz_core.engine.mirrors.keys import (
 from pz_core.engine.mirrors.news import News
 from pz_core.engine.mirrors.parts import Parts
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode
 from pz_core.store.mirrors import Contents, unless_among
 from pz_core.store.results import Rows
@@ -27,8 +28,7 @@ _LARGEST_SHARE_OF_CHANGES = 0.5
 """Beyond this, writing the base anew costs less than reading past them each time."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rewrite:
+class Rewrite(Frozen, kw_only=True):
     source: SourceNode
     news: News
     gone: str

@@ -1,12 +1,11 @@
 """Whether a refresh can go on from the mirror that is stored."""
 
-from dataclasses import dataclass
-
 from pz_core.engine.digests import ENGINE, digest_of, options_digest
 from pz_core.engine.extract.reader import SourceReader
 from pz_core.engine.origins import Origin, is_same_origin, origin_of
 from pz_core.engine.request import RunRequest
 from pz_core.errors import Code, ConnectorError, counted
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, SourceNode, read_request
 from pz_core.state.state import State
 from pz_core.store.mirrors import DamagedMirror, Mirror, all_mirrors, find_mirror
@@ -24,8 +23,7 @@ _ONLY_TUNING = {
 _DROP_HINT = "to drop them and load what the source has now, select it and use --full-refresh"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Standing:
+class Standing(Frozen, kw_only=True):
     stored: Mirror | None = None
     usable: Mirror | None = None
     """The same, if its rows are to be compared with those that are fetched."""

@@ -1,7 +1,7 @@
 """What a task works with, besides the outputs of its parents."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
@@ -17,13 +17,13 @@ from pz_core.engine.planning.plan import Plan
 from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import take_sample
+from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode
 from pz_core.state.state import State
 from pz_core.store.store import Store
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunContext:
+class RunContext(Frozen, kw_only=True):
     """The same for every task of a run."""
 
     run_id: str
@@ -46,8 +46,7 @@ class RunContext:
     """The columns that are masked in each node."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class TaskContext:
+class TaskContext(Frozen, kw_only=True):
     run: RunContext
     reports: Context
     """The task's notices and warnings, which its stage shares."""

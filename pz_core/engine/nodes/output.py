@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,11 +14,11 @@ from pz_core.engine.events import Sample
 from pz_core.engine.extract.load import Extent
 from pz_core.engine.staging.queries import QueryFailed
 from pz_core.errors import Problem
+from pz_core.frozen import Frozen
 from pz_core.store.results import Result
 
 
-@dataclass(frozen=True, kw_only=True)
-class LoadedSource:
+class LoadedSource(Frozen, kw_only=True):
     """What every task below a source needs to know of the load that its rows come from."""
 
     relation: str
@@ -45,8 +45,7 @@ class WindowRows(NamedTuple):
     sample: Sample | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class TaskOutput:
+class TaskOutput(Frozen, kw_only=True):
     relation: str | None = None
     """With its catalog. None for a check or a sink, and for rows that are only in the store."""
     results: Mapping[str | None, Result] = field(default_factory=dict)
@@ -83,8 +82,7 @@ class TaskOutput:
         return self.results.get(window_name) or self.results[None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Inputs:
+class Inputs(Frozen, kw_only=True):
     """The outputs that a task is given."""
 
     parents: Mapping[str, TaskOutput]

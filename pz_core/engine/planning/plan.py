@@ -1,10 +1,10 @@
 """Which nodes a selection needs, what is done with each, and why."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
 
+from pz_core.frozen import Frozen
 from pz_core.graph import EntityNode, Graph, Kind, Node, SourceNode
 
 N = TypeVar("N", bound=Node)
@@ -24,8 +24,7 @@ class Reason(StrEnum):
     NEEDED = "needed, not selected"
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlannedNode:
+class PlannedNode(Frozen, kw_only=True):
     node: Node
     action: Action
     reason: Reason
@@ -47,8 +46,7 @@ class PlannedNode:
         return self.inputs + self.gates
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
+class Plan(Frozen, kw_only=True):
     graph: Graph
     nodes: Mapping[str, PlannedNode]
     """The selection and all that it needs, by name, parents first."""

@@ -1,6 +1,6 @@
 """A check is run unless the store has its verdict on the same parents."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.connectors.api import Context
 from pz_core.engine.digests import digest_of
@@ -13,12 +13,12 @@ from pz_core.engine.reuse.decision import Decision, Parents
 from pz_core.engine.reuse.keys import miss, query_basis
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.steadiness import Steadiness
+from pz_core.frozen import Frozen
 from pz_core.graph import CheckNode
 from pz_core.store.results import Result
 
 
-@dataclass(frozen=True)
-class CheckRules:
+class CheckRules(Frozen):
     kept: RunStore
     steadiness: Steadiness
 

@@ -1,7 +1,7 @@
 """What is to be done with a task, given what the store holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from pz_core.connectors.api import Context, ExactVersion
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.planning.tasks import AnyTask
+from pz_core.frozen import Frozen
 from pz_core.store.results import Result
 
 ByWindow = Mapping[str | None, Result]
@@ -18,8 +19,7 @@ Parents = Mapping[str, Result]
 """What a task would read, by node."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Decision:
+class Decision(Frozen, kw_only=True):
     reason: str
     """For people, as in "SQL changed"."""
     found: ByWindow = field(default_factory=dict)

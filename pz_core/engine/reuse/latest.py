@@ -1,6 +1,6 @@
 """Makes the latest stored results of nodes stand in staging, outside any run."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from pz_core.connectors.api import Context
 from pz_core.engine.origins import is_same_origin, origin_of
@@ -9,6 +9,7 @@ from pz_core.engine.reuse.keys import has_other_sql, parent_version, source_basi
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import counted
+from pz_core.frozen import Frozen
 from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, SourceNode
 from pz_core.store.assets import StoredAsset
 from pz_core.store.missed import Missed
@@ -16,8 +17,7 @@ from pz_core.store.results import Result, Slot
 from pz_core.store.store import Store, changed_local_file
 
 
-@dataclass(frozen=True)
-class LatestResults:
+class LatestResults(Frozen):
     graph: Graph
     staging: StagingDatabase
     store: Store

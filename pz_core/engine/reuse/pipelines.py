@@ -1,7 +1,7 @@
 """A pipeline is built unless the store has a result of the same SQL over the same parents."""
 
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.connectors.api import Context
 from pz_core.engine.digests import digest_of
@@ -14,13 +14,13 @@ from pz_core.engine.reuse.files import drafting, keep_copy, preview_of
 from pz_core.engine.reuse.keys import miss, query_basis
 from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.engine.reuse.steadiness import Steadiness
+from pz_core.frozen import Frozen
 from pz_core.graph import PipelineNode
 from pz_core.store.results import Pin, Result, Rows
 from pz_core.store.tables import is_small
 
 
-@dataclass(frozen=True)
-class PipelineRules:
+class PipelineRules(Frozen):
     kept: RunStore
     steadiness: Steadiness
 

@@ -3,7 +3,7 @@
 import threading
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 from pz_core.connectors.api import Context
@@ -29,6 +29,7 @@ from pz_core.engine.reuse.keys import source_basis
 from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import ConnectorError, counted
+from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode, staged
 from pz_core.store.assets import StoredAsset
 from pz_core.store.results import Pin, Result, Rows, Slot
@@ -37,8 +38,7 @@ from pz_core.store.shelf import StoreUnusable
 _Parts = dict[Slot, Result]
 
 
-@dataclass(frozen=True)
-class PythonAssets:
+class PythonAssets(Frozen):
     """Each is looked up once in a run, so that all its readers see one version."""
 
     kept: RunStore

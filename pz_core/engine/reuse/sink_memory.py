@@ -1,7 +1,6 @@
 """What the store knows of a sink's last write, from which the next one can tell its differences."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -15,6 +14,7 @@ from pz_core.engine.planning.tasks import Task
 from pz_core.engine.reuse.keys import differs_only_in_parents, parent_version, sink_basis
 from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.staging.stored import StoredRelations
+from pz_core.frozen import Frozen
 from pz_core.graph import PipelineNode, SinkNode, staged
 from pz_core.store.mirrors import without_shared_rows
 from pz_core.store.results import Result, Rows
@@ -22,8 +22,7 @@ from pz_core.store.results import Result, Rows
 _CHANGED, _GONE = "__pz_changed", "__pz_gone"
 
 
-@dataclass(frozen=True)
-class SinkMemory:
+class SinkMemory(Frozen):
     kept: RunStore
     task: Task[SinkNode]
     inputs: Inputs

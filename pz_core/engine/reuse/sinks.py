@@ -2,7 +2,7 @@
 
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -18,12 +18,12 @@ from pz_core.engine.reuse.keys import miss, proof_of, sink_basis
 from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.engine.reuse.sink_memory import SinkMemory
 from pz_core.errors import Code, ConnectorError, ProjectError
+from pz_core.frozen import Frozen
 from pz_core.graph import SinkNode, SourceNode
 from pz_core.store.results import Proof, Result, Slot
 
 
-@dataclass(frozen=True)
-class SinkRules:
+class SinkRules(Frozen):
     kept: RunStore
 
     def look_up(self, task: Task[SinkNode], parents: Parents, context: Context) -> Decision:

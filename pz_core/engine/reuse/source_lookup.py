@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
@@ -14,13 +13,13 @@ from pz_core.engine.reuse.decision import ByWindow, Decision
 from pz_core.engine.reuse.keys import Basis, proof_of, source_basis
 from pz_core.engine.reuse.run_store import RunStore, age_of
 from pz_core.errors import Code, ConnectorError, ProjectError
+from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode, read_request
 from pz_core.store.missed import Missed
 from pz_core.store.results import Pin, Result, Slot
 
 
-@dataclass(frozen=True)
-class SourceLookup:
+class SourceLookup(Frozen):
     """For one task. Each window of a windowed source has a result of its own."""
 
     kept: RunStore

@@ -1,7 +1,7 @@
 """A source is read unless a stored version of it serves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from pz_core.connectors.api import Context, RowChanges
@@ -19,13 +19,13 @@ from pz_core.engine.reuse.run_store import RunStore
 from pz_core.engine.reuse.source_lookup import SourceLookup
 from pz_core.engine.reuse.source_read import mirror_as_result, read_into_store
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode
 from pz_core.store.results import Rows
 from pz_core.store.store import changed_local_file
 
 
-@dataclass(frozen=True)
-class SourceRules:
+class SourceRules(Frozen):
     kept: RunStore
 
     def look_up(self, task: Task[SourceNode], parents: Parents, context: Context) -> Decision:

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from pz_core.engine.events import Sample
 from pz_core.engine.staging.samples import take_sample
 from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.operations.handover.from_python import from_python
 from pz_core.operations.handover.session import Session
 from pz_core.operations.handover.to_python import name_of
@@ -22,8 +22,7 @@ from pz_core.store.results import Layout, Result, Rows
 from pz_core.store.sweep import sweep_store
 
 
-@dataclass(frozen=True, kw_only=True)
-class Returned:
+class Returned(Frozen, kw_only=True):
     asset: str
     """Its key in Dagster."""
     value: object

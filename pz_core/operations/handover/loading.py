@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 from pz_core.engine.request import Materialized
 from pz_core.engine.reuse.handover import (
@@ -15,6 +14,7 @@ from pz_core.engine.reuse.handover import (
 )
 from pz_core.engine.staging.stored import StoredRelations
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, Node, SinkNode, SourceNode, fold, staged
 from pz_core.operations.handover.gates import require_passed_checks
 from pz_core.operations.handover.session import Session
@@ -26,8 +26,7 @@ from pz_core.store.missed import Missed
 from pz_core.store.results import Input, Result, Slot
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wanted:
+class Wanted(Frozen, kw_only=True):
     graph: Graph
     """That of the load whose asset it is, or which reads it."""
     asset: str

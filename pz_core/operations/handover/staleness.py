@@ -1,15 +1,15 @@
 """Whether the latest results of a node and its ancestors are what the project would make now."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from pz_core.engine.reuse.keys import has_other_sql, parent_version, source_basis
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, Node, PipelineNode, SourceNode
 from pz_core.operations.handover.session import Session
 from pz_core.store.results import Result, Slot
 
 
-@dataclass(frozen=True)
-class Staleness:
+class Staleness(Frozen):
     session: Session
     graph: Graph
     _found: dict[Slot, Result | None] = field(default_factory=dict)

@@ -1,18 +1,18 @@
 """Tells which checks begin to fail."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.engine.nodes.check import check_failed
 from pz_core.errors import counted
+from pz_core.frozen import Frozen
 from pz_core.graph import CheckNode
 from pz_core.operations.review.masks import Masks
 from pz_core.operations.review.report import FailingCheck
 from pz_core.operations.review.versions import Version
 
 
-@dataclass(frozen=True, kw_only=True)
-class Verdicts:
+class Verdicts(Frozen, kw_only=True):
     old: Version
     new: Version
     masks: Masks

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import duckdb
 
@@ -12,6 +12,7 @@ from pz_core.engine.extract.rows import StagedRows
 from pz_core.engine.staging.clock import CLOCK_WORDS
 from pz_core.engine.staging.queries import sql_problem
 from pz_core.errors import Problem
+from pz_core.frozen import Frozen
 from pz_core.graph import PipelineNode, SinkNode, SourceNode
 from pz_core.operations.differences import keys_of
 from pz_core.operations.review.masks import Masks
@@ -24,8 +25,7 @@ from pz_core.parsing.steadiness import all_causes
 _SAME_FOR_BOTH = CLOCK_WORDS | {"getvariable"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Findings:
+class Findings(Frozen, kw_only=True):
     old: Version
     new: Version
     scope: Scope

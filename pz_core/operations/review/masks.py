@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from pz_core import sql
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.staging.samples import is_redacted, shortened
+from pz_core.frozen import Frozen
 from pz_core.secrets import MASK, Scrubber
 
 
-@dataclass(frozen=True)
-class Masks:
+class Masks(Frozen):
     redaction: Redaction
     scrubber: Scrubber
 

@@ -1,26 +1,24 @@
 """What `pz diff` finds. Its JSON is these fields, so a change to them needs a new version."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from pz_core.engine.events import Sample
 from pz_core.errors import Problem
+from pz_core.frozen import Frozen
 from pz_core.graph import Kind
 from pz_core.operations.differences import RowDifference
 
 Change = Literal["added", "removed", "changed"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ColumnChange:
+class ColumnChange(Frozen, kw_only=True):
     name: str
     before: str | None
     """Its type at the commit. None if it is added."""
     after: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class RowsDiff:
+class RowsDiff(Frozen, kw_only=True):
     before: int
     after: int
     added: int
@@ -34,8 +32,7 @@ class RowsDiff:
     samples: tuple[RowDifference, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class PipelineDiff:
+class PipelineDiff(Frozen, kw_only=True):
     name: str
     file: str
     change: Change | Literal["downstream"]
@@ -53,8 +50,7 @@ class PipelineDiff:
         return has_same_rows and not (self.columns or self.errors)
 
 
-@dataclass(frozen=True, kw_only=True)
-class FailingCheck:
+class FailingCheck(Frozen, kw_only=True):
     """It passed at the commit, or was not there."""
 
     name: str
@@ -65,8 +61,7 @@ class FailingCheck:
     sample: Sample | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class OtherChange:
+class OtherChange(Frozen, kw_only=True):
     """Of a source, a check or a sink."""
 
     name: str
@@ -74,8 +69,7 @@ class OtherChange:
     change: Change
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(Frozen, kw_only=True):
     version: int = 1
     against: str
     commit: str

@@ -1,13 +1,13 @@
 """Reads each unit test with its fixtures and its SQL, and finds what is wrong before any runs."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pz_core.compiler.chains import Chains
 from pz_core.compiler.templates.renderer import NO_RUN
 from pz_core.engine.events import timestamp
 from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, Node, PipelineNode, SourceNode, source_name
 from pz_core.operations.unit_tests.ctes import query_of_cte
 from pz_core.operations.unit_tests.overrides import positions_of, refuse_unknown_names, window_of
@@ -23,16 +23,14 @@ from pz_core.secrets import Scrubber
 from pz_core.state.records import Position
 
 
-@dataclass(frozen=True, kw_only=True)
-class Input:
+class Input(Frozen, kw_only=True):
     name: str
     """That of the node, or of the ephemeral pipeline."""
     written: Given
     fixture: Fixture | SqlFixture
 
 
-@dataclass(frozen=True, kw_only=True)
-class Expectation:
+class Expectation(Frozen, kw_only=True):
     label: str
     """As in "orders" or "the CTE paid"."""
     query: Query
@@ -40,8 +38,7 @@ class Expectation:
     fixture: Fixture | SqlFixture
 
 
-@dataclass(frozen=True, kw_only=True)
-class Case:
+class Case(Frozen, kw_only=True):
     test: UnitTest
     pipeline: str
     chain: Mapping[str, Node]

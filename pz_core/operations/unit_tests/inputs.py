@@ -1,11 +1,12 @@
 """Makes a table of each input of a test."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core import sql
 from pz_core.connectors.values.nested_types import UNTYPED
 from pz_core.errors import Code, Location, Problem, PzError, nearest, suggest
+from pz_core.frozen import Frozen
 from pz_core.operations.unit_tests.cases import Input
 from pz_core.operations.unit_tests.shapes import Shape
 from pz_core.operations.unit_tests.values import Texts, suggested_type, texts_of
@@ -15,8 +16,7 @@ from pz_core.project.column_types import canonical_type
 _TYPES_TO_TRY = ("TIMESTAMP", "DOUBLE", "VARCHAR", "BIGINT", "VARCHAR[]")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Table:
+class Table(Frozen, kw_only=True):
     input: Input
     texts: Texts
     columns: tuple[sql.Column, ...]

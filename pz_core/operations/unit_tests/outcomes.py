@@ -1,21 +1,19 @@
 """What a unit test reports."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from pz_core.errors import Problem
+from pz_core.frozen import Frozen
 from pz_core.operations.differences import RowDifference
 
 
-@dataclass(frozen=True, kw_only=True)
-class Mismatch:
+class Mismatch(Frozen, kw_only=True):
     problem: Problem
     columns: tuple[str, ...] = ()
     rows: tuple[RowDifference, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class UnitTestFinished:
+class UnitTestFinished(Frozen, kw_only=True):
     pipeline: str
     name: str
     status: Literal["success", "failed"]

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import duckdb
@@ -14,6 +13,7 @@ from pz_core.connectors.values.nested_types import UNTYPED
 from pz_core.connectors.values.times import TIMESTAMPTZ
 from pz_core.engine.staging.queries import execute_within
 from pz_core.errors import Location
+from pz_core.frozen import Frozen
 from pz_core.operations.differences import Cells
 from pz_core.parsing.query import MappedText, Query
 from pz_core.project.fixtures import CsvCell, Fixture, SqlFixture
@@ -29,8 +29,7 @@ _MOST_DIGITS = 38
 _TIME_TYPES = {"DATE": DAY, "TIMESTAMP": f"{DAY}|{MOMENT}", TIMESTAMPTZ: f"{MOMENT}{_ZONE}"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Texts:
+class Texts(Frozen, kw_only=True):
     """The rows of a fixture of any format."""
 
     names: tuple[str, ...]

@@ -1,7 +1,7 @@
 """A mirror that has the rows of just the files that are there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core.connectors.api import FILE, Fetched, LoadInFull, Refresh
 from pz_core.connectors.files.mirrors.ledger import UNSETTLED, Ledger, stage_gone, versions_of
@@ -10,10 +10,10 @@ from pz_core.connectors.files.read_options import FileReadOptions
 from pz_core.connectors.files.store import Store, StoredFile
 from pz_core.connectors.values.inferences import Inferences
 from pz_core.errors import counted
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class FollowingMirror:
+class FollowingMirror(Frozen, kw_only=True):
     store: Store
     files: Sequence[StoredFile]
     """All that the source has now."""

@@ -5,7 +5,7 @@ its version, which also changes with its permissions or its place.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from pz_core.connectors.api import FILE, Fetched, Refresh, Stage
@@ -18,12 +18,12 @@ from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.inferences import Inference, Inferences
 from pz_core.connectors.values.widths import common_type
 from pz_core.errors import counted
+from pz_core.frozen import Frozen
 
 _TEXT = Inference("VARCHAR", rule=None, is_open=False)
 
 
-@dataclass(frozen=True, kw_only=True)
-class KeepingMirror:
+class KeepingMirror(Frozen, kw_only=True):
     store: Store
     files: Sequence[StoredFile]
     """All that the source has now, within the `limits`."""

@@ -5,7 +5,7 @@ earlier ones have settled, and where those might no longer be the outcome, all a
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pz_core import sql
 from pz_core.connectors.api import LoadInFull, Stage
@@ -15,12 +15,12 @@ from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.inferences import Inference, Inferences
 from pz_core.connectors.values.widths import is_within
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 _ABOUT_VALUES = (Code.INEXACT, Code.AMBIGUOUS, Code.MISSING_COLUMN, Code.FILES_DISAGREE)
 
 
-@dataclass(frozen=True)
-class Reader:
+class Reader(Frozen):
     read: Callable[[Sequence[StoredFile], Inferences, Stage], None]
     stage: Stage
 

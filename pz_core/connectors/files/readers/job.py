@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pz_core.connectors.api import Stage
 from pz_core.connectors.files.read_options import FileReadOptions
@@ -11,11 +10,11 @@ from pz_core.connectors.values.converter import Spelling
 from pz_core.connectors.values.inferences import Inferences
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, Problem
+from pz_core.frozen import Frozen
 from pz_core.sql import literal
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job:
+class Job(Frozen, kw_only=True):
     options: FileReadOptions
     stage: Stage
     columns_only: bool

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 from pz_core.connectors.files.options import usual_delimiter
@@ -12,6 +11,7 @@ from pz_core.connectors.files.readers.punctuation import Punctuation, punctuatio
 from pz_core.connectors.files.readers.records import Record, lines_of, parse
 from pz_core.connectors.files.readers.titles import count_titles
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 HEAD_RECORDS = 60
 DELIMITERS = ",;\t|"
@@ -19,8 +19,7 @@ _EXCEL_SEP_LINE = re.compile(r'"?sep=(.)"?[\r\n]')
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d\d?|\d{4,})")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Layout:
+class Layout(Frozen, kw_only=True):
     punctuation: Punctuation
     first: Record
     """The header, or without one the first row."""

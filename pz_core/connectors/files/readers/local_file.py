@@ -1,17 +1,16 @@
 """A file on this machine that is ready to be read."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from pz_core.connectors.files import hive
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 MAX_RECORD_BYTES = 64 * 2**20
 
 
-@dataclass(frozen=True, kw_only=True)
-class LocalFile:
+class LocalFile(Frozen, kw_only=True):
     path: Path
     """Where its bytes are, which may be a copy in the scratch folder."""
     label: str

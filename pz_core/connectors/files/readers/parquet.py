@@ -1,7 +1,6 @@
 """Parquet, whose files bring their own types."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import duckdb
 
@@ -19,11 +18,11 @@ from pz_core.connectors.values.nested_types import UNTYPED
 from pz_core.connectors.values.raw_input import Input, Place, RawColumn
 from pz_core.connectors.values.several_files import FILE_NUMBER
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.sql import identifier, literal
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Group:
+class _Group(Frozen, kw_only=True):
     """Files that have one schema."""
 
     files: list[LocalFile]

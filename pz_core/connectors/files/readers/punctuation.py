@@ -1,14 +1,13 @@
 """The characters that give delimited text its structure."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 
 from pz_core.connectors.files.read_options import NO_QUOTE, FileReadOptions
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Punctuation:
+class Punctuation(Frozen):
     delimiter: str
     quote: str | None = '"'
     escape: str | None = None

@@ -1,7 +1,6 @@
 """A delimited file whose separator and header are known."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -12,12 +11,12 @@ from pz_core.connectors.files.readers.punctuation import Punctuation
 from pz_core.connectors.files.readers.records import Record, lines_of, parse
 from pz_core.connectors.values.columns import distinct_names
 from pz_core.errors import counted
+from pz_core.frozen import Frozen
 
 USUAL_RECORD_BYTES = 2_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Table:
+class Table(Frozen, kw_only=True):
     file: LocalFile
     layout: Layout
     header: tuple[str, ...] | None

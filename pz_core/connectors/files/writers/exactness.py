@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from pz_core.connectors.api import Stage
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 from pz_core.sql import explain_error, identifier, literal
 
 _MARK = "pz cannot write"
@@ -17,8 +17,7 @@ _NESTED = {"list", "array", "map", "struct", "tuple", "union"}
 _LONGEST_SHOWN = 100
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(Frozen, kw_only=True):
     """How a format treats one type, wherever in a column that type is nested."""
 
     casts: tuple[str, ...] = ()
@@ -83,8 +82,7 @@ def _select(name: str, type_: DuckDBPyType, rules: Rules, reasons: list[tuple[st
     return f"{written} AS {column}"
 
 
-@dataclass(frozen=True)
-class _Check:
+class _Check(Frozen):
     """Builds the SQL that finds what does not fit in one column."""
 
     name: str

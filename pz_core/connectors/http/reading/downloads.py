@@ -3,7 +3,7 @@
 import codecs
 import hashlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from email.message import Message
 from http import HTTPStatus
 from pathlib import Path
@@ -16,13 +16,13 @@ from pz_core.connectors.http.reading.completeness import is_part_of_range
 from pz_core.connectors.http.reading.page import heed_error_reports
 from pz_core.connectors.http.reading.visits import Visit
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 # A header such as <TICKER>,<DATE> has none of these.
 _MARKUP = re.compile(rb"</|/>|<!|<\?xml|<html", re.I)
 
 
-@dataclass(frozen=True)
-class Download:
+class Download(Frozen):
     visit: Visit
     answer: Answer
     path: Path

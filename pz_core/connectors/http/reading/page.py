@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from http import HTTPStatus
@@ -16,10 +16,10 @@ from pz_core.connectors.http.reading.visits import Parent, Visit
 from pz_core.connectors.values.columns import folded
 from pz_core.connectors.values.json_shapes import pointer_to
 from pz_core.errors import Code, ConnectorError, suggest
+from pz_core.frozen import Frozen
 
 
-@dataclass(frozen=True, kw_only=True)
-class Page:
+class Page(Frozen, kw_only=True):
     parent: Parent
     number: int
     fetched_at: datetime

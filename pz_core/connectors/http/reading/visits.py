@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
@@ -22,6 +21,7 @@ from pz_core.connectors.http.sending.client import Client
 from pz_core.connectors.http.time_formats import spelled
 from pz_core.connectors.http.urls import below, origin_of, shown, with_parameters
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 
 class Parent(NamedTuple):
@@ -38,8 +38,7 @@ class Skipped(Exception):
     """The first answer of a visit is one to pass over. The message says which."""
 
 
-@dataclass(frozen=True)
-class Visit:
+class Visit(Frozen):
     client: Client
     endpoint: Endpoint
     parent: Parent

@@ -4,7 +4,6 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -12,13 +11,13 @@ from pz_core.connectors.api import Context
 from pz_core.connectors.http.messages import Request
 from pz_core.connectors.http.options.connection import HttpOptions
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 KEPT_OF_A_FILE = 100_000
 _CHUNK = 2**20
 
 
-@dataclass(frozen=True, kw_only=True)
-class Body:
+class Body(Frozen, kw_only=True):
     request: Request
     chunks: Iterable[bytes]
     """As they were sent. httpx would inflate each whole, however large."""

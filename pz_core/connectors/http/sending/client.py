@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from http.client import responses
 
 from pz_core.connectors.api import Context, Retry, TryLater, with_retries
@@ -15,6 +15,7 @@ from pz_core.connectors.http.sending.rate_limits import Pause, Throttle, asked_w
 from pz_core.connectors.http.sending.wire import Wire
 from pz_core.connectors.http.urls import is_listed, origin_of, resolved, shown
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 _MOST_REDIRECTS = 10
 _LONGEST_EXCERPT = 300
@@ -55,8 +56,7 @@ class Api:
         )
 
 
-@dataclass(frozen=True)
-class Client:
+class Client(Frozen):
     """Makes the requests of one read or write."""
 
     api: Api

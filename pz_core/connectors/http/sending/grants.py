@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from pydantic import SecretStr
@@ -13,6 +13,7 @@ from pz_core.connectors.http.messages import Answer, Request
 from pz_core.connectors.http.options.common import HEADER_TEXT
 from pz_core.connectors.http.sending.rate_limits import is_rate_limited
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 Send = Callable[[Request], Answer]
 """Adds no credentials, and follows no redirect."""
@@ -20,8 +21,7 @@ Hide = Callable[[str], None]
 """Has a secret masked in every message from then on."""
 
 
-@dataclass(frozen=True)
-class Grant:
+class Grant(Frozen):
     token: str = field(repr=False)
     seconds: float
     """How long it lasts."""

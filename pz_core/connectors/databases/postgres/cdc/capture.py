@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from pydantic import BaseModel
@@ -38,6 +38,7 @@ from pz_core.connectors.databases.postgres.options import PostgresReadOptions
 from pz_core.connectors.databases.postgres.texts import text_columns
 from pz_core.connectors.databases.tables import Table, TableColumn, no_such_table
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 CaptureRequest = Refresh[PostgresReadOptions]
 Connect = Callable[..., AbstractContextManager[PostgresDialect]]
@@ -99,8 +100,7 @@ def why_server_is_doubted(slot: Slot, position: Position) -> str | None:
     return None
 
 
-@dataclass(frozen=True, kw_only=True)
-class LogReader:
+class LogReader(Frozen, kw_only=True):
     request: CaptureRequest
     stage: Stage
     connect: Connect

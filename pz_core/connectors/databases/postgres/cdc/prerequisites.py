@@ -1,7 +1,6 @@
 """All that change capture needs of a server. pz names the mends, and never runs them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pz_core import sql
@@ -9,6 +8,7 @@ from pz_core.connectors.databases.postgres.cdc.tables import Captured, Part
 from pz_core.connectors.databases.postgres.dialect import PostgresDialect
 from pz_core.connectors.values.columns import folded
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 _OLDEST_SERVER = 14
 _OR_MIRROR = "write mode: mirror"
@@ -37,8 +37,7 @@ class Lack(NamedTuple):
     mend: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prerequisites:
+class Prerequisites(Frozen, kw_only=True):
     dialect: PostgresDialect
     captured: Captured
     publication: str

@@ -1,11 +1,11 @@
 """Works out, in DuckDB, what a sequence of changes leaves of each row that it touches."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from pz_core import sql
 from pz_core.connectors.api import HIDDEN, Held, LoadInFull, Stage
 from pz_core.connectors.values.scratch_table import scratch_table
+from pz_core.frozen import Frozen
 
 UNCHANGED_PLACES = f"{HIDDEN}unchanged"
 
@@ -14,8 +14,7 @@ def old_key(key: str) -> str:
     return f"{key}_before"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Replay:
+class Replay(Frozen, kw_only=True):
     stage: Stage
     held: Held
     changes: str

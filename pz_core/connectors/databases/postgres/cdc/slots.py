@@ -1,13 +1,13 @@
 """A replication slot: where it stands, what it holds, and how it is moved."""
 
 import time
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
 from pz_core import sql
 from pz_core.connectors.databases.postgres.dialect import PostgresDialect
 from pz_core.errors import Code, ConnectorError
+from pz_core.frozen import Frozen
 
 _POLL_SECONDS = 0.005
 
@@ -44,8 +44,7 @@ def slots_where(dialect: PostgresDialect, condition: str) -> list[SlotState]:
     return [SlotState(*row) for row in rows]
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(Frozen):
     dialect: PostgresDialect
     name: str
 

@@ -1,6 +1,5 @@
 """What the catalog says of a captured table, and of each of its partitions."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pz_core import sql
@@ -8,6 +7,7 @@ from pz_core.connectors.api import digest
 from pz_core.connectors.databases.postgres.catalog import family_of
 from pz_core.connectors.databases.postgres.dialect import PostgresDialect
 from pz_core.connectors.databases.tables import Table
+from pz_core.frozen import Frozen
 
 _PARTS = """{family}
     SELECT c.oid, relnamespace::regnamespace::text || '.' || quote_ident(relname),
@@ -65,8 +65,7 @@ class Part(NamedTuple):
         return self.kind == "p"
 
 
-@dataclass(frozen=True)
-class Captured:
+class Captured(Frozen):
     table: Table
     parts: list[Part]
     """The table itself comes first."""
