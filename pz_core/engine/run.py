@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import duckdb
 
@@ -27,8 +27,9 @@ from pz_core.graph import SourceNode
 from pz_core.project.targets import with_target_in_hint
 from pz_core.state.location import open_state
 from pz_core.store.missed import Missed
-from pz_core.store.shelf import StoreUnusable
-from pz_core.store.store import Store
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.store.store import Store
 
 
 class Run:
@@ -61,7 +62,7 @@ class Run:
         self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="pz-run", daemon=True)
 
-    def _store_for_mirrors(self) -> Store:
+    def _store_for_mirrors(self) -> "Store":
         from pz_core.store.location import open_store  # Other projects do not pay for it.
 
         return open_store(self._project, borrows=False, stopping=self._stopping)
@@ -159,6 +160,7 @@ class Run:
         if self._mirror_store is None:
             yield
             return
+        from pz_core.store.shelf import StoreUnusable
         from pz_core.store.sweep import sweep_store
 
         with self._mirror_store.visit(scratch):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from pz_core.connectors.api import Context, digest
 from pz_core.project.partitions import Window
 from pz_core.store import names
-from pz_core.store.results import Layout, Result, Slot
+from pz_core.store.results import Layout, Result
+from pz_core.store.slots import Slot
 from pz_core.store.store import Store
 
 _MOMENT = "%Y%m%dT%H%MZ"

@@ -5,10 +5,8 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from pz_core.store.names import FORMAT
 from pz_core.store.results import Record
-
-FORMAT = 1
-"""Each format has a folder of its own, so a release never meets the files of a later one."""
 
 R = TypeVar("R", bound=Record)
 

@@ -8,8 +8,8 @@ from pz_core.connectors.registry import build_connector
 from pz_core.errors import Code, Problem, ProjectError
 from pz_core.project.loader import Project
 from pz_core.project.settings import StoreSettings
-from pz_core.store.documents import FORMAT
 from pz_core.store.local import LocalShelf
+from pz_core.store.names import FORMAT
 from pz_core.store.patience import Patience
 from pz_core.store.shelf import Shelf
 from pz_core.store.store import Store

@@ -3,20 +3,21 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pz_core.graph import Graph, PipelineNode, SourceNode
 from pz_core.project.loader import Project
 from pz_core.store import names
-from pz_core.store.documents import FORMAT
-from pz_core.store.results import Result
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.store.results import Result
 
 
 class Missed:
     """Each note is an empty file, whose time is all that it says, so that it fits a full disk."""
 
     def __init__(self, work_dir: Path) -> None:
-        self._folder = work_dir / "missed" / f"v{FORMAT}"
+        self._folder = work_dir / "missed" / f"v{names.FORMAT}"
         self._noted_here: set[str] = set()
 
     @classmethod
@@ -43,12 +44,12 @@ class Missed:
             self._folder.mkdir(parents=True, exist_ok=True)
             (self._folder / names.safe(node)).touch()
 
-    def outdates(self, node: str, result: Result) -> bool:
+    def outdates(self, node: str, result: "Result") -> bool:
         try:
             noted_at = (self._folder / names.safe(node)).stat().st_mtime
         except OSError:
             return False
         return result.made_at.timestamp() <= noted_at
 
-    def is_outdated_by_another_run(self, node: str, result: Result) -> bool:
+    def is_outdated_by_another_run(self, node: str, result: "Result") -> bool:
         return node not in self._noted_here and self.outdates(node, result)

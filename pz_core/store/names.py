@@ -1,20 +1,27 @@
 """Where each thing is on a shelf."""
 
 import re
+from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import digest
-from pz_core.store.results import DataFile, Result, Slot
+from pz_core.store.slots import Slot
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.store.results import DataFile, Result
+
+FORMAT = 1
+"""Each format has a folder of its own, so a release never meets the files of a later one."""
 
 DATA, INDEX, MIRRORS, RUNS = "data", "index", "mirrors", "runs"
 FOLDERS = (INDEX, MIRRORS, RUNS, DATA)
 SWEEP = "sweep"
 
 
-def of_file(file: DataFile) -> str:
+def of_file(file: "DataFile") -> str:
     return f"{DATA}/{file.name}"
 
 
-def of_files(result: Result) -> set[str]:
+def of_files(result: "Result") -> set[str]:
     return {of_file(file) for file in result.files()}
 
 

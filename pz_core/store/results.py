@@ -2,46 +2,20 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
 from pz_core.errors import Problem
 from pz_core.sql import Column
+from pz_core.store.slots import Slot
 
 KEPT_OTHERS = 9
 """How many results a node keeps beside its latest, so that a look-up never slows down."""
-_OF_ASSET = "asset "
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Slot(NamedTuple):
-    """What has a latest result: a node, or one window of it."""
-
-    node: str
-    window: str | None = None
-
-    @classmethod
-    def of_writes(cls, sink: str) -> "Slot":
-        """Its latest result has a new version whenever any window of the sink is written."""
-        return cls(sink, "writes")
-
-    @classmethod
-    def of_asset(cls, key: str, partition: str | None = None) -> "Slot":
-        """For one of the user's own Dagster assets. No node has a space in its name."""
-        return cls(_OF_ASSET + key, partition)
-
-    @property
-    def is_of_asset(self) -> bool:
-        return self.node.startswith(_OF_ASSET)
-
-    @property
-    def label(self) -> str:
-        """The name of its node, or the key of its asset."""
-        return self.node.removeprefix(_OF_ASSET)
 
 
 class DataFile(Record):

@@ -11,8 +11,9 @@ from pz_core.connectors.api import Context
 from pz_core.errors import Code, Problem, PzError
 from pz_core.store import names
 from pz_core.store.documents import decode, encode
-from pz_core.store.results import DataFile, History, Pin, Progress, Result, Rows, Slot
+from pz_core.store.results import DataFile, History, Pin, Progress, Result, Rows
 from pz_core.store.shelf import Shelf, StoreUnusable, is_whole, measure
+from pz_core.store.slots import Slot
 
 SMALL_BYTES = 2**20
 """Up to this size, a file costs next to nothing to check in full, or to fetch."""

@@ -16,8 +16,9 @@ from typing import NamedTuple
 from pz_core.store import names
 from pz_core.store.documents import decode, encode
 from pz_core.store.mirrors import all_mirrors
-from pz_core.store.results import History, Pin, Progress, Record, Result, Slot
+from pz_core.store.results import History, Pin, Progress, Record, Result
 from pz_core.store.shelf import Item
+from pz_core.store.slots import Slot
 from pz_core.store.store import Store
 
 _DAY_SECONDS = 24 * 3600

@@ -32,10 +32,10 @@ from pz_core.engine.staging.samples import redacted_columns
 from pz_core.frozen import Frozen
 from pz_core.graph import SinkNode, SourceNode, staged
 from pz_core.state.state import State
-from pz_core.store.store import Store
 
 if TYPE_CHECKING:  # A project with no store does not pay for importing it.
     from pz_core.engine.reuse.reuse import Reuse
+    from pz_core.store.store import Store
 
 
 class Coordinator(Frozen, kw_only=True):
@@ -48,7 +48,7 @@ class Coordinator(Frozen, kw_only=True):
     state: State
     staging: StagingDatabase
     reuse: "Reuse | None"
-    mirror_store: Store | None
+    mirror_store: "Store | None"
     emit: Callable[[Event], None]
     _started_nodes: set[str] = field(default_factory=set, init=False)
 

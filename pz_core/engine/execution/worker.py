@@ -19,7 +19,6 @@ from pz_core.engine.nodes.parents import open_parents
 from pz_core.engine.nodes.pipeline import build_pipeline, enforce_contract
 from pz_core.engine.nodes.sink import write_sink
 from pz_core.engine.nodes.source import read_source
-from pz_core.engine.nodes.source_copy import copy_source
 from pz_core.engine.planning.plan import Action
 from pz_core.engine.planning.tasks import AnyTask
 from pz_core.errors import Problem
@@ -94,6 +93,8 @@ class Worker(Frozen):
             if isinstance(node, SourceNode):
                 assert node.name in output.sources, "a source's action must end in source_output()"
                 if folder := self.run.request.copies_sources_to:
+                    from pz_core.engine.nodes.source_copy import copy_source  # For `pz diff`.
+
                     copy_source(task, output, context, folder)
             if isinstance(node, PipelineNode) and node.columns:
                 enforce_contract(node, output, inputs, context)

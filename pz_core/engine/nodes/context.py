@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pz_core import sql
 from pz_core.connectors.api import Context, Stage
@@ -20,7 +21,9 @@ from pz_core.engine.staging.samples import take_sample
 from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode
 from pz_core.state.state import State
-from pz_core.store.store import Store
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.store.store import Store
 
 
 class RunContext(Frozen, kw_only=True):
@@ -33,9 +36,9 @@ class RunContext(Frozen, kw_only=True):
     connections: Connections
     staging: StagingDatabase
     state: State
-    store: Store | None
+    store: "Store | None"
     """None unless it is on."""
-    mirror_store: Store | None
+    mirror_store: "Store | None"
     """The same, or with the store off, where it would be. None unless the plan has a mirror."""
     on_wait: Callable[[str], None]
     """Is given the name of a node that has to wait for another run."""

@@ -10,7 +10,6 @@ from pz_core.engine.extract.rows import column_named
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import TaskOutput
 from pz_core.engine.planning.tasks import Task
-from pz_core.engine.staging.stored import StoredRelations
 from pz_core.engine.staging.windows import window_bounds, within
 from pz_core.graph import SourceNode, reads_rowid, staged
 
@@ -38,6 +37,8 @@ def refresh_mirror(task: Task[SourceNode], context: TaskContext) -> "Refreshed":
 
 def stage_mirror(contents: "Contents", task: Task[SourceNode], context: TaskContext) -> None:
     """Create the task's relation: a view of the mirror, or a table of the rows of its windows."""
+    from pz_core.engine.staging.stored import StoredRelations
+
     run, stage = context.run, context.stage
     assert run.mirror_store is not None
     rows = contents.rows()

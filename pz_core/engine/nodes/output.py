@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 
@@ -15,7 +15,9 @@ from pz_core.engine.extract.load import Extent
 from pz_core.engine.staging.queries import QueryFailed
 from pz_core.errors import Problem
 from pz_core.frozen import Frozen
-from pz_core.store.results import Result
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.store.results import Result
 
 
 class LoadedSource(Frozen, kw_only=True):
@@ -28,7 +30,7 @@ class LoadedSource(Frozen, kw_only=True):
     """For files that are read in place: raises if they are no longer what they were."""
     is_untyped: bool
     """It had no rows to infer types from, so its columns are text."""
-    results: Mapping[str | None, Result] = field(default_factory=dict)
+    results: Mapping[str | None, "Result"] = field(default_factory=dict)
     """With the store on, by window. `relation` then stands only once their rows are opened."""
     is_from_earlier: bool = False
     """A stored result serves, and the task has not looked whether the source has changed."""
@@ -48,7 +50,7 @@ class WindowRows(NamedTuple):
 class TaskOutput(Frozen, kw_only=True):
     relation: str | None = None
     """With its catalog. None for a check or a sink, and for rows that are only in the store."""
-    results: Mapping[str | None, Result] = field(default_factory=dict)
+    results: Mapping[str | None, "Result"] = field(default_factory=dict)
     """With the store on, what it holds of the task, by window. Only a source has several."""
     columns: tuple[sql.Column, ...] = ()
     rows: int
@@ -77,7 +79,7 @@ class TaskOutput(Frozen, kw_only=True):
     error: Problem | None = None
     """For a check that ran and found violations. Any other failure is raised."""
 
-    def result_for(self, window_name: str | None) -> Result:
+    def result_for(self, window_name: str | None) -> "Result":
         """What a child that is run for this window reads."""
         return self.results.get(window_name) or self.results[None]
 
@@ -98,7 +100,7 @@ class Inputs(Frozen, kw_only=True):
             sources |= parent.sources
         return sources
 
-    def results_for(self, window_name: str | None) -> dict[str, Result]:
+    def results_for(self, window_name: str | None) -> dict[str, "Result"]:
         """With the store on, what it holds of each parent."""
         return {name: output.result_for(window_name) for name, output in self.parents.items()}
 

@@ -1,13 +1,16 @@
 """Gives a task's SQL all that it reads: its parents' relations, and its variables."""
 
+from typing import TYPE_CHECKING
+
 from pz_core.engine.nodes.context import TaskContext
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.planning.tasks import AnyTask
 from pz_core.engine.staging.queries import set_variables
-from pz_core.engine.staging.stored import StoredRelations
 from pz_core.engine.staging.windows import window_bounds, window_variables, within
 from pz_core.graph import SourceNode, reads_rowid
-from pz_core.store.results import Rows
+
+if TYPE_CHECKING:  # A project with no store does not pay for importing it.
+    from pz_core.store.results import Rows
 
 
 def open_parents(task: AnyTask, inputs: Inputs, context: TaskContext) -> None:
@@ -26,8 +29,10 @@ def open_parents(task: AnyTask, inputs: Inputs, context: TaskContext) -> None:
             _borrow(parent, output, task, context)
 
 
-def open_stored(rows: Rows, name: str, task: AnyTask, context: TaskContext) -> None:
+def open_stored(rows: "Rows", name: str, task: AnyTask, context: TaskContext) -> None:
     """As the relation of the named node, in the task's catalog."""
+    from pz_core.engine.staging.stored import StoredRelations
+
     run = context.run
     assert run.store is not None
     if not run.staging.has_borrowed(task.catalog, name):

@@ -10,7 +10,7 @@ from pz_core.engine.planning.windows import Windows
 from pz_core.graph import MAIN_CATALOG, SinkNode, SourceNode, staged
 from pz_core.project.partitions import Window
 from pz_core.state.records import Position, Positions
-from pz_core.store.results import Slot
+from pz_core.store.slots import Slot
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,7 +7,8 @@ from pz_core.engine.request import Materialized
 from pz_core.engine.reuse.keys import parent_versions
 from pz_core.errors import Code, ConnectorError, Problem, listed
 from pz_core.store.assets import Parts
-from pz_core.store.results import Input, Result, Rows, Slot
+from pz_core.store.results import Input, Result, Rows
+from pz_core.store.slots import Slot
 from pz_core.store.store import Store, changed_local_file
 
 _NO_TYPE = '"NULL"'

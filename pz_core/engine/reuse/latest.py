@@ -13,7 +13,8 @@ from pz_core.frozen import Frozen
 from pz_core.graph import MAIN_CATALOG, Graph, Node, PipelineNode, SourceNode
 from pz_core.store.assets import StoredAsset
 from pz_core.store.missed import Missed
-from pz_core.store.results import Result, Slot
+from pz_core.store.results import Result
+from pz_core.store.slots import Slot
 from pz_core.store.store import Store, changed_local_file
 
 

@@ -32,8 +32,9 @@ from pz_core.errors import ConnectorError, counted
 from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode, staged
 from pz_core.store.assets import StoredAsset
-from pz_core.store.results import Pin, Result, Rows, Slot
+from pz_core.store.results import Pin, Result, Rows
 from pz_core.store.shelf import StoreUnusable
+from pz_core.store.slots import Slot
 
 _Parts = dict[Slot, Result]
 

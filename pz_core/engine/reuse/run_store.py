@@ -16,8 +16,9 @@ from pz_core.engine.reuse.decision import ByWindow
 from pz_core.errors import Code, counted
 from pz_core.graph import Graph, SinkNode
 from pz_core.store.missed import Missed
-from pz_core.store.results import Pin, Result, Slot
+from pz_core.store.results import Pin, Result
 from pz_core.store.shelf import StoreUnusable
+from pz_core.store.slots import Slot
 from pz_core.store.store import DAMAGE_HINT, Store, changed_local_file
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))

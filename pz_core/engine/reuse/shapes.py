@@ -11,8 +11,9 @@ from pz_core.sql import Column
 from pz_core.store.assets import StoredAsset
 from pz_core.store.location import open_store
 from pz_core.store.mirrors import DamagedMirror, find_mirror
-from pz_core.store.results import Result, Slot
+from pz_core.store.results import Result
 from pz_core.store.shelf import StoreUnusable
+from pz_core.store.slots import Slot
 from pz_core.store.store import Store
 
 

@@ -20,7 +20,8 @@ from pz_core.engine.reuse.sink_memory import SinkMemory
 from pz_core.errors import Code, ConnectorError, ProjectError
 from pz_core.frozen import Frozen
 from pz_core.graph import SinkNode, SourceNode
-from pz_core.store.results import Proof, Result, Slot
+from pz_core.store.results import Proof, Result
+from pz_core.store.slots import Slot
 
 
 class SinkRules(Frozen):

@@ -16,7 +16,8 @@ from pz_core.errors import Code, ConnectorError, ProjectError
 from pz_core.frozen import Frozen
 from pz_core.graph import SourceNode, read_request
 from pz_core.store.missed import Missed
-from pz_core.store.results import Pin, Result, Slot
+from pz_core.store.results import Pin, Result
+from pz_core.store.slots import Slot
 
 
 class SourceLookup(Frozen):

@@ -15,7 +15,8 @@ from pz_core.graph import CheckNode, Graph, Node, SourceNode, staged
 from pz_core.operations.handover.session import Session
 from pz_core.project.partitions import Window
 from pz_core.store.assets import StoredAsset
-from pz_core.store.results import Result, Slot
+from pz_core.store.results import Result
+from pz_core.store.slots import Slot
 
 
 def require_passed_checks(

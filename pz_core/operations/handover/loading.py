@@ -23,7 +23,8 @@ from pz_core.operations.handover.to_python import RELATION, kind_for, may_be_non
 from pz_core.project.partitions import Window
 from pz_core.store.assets import Partition, Parts, StoredAsset
 from pz_core.store.missed import Missed
-from pz_core.store.results import Input, Result, Slot
+from pz_core.store.results import Input, Result
+from pz_core.store.slots import Slot
 
 
 class Wanted(Frozen, kw_only=True):

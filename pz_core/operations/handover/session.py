@@ -15,8 +15,9 @@ from pz_core.errors import Code, ConnectorError
 from pz_core.graph import Graph
 from pz_core.secrets import Scrubber
 from pz_core.store.location import open_store
-from pz_core.store.results import Input, Pin, Progress, Result, Slot
+from pz_core.store.results import Input, Pin, Progress, Result
 from pz_core.store.shelf import StoreUnusable
+from pz_core.store.slots import Slot
 from pz_core.store.store import Store
 
 

@@ -6,7 +6,8 @@ from pz_core.engine.reuse.keys import has_other_sql, parent_version, source_basi
 from pz_core.frozen import Frozen
 from pz_core.graph import Graph, Node, PipelineNode, SourceNode
 from pz_core.operations.handover.session import Session
-from pz_core.store.results import Result, Slot
+from pz_core.store.results import Result
+from pz_core.store.slots import Slot
 
 
 class Staleness(Frozen):
