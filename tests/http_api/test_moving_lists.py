@@ -65,47 +65,87 @@ SHAPES = {
         "orderId": n,
         "link": call,
     },
-    "an id that neighbours share": lambda n, call: {"order_id": n // 2},
+    "a nested id, and some links that are signed anew": lambda n, call: {
+        "sys": {"id": n, "links": [f"{n}-{call}"] if n % 2 else []}
+    },
+    "an id, and one of the request": lambda n, call: {"id": n, "request_id": call},
+    "an id that others share": lambda n, call: {"order_id": n % 2},
     "no id": lambda n, call: {},
+}
+BY_N = OLDEST_FIRST | {"columns": {"n": "int", "u": "int"}}
+
+
+def remove_one(rows):
+    del rows[1]
+
+
+def add_a_late_one(rows):
+    rows.insert(1, rows[0] | {"n": -1})
+
+
+EVENTS = {
+    "nothing": {},
+    "a removal": {1: remove_one},
+    "a removal before the second look": {2: remove_one},
+    "a late row": {1: add_a_late_one},
 }
 
 
+def read_shaped(http, rows, shape, events):
+    """`events` has what happens after a request, by its number."""
+
+    def change():
+        if event := events.get(len(http.api.calls)):
+            event(rows)
+        for row in rows:
+            row.update(shape(row["n"], len(http.api.calls)))
+
+    change()
+    return [n for (n,) in http.read("n", **serve(http.api, rows, change) | BY_N)]
+
+
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("event", ["nothing", "a removal"])
+@pytest.mark.parametrize("event", EVENTS)
 @pytest.mark.parametrize("tie", [1, 4, 99])
 def test_records_of_any_shape_come_once(http, shape, event, tie):
     rows = [{"n": n, "u": n // tie} for n in range(12)]
+    read = read_shaped(http, rows, SHAPES[shape], EVENTS[event])
+    assert (read, http.stage.warnings) == (list(range(12)), [])
 
-    def change():
-        if len(http.api.calls) == 1 and event == "a removal":
-            del rows[1]
-        for row in rows:
-            row.update(SHAPES[shape](row["n"], len(http.api.calls)))
 
-    change()
-    options = serve(http.api, rows, change) | OLDEST_FIRST | {"columns": {"n": "int", "u": "int"}}
-    read = http.read("n", **options)
-    if "signed" not in shape and (event, tie) == ("a removal", 99):
-        assert ["cannot tell" in warning.message for warning in http.stage.warnings] == [True]
-    else:
-        assert (read, http.stage.warnings) == ([(n,) for n in range(12)], [])
+@pytest.mark.parametrize(("removed", "of_one_order"), [(4, (4, 5)), (1, (5, 6))])
+def test_a_record_that_may_be_a_changed_one_is_loaded_and_warned_of(http, removed, of_one_order):
+    def line(n, call):
+        return {"order_id": 99 if n in of_one_order else n}
+
+    rows = [{"n": n, "u": 1} for n in range(12)]
+    read = read_shaped(http, rows, line, {1: lambda rows: rows.pop(removed)})
+    assert read == list(range(12))
+    assert ["cannot tell" in warning.message for warning in http.stage.warnings] == [True]
+
+
+def test_a_lone_signed_link_with_no_id_is_warned_of_if_it_moves(http):
+    rows = [{"n": n, "u": n} for n in range(12)]
+    read_shaped(http, rows, lambda n, call: {"link": call if n == 5 else None}, {2: remove_one})
+    assert ["cannot tell" in warning.message for warning in http.stage.warnings] == [True]
+
+
+def test_a_report_is_known_by_its_ids_and_its_cursor_together(http):
+    rows = [{"n": n, "u": n // 3} for n in range(12)]
+    read = read_shaped(http, rows, lambda n, call: {"id": n % 3, "link": call}, {1: remove_one})
+    assert (read, http.stage.warnings) == (list(range(12)), [])
 
 
 def test_records_that_are_equal_are_all_kept(http):
     rows = [{"n": n % 2, "u": 1} for n in range(12)]
-    options = serve(http.api, rows, paging="a link with an offset") | OLDEST_FIRST
-    assert len(http.read(**options | {"columns": {"n": "int", "u": "int"}})) == 12
+    options = serve(http.api, rows, paging="a link with an offset") | BY_N
+    assert (len(http.read(**options)), http.stage.warnings) == (12, [])
 
 
 def test_records_that_late_rows_push_onto_the_next_page_come_once(http):
     rows = [{"n": n, "u": n} for n in range(12)]
-
-    def change():
-        if len(http.api.calls) == 1:
-            rows[1:1] = [{"n": -1, "u": 0}, {"n": -2, "u": 0}]
-
-    options = serve(http.api, rows, change) | OLDEST_FIRST | {"columns": {"n": "int", "u": "int"}}
-    assert http.read("n", **options) == [(n,) for n in range(12)]
+    events = {1: add_a_late_one, 2: lambda rows: rows.insert(1, {"n": -2, "u": 0})}
+    assert read_shaped(http, rows, SHAPES["no id"], events) == list(range(12))
 
 
 @pytest.mark.parametrize(("length", "warnings"), [(4, 0), (12, 1)])
@@ -155,6 +195,30 @@ def test_ties_in_no_fixed_order_fail_the_read(http):
     rows, random = [{"id": n, "u": 1} for n in range(8)], Random(0)
     options = serve(http.api, rows, lambda: random.shuffle(rows)) | OLDEST_FIRST
     assert "in another order each time" in http.refused(**options).message
+
+
+def serve_a_tie(api, key, pages):
+    """As ORDER BY with LIMIT can give: the same for one page, and another order for the next."""
+    api.on("/t", lambda call: [{key: n, "u": 1} for n in pages[int(call.query["page"]) - 1]])
+    return {"pagination": {"strategy": "page"}} | OLDEST_FIRST
+
+
+REPEATS = [
+    [[1, 2, 3], [3, 5, 6], []],
+    [[1, 2, 3], [5, 1, 6], []],
+    [[1, 2, 3], [4, 5, 6], [8, 2], []],
+]
+
+
+@pytest.mark.parametrize("pages", REPEATS)
+def test_a_tie_in_another_order_for_each_page_fails_the_read(http, pages):
+    assert "no fixed order" in http.refused(**serve_a_tie(http.api, "id", pages)).message
+
+
+@pytest.mark.parametrize("pages", REPEATS)
+def test_such_a_tie_is_warned_of_if_the_records_have_no_id(http, pages):
+    http.read(**serve_a_tie(http.api, "n", pages) | BY_N)
+    assert ["no fixed order" in warning.message for warning in http.stage.warnings] == [True]
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from pz_core.connectors.api import Context
-from pz_core.connectors.http.documents import MISSING, has_id
+from pz_core.connectors.http.documents import MISSING
 from pz_core.connectors.http.options.endpoint import MOST_PAGES, Endpoint
 from pz_core.connectors.http.reading.edges import Edges
 from pz_core.connectors.http.reading.order import Order
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.reading.visits import Visit
 from pz_core.connectors.http.reading.walk import Walk, link_or_token
-from pz_core.errors import Code
 
 _FOR_MORE_PAGES = (
     "raise `max_pages`. With `cursor_order: asc`, an incremental read leaves the rest to the next "
@@ -39,26 +37,8 @@ def pages(visit: Visit, order: Order | None = None) -> Iterator[Page]:
         if page.number >= most_pages:
             raise page.refusal("reaches `max_pages`, and is not the last", _FOR_MORE_PAGES)
         earlier, page = page, walk.fetch(page.number + 1)
-        records = edges.joined(earlier, page, _without_repeats(page, earlier.records, visit))
+        records = edges.joined(earlier, page)
     yield page
-
-
-def _without_repeats(page: Page, earlier: list[Any], visit: Visit) -> list[Any]:
-    """New rows at the top of a list push the end of one page onto the next."""
-    first = page.records[0] if page.records else None
-    if not (isinstance(first, dict) and has_id(first)):
-        return page.records
-    if first in earlier:
-        repeated = earlier[earlier.index(first) :]
-        if page.records[: len(repeated)] == repeated:
-            visit.client.context.notify("passed over records that came again on the next page")
-            return page.records[len(repeated) :]
-    last = earlier[-1] if earlier else None
-    if isinstance(last, dict) and "id" in first and last.get("id") == first["id"]:
-        message = f"{page} begins with the id that ended the page before, and other values"
-        hint = "the list may have changed during the read: keep one row for each id"
-        visit.client.warn_once(Code.AMBIGUOUS, message, hint)
-    return page.records
 
 
 def noting_lone_pages(
