@@ -69,7 +69,9 @@ SHAPES = {
         "sys": {"id": n, "links": [f"{n}-{call}"] if n % 2 else []}
     },
     "an id, and one of the request": lambda n, call: {"id": n, "request_id": call},
-    "an id that others share": lambda n, call: {"order_id": n % 2},
+    "a uuid that is new in each answer": lambda n, call: {"uuid": f"{call}-{n}"},
+    "an id that neighbours share": lambda n, call: {"order_id": n // 2},
+    "an id that two share across a page's end": lambda n, call: {"order_id": n - (n == 6)},
     "no id": lambda n, call: {},
 }
 BY_N = OLDEST_FIRST | {"columns": {"n": "int", "u": "int"}}
@@ -113,13 +115,9 @@ def test_records_of_any_shape_come_once(http, shape, event, tie):
     assert (read, http.stage.warnings) == (list(range(12)), [])
 
 
-@pytest.mark.parametrize(("removed", "of_one_order"), [(4, (4, 5)), (1, (5, 6))])
-def test_a_record_that_may_be_a_changed_one_is_loaded_and_warned_of(http, removed, of_one_order):
-    def line(n, call):
-        return {"order_id": 99 if n in of_one_order else n}
-
+def test_a_record_that_may_be_a_changed_one_is_loaded_and_warned_of(http):
     rows = [{"n": n, "u": 1} for n in range(12)]
-    read = read_shaped(http, rows, line, {1: lambda rows: rows.pop(removed)})
+    read = read_shaped(http, rows, lambda n, call: {"order_id": 4}, {1: lambda rows: rows.pop(4)})
     assert read == list(range(12))
     assert ["cannot tell" in warning.message for warning in http.stage.warnings] == [True]
 
@@ -136,10 +134,11 @@ def test_a_report_is_known_by_its_ids_and_its_cursor_together(http):
     assert (read, http.stage.warnings) == (list(range(12)), [])
 
 
-def test_records_that_are_equal_are_all_kept(http):
+def test_records_that_are_equal_are_all_kept_with_a_warning(http):
     rows = [{"n": n % 2, "u": 1} for n in range(12)]
     options = serve(http.api, rows, paging="a link with an offset") | BY_N
-    assert (len(http.read(**options)), http.stage.warnings) == (12, [])
+    assert len(http.read(**options)) == 12
+    assert ["some are equal" in warning.message for warning in http.stage.warnings] == [True]
 
 
 def test_records_that_late_rows_push_onto_the_next_page_come_once(http):
@@ -219,6 +218,47 @@ def test_a_tie_in_another_order_for_each_page_fails_the_read(http, pages):
 def test_such_a_tie_is_warned_of_if_the_records_have_no_id(http, pages):
     http.read(**serve_a_tie(http.api, "n", pages) | BY_N)
     assert ["no fixed order" in warning.message for warning in http.stage.warnings] == [True]
+
+
+@pytest.mark.parametrize("key", ["id", "n"])
+def test_a_slip_that_cuts_a_tie_with_no_fixed_order_fails_the_read(http, key):
+    """1 is removed, and both pages then take 5 for theirs, so that 4 is on neither."""
+    answers = [[1, 2, 3], [5, 6], [2, 3, 5], [5, 6]]
+    http.api.on("/t", *([{key: n, "u": 4 if n == 5 else n} for n in page] for page in answers))
+    options = {"pagination": {"strategy": "page"}} | OLDEST_FIRST
+    assert "no fixed order" in http.refused(**options).message
+
+
+def test_lines_that_share_their_orders_id_across_a_pages_end_are_all_read(http):
+    rows = [{"n": n, "u": 1} for n in range(12)]
+    read = read_shaped(http, rows, lambda n, call: {"id": n - (n == 5)}, {})
+    assert (read, http.stage.warnings) == (list(range(12)), [])
+
+
+def test_a_page_that_is_read_again_is_not_to_come_from_a_cache(http):
+    http.read(**serve(http.api, rows_up_to(3)) | OLDEST_FIRST)
+    assert [call.headers.get("cache-control") for call in http.api.calls] == [
+        None,
+        None,
+        "no-cache",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("paging", "link"),
+    [
+        ({"strategy": "next_url", "pointer": "/next"}, "/t?from=1767225600"),
+        ({"strategy": "next_url", "pointer": "/next"}, "/t?from_id=2"),
+        ({"strategy": "next_url", "pointer": "/next"}, "/t?after=x&per_page=2"),
+        ({"strategy": "cursor", "pointer": "/rows/-1/id", "param": "at", "has_more": "/more"}, ""),
+    ],
+)
+def test_a_link_that_includes_the_last_record_is_no_place(http, paging, link):
+    rows = rows_up_to(4)
+    first = {"rows": rows[1:3], "next": link, "more": True}
+    http.api.on("/t", first, {"rows": rows[2:], "more": False})
+    assert http.read("id", items="/rows", pagination=paging, **OLDEST_FIRST) == [(1,), (2,), (3,)]
+    assert len(http.api.calls) == 2
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pz_core.connectors.api import Context
 from pz_core.connectors.http.documents import MISSING
 from pz_core.connectors.http.options.endpoint import MOST_PAGES, Endpoint
-from pz_core.connectors.http.reading.edges import Edges
+from pz_core.connectors.http.reading.joins import Joins
 from pz_core.connectors.http.reading.order import Order
 from pz_core.connectors.http.reading.page import Page
 from pz_core.connectors.http.reading.visits import Visit
@@ -23,7 +23,7 @@ def pages(visit: Visit, order: Order | None = None) -> Iterator[Page]:
     if order and order.counts_pages_itself:
         most_pages = max(most_pages, MOST_PAGES)
     walk = Walk(visit)
-    edges = Edges(walk, order)
+    joins = Joins(walk, order)
     page = walk.fetch(1)
     records = page.records
     while not (visit.read.columns_only and page.records):
@@ -37,7 +37,7 @@ def pages(visit: Visit, order: Order | None = None) -> Iterator[Page]:
         if page.number >= most_pages:
             raise page.refusal("reaches `max_pages`, and is not the last", _FOR_MORE_PAGES)
         earlier, page = page, walk.fetch(page.number + 1)
-        records = edges.joined(earlier, page)
+        records = joins.joined(earlier, page)
     yield page
 
 

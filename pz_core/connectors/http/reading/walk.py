@@ -19,7 +19,11 @@ from pz_core.connectors.http.urls import resolved
 _HOW_IT_ENDS = (
     "check the names in `pagination`, or end it with `has_more`, `is_last` or `stop_on_short_page`"
 )
-_PLACE = re.compile("p|pg|page(no|num|number|index|offset)?|offset|skip|start(at|index)?|from")
+_PLACE = re.compile("p|pg|page(id|no|num|number|index|offset)?|offset|skip|start(at|index)?|from")
+_NO_PLACE = re.compile(".*(id|size|limit)|count|perpage|maxresults")
+"""Such a value equals the number of rows read only by chance."""
+_MOST_DIGITS_OF_PLACE = 8
+"""A Unix time has more."""
 
 
 class Walk:
@@ -56,7 +60,12 @@ class Walk:
     def fetch_again(self, number: int) -> Page:
         """The page that the walk has last moved past, as it is now."""
         assert self._passed is not None
-        return fetch_page(self.visit, self._passed, number)
+        return fetch_page(self.visit, _past_caches(self._passed), number)
+
+    def fetch_next_again(self, number: int) -> Page:
+        """The page that `fetch` has last given, as it is now."""
+        assert self._next is not None
+        return fetch_page(self.visit, _past_caches(self._next), number)
 
     def move_past(self, page: Page) -> None:
         self._passed = self._next
@@ -77,14 +86,13 @@ class Walk:
         if self._paging.is_numbered:
             return True
         if self._paging.strategy == "cursor":
+            if "-1" in steps_of(self._paging.pointer or ""):
+                return False  # It is a value of the last record.
             changed = {(self._paging.param or "", as_text(link_or_token(page, self._paging)))}
         else:
             changed = _parameters(self._next) - _parameters(self._passed)
         counts = (self._pages_read, self._pages_read + 1, self._rows_read, self._rows_read + 1)
-        return any(
-            value in map(str, counts) or (value.isdecimal() and _PLACE.fullmatch(plain_key(name)))
-            for name, value in changed
-        )
+        return any(_is_a_place(plain_key(name), value, counts) for name, value in changed)
 
     def _numbered(self, paging: Pagination) -> Request:
         """The next request under `page` or `offset`."""
@@ -137,6 +145,16 @@ class Walk:
         if not isinstance(stated, bool):
             raise page.refusal(f"has neither true nor false at {paging.end_flag}", _HOW_IT_ENDS)
         return stated if option == "has_more" else not stated
+
+
+def _past_caches(request: Request) -> Request:
+    return replace(request, headers=(*request.headers, ("cache-control", "no-cache")))
+
+
+def _is_a_place(name: str, value: str, counts: tuple[int, ...]) -> bool:
+    if _PLACE.fullmatch(name):
+        return value.isdecimal() and len(value) <= _MOST_DIGITS_OF_PLACE
+    return value in map(str, counts) and not _NO_PLACE.fullmatch(name)
 
 
 def _parameters(request: Request) -> set[tuple[str, str]]:
