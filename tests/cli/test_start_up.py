@@ -18,7 +18,7 @@ def test_a_plain_run_imports_no_other_feature(make):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "pz_core.engine.nodes.sink" in imported
     assert not imported & {
-        *("dagster", "httpx", "openpyxl", "pyarrow"),
+        *("dagster", "httpx", "jinja2", "openpyxl", "pyarrow"),
         *("pz_core.dbt", "pz_core.engine.mirrors", "pz_core.store.results"),
     }
 

@@ -1,14 +1,6 @@
 """The mistakes that pz itself finds in a template. The renderer adds the file and the line."""
 
-from jinja2 import TemplateSyntaxError
-
 RAW_HINT = "if these braces are SQL, wrap them in {% raw %} ... {% endraw %}"
-
-
-class HintedSyntaxError(TemplateSyntaxError):
-    def __init__(self, message: str, hint: str, line: int) -> None:
-        super().__init__(message, line)
-        self.hint = hint
 
 
 class RenderError(Exception):

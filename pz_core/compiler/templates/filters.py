@@ -1,22 +1,23 @@
 """The filters that a template may use: Jinja's own, with `literal` and `identifier`."""
 
-from collections.abc import Callable, Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from functools import wraps
 from typing import Any
 
 from jinja2 import Environment
 from jinja2.nodes import EvalContext
-from jinja2.runtime import Context
+from jinja2.runtime import Context, Macro
 
 from pz_core import sql
 from pz_core.compiler.templates import limits
+from pz_core.compiler.templates.errors import EmptyInText
 from pz_core.compiler.templates.secrets import follow_private_parts, keep_private
 from pz_core.compiler.templates.values import (
     LazyItems,
     listed,
-    refuse_objects,
     require_defined,
-    require_text_parts,
+    unwritable,
 )
 
 Filter = Callable[..., Any]
@@ -39,10 +40,25 @@ def concatenate(parts: list[Any]) -> Any:
     return follow_private_parts("".join(map(str, parts)), parts)
 
 
+def require_text_parts(values: Iterable[Any]) -> None:
+    """Refuse None and objects among values that are about to become part of a text."""
+    for value in values:
+        if value is None:
+            raise EmptyInText
+        _refuse_objects([value])
+
+
+def _refuse_objects(values: Iterable[Any]) -> None:
+    """Refuse what has no text but Python's own, such as a method that was not called."""
+    for value in values:
+        if isinstance(value, (Macro, MappingView)) or inspect.isroutine(value):
+            raise unwritable(value)
+
+
 def _literal(value: Any) -> str:
     limits.require_size(limits.size_of(value))
     require_defined(value)
-    refuse_objects([value])
+    _refuse_objects([value])
     return sql.literal(value)
 
 

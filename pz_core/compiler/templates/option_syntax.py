@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jinja2 import TemplateSyntaxError
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
-
-from pz_core.compiler.templates.errors import HintedSyntaxError
 
 _OPENING = {"lparen", "lbrace", "lbracket"}
 _CLOSING = {"rparen", "rbrace", "rbracket"}
 _BLOCK_WORDS = {"if", "else", "elif", "for", "end", "endif", "endfor"}
+
+
+class HintedSyntaxError(TemplateSyntaxError):
+    def __init__(self, message: str, hint: str, line: int) -> None:
+        super().__init__(message, line)
+        self.hint = hint
 
 
 class _OpenBracket(NamedTuple):

@@ -1,36 +1,29 @@
-"""Renders one template to SQL, and words Jinja's errors as problems."""
+"""Renders one template to SQL. Jinja is imported once a template needs it."""
 
-import re
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
-
-from jinja2 import Template, TemplateSyntaxError, UndefinedError
-from jinja2.exceptions import SecurityError
-from jinja2.runtime import Macro
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from pz_core.compiler.partitions import WINDOW_EDGES
 from pz_core.compiler.templates.calls import CALLS, Calls
-from pz_core.compiler.templates.errors import (
-    RAW_HINT,
-    EmptyInText,
-    HintedSyntaxError,
-    OverLimit,
-    RenderError,
-)
-from pz_core.compiler.templates.fast_path import SimpleTemplate
-from pz_core.compiler.templates.limits import SIZE_HINT, Budget, join_output
+from pz_core.compiler.templates.limits import Budget, join_output
 from pz_core.compiler.templates.marks import resolve_marks
-from pz_core.compiler.templates.sandbox import Sandbox
+from pz_core.compiler.templates.plain import PlainTemplate, plain_parts
 from pz_core.compiler.templates.secrets import Private
 from pz_core.compiler.templates.values import Generated, as_sql
-from pz_core.errors import Code, Location, Problem, ProjectError, collecting, suggest
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting
 from pz_core.frozen import Frozen
 from pz_core.graph import staged, variable
 from pz_core.parsing.query import MappedText
 from pz_core.project.loader import Project
 from pz_core.secrets import MASK, Scrubber
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+    from jinja2.runtime import Macro
+
+    from pz_core.compiler.templates.sandbox import Sandbox
 
 # Fixed stand-ins keep compiled SQL, and so code versions, the same from run to run.
 NO_RUN = {"run_id": "<run_id>", "run_started_at": "1970-01-01T00:00:00Z"}
@@ -67,7 +60,6 @@ class Renderer:
         self._vars = vars
         self._run_values = run_values
         self._problems = problems
-        self._sandbox = Sandbox(self._lookup, self._to_sql)
         self._macros: dict[str, Macro] = {}
         self._macro_files: dict[str, str] = {}
         self._names: dict[str, Any] = {}
@@ -84,7 +76,7 @@ class Renderer:
 
     def render(self, source: str, start: Location, pipeline: str) -> Rendered:
         with self._explaining(start):
-            template = self._sandbox.load(source, start.file, start.line)
+            template = self._load(source, start)
             text, calls = self._render(template, start, pipeline, self._problems)
             masked = text
             if calls.secrets:
@@ -98,14 +90,28 @@ class Renderer:
             raise ProjectError  # The unknown value is already reported.
         return Rendered(text=text, masked=masked, calls=calls)
 
+    @cached_property
+    def _sandbox(self) -> "Sandbox":
+        from pz_core.compiler.templates.sandbox import Sandbox
+
+        return Sandbox(self._lookup, self._to_sql)
+
+    def _load(self, source: str, start: Location) -> "Template | PlainTemplate":
+        parts = plain_parts(source, start.line)
+        if parts is None:
+            return self._sandbox.load(source, start.file, start.line)
+        return PlainTemplate(parts, start.file, self._lookup, self._to_sql)
+
     def _render(
         self,
-        template: Template | SimpleTemplate,
+        template: "Template | PlainTemplate",
         start: Location,
         pipeline: str,
         problems: list[Problem],
     ) -> tuple[MappedText, Calls]:
         calls = self._begin(start, problems)
+        if not isinstance(template, PlainTemplate):
+            self._sandbox.budget = Budget()
         self._names["this"] = Generated(staged(pipeline))
         try:
             return resolve_marks(join_output(template.generate()), start), calls
@@ -113,7 +119,7 @@ class Renderer:
             self.secrets |= calls.secrets
 
     def _begin(self, start: Location, problems: list[Problem]) -> Calls:
-        """Start a render, with a new record of calls and a new budget."""
+        """Start a render, with a new record of calls."""
         calls = Calls(
             project=self._project,
             vars=self._vars,
@@ -122,11 +128,11 @@ class Renderer:
             read_vars=self.read_vars,
         )
         self._names = {name: getattr(calls, name) for name in CALLS}
-        self._sandbox.budget = Budget()
         return calls
 
     def _load_macros(self, file: str, source: str) -> None:
         calls = self._begin(Location(file), self._problems)
+        self._sandbox.budget = Budget()
         macros = self._sandbox.load_macros(source, file)
         if calls.refs or calls.sources or calls.sinks or calls.secrets:
             message = "a macro file may use ref(), source(), sink() and env() only inside a macro"
@@ -158,59 +164,13 @@ class Renderer:
             yield
         except ProjectError:
             raise
-        except TemplateSyntaxError as error:
-            hint = f"correct the template; {RAW_HINT}"
-            if isinstance(error, HintedSyntaxError):
-                hint = error.hint
-            place = Location(start.file, error.lineno)
-            raise ProjectError(place.problem(Code.TEMPLATE, str(error.message), hint)) from None
         except Exception as error:  # A template's expressions can raise anything.
-            if isinstance(error, UndefinedError) and self._macros_are_broken:
-                raise ProjectError from None  # The name may be that of a macro that did not load.
-            raise ProjectError(self._problem(error, start)) from None
+            from pz_core.compiler.templates.explanations import Explainer
 
-    def _problem(self, error: Exception, start: Location) -> Problem:
-        if isinstance(error, EmptyInText) and error.line:
-            start = Location(start.file, error.line)
-        place = self._innermost_line(error, start)
-        if isinstance(error, MemoryError):
-            return place.problem(Code.LIMIT, "this value does not fit in memory", SIZE_HINT)
-        code = Code.LIMIT if isinstance(error, OverLimit) else Code.TEMPLATE
-        message = _in_users_terms(str(error)) or type(error).__name__
-        return place.problem(code, message, self._hint(error))
-
-    def _innermost_line(self, error: Exception, start: Location) -> Location:
-        """Jinja rewrites a traceback so that its frames name templates and their lines."""
-        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-            file = frame.f_code.co_filename
-            if file == start.file or file in self._project.macros:
-                return Location(file, line)
-        return start
-
-    def _hint(self, error: Exception) -> str:
-        if isinstance(error, RenderError):
-            return error.hint
-        if isinstance(error, SecurityError):
-            return "templates have no access to Python objects; use vars, filters and macros"
-        if isinstance(error, RecursionError):
-            return "give the recursion an end, or nest less deeply"
-        # Jinja's error has the name only in its message.
-        if undefined := re.fullmatch("'(.+)' is undefined", str(error)):
-            return self._undefined_name_hint(undefined[1])
-        return "correct the expression on this line"
-
-    def _undefined_name_hint(self, name: str) -> str:
-        if name == "config":
-            return "settings go in a sidecar: pipelines/configs/<name>.yml"
-        if name in (self._vars or {}):
-            return f"write var('{name}')"
-        if name in self._project.pipelines:
-            return f"put the name in quotes: ref('{name}')"
-        known = [*self._names, *self._macros, *self._run_values, *WINDOW_EDGES]
-        return suggest(name, known, f"write '{name}' for text, or var('{name}') for a var")
-
-
-def _in_users_terms(message: str) -> str:
-    """Jinja names a value's class, and those of pz stand for a generator or for plain text."""
-    message = re.sub(r"pz_core\.[\w.]+\.LazyItems object", "generator object", message)
-    return re.sub(r"pz_core\.compiler\.templates\.[\w.]+ object", "str object", message)
+            explainer = Explainer(
+                project=self._project,
+                vars=self._vars or (),
+                known_names=[*self._names, *self._macros, *self._run_values, *WINDOW_EDGES],
+                macros_are_broken=self._macros_are_broken,
+            )
+            raise explainer.explained(error, start) from None

@@ -8,12 +8,10 @@ from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
 from pz_core.compiler.templates import limits, tree_edits
-from pz_core.compiler.templates.errors import HintedSyntaxError
-from pz_core.compiler.templates.fast_path import SimpleTemplate, simple_parts
-from pz_core.compiler.templates.filters import concatenate, template_filters
-from pz_core.compiler.templates.option_syntax import OptionSyntax
+from pz_core.compiler.templates.filters import concatenate, require_text_parts, template_filters
+from pz_core.compiler.templates.option_syntax import HintedSyntaxError, OptionSyntax
 from pz_core.compiler.templates.secrets import follow_private_parts, keep_private
-from pz_core.compiler.templates.values import Captured, listed, require_defined, require_text_parts
+from pz_core.compiler.templates.values import Captured, listed, require_defined
 
 _LOADS_A_FILE = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
 _ADDING_METHODS = {"append", "extend", "insert", "setdefault", "update"}
@@ -47,18 +45,14 @@ class Sandbox(SandboxedEnvironment):
         self.filters[tree_edits.LOOP] = lambda items: self.budget.count_iterations(items)
         self.filters[tree_edits.CONCATENATE] = concatenate
 
-    def load(self, source: str, file: str, first_line: int) -> Template | SimpleTemplate:
+    def load(self, source: str, file: str, first_line: int) -> Template:
         """`first_line` is the line of `file` on which `source` begins."""
         if first_line > 1:  # A comment stands for the lines above, so that Jinja counts them.
             source = "{#" + "\n" * (first_line - 1) + "#}" + source
-        tree = self.parse(source, filename=file)
-        parts = simple_parts(tree)
-        if parts is not None:
-            return SimpleTemplate(parts, file, self.lookup, self._write)
-        return self._compile_tree(tree, file)
+        return self._template(source, file)
 
     def load_macros(self, source: str, file: str) -> dict[str, Macro]:
-        module = self._compile_tree(self.parse(source, filename=file), file).make_module()
+        module = self._template(source, file).make_module()
         return {name: value for name, value in vars(module).items() if isinstance(value, Macro)}
 
     def concat(self, pieces: Iterable[str]) -> str:
@@ -108,7 +102,8 @@ class Sandbox(SandboxedEnvironment):
             return follow_private_parts(result, [left, right])
         return result
 
-    def _compile_tree(self, tree: nodes.Template, file: str) -> Template:
+    def _template(self, source: str, file: str) -> Template:
+        tree = self.parse(source, filename=file)
         loading = next(tree.find_all(_LOADS_A_FILE), None)
         if loading is not None:
             raise HintedSyntaxError(

@@ -1,13 +1,10 @@
 """The kinds of text in a template, and how a value becomes SQL."""
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator, MappingView
+from collections.abc import Callable, Iterator
+from types import NoneType
 from typing import Any
 
-from jinja2 import Undefined
-from jinja2.runtime import Macro
-
-from pz_core.compiler.templates.errors import RAW_HINT, EmptyInText, RenderError
+from pz_core.compiler.templates.errors import RAW_HINT, RenderError
 from pz_core.compiler.templates.marks import EMPTY_MARK, NEGATIVE_NUMBER, resolve_marks, value_mark
 from pz_core.errors import Location
 from pz_core.sql import literal
@@ -31,7 +28,7 @@ class LazyItems(Iterator[Any]):
         return next(self._items)
 
     def __repr__(self) -> str:
-        raise _unwritable(self)
+        raise unwritable(self)
 
 
 class Captured(str):
@@ -67,38 +64,26 @@ def _constant(value: Any) -> str:
     if isinstance(value, tuple):
         raise RenderError("{{ ... }} holds several values", RAW_HINT)
     if not isinstance(value, (int, float, list, dict)):
-        raise _unwritable(value)
+        raise unwritable(value)
     return literal(value)
 
 
 def require_defined(value: Any) -> None:
     """Refuse an undefined name at any depth. Jinja lets one pass as an argument or an item."""
-    if isinstance(value, Undefined):
-        value()  # Raises Jinja's own error. str() would not, for an inline `if` with no `else`.
-    elif isinstance(value, dict):
+    if isinstance(value, dict):
         for item in value.values():
             require_defined(item)
     elif isinstance(value, (list, tuple)):
         for item in value:
             require_defined(item)
+    elif not isinstance(value, (str, int, float, NoneType)):
+        from jinja2 import Undefined  # Only a template that Jinja renders gets here.
+
+        if isinstance(value, Undefined):
+            value()  # Raises Jinja's error. str() would not, for an inline `if` with no `else`.
 
 
-def require_text_parts(values: Iterable[Any]) -> None:
-    """Refuse None and objects among values that are about to become part of a text."""
-    for value in values:
-        if value is None:
-            raise EmptyInText
-        refuse_objects([value])
-
-
-def refuse_objects(values: Iterable[Any]) -> None:
-    """Refuse what has no text but Python's own, such as a method that was not called."""
-    for value in values:
-        if isinstance(value, (Macro, MappingView)) or inspect.isroutine(value):
-            raise _unwritable(value)
-
-
-def _unwritable(value: Any) -> RenderError:
+def unwritable(value: Any) -> RenderError:
     kind = "generator" if isinstance(value, LazyItems) else type(value).__name__
     hint = "call it with (...), or pass it through `| list` or `| join(', ')`"
     return RenderError(f"a {kind} cannot be written into SQL", hint)
