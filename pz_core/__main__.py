@@ -6,13 +6,36 @@ import os
 import signal
 import sys
 import warnings
+from contextlib import suppress
+
+
+class _QuickExit:
+    """Ends the process after the other exit handlers, without freeing each object in turn.
+
+    That loses nothing: a write is complete before its connector returns, or a kill would lose it.
+    """
+
+    def __init__(self) -> None:
+        self.code: object = None
+        atexit.register(self._leave)  # The first to be registered is the last to run.
+
+    def _leave(self) -> None:
+        if isinstance(self.code, int):
+            with suppress(OSError):  # Python then reports it, as it ends in the usual way.
+                for stream in filter(None, (sys.stdout, sys.stderr)):
+                    stream.flush()
+                os._exit(self.code)
 
 
 def program() -> None:
+    quick_exit = _QuickExit()
     try:
         _start()
     except KeyboardInterrupt:  # During the imports. Later, the command itself ends so.
         sys.exit(128 + signal.SIGINT)
+    except SystemExit as ending:
+        quick_exit.code = ending.code
+        raise
 
 
 def _start() -> None:
@@ -31,7 +54,6 @@ def _start() -> None:
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
-    atexit.register(gc.freeze)
     main(prog_name="pz")
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import time
 import uuid
@@ -99,11 +100,11 @@ def draft_folder(parent: Path, token: str) -> Iterator[Path]:
 
 def remove_abandoned_drafts(parent: Path) -> None:
     """Remove the draft folders of processes that were killed."""
-    any_token = "[0-9a-f]" * 32
-    for folder in parent.glob(f".pz-{any_token}.tmp"):
-        # Owning a folder ends in its removal. The lock of a live owner cannot be had.
-        with suppress(OSError), _owning(folder):
-            pass
+    for folder in parent.glob(".pz-*.tmp"):
+        if re.fullmatch(r"\.pz-[0-9a-f]{32}\.tmp", folder.name):
+            # Owning a folder ends in its removal. The lock of a live owner cannot be had.
+            with suppress(OSError), _owning(folder):
+                pass
 
 
 @contextmanager

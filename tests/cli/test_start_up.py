@@ -23,6 +23,19 @@ def test_a_plain_run_imports_no_other_feature(make):
     }
 
 
+def test_the_quick_exit_keeps_the_code_the_output_and_other_exit_handlers(make):
+    project = make(broken="select error('no')")
+    script = (
+        "import atexit, pz_core.__main__ as pz, pz_core.sql as sql;"
+        "sql.open_ahead = lambda count: atexit.register(print, 'a library cleans up', end='');"
+        "pz.program()"
+    )
+    command = [sys.executable, "-c", script, "run"]
+    run = subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=False)
+    assert run.returncode == 1
+    assert run.stdout.endswith("1 failed, 0 skipped\na library cleans up")
+
+
 class Quick(Frozen, kw_only=True):
     name: str
     password: str = field(default="", repr=False)

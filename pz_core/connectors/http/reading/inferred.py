@@ -33,7 +33,9 @@ def stage_inferred(
             for page in own_pages:
                 for record in page.records:
                     spool.add([dump(_with_fields(record, added, page))], page)
-        rows = f"FROM {wanted.scan()} UNION ALL FROM {sampled.scan()}"
+        rows = f"FROM {wanted.scan()}"
+        if sampled.count:
+            rows += f" UNION ALL FROM {sampled.scan()}"
         query = f"SELECT cells[1]::JSON AS record, 0 AS {FILE_NUMBER} FROM ({rows})"
         with scratch_table(stage, query) as table:
             JsonRecords(
