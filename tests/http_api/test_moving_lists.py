@@ -229,10 +229,11 @@ def test_a_slip_that_cuts_a_tie_with_no_fixed_order_fails_the_read(http, key):
     assert "no fixed order" in http.refused(**options).message
 
 
-def test_lines_that_share_their_orders_id_across_a_pages_end_are_all_read(http):
+def test_an_id_that_repeats_in_a_tie_with_other_values_is_kept_and_warned_of(http):
+    """They may be two lines of one order, or one record with its `row_number`."""
     rows = [{"n": n, "u": 1} for n in range(12)]
-    read = read_shaped(http, rows, lambda n, call: {"id": n - (n == 5)}, {})
-    assert (read, http.stage.warnings) == (list(range(12)), [])
+    assert read_shaped(http, rows, lambda n, call: {"id": n - (n == 5)}, {}) == list(range(12))
+    assert ["share an id" in warning.message for warning in http.stage.warnings] == [True]
 
 
 def test_a_page_that_is_read_again_is_not_to_come_from_a_cache(http):

@@ -32,8 +32,8 @@ class Joins:
         self._length_before: int | None = None
         """That of the page before the earlier one."""
         self._tie: Comparable | None = None
-        self._seen_in_tie: set[int] = set()
-        """A hash of each record that has come with that cursor."""
+        self._seen_in_tie: dict[int, int] = {}
+        """For each record that has come with that cursor, hashes of its name and of its values."""
 
     def joined(self, earlier: Page, later: Page) -> list[Any]:
         """The records of the page that was just fetched, made to follow on from `earlier`."""
@@ -101,16 +101,21 @@ class Joins:
             self._tie = edge.last_cursor
             self._seen_in_tie.clear()
 
-        def hashes(entries: list[Entry]) -> set[int]:
-            tied = (entry.record for entry in entries if entry.cursor == self._tie)
-            return {hash(edge.naming.lasting_values(record)) for record in tied}
+        def tied(entries: list[Entry]) -> list[Entry]:
+            return [entry for entry in entries if entry.cursor == self._tie]
 
-        self._seen_in_tie |= hashes(edge.was)
-        if self._seen_in_tie.isdisjoint(hashes(new)):
+        def values_of(entry: Entry) -> int:
+            return hash(edge.naming.lasting_values(entry.record))
+
+        self._seen_in_tie.update((hash(entry.name), values_of(entry)) for entry in tied(edge.was))
+        repeats = [entry for entry in tied(new) if hash(entry.name) in self._seen_in_tie]
+        if not repeats:
             return
-        if edge.naming.by_id:
+        is_same = (self._seen_in_tie[hash(entry.name)] == values_of(entry) for entry in repeats)
+        if edge.naming.by_id and any(is_same):
             raise later.refusal(_REPEATS, _FOR_TIES)
-        self._client.warn_once(Code.REFUSED, f"{later} {_REPEATS}, or some are equal", _FOR_TIES)
+        otherwise = "some share an id" if edge.naming.by_id else "some are equal"
+        self._client.warn_once(Code.REFUSED, f"{later} {_REPEATS}, or {otherwise}", _FOR_TIES)
 
     def _without_repeats(self, earlier: Page, later: Page) -> list[Any]:
         """New rows at the top of a list push the end of one page onto the next."""
