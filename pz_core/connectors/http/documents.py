@@ -5,6 +5,7 @@ import re
 import uuid
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NoReturn
 
 MISSING: Any = object()
@@ -106,6 +107,7 @@ def with_value(document: Any, steps: list[str], value: Any) -> Any:
     return keys | {step: with_value(keys.get(step), rest, value)}
 
 
+@lru_cache(maxsize=1024)  # Every record of a list has the same keys.
 def plain_key(key: str) -> str:
     """In lower case and without punctuation, so that `hasMore` is `has_more`."""
     return re.sub(r"[\W_]", "", key).lower()

@@ -36,8 +36,9 @@ class Edge:
     @property
     def may_have_changed_in_place(self) -> bool:
         """Whether what seems to have slipped may be one that left, with a field that differs."""
-        slipped = self.slipped(with_new_versions=True)
-        return not self.naming.by_id and _share_a_cursor(slipped, self._left)
+        if self.naming.by_id:
+            return False
+        return _share_a_cursor(self.slipped(with_new_versions=True), self._left)
 
     @property
     def reaches_following(self) -> bool:
