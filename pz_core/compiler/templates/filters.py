@@ -45,20 +45,19 @@ def require_text_parts(values: Iterable[Any]) -> None:
     for value in values:
         if value is None:
             raise EmptyInText
-        _refuse_objects([value])
+        _refuse_object(value)
 
 
-def _refuse_objects(values: Iterable[Any]) -> None:
+def _refuse_object(value: Any) -> None:
     """Refuse what has no text but Python's own, such as a method that was not called."""
-    for value in values:
-        if isinstance(value, (Macro, MappingView)) or inspect.isroutine(value):
-            raise unwritable(value)
+    if isinstance(value, (Macro, MappingView)) or inspect.isroutine(value):
+        raise unwritable(value)
 
 
 def _literal(value: Any) -> str:
     limits.require_size(limits.size_of(value))
     require_defined(value)
-    _refuse_objects([value])
+    _refuse_object(value)
     return sql.literal(value)
 
 
