@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Code(StrEnum):
-    """Stable codes, each explained in docs/errors.md."""
+    """Stable codes, each explained in docs/reference/errors.md."""
 
     NO_PROJECT = "PZ0100"
     BAD_CONFIG = "PZ0101"

@@ -54,7 +54,7 @@ class Notes:
         """List each key that has a value and is not among those that the importer knows."""
         for key, value in settings.items():
             if key not in known and value not in (None, [], {}):
-                hint = "pz has no such setting; do without it, or see docs/from-dbt.md"
+                hint = "pz has no such setting; do without it, or see docs/guides/from-dbt.md"
                 self.dropped(settings.at(key), f"`{key}` is not carried over", hint)
 
     def in_order(self) -> list[Problem]:

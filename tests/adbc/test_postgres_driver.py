@@ -174,7 +174,9 @@ def test_the_manuals_example_runs(adbc_place, tmp_path):
         "create table orders (id bigint, amount numeric(12,2))",
         "insert into orders values (1, 10.50), (2, 250.25)",
     )
-    files = dict(files_in(REPO / "docs/adbc.md")) | {".env": f"ERP_URI={adbc_place.uri()}\n"}
+    files = dict(files_in(REPO / "docs/reference/connectors/adbc.md")) | {
+        ".env": f"ERP_URI={adbc_place.uri()}\n"
+    }
     project = Project(tmp_path / "project").write(files)
     for command in (["validate", "--connect"], ["run", "--all"], ["run", "--all"]):
         result = project.pz(*command)

@@ -40,7 +40,7 @@ def test_init_wires_each_file_to_the_schema_that_export_writes(demo, tmp_path):
 
 def test_the_example_and_the_manual_fit_the_schemas(demo):
     texts = [(file.name, file.read_text()) for file in (REPO / "example_project").rglob("*.yml")]
-    for page in (REPO / "docs").glob("*.md"):
+    for page in (REPO / "docs").rglob("*.md"):
         texts += re.findall(r"```yaml\n# (?:\S+/)?(\w+\.yml)\n(.*?)```", page.read_text(), re.S)
     for name, text in texts:
         kind = (

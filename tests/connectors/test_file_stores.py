@@ -231,7 +231,9 @@ def test_a_web_server_that_agrees_to_everything_is_not_taken_for_the_store(it):
 
 @on("azureblob", "gcs", "sftp")
 def test_the_manuals_example_runs(it, tmp_path):
-    page = REPO / "docs" / {"azureblob": "azure.md"}.get(it.name, f"{it.name}.md")
+    page = (
+        REPO / "docs/reference/connectors" / {"azureblob": "azure.md"}.get(it.name, f"{it.name}.md")
+    )
     project = Project(tmp_path / "example").write(dict(files_in(page)))
     [(name, shown)] = yaml.safe_load(project.text("connections.yml")).items()
     ours = it.trial.place.connection

@@ -1,4 +1,4 @@
-"""A connector from another package: the one that docs/connectors.md shows."""
+"""A connector from another package: the one that docs/reference/connectors/README.md shows."""
 
 import os
 import re
@@ -19,7 +19,9 @@ def test_an_installed_connector_is_listed_runs_and_can_be_debugged(make, tmp_pat
     site = tmp_path / "site"
     (site / "pz_counter-1.0.dist-info").mkdir(parents=True)
     [module] = re.findall(
-        r"```python\n# pz_counter.py\n(.*?)```", (REPO / "docs/connectors.md").read_text(), re.S
+        r"```python\n# pz_counter.py\n(.*?)```",
+        (REPO / "docs/reference/connectors/README.md").read_text(),
+        re.S,
     )
     (site / "pz_counter.py").write_text(module)
     (site / "pz_counter-1.0.dist-info/METADATA").write_text("Name: pz-counter\nVersion: 1.0\n")

@@ -1,4 +1,4 @@
-"""Each operation works with just the rights that docs/databases.md lists for it."""
+"""Each operation works with just the rights that the manual lists for it."""
 
 import pytest
 

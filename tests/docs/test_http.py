@@ -29,7 +29,9 @@ ROWS = {
 
 
 def examples(api):
-    text = "".join(page.read_text() for page in sorted(REPO.glob("docs/http*.md")))
+    text = "".join(
+        page.read_text() for page in sorted(REPO.glob("docs/reference/connectors/http*.md"))
+    )
     blocks = re.findall(
         r"```yaml\n(.*?)```", text.replace("https://api.example.com/v1", api.url), re.S
     )

@@ -13,8 +13,21 @@ from support.manual import PAGES, files_in
 from support.projects import REPO, Project
 
 # These need servers, or another package, and have tests of their own.
-TESTED_ELSEWHERE = {"walk-through.md", "deployment.md", "connectors.md", "review.md"}
-TESTED_ELSEWHERE |= {"adbc.md", "azure.md", "gcs.md", "iceberg.md", "sftp.md"}
+TESTED_ELSEWHERE = (
+    "docs/walk-through.md",
+    "docs/reference/deployment.md",
+    "docs/reference/review.md",
+    "docs/reference/connectors/README.md",
+    "docs/reference/connectors/adbc.md",
+    "docs/reference/connectors/azure.md",
+    "docs/reference/connectors/gcs.md",
+    "docs/reference/connectors/iceberg.md",
+    "docs/reference/connectors/sftp.md",
+)
+
+
+def path_of(page):
+    return page.relative_to(REPO).as_posix()
 
 
 def scripts_in(page):
@@ -23,8 +36,8 @@ def scripts_in(page):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p.name not in TESTED_ELSEWHERE and (files_in(p) or scripts_in(p))],
-    ids=lambda page: page.name,
+    [p for p in PAGES if path_of(p) not in TESTED_ELSEWHERE and (files_in(p) or scripts_in(p))],
+    ids=path_of,
 )
 def test_a_pages_examples_run_on_the_starter_project(page, tmp_path, monkeypatch):
     CliRunner().invoke(main, ["init", str(tmp_path / "demo")], catch_exceptions=False)
@@ -46,12 +59,12 @@ def test_a_pages_examples_run_on_the_starter_project(page, tmp_path, monkeypatch
 
 
 def test_every_error_code_is_listed_and_no_other():
-    listed = re.findall(r"^\| (PZ\d{4}) ", (REPO / "docs/errors.md").read_text(), re.M)
+    listed = re.findall(r"^\| (PZ\d{4}) ", (REPO / "docs/reference/errors.md").read_text(), re.M)
     assert listed == sorted(code.value for code in Code)
 
 
 def test_every_command_is_listed():
-    listed = set(re.findall(r"^\| `pz (\w+)", (REPO / "docs/cli.md").read_text(), re.M))
+    listed = set(re.findall(r"^\| `pz (\w+)", (REPO / "docs/reference/cli.md").read_text(), re.M))
     assert listed == set(main.list_commands(None))
 
 

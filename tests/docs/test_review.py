@@ -1,4 +1,4 @@
-"""docs/review.md, followed from top to bottom."""
+"""docs/reference/review.md, followed from top to bottom."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from pz_core.cli import main
 from support.git import GIT_SETTINGS
 from support.projects import REPO, Project
 
-PAGE = (REPO / "docs/review.md").read_text()
+PAGE = (REPO / "docs/reference/review.md").read_text()
 
 
 def steady(output):

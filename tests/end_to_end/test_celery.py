@@ -1,4 +1,4 @@
-"""The set-up of docs/deployment.md: Celery, Redis, Postgres, S3, and no shared file."""
+"""The set-up of docs/reference/deployment.md: Celery, Redis, Postgres, S3, and no shared file."""
 
 import os
 import re
@@ -92,7 +92,9 @@ class Cluster:
 @pytest.fixture
 def project(make, postgres_place, bucket):
     [definitions] = re.findall(
-        r"```python\n# definitions.py\n(.*?)```", (REPO / "docs/deployment.md").read_text(), re.S
+        r"```python\n# definitions.py\n(.*?)```",
+        (REPO / "docs/reference/deployment.md").read_text(),
+        re.S,
     )
     connections = {
         "pg": postgres_place.connection,

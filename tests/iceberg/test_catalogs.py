@@ -188,7 +188,10 @@ def test_a_connection_that_cannot_work_is_refused_before_it_is_used(make):
 @over_rest
 def test_the_manuals_example_runs(iceberg_place, tmp_path, monkeypatch):
     CliRunner().invoke(main, ["init", str(tmp_path / "demo")], catch_exceptions=False)
-    project, shown = Project(tmp_path / "demo"), dict(files_in(REPO / "docs/iceberg.md"))
+    project, shown = (
+        Project(tmp_path / "demo"),
+        dict(files_in(REPO / "docs/reference/connectors/iceberg.md")),
+    )
     connections = yaml.safe_load(shown["connections.yml"])
     for key in (
         "endpoint",

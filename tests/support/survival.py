@@ -202,7 +202,7 @@ POSTGRES_DOMAINS = "create domain price as numeric(6,2); create domain short as 
 
 
 def is_same(sent, got, column):
-    """Whether `got`, from a column of that type, is `sent` as docs/databases.md defines it."""
+    """Whether `got`, from a column of that type, is `sent` as the manual defines it."""
     if isinstance(got, str) and re.match(r"(price|short)\[", column):  # Unknown to the driver.
         got = [
             item.strip('"').replace("\\\\", "\\") for item in re.findall(r'"[^"]*"|[^{},]+', got)

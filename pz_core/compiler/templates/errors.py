@@ -10,7 +10,7 @@ class RenderError(Exception):
 
 
 class OverLimit(RenderError):
-    """The template has passed one of the limits in docs/limits.md."""
+    """The template has passed one of the limits in docs/reference/limits.md."""
 
 
 class EmptyInText(RenderError):

@@ -67,7 +67,7 @@ class Incrementals:
         message += "dbt's table still has"
         if keys:
             message += "; and it fails if a key is NULL or comes twice in one run"
-        hint = "if its sources have lost rows, see 'Incremental models' in docs/from-dbt.md"
+        hint = "if its sources have lost rows, see 'Incremental models' in docs/guides/from-dbt.md"
         self._notes.differs(node.start, message, hint)
         options = {"strategy": "merge", "keys": keys} if keys else {"duplicates": "accept"}
         policy = _SCHEMA_POLICIES.get(str(config.get("on_schema_change")))

@@ -114,7 +114,7 @@ class Snapshot(Frozen):
         config = self.node.config
         hint = f"to keep it, run {script} before the first run"
         if script is None:
-            hint = "to keep it, copy it before the first run; see 'Snapshots' in docs/from-dbt.md"
+            hint = "to keep it, copy it before the first run; see docs/guides/from-dbt.md"
         message = f"{self.node} starts with no history: what dbt has kept stays in dbt's table"
         notes.differs(self.node.start, message, hint)
         if self._updated_at:
