@@ -12,9 +12,16 @@ from support.dagster_runs import materialize
 from support.manual import PAGES, files_in
 from support.projects import REPO, Project
 
-# These need servers, or another package, and have tests of their own.
+# These are followed step by step, or need servers or another package, and have tests of their own.
 TESTED_ELSEWHERE = (
-    "docs/walk-through.md",
+    "docs/getting-started.md",
+    "docs/guides/api.md",
+    "docs/guides/deploy.md",
+    "docs/guides/dev-and-prod.md",
+    "docs/guides/history.md",
+    "docs/guides/landing-folder.md",
+    "docs/guides/postgres.md",
+    "docs/guides/test-and-review.md",
     "docs/reference/deployment.md",
     "docs/reference/review.md",
     "docs/reference/connectors/README.md",
