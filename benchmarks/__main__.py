@@ -15,6 +15,7 @@ from benchmarks import (
     growth,
     layers,
     mirrors,
+    mysql_transfers,
     orchestrated,
     report,
     stored,
@@ -22,24 +23,25 @@ from benchmarks import (
     transfers,
 )
 from benchmarks.agreement import check_agreement
+from benchmarks.mysql_server import MySql, mysql_server
 from benchmarks.postgres_server import Postgres, StartPostgres, postgres_server
 from benchmarks.timing import median_costs
 from benchmarks.workload import Bench, BenchmarkError, Generate, Target, Workload
 
 LOCAL: dict[str, Generate] = {
-    "run-4": partial(layers.run, count=4, speedup=5),
-    "run-200": partial(layers.run, count=200, speedup=7),
+    "run-4": partial(layers.run, count=4, speedup=8),
+    "run-200": partial(layers.run, count=200, speedup=12),
     "unit-200": layers.unit_tests,
     "compile-2000": layers.compile_only,
-    "tpch-parquet": partial(tpch.queries, kind="parquet", target=Target("pz", ["bare"], 1.25)),
-    "tpch-csv": partial(tpch.queries, kind="csv", target=Target("pz", ["dbt"], 1)),
+    "tpch-parquet": partial(tpch.queries, kind="parquet", target=Target("pz", ["bare"], 1.12)),
+    "tpch-csv": partial(tpch.queries, kind="csv", target=Target("pz", ["dbt"], 0.65)),
     "csv-exactness": tpch.csv_exactness,
     "store-tpch": stored.tpch,
     "store-200": stored.small_pipelines,
     "store-growth": stored.growth,
     "mirror-files": mirrors.one_new_file,
     "dagster-4": partial(orchestrated.materialize, count=4, target=Target("pz", ["dbt"], 1 / 2.2)),
-    "dagster-200": partial(orchestrated.materialize, count=200, target=Target("pz", ["bare"], 1.2)),
+    "dagster-200": partial(orchestrated.materialize, count=200, target=Target("pz", ["bare"], 1.1)),
     "dagster-load": orchestrated.load,
     "growth-rows": growth.rows,
     "growth-pipelines": growth.pipelines,
@@ -49,13 +51,18 @@ LOCAL: dict[str, Generate] = {
 WITH_POSTGRES: dict[str, Callable[[Bench, StartPostgres], Workload]] = {
     "postgres-read": transfers.postgres_to_parquet,
     "postgres-write": transfers.parquet_to_postgres,
+    "growth-transfers": transfers.growth,
     "mirror-changes": mirrors.few_changes,
     "mirror-unchanged": mirrors.no_changes,
     "mirror-growth": mirrors.growth,
     "cdc-transaction": mirrors.large_transaction,
 }
+WITH_MYSQL: dict[str, Callable[[Bench, MySql], Workload]] = {
+    "mysql-read": mysql_transfers.mysql_to_parquet,
+    "mysql-write": mysql_transfers.parquet_to_mysql,
+}
 WITH_API: dict[str, Callable[[Bench, str], Workload]] = {"api-children": api.children}
-NAMES = [*LOCAL, *WITH_POSTGRES, *WITH_API]
+NAMES = [*LOCAL, *WITH_POSTGRES, *WITH_MYSQL, *WITH_API]
 OPT_IN = {"growth-dagster"}
 TOOLS = ["pz", *environments.REQUIREMENTS]
 
@@ -111,6 +118,8 @@ def _measure(bench: Bench, tools: set[str], runs: int) -> str:
 
         if bench.name in WITH_POSTGRES:
             workload = WITH_POSTGRES[bench.name](bench, start_postgres)
+        elif bench.name in WITH_MYSQL:
+            workload = WITH_MYSQL[bench.name](bench, servers.enter_context(mysql_server()))
         elif bench.name in WITH_API:
             workload = WITH_API[bench.name](bench, servers.enter_context(api.api_server()))
         else:

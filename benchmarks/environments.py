@@ -21,7 +21,12 @@ REQUIREMENTS = {
     "dbt": ["dbt-core==1.11.*", "dbt-duckdb", "dagster-dbt", "dagster==1.13.27", _DUCKDB],
     # On DuckDB 2, SQLMesh fails with "Resource In Use".
     "sqlmesh": ["sqlmesh==0.236.*", "duckdb==1.*"],
-    "dlt": ["dlt[postgres,parquet,sql_database]==1.31.*", "connectorx", "adbc-driver-postgresql"],
+    "dlt": [
+        "dlt[postgres,parquet,sql_database,sqlalchemy]==1.31.*",
+        "connectorx",
+        "adbc-driver-postgresql",
+        "pymysql[rsa]",
+    ],
 }
 
 _OFFLINE = {

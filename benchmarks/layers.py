@@ -86,7 +86,7 @@ def compile_only(bench: Bench) -> Workload:
     return Workload(
         f"compiling {len(graph.models):,} pipelines",
         contenders,
-        [Target("pz cold", ["dbt cold"], 1 / 4), Target("pz unchanged", ["pz cold"], 1 / 2)],
+        [Target("pz cold", ["dbt cold"], 1 / 4), Target("pz unchanged", ["pz cold"], 0.4)],
     )
 
 

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import duckdb
 
@@ -47,9 +48,8 @@ from pathlib import Path
 import dlt
 from dlt.sources.sql_database import sql_table
 
-url = {url!r}
-reflected = url.replace("postgresql:", "postgresql+psycopg2:")
-orders = sql_table(reflected, "orders", backend="connectorx", backend_kwargs=dict(conn=url))
+options = dict(conn={url!r})
+orders = sql_table({reflected!r}, "orders", backend="connectorx", backend_kwargs=options)
 lake = dlt.destinations.filesystem(str(Path("out").resolve()))
 pipeline = dlt.pipeline("bench", pipelines_dir="state", destination=lake, dataset_name="lake")
 pipeline.run(orders, loader_file_format="parquet", write_disposition="replace")
@@ -70,48 +70,73 @@ pipeline.run(orders, loader_file_format="parquet")
 
 def postgres_to_parquet(bench: Bench, start: StartPostgres) -> Workload:
     server, scale = start(), scaled(bench, 1)
-    path = tables(bench, "csv", scale, ["orders"])["orders"]
-    fill = f"\\copy orders FROM '{path}' CSV HEADER"
-    subprocess.run(server.psql(f"CREATE TABLE orders {ORDERS}", fill, "VACUUM ANALYZE"), check=True)
-    sink = "{{ sink('lake', 'orders', strategy: 'replace') }}"
-    ours = _pz(
-        bench,
-        {"db": server.pz_connection, "lake": {"connector": "localfiles", "root": "out"}},
-        f"INSERT INTO {sink}\nSELECT * FROM " + "{{ source('db', 'orders') }}",
-    )
+    _fill(bench, server, scale)
     bare = script_contender(bench, "bare", _ADBC_READ.format(url=server.url))
-    dlt = script_contender(bench, "dlt", _DLT_READ.format(url=server.url))
-    written = [(ours, "orders/*"), (bare, "orders"), (dlt, "lake/orders/*")]
+    reflected = server.url.replace("postgresql:", "postgresql+psycopg2:")
     return Workload(
         f"{1_500_000 * scale:,.0f} rows, Postgres to Parquet",
         [
-            replace(contender, outputs={"orders": f"FROM '{contender.folder}/out/{name}.parquet'"})
-            for contender, name in written
+            pz_to_parquet(bench, server.pz_connection),
+            _writing(bare, "orders"),
+            dlt_to_parquet(bench, server.url, reflected),
         ],
-        [Target("pz", ["dlt"], 1 / 1.4)],
+        [Target("pz", ["dlt"], 1 / 1.6)],
     )
 
 
 def parquet_to_postgres(bench: Bench, start: StartPostgres) -> Workload:
     server, scale = start(), scaled(bench, 1)
-    path = bench.folder / "data/orders.parquet"
-    path.parent.mkdir(parents=True)
-    # Written again because the generator marks text as string_view, which dlt refuses.
-    generated = tables(bench, "parquet", scale, ["orders"])["orders"]
-    duckdb.read_parquet(str(generated)).write_parquet(str(path))
-    sink = "{{ sink('db', 'pz.orders', strategy: 'replace') }}"
-    ours = _pz(
-        bench,
-        {"db": server.pz_connection, "raw": {"connector": "localfiles", "root": str(path.parent)}},
-        f"INSERT INTO {sink}\nSELECT * FROM " + "{{ source('raw', 'orders', format: 'parquet') }}",
-    )
+    path = orders_in_parquet(bench, scale)
+    ours = pz_from_parquet(bench, path, server.pz_connection, "pz.orders")
     bare = script_contender(bench, "bare", _ADBC_WRITE.format(url=server.url, path=str(path)))
     dlt = script_contender(bench, "dlt", _DLT_WRITE.format(url=server.url, path=str(path)))
     return Workload(
         f"{1_500_000 * scale:,.0f} rows, Parquet to Postgres",
         [_in_own_schema(contender, server) for contender in (ours, bare, dlt)],
-        [Target("pz", ["dlt"], 1 / 4)],
+        [Target("pz", ["bare"], 1.15)],
     )
+
+
+def growth(bench: Bench, start: StartPostgres) -> Workload:
+    """Each way, with the store off and on, for some rows and for four times as many."""
+    contenders = []
+    for size, scale in (("base", scaled(bench, 1)), ("fourfold", scaled(bench, 4))):
+        server = start()
+        _fill(bench, server, scale)
+        path = orders_in_parquet(bench, scale)
+        write = pz_from_parquet(bench, path, server.pz_connection, "pz.orders", f"write-{size}")
+        stored = pz_to_parquet(bench, server.pz_connection, f"stored-{size}")
+        with (stored.folder / "project.yml").open("a", encoding="utf-8") as settings:
+            settings.write("store: on\n")
+        contenders += [
+            pz_to_parquet(bench, server.pz_connection, f"read-{size}"),
+            stored,
+            _in_own_schema(write, server),
+        ]
+    return Workload(
+        "moving four times the rows between Postgres and Parquet",
+        contenders,
+        [
+            Target(f"pz {way}-fourfold", [f"pz {way}-base"], 1.2, "memory")
+            for way in ("read", "stored", "write")
+        ],
+        warm_up=False,
+    )
+
+
+def _fill(bench: Bench, server: Postgres, scale: float) -> None:
+    path = tables(bench, "csv", scale, ["orders"])["orders"]
+    fill = f"\\copy orders FROM '{path}' CSV HEADER"
+    subprocess.run(server.psql(f"CREATE TABLE orders {ORDERS}", fill, "VACUUM ANALYZE"), check=True)
+
+
+def orders_in_parquet(bench: Bench, scale: float) -> Path:
+    path = bench.folder / f"data-{scale:g}/orders.parquet"
+    path.parent.mkdir(parents=True)
+    # Written again because the generator marks text as string_view, which dlt refuses.
+    generated = tables(bench, "parquet", scale, ["orders"])["orders"]
+    duckdb.read_parquet(str(generated)).write_parquet(str(path))
+    return path
 
 
 def _in_own_schema(contender: Contender, server: Postgres) -> Contender:
@@ -129,10 +154,39 @@ def _in_own_schema(contender: Contender, server: Postgres) -> Contender:
     )
 
 
-def _pz(bench: Bench, connections: Mapping[str, object], sql: str) -> Contender:
-    folder = bench.folder / "pz"
+def pz_to_parquet(bench: Bench, database: Mapping[str, object], variant: str = "") -> Contender:
+    connections = {"db": database, "lake": {"connector": "localfiles", "root": "out"}}
+    sink, source = "sink('lake', 'orders', strategy: 'replace')", "source('db', 'orders')"
+    return _writing(_pz(bench, connections, sink, source, variant), "orders/*")
+
+
+def pz_from_parquet(
+    bench: Bench, path: Path, database: Mapping[str, object], table: str, variant: str = ""
+) -> Contender:
+    connections = {"db": database, "raw": {"connector": "localfiles", "root": str(path.parent)}}
+    sink = f"sink('db', '{table}', strategy: 'replace')"
+    return _pz(bench, connections, sink, "source('raw', 'orders', format: 'parquet')", variant)
+
+
+def dlt_to_parquet(bench: Bench, url: str, reflected: str) -> Contender:
+    """connectorx reads the rows at `url`, and SQLAlchemy the columns at `reflected`."""
+    script = _DLT_READ.format(url=url, reflected=reflected)
+    return _writing(script_contender(bench, "dlt", script), "lake/orders/*")
+
+
+def _writing(contender: Contender, name: str) -> Contender:
+    return replace(contender, outputs={"orders": f"FROM '{contender.folder}/out/{name}.parquet'"})
+
+
+def _pz(
+    bench: Bench, connections: Mapping[str, object], sink: str, source: str, variant: str
+) -> Contender:
+    folder = bench.folder / (f"pz-{variant}" if variant else "pz")
+    sql = "INSERT INTO {{ " + sink + " }}\nSELECT * FROM {{ " + source + " }}"
     write_files(folder, pz_files(connections) | {"pipelines/moved.sql": sql})
-    return Contender(tool="pz", folder=folder, commands=[[PZ, "run"]], scratch=[".pz"])
+    return Contender(
+        tool="pz", variant=variant, folder=folder, commands=[[PZ, "run"]], scratch=[".pz"]
+    )
 
 
 def script_contender(bench: Bench, tool: str, script: str, case: str = "") -> Contender:

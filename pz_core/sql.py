@@ -15,6 +15,12 @@ import duckdb
 
 Database = duckdb.DuckDBPyConnection
 
+KEPT_BY_PARQUET = re.compile(
+    r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|VARCHAR|BLOB|UUID"
+    r"|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?"
+)
+"""Types of which every value comes back from a Parquet file as it was, and with that type."""
+
 _opened_ahead: deque[Future[Database]] = deque()
 
 

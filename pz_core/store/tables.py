@@ -1,8 +1,9 @@
 """Rows as files, exact for every type and in their order.
 
 A DuckDB file holds anything, but takes long to create and is never small. So small results of plain
-types, which most results are, go in Parquet. Neither has its usual extension, so that no glob over
-a lake takes the store for data.
+types, which most results are, go in Parquet. So do large ones that have not been a table, since
+DuckDB streams Parquet and keeps a table in memory. Neither kind has its usual extension, so that
+no glob over a lake takes the store for data.
 """
 
 import hashlib
@@ -25,10 +26,6 @@ _MOST_SMALL_CELLS = 200_000
 _BATCH_ROWS = 2048
 _POLL_SECONDS = 0.02
 
-_KEPT_BY_PARQUET = re.compile(
-    r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|VARCHAR|BLOB|UUID"
-    r"|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?"
-)
 # A sum of integers has this type, which Parquet would make a DOUBLE.
 _KEPT_AS_TEXT = "HUGEINT"
 # Two different values of these can have one text.
@@ -98,19 +95,25 @@ class DraftFile:
 
 
 def copy_to_file(stage: Stage, columns: Sequence[sql.Column], folder: Path, *, small: bool) -> Path:
-    db, relation = stage.db, stage.relation
-    if small and _suits_parquet(db, relation, columns):
-        path = folder / f"{uuid.uuid4().hex}{PARQUET}"
-        values = [
-            f"#{number}{'::VARCHAR' if column.type == _KEPT_AS_TEXT else ''} AS c{number}"
-            for number, column in enumerate(columns, 1)
-        ]
-        query = f"SELECT {', '.join(values)} FROM {relation}"
-        db.execute(f"COPY ({query}) TO {sql.literal(path)} (FORMAT parquet)")
+    if small and (path := copy_to_parquet(stage, columns, folder)):
         return path
-    path = attach_new_file(db, folder, small=small)
-    db.execute(f"CREATE TABLE {catalog_of(path)}.{TABLE} AS FROM {relation}")
+    path = attach_new_file(stage.db, folder, small=small)
+    stage.db.execute(f"CREATE TABLE {catalog_of(path)}.{TABLE} AS FROM {stage.relation}")
     return finish_file(path, stage)
+
+
+def copy_to_parquet(stage: Stage, columns: Sequence[sql.Column], folder: Path) -> Path | None:
+    """None if Parquet would not keep these columns exactly."""
+    if not _suits_parquet(stage.db, stage.relation, columns):
+        return None
+    path = folder / f"{uuid.uuid4().hex}{PARQUET}"
+    values = [
+        f"#{number}{'::VARCHAR' if column.type == _KEPT_AS_TEXT else ''} AS c{number}"
+        for number, column in enumerate(columns, 1)
+    ]
+    query = f"SELECT {', '.join(values)} FROM {stage.relation}"
+    stage.db.execute(f"COPY ({query}) TO {sql.literal(path)} (FORMAT parquet)")
+    return path
 
 
 def read_parquet(path: Path, columns: Sequence[sql.Column]) -> str:
@@ -138,14 +141,14 @@ def digest_rows(db: sql.Database, relation: str) -> str | None:
 
 def _cell(value: str, type_: str) -> str:
     """Arguments of `concat`, which writes nothing for a NULL. Any free text follows its length."""
-    if _KEPT_BY_PARQUET.fullmatch(type_) and type_ not in ("VARCHAR", "BLOB"):
+    if sql.KEPT_BY_PARQUET.fullmatch(type_) and type_ not in ("VARCHAR", "BLOB"):
         return f"{value}, ';'"
     return f"strlen({value}::VARCHAR), ':', {value}::VARCHAR, ';'"
 
 
 def _suits_parquet(db: sql.Database, relation: str, columns: Sequence[sql.Column]) -> bool:
     types = {column.type for column in columns} - {_KEPT_AS_TEXT}
-    if not all(map(_KEPT_BY_PARQUET.fullmatch, types)):
+    if not all(map(sql.KEPT_BY_PARQUET.fullmatch, types)):
         return False
     return "VARCHAR" not in types or not any(_collations(db, relation))
 

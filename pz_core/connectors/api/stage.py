@@ -56,6 +56,8 @@ class Stage(Context):
     """The quoted name of the relation to create, or to write out."""
     scratch: Path
     """Where temporary files go. It may not exist yet, and is removed afterwards."""
+    row_folder: Path | None = None
+    """Set by the engine if the relation may be a view of files that a read puts in this folder."""
     confirm_unchanged: Callable[[], None] | None = None
     """Set by a read in place. It raises if the source is no longer what it was."""
     has_ended_early: bool = False
@@ -73,7 +75,7 @@ class Stage(Context):
     @contextmanager
     def aside(self) -> Iterator["Stage"]:
         """The same with another relation, which is dropped after the block."""
-        other = replace(self, relation=f"aside_{uuid.uuid4().hex}")
+        other = replace(self, relation=f"aside_{uuid.uuid4().hex}", row_folder=None)
         try:
             yield other
         finally:
@@ -84,6 +86,12 @@ class Stage(Context):
         """A new name in the scratch folder."""
         self.scratch.mkdir(parents=True, exist_ok=True)
         return self.scratch / uuid.uuid4().hex
+
+    def file_for_rows(self) -> Path:
+        """A new name in `row_folder`, or in the scratch folder if there is none."""
+        folder = self.row_folder or self.scratch
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / uuid.uuid4().hex
 
     def before_commit(self, receipt: str = "") -> None:
         """Raises if the write must not become visible after all. `settle` is given `receipt`."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from pz_core import sql
 from pz_core.connectors.api import Bounds, Stage
 from pz_core.connectors.databases.dialect import AnyDialect
 from pz_core.connectors.databases.tables import INCOMING, Table, TableColumn, column_named
@@ -67,13 +66,8 @@ class Destination(Frozen):
         return condition
 
     def _copy(self, rows: FittedRows, relation: str) -> int:
-        staged_columns = sql.columns_of(self.stage.db, rows.subquery)
-        values = [
-            self.dialect.sendable(staged, column)
-            for staged, column in zip(staged_columns, rows.columns, strict=True)
-        ]
         target = f"{relation} ({self.dialect.column_list(rows.columns)})"
-        return self.transport.copy_in(target, values, rows.subquery, self.stage)
+        return self.dialect.copy_rows(target, rows.columns, rows.subquery, self.stage)
 
     def warn_of_any(self, rows: str, what: str) -> None:
         """Warn if a statement has left any of these rows. `what` may have their `{count}`."""

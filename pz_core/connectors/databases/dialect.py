@@ -218,6 +218,14 @@ class Dialect(ABC, Generic[T]):
         """Whether `transport.copy_in` can fill the table. If not, rows go through INCOMING."""
         return True
 
+    def copy_rows(
+        self, target: str, columns: Sequence[TableColumn], rows: str, stage: Stage
+    ) -> int:
+        """As `transport.copy_in`, which needs the values in another form."""
+        staged = sql.columns_of(stage.db, rows)
+        values = [self.sendable(*pair) for pair in zip(staged, columns, strict=True)]
+        return self.transport.copy_in(target, values, rows, stage)
+
     def create_temporary(
         self, name: str, table: Table, columns: Sequence[TableColumn], keys: Sequence[TableColumn]
     ) -> None:

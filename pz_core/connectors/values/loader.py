@@ -40,10 +40,7 @@ def load(
     if columns_only:
         source = replace(source, query=f"FROM ({source.query}) LIMIT {PEEKED_ROWS}")
     with _no_optimizer_if_wide(len(columns), stage):
-        has_known = source.inferences and source.inferences.known
-        choices = None if has_known else guess_from_first_rows(source, columns, stage)
-        if choices is None or not _stage_if_all_fit(source, choices, stage):
-            choices = _examine_and_stage(source, columns, stage)
+        choices = _stage(source, columns, stage)
         _tell_what_was_detected(choices, stage)
         _warn_of_doubts(source, choices, stage)
     if source.inferences:
@@ -106,6 +103,19 @@ def _no_optimizer_if_wide(columns: int, stage: Stage) -> Iterator[None]:
             stage.db.execute("PRAGMA enable_optimizer")
 
 
+def _stage(source: Input, columns: Mapping[str, RawColumn], stage: Stage) -> dict[str, Choice]:
+    if source.stays_in_files:
+        return _examine_and_create("VIEW", f"({source.query})", source, columns, stage)
+    has_known = source.inferences and source.inferences.known
+    choices = None if has_known else guess_from_first_rows(source, columns, stage)
+    if choices is not None and _stage_if_all_fit(source, choices, stage):
+        return choices
+    with scratch_table(stage, source.query) as table:
+        if source.has_junk:
+            _remove_junk(table, stage)
+        return _examine_and_create("TABLE", table, source, columns, stage)
+
+
 def _stage_if_all_fit(source: Input, choices: Mapping[str, Choice], stage: Stage) -> bool:
     """Load in one pass. Return False, with nothing staged, on meeting a misfit or a junk row."""
     rows = f"({source.query})"
@@ -123,18 +133,14 @@ def _stage_if_all_fit(source: Input, choices: Mapping[str, Choice], stage: Stage
     return True
 
 
-def _examine_and_stage(
-    source: Input, columns: Mapping[str, RawColumn], stage: Stage
+def _examine_and_create(
+    kind: str, rows: str, source: Input, columns: Mapping[str, RawColumn], stage: Stage
 ) -> dict[str, Choice]:
-    with scratch_table(stage, source.query) as table:
-        if source.has_junk:
-            _remove_junk(table, stage)
-        choices = {
-            name: choose_from_all_rows(column, table, source, stage)
-            for name, column in columns.items()
-        }
-        query = _converted(choices, source.added, table, checked=False)
-        stage.db.execute(f"CREATE OR REPLACE TABLE {stage.relation} AS {query}")
+    choices = {
+        name: choose_from_all_rows(column, rows, source, stage) for name, column in columns.items()
+    }
+    query = _converted(choices, source.added, rows, checked=False)
+    stage.db.execute(f"CREATE OR REPLACE {kind} {stage.relation} AS {query}")
     return choices
 
 

@@ -43,5 +43,7 @@ class Input(Frozen, kw_only=True):
     inferences: Inferences | None = None
     may_be_view: bool = False
     """If no column needs converting, the rows need not be copied."""
+    stays_in_files: bool = False
+    """`query` reads Parquet files of the run's own, so the rows are not copied even to convert."""
     locate: Callable[[str, str], Place] = lambda column, text: Place()
     """Finds where a column has a value, for an error."""

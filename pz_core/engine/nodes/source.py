@@ -2,12 +2,13 @@
 
 from pz_core.connectors.api import Stage
 from pz_core.engine.extract.drift import accept_shape, check_drift
+from pz_core.engine.extract.full import FullLoad
 from pz_core.engine.nodes.context import RunContext, TaskContext
 from pz_core.engine.nodes.mirror import refresh_mirror, stage_mirror, with_refresh_reported
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.nodes.source_output import choose_load, source_output
 from pz_core.engine.planning.tasks import Task
-from pz_core.graph import SinkNode, SourceNode
+from pz_core.graph import SinkNode, SourceNode, reads_rowid
 
 
 def read_source(task: Task[SourceNode], inputs: Inputs, context: TaskContext) -> TaskOutput:
@@ -21,6 +22,10 @@ def read_source(task: Task[SourceNode], inputs: Inputs, context: TaskContext) ->
         stage_mirror(refreshed.mirror.contents, task, context)
         version = refreshed.fetched.fingerprint
     else:
+        # The other loads delete rows from the relation, which a view does not allow.
+        if isinstance(load, FullLoad) and not reads_rowid(run.plan.graph, source.name):
+            # The store takes a copy before the task ends.
+            stage.row_folder = stage.scratch if run.store else run.staging.row_folder
         version = reader.read(load.request())
     is_untyped = False
     if not source.options.columns:  # Before any row is dropped, or none may be left to judge by.

@@ -1,6 +1,6 @@
 """Gets a task's rows into a file of the store, and writes large ones only once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,13 +36,15 @@ class Draft(tables.DraftFile):
         ).fetchall()
         return found[0][0].partition(" AS ")[2].removesuffix(";") if found else None
 
-    def copy_view(self) -> None:
-        """Put a table of the view's rows in its place."""
-        self._db.execute(
-            f"CREATE TABLE {self.catalog}.copied AS FROM {self.relation};"
-            f"DROP VIEW {self.relation};"
-            f"ALTER TABLE {self.catalog}.copied RENAME TO {tables.TABLE}"
-        )
+    def keep_view(self, output: TaskOutput, guard: Callable[[], None] | None) -> DataFile:
+        """Copy the rows of a view. `guard` raises if what it reads has changed meanwhile."""
+        stage, drafts = self.context.stage, self._kept.store.drafts
+        small = tables.is_small(output.rows, output.columns)
+        path = tables.copy_to_parquet(stage, output.columns, drafts)
+        path = path or tables.copy_to_file(stage, output.columns, drafts, small=small)
+        if guard:
+            guard()
+        return _add(self._kept, path, self.context)
 
 
 @contextmanager

@@ -157,13 +157,10 @@ def _keep(
 ) -> Rows:
     """Files that are read in place are not copied, as long as a change to them would be seen."""
     stage = draft.context.stage
-    view = draft.view_text() if stage.confirm_unchanged else None
+    view = draft.view_text() if stage.confirm_unchanged or stage.row_folder else None
     if view is None:
         return Rows(columns=output.columns, file=draft.keep(output))
     has_secrets = lookup.kept.connections.scrubber.text(view) != view
-    if version and not has_secrets:
+    if stage.confirm_unchanged and version and not has_secrets:
         return Rows(columns=output.columns, view=view, local_files=dict(version))
-    draft.copy_view()
-    assert stage.confirm_unchanged is not None
-    stage.confirm_unchanged()
-    return Rows(columns=output.columns, file=draft.keep(output))
+    return Rows(columns=output.columns, file=draft.keep_view(output, stage.confirm_unchanged))

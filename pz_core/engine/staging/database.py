@@ -39,6 +39,8 @@ class StagingDatabase:
         """The names that each has borrowed from another."""
         self._attached: dict[Path, _Attached] = {}
         self._scratch = Path()
+        self.row_folder = Path()
+        """For the files of which a relation is a view. They are kept as long as the database."""
         self.stopping = stopping or threading.Event()
         """Set to cancel the work of every stage."""
         self._lock = threading.Lock()
@@ -78,6 +80,7 @@ class StagingDatabase:
     def open(self, folder: Path, *, in_memory: bool = False, has_mirrors: bool = False) -> None:
         """The staging file and all temporary files go in `folder`."""
         self._scratch = folder / "scratch"
+        self.row_folder = folder / "staging.rows"
         spill = self._project.settings.engine.duckdb.temp_directory
         # A folder of this run's own, since DuckDB gives its spill files fixed names.
         spill_dir = folder / "spill"

@@ -13,6 +13,8 @@ from pz_core.store.shelf import StoreUnusable
 from pz_core.store.store import Store
 from pz_core.store.tables import PARQUET, TABLE, read_parquet
 
+_MOST_COPIED_BYTES = 2**22
+
 
 class StoredRelations:
     def __init__(self, staging: StagingDatabase, store: Store, context: Context) -> None:
@@ -28,7 +30,8 @@ class StoredRelations:
         if rows.file:
             path = self._path_of(rows.file, name)
             if path.suffix == PARQUET:
-                is_copied = True  # It is small, and a table is quicker to query.
+                # A table is quicker to query, but has to be held in memory.
+                is_copied = with_rowid or rows.file.size <= _MOST_COPIED_BYTES
                 query = read_parquet(path, rows.columns)
             else:
                 query = f"FROM {self._staging.attach(path, catalog)}.{TABLE}"

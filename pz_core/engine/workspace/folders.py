@@ -17,6 +17,7 @@ KEPT_RUNS = 100
 RESULTS_FILE = "run_results.json"
 _LOCK = ".live"
 _STAGING_FILES = ("staging*.duckdb", "staging*.duckdb.wal")
+_STAGED_ROWS = "staging.rows"
 _TEMPORARY_FOLDERS = ("spill", "scratch")
 
 
@@ -133,6 +134,7 @@ def _remove_staging(folder: Path) -> None:
     for pattern in _STAGING_FILES:
         for file in folder.glob(pattern):
             file.unlink(missing_ok=True)
+    shutil.rmtree(folder / _STAGED_ROWS, ignore_errors=True)
 
 
 def _remove_temporary(folder: Path) -> None:

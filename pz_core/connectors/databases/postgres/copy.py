@@ -5,7 +5,7 @@ listen, and so waits for good on a server that is itself waiting to send a trigg
 """
 
 import selectors
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +13,9 @@ import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGconn, PGresult
 
+from pz_core.connectors.databases.parts import PIECE_BYTES
 from pz_core.connectors.databases.watchdog import Watchdog
 
-_CHUNK_BYTES = 2**20
 _BATCH_BYTES = 2**17
 _BINARY_HEADER_BYTES = 19
 _BEFORE_VALUE_BYTES = 6
@@ -40,25 +40,38 @@ class Copy:
     def close(self) -> None:
         self._selector.close()
 
-    def from_file(self, statement: str, path: Path) -> int:
-        """Send the file to a COPY FROM STDIN, and return how many rows the table took."""
-        with path.open("rb") as file:
+    def from_chunks(self, statement: str, chunks: Iterable[bytes]) -> int:
+        """Send the data of a COPY FROM STDIN, and return how many rows the table took.
+
+        The time that a chunk takes to make does not count as the server's silence.
+        """
+        with self._watchdog.waiting():
             self._start(statement, pq.ExecStatus.COPY_IN)
-            while chunk := file.read(_CHUNK_BYTES):
+        for chunk in chunks:
+            with self._watchdog.waiting():
                 while not self._libpq.put_copy_data(chunk):
                     self._flush()
                 self._flush()  # Or libpq would gather all that the server has yet to take.
-        while not self._libpq.put_copy_end():
+        with self._watchdog.waiting():
+            while not self._libpq.put_copy_end():
+                self._flush()
             self._flush()
-        self._flush()
-        return self._finish()
+            return self._finish()
 
-    def to_file(self, statement: str, path: Path) -> CsvFile:
-        """Keep the rows of a COPY TO STDOUT in a file."""
+    def to_files(self, statement: str, new_path: Callable[[], Path]) -> Iterator[CsvFile]:
+        """Keep the rows of a COPY TO STDOUT in files, and give each as soon as it is full."""
+        self._start(statement, pq.ExecStatus.COPY_OUT)
+        has_more = True
+        while has_more:
+            file, has_more = self._fill(new_path())
+            yield file
+        self._finish()
+
+    def _fill(self, path: Path) -> tuple[CsvFile, bool]:
+        """Also returns whether the COPY goes on."""
         rows = 0
         longest_row = 0
-        with path.open("wb") as file:
-            self._start(statement, pq.ExecStatus.COPY_OUT)
+        with path.open("wb", buffering=_BATCH_BYTES) as file:
             # Looked up once, since the loop runs for each row.
             take_row = self._libpq.get_copy_data
             write = file.write
@@ -69,12 +82,10 @@ class Copy:
                     rows += 1
                     if size > longest_row:
                         longest_row = size
-                elif size == 0:  # No whole row has arrived yet.
+                elif size == 0 and file.tell() < PIECE_BYTES:  # No whole row has arrived yet.
                     self._receive()
                 else:
-                    break
-        self._finish()
-        return CsvFile(path, rows, longest_row)
+                    return CsvFile(path, rows, longest_row), size == 0
 
     def to_function(self, statement: str, take: Callable[[list[bytes]], None]) -> None:
         """For a binary COPY TO STDOUT of one column with no NULL."""

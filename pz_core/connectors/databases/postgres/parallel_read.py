@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
@@ -58,12 +58,12 @@ def fetch_in_parts(
     first, *others = [query.select(select_list(columns), each) for each in conditions]
     [(snapshot,)] = dialect.transport.execute("SELECT pg_export_snapshot()")
 
-    def copy_on_new_connection(select: str) -> CsvFile:
+    def copy_on_new_connection(select: str) -> list[CsvFile]:
         with connect() as other:
             other.transport.execute(f"SET TRANSACTION SNAPSHOT {sql.literal(snapshot)}")
-            return other.transport.copy_out(select, stage)
+            return list(other.transport.copy_out(select, stage))
 
     with ThreadPoolExecutor(len(conditions)) as pool:
         other_files = pool.map(copy_on_new_connection, others)
-        files = [dialect.transport.copy_out(first, stage), *other_files]
-    stage_files(files, columns, declared, stage)
+        files = chain(dialect.transport.copy_out(first, stage), chain.from_iterable(other_files))
+        stage_files(files, columns, declared, stage)

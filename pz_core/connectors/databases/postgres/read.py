@@ -1,18 +1,20 @@
 """Stages the CSV files that COPY gives."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import duckdb
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.parts import converting
 from pz_core.connectors.databases.postgres import types
 from pz_core.connectors.databases.postgres.copy import CsvFile
 from pz_core.connectors.databases.postgres.texts import DECODED, TextColumn, raw_column
 from pz_core.connectors.values.columns import distinct_names
-from pz_core.connectors.values.loader import Input, load
+from pz_core.connectors.values.loader import Input, RawColumn, load
+from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, ConnectorError
 
 _LEAST_LINE_BYTES = 2_000_000
@@ -26,15 +28,27 @@ def select_list(columns: Sequence[TextColumn]) -> list[str]:
 
 
 def stage_files(
-    files: Sequence[CsvFile],
+    arriving: Iterable[CsvFile],
     columns: Sequence[TextColumn],
     declared: dict[str, str] | None,
     stage: Stage,
 ) -> None:
+    files = []
     # The CSV reader is the fastest at parsing values, but would pass over the BC after a date.
-    reader_parses = not any(map(_may_hold_bc_date, files))
+    reader_parses = True
+    has_dates = any(is_moment(column.source.type or "") for column in columns)
+    with converting(_raw_columns(columns, reader_parses=True), stage) as parts:
+        for file in arriving:
+            files.append(file)
+            if has_dates and _may_hold_bc_date(file):
+                reader_parses = False
+            if reader_parses:
+                parts.add(_input([file], columns, reader_parses=True).query)
+        rows = _input(files, columns, reader_parses=reader_parses)
+        if reader_parses:
+            rows = parts.in_place_of(rows)
     try:
-        load(_input(files, columns, reader_parses=reader_parses), declared, stage)
+        load(rows, declared, stage)
     except duckdb.ConversionException:
         # As text, the value that does not fit is found and named.
         load(_input(files, columns, reader_parses=False), declared, stage)
@@ -53,14 +67,18 @@ def _may_hold_bc_date(file: CsvFile) -> bool:
     return False
 
 
-def _input(
-    files: Sequence[CsvFile], columns: Sequence[TextColumn], *, reader_parses: bool
-) -> Input:
+def _raw_columns(columns: Sequence[TextColumn], *, reader_parses: bool) -> list[RawColumn]:
     names = distinct_names(column.source.name for column in columns)  # Postgres tells a from A.
-    raw = [
+    return [
         replace(raw_column(column, reader_parses=reader_parses), name=name)
         for column, name in zip(columns, names, strict=True)
     ]
+
+
+def _input(
+    files: Sequence[CsvFile], columns: Sequence[TextColumn], *, reader_parses: bool
+) -> Input:
+    raw = _raw_columns(columns, reader_parses=reader_parses)
     cell_types = {}
     values = []
     for index, column in enumerate(raw):

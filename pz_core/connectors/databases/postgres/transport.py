@@ -1,7 +1,8 @@
 """A connection to Postgres, which moves rows by COPY."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from pz_core.connectors.databases.transport import Rows
 from pz_core.connectors.databases.watchdog import Watchdog
 
 _SETTINGS = "; ".join(SETTINGS)
+_CHUNK_BYTES = 2**20
 
 
 class ResultColumn(NamedTuple):
@@ -68,12 +70,16 @@ class PostgresTransport(PostgresSession):
             how += ", FORCE_QUOTE *"
         query = f"SELECT {', '.join(values)} FROM {rows}"
         stage.db.execute(f"COPY ({query}) TO {sql.literal(path)} ({how})")
-        with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
-            return copy.from_file(f"COPY {target} FROM STDIN (FORMAT csv)", path)
+        with path.open("rb") as file:
+            return self.copy_chunks_in(target, "csv", iter(partial(file.read, _CHUNK_BYTES), b""))
 
-    def copy_out(self, query: str, stage: Stage) -> CsvFile:
+    def copy_chunks_in(self, target: str, format_: str, chunks: Iterable[bytes]) -> int:
+        with closing(Copy(self._db.pgconn, self._watchdog)) as copy:
+            return copy.from_chunks(f"COPY {target} FROM STDIN (FORMAT {format_})", chunks)
+
+    def copy_out(self, query: str, stage: Stage) -> Iterator[CsvFile]:
         with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
-            return copy.to_file(f"COPY ({query}) TO STDOUT (FORMAT csv)", stage.scratch_file())
+            yield from copy.to_files(f"COPY ({query}) TO STDOUT (FORMAT csv)", stage.scratch_file)
 
     def copy_values_out(self, query: str, take: Callable[[list[bytes]], None]) -> None:
         """Hand over the values of a query's one `bytea` column, a batch at a time."""
