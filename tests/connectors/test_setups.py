@@ -86,12 +86,25 @@ def test_a_value_that_the_server_cannot_send_is_never_null(tables):
     tables.sql("create table t (b longblob)", "insert into t values (repeat('x', 9000000))")
     with globally(tables, max_allowed_packet=16 * 2**20):
         before = tables.fingerprint()
-        outcome = tables.write(r=f"select octet_length(b) from {tables.source()}").attempt(["r"])
+        twice = tables.source(query="select concat(b, b) as b from t")
+        outcome = tables.write(r=f"select octet_length(b) from {twice}").attempt(["r"])
         tables.sql("update t set b = repeat('y', 9000000)")
         assert tables.fingerprint() != before
     assert (outcome.error.code, "max_allowed_packet" in outcome.error.message) == ("PZ0105", True)
     with globally(tables, max_allowed_packet=64 * 2**20):
         assert tables.get("octet_length(b)") == [(9_000_000,)]
+
+
+@on(*MYSQLS)
+def test_a_blob_whose_hex_is_over_the_limit_arrives_whole_or_is_refused(tables):
+    tables.sql("create table t (b longblob)", "insert into t values (repeat('x', 9000000))")
+    with globally(tables, max_allowed_packet=16 * 2**20):
+        outcome = tables.write(r=f"select octet_length(b) from {tables.source()}").attempt(["r"])
+    if outcome.errors:  # MariaDB cannot make so long a text.
+        assert outcome.error.code == "PZ0105"
+    else:
+        with tables.staging(outcome) as db:
+            assert db.execute("from staging.r").fetchall() == [(9_000_000,)]
 
 
 @on(*MYSQLS)

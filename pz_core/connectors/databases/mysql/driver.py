@@ -1,4 +1,4 @@
-"""Connects with PyMySQL, and words its errors. Only this module uses its private names."""
+"""Connects with PyMySQL, and words its errors. It and result_rows.py use private names."""
 
 import re
 import socket
@@ -16,6 +16,7 @@ from pz_core.errors import Code, ConnectorError
 
 NO_SUCH_TABLE = 1146
 NO_SUCH_DATABASE = 1049
+_BUFFER_BYTES = 2**17
 _DENIED = {1044, 1045, 1130, 1142, 1143, 1227, 1698}
 _GONE = {0, 1040, 1053, 1927, 2003, 2006, 2013, 2026, 4031}
 _WORTH_REPEATING = {1205, 1213}  # A lock time-out, or a deadlock.
@@ -58,6 +59,9 @@ def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> An
         defer_connect=True,
     )
     db.connect(line)
+    # Nothing is under way now. The larger the buffer, the more rows result_rows.py takes at once.
+    db._rfile.close()
+    db._rfile = db._sock.makefile("rb", _BUFFER_BYTES)
     return db
 
 

@@ -1,16 +1,24 @@
-"""Stages rows that MySQL sends as JSON arrays of texts."""
+"""Stages the rows of a MySQL result, which arrive as CSV files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
+from pz_core.connectors.databases.csv_files import CsvFile, scan, stage_csv
 from pz_core.connectors.databases.dialect import AnyDialect, Dialect
 from pz_core.connectors.databases.mysql import types
-from pz_core.connectors.databases.mysql.transport import ZERO_DATE, MySqlTransport
+from pz_core.connectors.databases.mysql.result_rows import NULL_TEXT, SEPARATOR
+from pz_core.connectors.databases.mysql.transport import MySqlTransport
 from pz_core.connectors.databases.tables import SourceQuery, TableColumn
-from pz_core.connectors.values.loader import Input, RawColumn, load
+from pz_core.connectors.values.columns import folded
+from pz_core.connectors.values.loader import Input, RawColumn
 from pz_core.connectors.values.times import is_moment
 from pz_core.errors import Code, counted
+
+_ZERO_DATE = "0000-00-00"
+# The server prints the other types as a cast to text would, and in half the time.
+_NEEDING_A_CAST = ("BLOB", "BIT", "FLOAT", "DOUBLE", "JSON")
 
 
 def fetch(
@@ -19,19 +27,14 @@ def fetch(
     declared: dict[str, str] | None,
     stage: Stage,
 ) -> None:
-    # One value for each row, since the driver's time goes by the value.
-    row = f"CAST({row_as_json(dialect, query.columns)} AS BINARY)"
-    spool = dialect.transport.copy_out(query.select([row]), stage)
-    cells = {f"cells[{number}]": column for number, column in enumerate(query.columns, 1)}
-    values = ", ".join(
-        f"{_value(column, cell)} AS {sql.identifier(column.name)}" for cell, column in cells.items()
-    )
-    raw = [_raw_column(column) for column in query.columns]
-    load(Input(query=f"SELECT {values} FROM {spool.rows}", columns=raw), declared, stage)
-    if spool.may_hold_zero_date:
-        for cell, column in cells.items():
-            if is_moment(column.type or ""):
-                _warn_of_zero_dates(column, cell, spool.rows, stage)
+    columns = query.columns
+    sent = [_as_sent(column, dialect.quote(column.name)) for column in columns]
+    arriving = dialect.transport.copy_out(query.select(sent), stage)
+    files = stage_csv(arriving, partial(_input, columns, declared or {}), declared, stage)
+    dates = {cell: each for cell, each in _cells(columns).items() if is_moment(each.type or "")}
+    if dates and (doubtful := list(filter(_may_hold_zero_date, files))):
+        for cell, column in dates.items():
+            _warn_of_zero_dates(column, cell, _scan(columns, doubtful), stage)
 
 
 def row_as_json(dialect: AnyDialect, columns: Sequence[TableColumn]) -> str:
@@ -39,28 +42,61 @@ def row_as_json(dialect: AnyDialect, columns: Sequence[TableColumn]) -> str:
     return f"JSON_ARRAY({', '.join(texts)})"
 
 
-def _raw_column(column: TableColumn) -> RawColumn:
+def _as_sent(column: TableColumn, name: str) -> str:
+    return types.readable(column, name) if column.native in _NEEDING_A_CAST else name
+
+
+def _cells(columns: Sequence[TableColumn]) -> dict[str, TableColumn]:
+    return {f"c{number}": column for number, column in enumerate(columns)}
+
+
+def _scan(columns: Sequence[TableColumn], files: Sequence[CsvFile]) -> str:
+    cell_types = {"filler": "VARCHAR"}
+    for cell, column in _cells(columns).items():
+        stays_text = column.type is None or column.type == "BLOB" or is_moment(column.type)
+        cell_types[cell] = "VARCHAR" if stays_text else str(column.type)
+    return scan(files, cell_types, separator=SEPARATOR, null=NULL_TEXT)
+
+
+def _input(
+    columns: Sequence[TableColumn],
+    declared: Mapping[str, str],
+    files: Sequence[CsvFile],
+    *,
+    parsed: bool,
+) -> Input:
+    wanted = {folded(name): type_ for name, type_ in declared.items()}
+    raw = []
+    values = []
+    for cell, column in _cells(columns).items():
+        # Another type is made from the server's own text.
+        keeps_its_type = wanted.get(folded(column.name), column.type) == column.type
+        raw.append(_raw_column(column, parsed=parsed and keeps_its_type))
+        values.append(f"{_value(column, cell)}::{raw[-1].type} AS {sql.identifier(column.name)}")
+    return Input(query=f"SELECT {', '.join(values)} FROM {_scan(columns, files)}", columns=raw)
+
+
+def _raw_column(column: TableColumn, *, parsed: bool) -> RawColumn:
     if column.type is None:
         holds_times = column.native.startswith("TIME")
         return RawColumn(column.name, holds="strings" if holds_times else "decimals")
-    if is_moment(column.type):
+    if is_moment(column.type) and not parsed:
         return RawColumn(column.name, wanted=column.type)
     return RawColumn(column.name, column.type)
 
 
 def _value(column: TableColumn, cell: str) -> str:
-    """DuckDB SQL that turns the cell's text into what `_raw_column` declares."""
-    if column.type is None:
-        return cell
-    if is_moment(column.type):
+    if is_moment(column.type or ""):
         return f"if({_is_zero_date(cell)}, NULL, {cell})"
-    if column.type == "BLOB":
-        return f"unhex({cell})"
-    return f"{cell}::{column.type}"
+    return f"unhex({cell})" if column.type == "BLOB" else cell
+
+
+def _may_hold_zero_date(file: CsvFile) -> bool:
+    return _ZERO_DATE.encode() in file.path.read_bytes()
 
 
 def _is_zero_date(cell: str) -> str:
-    return f"starts_with({cell}, '{ZERO_DATE}')"
+    return f"starts_with({cell}, '{_ZERO_DATE}')"
 
 
 def _warn_of_zero_dates(column: TableColumn, cell: str, rows: str, stage: Stage) -> None:

@@ -10,14 +10,13 @@ from pymysql.cursors import SSCursor
 
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.databases import failures
-from pz_core.connectors.databases.mysql import driver
+from pz_core.connectors.databases.csv_files import FULL_BYTES, CsvFile
+from pz_core.connectors.databases.mysql import driver, result_rows
 from pz_core.connectors.databases.mysql.options import MySqlOptions
-from pz_core.connectors.databases.spool import BATCH_ROWS, spooled
+from pz_core.connectors.databases.spool import BATCH_ROWS
 from pz_core.connectors.databases.transport import Rows, Transport
 from pz_core.connectors.databases.watchdog import Watchdog
 from pz_core.errors import Code, ConnectorError
-
-ZERO_DATE = "0000-00-00"
 
 # Strict, so that nothing is cut to fit, and with the quote as the only character to escape.
 _MODE_FOR_WRITES = (
@@ -52,12 +51,6 @@ class ServerWarning(NamedTuple):
     def is_over_a_limit(self) -> bool:
         """It says that a value became NULL or was cut, or that rows were left out."""
         return self.number in _OVER_A_LIMIT
-
-
-class Spool(NamedTuple):
-    rows: str
-    """A subquery from `spooled`."""
-    may_hold_zero_date: bool
 
 
 class MySqlTransport(Transport):
@@ -123,27 +116,31 @@ class MySqlTransport(Transport):
         """The text in quotes, escaped as this connection's `sql_mode` demands."""
         return str(self._db.cursor().mogrify("%s", [text]))
 
-    def copy_out(self, query: str, stage: Stage) -> Spool:
-        """`query` selects one binary value for each row: a JSON array of that row's texts."""
-        may_hold_zero_date = False
+    def copy_out(self, query: str, stage: Stage) -> Iterator[CsvFile]:
+        """Gives each file as soon as it is full. `query` selects no bytes, only what is text."""
+        with self._watchdog.waiting():
+            cursor = self._db.cursor(SSCursor)
+            cursor.execute(query)
+            batches = result_rows.batches(self._db, cursor)
+            has_more = True
+            while has_more:
+                file, has_more = self._fill(stage.scratch_file(), batches)
+                yield file
+        self._report(self._warnings(cursor))
 
-        def batches() -> Iterator[bytes]:
-            nonlocal may_hold_zero_date
-            with self._watchdog.waiting():
-                cursor = self._db.cursor(SSCursor)
-                cursor.execute(query)
-                while rows := cursor.fetchmany(BATCH_ROWS):
-                    self._watchdog.heard()
-                    if (None,) in rows:
-                        raise _over_a_limit("a row is larger than the server's max_allowed_packet")
-                    batch = b"[%b]" % b",".join([row for (row,) in rows])
-                    if ZERO_DATE.encode() in batch:
-                        may_hold_zero_date = True
-                    yield batch
-            self._report(self._warnings(cursor))
-
-        rows = spooled(batches(), stage)
-        return Spool(rows, may_hold_zero_date)
+    def _fill(self, path: Path, batches: Iterator[result_rows.Batch]) -> tuple[CsvFile, bool]:
+        """Also returns whether there may be more batches."""
+        rows = longest = 0
+        with path.open("wb") as file:
+            for batch in batches:
+                self._watchdog.heard()
+                self.context.raise_if_cancelled()
+                file.write(batch.csv)
+                rows += batch.rows
+                longest = max(longest, len(batch.csv))
+                if file.tell() > FULL_BYTES:
+                    return CsvFile(path, rows, longest), True
+        return CsvFile(path, rows, longest), False
 
     def _report(self, warnings: Sequence[ServerWarning]) -> None:
         """Pass on a SELECT's warnings, which are the only sign that it cut or dropped a value."""

@@ -7,25 +7,18 @@ listen, and so waits for good on a server that is itself waiting to send a trigg
 import selectors
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGconn, PGresult
 
-from pz_core.connectors.databases.parts import PIECE_BYTES
+from pz_core.connectors.databases.csv_files import FULL_BYTES, CsvFile
 from pz_core.connectors.databases.watchdog import Watchdog
 
 _BATCH_BYTES = 2**17
 _BINARY_HEADER_BYTES = 19
 _BEFORE_VALUE_BYTES = 6
 """A row's number of columns, and its first value's length."""
-
-
-class CsvFile(NamedTuple):
-    path: Path
-    rows: int
-    longest_row: int
 
 
 class Copy:
@@ -82,7 +75,7 @@ class Copy:
                     rows += 1
                     if size > longest_row:
                         longest_row = size
-                elif size == 0 and file.tell() < PIECE_BYTES:  # No whole row has arrived yet.
+                elif size == 0 and file.tell() < FULL_BYTES:  # No whole row has arrived yet.
                     self._receive()
                 else:
                     return CsvFile(path, rows, longest_row), size == 0

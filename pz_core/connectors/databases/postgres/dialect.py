@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import closing
 
+import psycopg
+
 from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.postgres import binary, read, texts, types
-from pz_core.connectors.databases.postgres.statements import PostgresSql
+from pz_core.connectors.databases.postgres.statements import PostgresSql, refuse_nul
 from pz_core.connectors.databases.postgres.transport import PostgresTransport
-from pz_core.connectors.databases.tables import SourceQuery, TableColumn, no_columns
+from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn, no_columns
 
 _MOST_ROWS_AS_TEXT = 50_000
 """For so few, importing Arrow takes longer than the binary format saves."""
@@ -20,7 +22,24 @@ class PostgresDialect(PostgresSql[PostgresTransport]):
         files = self.transport.copy_out(query.select(read.select_list(columns)), stage)
         read.stage_files(files, columns, declared, stage)
 
+    def refuse_unsendable(
+        self, table: Table, staged: sql.Column, column: TableColumn, rows: str, stage: Stage
+    ) -> None:
+        # COPY refuses a NUL itself, so a plain text is searched only then, to name the value.
+        if column.native not in ("text", "character varying"):
+            super().refuse_unsendable(table, staged, column, rows, stage)
+
     def copy_rows(
+        self, target: str, columns: Sequence[TableColumn], rows: str, stage: Stage
+    ) -> int:
+        try:
+            return self._copy_rows(target, columns, rows, stage)
+        except psycopg.errors.CharacterNotInRepertoire:
+            for staged in sql.columns_of(stage.db, rows):
+                refuse_nul(staged, rows, stage)
+            raise
+
+    def _copy_rows(
         self, target: str, columns: Sequence[TableColumn], rows: str, stage: Stage
     ) -> int:
         values = binary.binary_values(sql.columns_of(stage.db, rows), columns)

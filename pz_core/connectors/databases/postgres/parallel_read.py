@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.databases.postgres.copy import CsvFile
+from pz_core.connectors.databases.csv_files import CsvFile
 from pz_core.connectors.databases.postgres.dialect import PostgresDialect
 from pz_core.connectors.databases.postgres.read import select_list, stage_files
 from pz_core.connectors.databases.postgres.texts import text_columns

@@ -3,21 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-
-import duckdb
+from functools import partial
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
-from pz_core.connectors.databases.parts import converting
+from pz_core.connectors.databases.csv_files import CsvFile, scan, stage_csv
 from pz_core.connectors.databases.postgres import types
-from pz_core.connectors.databases.postgres.copy import CsvFile
 from pz_core.connectors.databases.postgres.texts import DECODED, TextColumn, raw_column
 from pz_core.connectors.values.columns import distinct_names
-from pz_core.connectors.values.loader import Input, RawColumn, load
+from pz_core.connectors.values.loader import Input
 from pz_core.connectors.values.times import is_moment
-from pz_core.errors import Code, ConnectorError
-
-_LEAST_LINE_BYTES = 2_000_000
 
 
 def select_list(columns: Sequence[TextColumn]) -> list[str]:
@@ -33,30 +28,13 @@ def stage_files(
     declared: dict[str, str] | None,
     stage: Stage,
 ) -> None:
-    files = []
-    # The CSV reader is the fastest at parsing values, but would pass over the BC after a date.
-    reader_parses = True
     has_dates = any(is_moment(column.source.type or "") for column in columns)
-    with converting(_raw_columns(columns, reader_parses=True), stage) as parts:
-        for file in arriving:
-            files.append(file)
-            if has_dates and _may_hold_bc_date(file):
-                reader_parses = False
-            if reader_parses:
-                parts.add(_input([file], columns, reader_parses=True).query)
-        rows = _input(files, columns, reader_parses=reader_parses)
-        if reader_parses:
-            rows = parts.in_place_of(rows)
-    try:
-        load(rows, declared, stage)
-    except duckdb.ConversionException:
-        # As text, the value that does not fit is found and named.
-        load(_input(files, columns, reader_parses=False), declared, stage)
-    sent = sum(file.rows for file in files)
-    staged = sql.fetch_value(stage.db, f"SELECT count(*) FROM {stage.relation}")
-    if sent != staged:
-        message = f"of {sent:,} rows, {staged:,} arrived"
-        raise ConnectorError(Code.INEXACT, message, "this is a bug in pz")
+
+    def may_be_misread(file: CsvFile) -> bool:
+        # The CSV reader would pass over the BC after a date.
+        return has_dates and _may_hold_bc_date(file)
+
+    stage_csv(arriving, partial(_input, columns), declared, stage, may_be_misread)
 
 
 def _may_hold_bc_date(file: CsvFile) -> bool:
@@ -67,18 +45,12 @@ def _may_hold_bc_date(file: CsvFile) -> bool:
     return False
 
 
-def _raw_columns(columns: Sequence[TextColumn], *, reader_parses: bool) -> list[RawColumn]:
+def _input(columns: Sequence[TextColumn], files: Sequence[CsvFile], *, parsed: bool) -> Input:
     names = distinct_names(column.source.name for column in columns)  # Postgres tells a from A.
-    return [
-        replace(raw_column(column, reader_parses=reader_parses), name=name)
+    raw = [
+        replace(raw_column(column, reader_parses=parsed), name=name)
         for column, name in zip(columns, names, strict=True)
     ]
-
-
-def _input(
-    files: Sequence[CsvFile], columns: Sequence[TextColumn], *, reader_parses: bool
-) -> Input:
-    raw = _raw_columns(columns, reader_parses=reader_parses)
     cell_types = {}
     values = []
     for index, column in enumerate(raw):
@@ -92,12 +64,4 @@ def _input(
         values.append(f"{value} AS {sql.identifier(column.name)}")
     if len(raw) == 1:
         cell_types["filler"] = "VARCHAR"
-    longest = max(_LEAST_LINE_BYTES, *(file.longest_row + 2 for file in files))
-    scan = (
-        f"read_csv({sql.glob_literal(file.path for file in files)}, "
-        f"columns = {sql.literal(cell_types)}, "
-        "header = false, auto_detect = false, delim = ',', quote = '\"', escape = '\"', "
-        "new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false, "
-        f"compression = 'none', max_line_size = {longest}, buffer_size = {4 * longest})"
-    )
-    return Input(query=f"SELECT {', '.join(values)} FROM {scan}", columns=raw)
+    return Input(query=f"SELECT {', '.join(values)} FROM {scan(files, cell_types)}", columns=raw)

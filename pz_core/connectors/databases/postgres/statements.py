@@ -207,9 +207,7 @@ class PostgresSql(ServerDialect[S]):
     def refuse_unsendable(
         self, table: Table, staged: sql.Column, column: TableColumn, rows: str, stage: Stage
     ) -> None:
-        if "VARCHAR" in staged.type:
-            place = "Postgres, whose text cannot hold a NUL character"
-            refuse_any(stage, rows, column.name, "contains(v::VARCHAR, chr(0))", place)
+        refuse_nul(staged, rows, stage)
 
     def doubtful_texts(self, staged: sql.Column, column: TableColumn, rows: str) -> str | None:
         return round_trips.doubtful_texts(staged, column, rows)
@@ -252,3 +250,9 @@ class PostgresSql(ServerDialect[S]):
         self, table: Table, columns: Sequence[TableColumn], rows: str, stage: Stage
     ) -> None:
         sequences.advance_sequences(self, table, columns, rows, stage)
+
+
+def refuse_nul(staged: sql.Column, rows: str, stage: Stage) -> None:
+    if "VARCHAR" in staged.type:
+        place = "Postgres, whose text cannot hold a NUL character"
+        refuse_any(stage, rows, staged.name, "contains(v::VARCHAR, chr(0))", place)

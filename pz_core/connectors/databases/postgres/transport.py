@@ -11,7 +11,8 @@ import psycopg
 from pz_core import sql
 from pz_core.connectors.api import Context, Stage
 from pz_core.connectors.databases import failures
-from pz_core.connectors.databases.postgres.copy import Copy, CsvFile
+from pz_core.connectors.databases.csv_files import CsvFile
+from pz_core.connectors.databases.postgres.copy import Copy
 from pz_core.connectors.databases.postgres.driver import Connection, explain, open_connection
 from pz_core.connectors.databases.postgres.options import PostgresOptions
 from pz_core.connectors.databases.postgres.session import SETTINGS, PostgresSession

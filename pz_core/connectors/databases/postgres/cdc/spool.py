@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pz_core import sql
+from pz_core.connectors.databases.csv_files import CsvFile
 from pz_core.connectors.databases.postgres import types
 from pz_core.connectors.databases.postgres.cdc.messages import NULL, UNCHANGED
-from pz_core.connectors.databases.postgres.copy import CsvFile
 from pz_core.connectors.databases.postgres.texts import TextColumn
 from pz_core.connectors.databases.tables import TableColumn
 from pz_core.connectors.databases.transport import Transport
