@@ -15,11 +15,10 @@ import duckdb
 
 Database = duckdb.DuckDBPyConnection
 
-KEPT_BY_PARQUET = re.compile(
+_KEPT_BY_PARQUET = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|VARCHAR|BLOB|UUID"
-    r"|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?"
+    r"|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?|JSON"
 )
-"""Types of which every value comes back from a Parquet file as it was, and with that type."""
 
 _opened_ahead: deque[Future[Database]] = deque()
 
@@ -68,6 +67,11 @@ def literal(value: object) -> str:
 def glob_literal(paths: Iterable[Path]) -> str:
     """The paths as a list with wildcards escaped, since DuckDB's readers take each for a glob."""
     return literal([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
+
+
+def is_kept_by_parquet(type_: str) -> bool:
+    """Whether every value comes back from a Parquet file as it was, and with that type."""
+    return _KEPT_BY_PARQUET.fullmatch(type_.removesuffix("[]")) is not None
 
 
 def open_ahead(count: int) -> None:

@@ -28,6 +28,7 @@ _POLL_SECONDS = 0.02
 
 # A sum of integers has this type, which Parquet would make a DOUBLE.
 _KEPT_AS_TEXT = "HUGEINT"
+_FREE_TEXT = re.compile(r"VARCHAR|BLOB|JSON|\]")
 # Two different values of these can have one text.
 _BLURRED_BY_TEXT = re.compile(r"\b(VARIANT|UNION|AGGREGATE_STATE|GEOMETRY)\b")
 
@@ -95,17 +96,14 @@ class DraftFile:
 
 
 def copy_to_file(stage: Stage, columns: Sequence[sql.Column], folder: Path, *, small: bool) -> Path:
-    if small and (path := copy_to_parquet(stage, columns, folder)):
-        return path
+    if small and suits_parquet(columns) and not _has_collation(stage, columns):
+        return copy_to_parquet(stage, columns, folder)
     path = attach_new_file(stage.db, folder, small=small)
     stage.db.execute(f"CREATE TABLE {catalog_of(path)}.{TABLE} AS FROM {stage.relation}")
     return finish_file(path, stage)
 
 
-def copy_to_parquet(stage: Stage, columns: Sequence[sql.Column], folder: Path) -> Path | None:
-    """None if Parquet would not keep these columns exactly."""
-    if not _suits_parquet(stage.db, stage.relation, columns):
-        return None
+def copy_to_parquet(stage: Stage, columns: Sequence[sql.Column], folder: Path) -> Path:
     path = folder / f"{uuid.uuid4().hex}{PARQUET}"
     values = [
         f"#{number}{'::VARCHAR' if column.type == _KEPT_AS_TEXT else ''} AS c{number}"
@@ -141,16 +139,20 @@ def digest_rows(db: sql.Database, relation: str) -> str | None:
 
 def _cell(value: str, type_: str) -> str:
     """Arguments of `concat`, which writes nothing for a NULL. Any free text follows its length."""
-    if sql.KEPT_BY_PARQUET.fullmatch(type_) and type_ not in ("VARCHAR", "BLOB"):
+    if sql.is_kept_by_parquet(type_) and not _FREE_TEXT.search(type_):
         return f"{value}, ';'"
     return f"strlen({value}::VARCHAR), ':', {value}::VARCHAR, ';'"
 
 
-def _suits_parquet(db: sql.Database, relation: str, columns: Sequence[sql.Column]) -> bool:
+def suits_parquet(columns: Sequence[sql.Column]) -> bool:
+    """Whether it keeps their types exactly. It keeps no collation."""
     types = {column.type for column in columns} - {_KEPT_AS_TEXT}
-    if not all(map(sql.KEPT_BY_PARQUET.fullmatch, types)):
-        return False
-    return "VARCHAR" not in types or not any(_collations(db, relation))
+    return all(map(sql.is_kept_by_parquet, types))
+
+
+def _has_collation(stage: Stage, columns: Sequence[sql.Column]) -> bool:
+    has_text = any("VARCHAR" in column.type or "JSON" in column.type for column in columns)
+    return has_text and any(_collations(stage.db, stage.relation))
 
 
 def _collations(db: sql.Database, relation: str) -> list[str]:

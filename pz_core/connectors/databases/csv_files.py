@@ -1,6 +1,6 @@
 """Stages the CSV in which a server's rows arrive."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -49,20 +49,14 @@ def stage_csv(
     input_of: InputOf,
     declared: dict[str, str] | None,
     stage: Stage,
-    may_be_misread: Callable[[CsvFile], bool] = lambda file: False,
 ) -> list[CsvFile]:
-    """Create `stage.relation`. `may_be_misread` tells of a value that parsing would change."""
+    """Create `stage.relation`. Returns the files."""
     files = []
-    parsed = True
     with converting(stage) as parts:
         for file in arriving:
             files.append(file)
-            parsed = parsed and not may_be_misread(file)
-            if parsed:
-                parts.add(input_of([file], parsed=True))
-        rows = input_of(files, parsed=parsed)
-        if parsed:
-            rows = parts.in_place_of(rows)
+            parts.add(input_of([file], parsed=True))
+        rows = parts.in_place_of(input_of(files, parsed=True))
     try:
         load(rows, declared, stage)
     except duckdb.ConversionException:

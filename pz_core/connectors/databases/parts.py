@@ -31,7 +31,7 @@ class Parts:
 
     def add(self, piece: Input) -> None:
         self._pieces.append(piece)
-        suits_parquet = all(_is_kept_by_parquet(column.type) for column in piece.columns)
+        suits_parquet = all(sql.is_kept_by_parquet(column.type) for column in piece.columns)
         # A read of only one piece is small, and quicker to load as it is.
         if suits_parquet and len(self._pieces) > 1:
             for waiting in self._pieces[len(self._files) :]:
@@ -76,7 +76,3 @@ def converting(stage: Stage) -> Iterator[Parts]:
         yield Parts(stage, pool)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _is_kept_by_parquet(type_: str) -> bool:
-    return type_ in ("JSON", "VARCHAR[]") or sql.KEPT_BY_PARQUET.fullmatch(type_) is not None

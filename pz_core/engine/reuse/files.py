@@ -37,11 +37,13 @@ class Draft(tables.DraftFile):
         return found[0][0].partition(" AS ")[2].removesuffix(";") if found else None
 
     def keep_view(self, output: TaskOutput, guard: Callable[[], None] | None) -> DataFile:
-        """Copy the rows of a view. `guard` raises if what it reads has changed meanwhile."""
+        """Copy the rows of a view of files. `guard` raises if they have changed meanwhile."""
         stage, drafts = self.context.stage, self._kept.store.drafts
-        small = tables.is_small(output.rows, output.columns)
-        path = tables.copy_to_parquet(stage, output.columns, drafts)
-        path = path or tables.copy_to_file(stage, output.columns, drafts, small=small)
+        if tables.suits_parquet(output.columns):
+            path = tables.copy_to_parquet(stage, output.columns, drafts)
+        else:
+            small = tables.is_small(output.rows, output.columns)
+            path = tables.copy_to_file(stage, output.columns, drafts, small=small)
         if guard:
             guard()
         return _add(self._kept, path, self.context)

@@ -1,6 +1,5 @@
 """Stages the CSV files that COPY gives."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,21 +27,7 @@ def stage_files(
     declared: dict[str, str] | None,
     stage: Stage,
 ) -> None:
-    has_dates = any(is_moment(column.source.type or "") for column in columns)
-
-    def may_be_misread(file: CsvFile) -> bool:
-        # The CSV reader would pass over the BC after a date.
-        return has_dates and _may_hold_bc_date(file)
-
-    stage_csv(arriving, partial(_input, columns), declared, stage, may_be_misread)
-
-
-def _may_hold_bc_date(file: CsvFile) -> bool:
-    with file.path.open("rb") as opened:
-        while lines := opened.read(2**20) + opened.readline():
-            if b" BC" in lines and re.search(rb' BC[,"\n]', lines):
-                return True
-    return False
+    stage_csv(arriving, partial(_input, columns), declared, stage)
 
 
 def _input(columns: Sequence[TextColumn], files: Sequence[CsvFile], *, parsed: bool) -> Input:
@@ -58,6 +43,10 @@ def _input(columns: Sequence[TextColumn], files: Sequence[CsvFile], *, parsed: b
         if column.type in DECODED:
             cell_types[cell] = "VARCHAR"
             value = DECODED[column.type].format(cell)
+        elif is_moment(column.type):
+            # DuckDB would pass over the BC after a date, so such a one is made to fail.
+            cell_types[cell] = "VARCHAR"
+            value = f"if(ends_with({cell}, 'BC'), 'BC', {cell})::{column.type}"
         else:
             cell_types[cell] = column.type
             value = cell
