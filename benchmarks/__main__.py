@@ -21,6 +21,7 @@ from benchmarks import (
     stored,
     tpch,
     transfers,
+    workbook,
 )
 from benchmarks.agreement import check_agreement
 from benchmarks.mysql_server import MySql, mysql_server
@@ -36,6 +37,7 @@ LOCAL: dict[str, Generate] = {
     "tpch-parquet": partial(tpch.queries, kind="parquet", target=Target("pz", ["bare"], 1.12)),
     "tpch-csv": partial(tpch.queries, kind="csv", target=Target("pz", ["dbt"], 0.65)),
     "csv-exactness": tpch.csv_exactness,
+    "workbook": workbook.load,
     "store-tpch": stored.tpch,
     "store-200": stored.small_pipelines,
     "store-growth": stored.growth,

@@ -16,7 +16,7 @@ _DUCKDB = f"duckdb=={version('duckdb')}"
 _CLONE = Path(__file__).resolve().parents[1].as_uri()
 _FIRST_RELEASE = "a9094bcbf689e4c1d702d282cff1a0d98a71dc22"
 REQUIREMENTS = {
-    "release": [f"pz-dagster[postgres] @ git+{_CLONE}@{_FIRST_RELEASE}", _DUCKDB],
+    "release": [f"pz-dagster[postgres,xlsx] @ git+{_CLONE}@{_FIRST_RELEASE}", _DUCKDB],
     "bare": [_DUCKDB, "adbc-driver-postgresql", "pyarrow", "tpchgen-cli==4.*"],
     "dbt": ["dbt-core==1.11.*", "dbt-duckdb", "dagster-dbt", "dagster==1.13.27", _DUCKDB],
     # On DuckDB 2, SQLMesh fails with "Resource In Use".

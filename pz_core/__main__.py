@@ -5,7 +5,6 @@ import gc
 import os
 import signal
 import sys
-import warnings
 from contextlib import suppress
 
 
@@ -39,7 +38,6 @@ def program() -> None:
 
 
 def _start() -> None:
-    warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it skips.
     # To find its plugins, pydantic would read the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # httpx imports its own command line, with rich and pygments, unless that fails.

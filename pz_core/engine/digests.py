@@ -12,7 +12,7 @@ from pydantic import BaseModel, SecretStr
 from pz_core.connectors.api import secrets_in
 from pz_core.graph import Graph, SinkNode, SourceNode
 
-ENGINE = f"DuckDB {duckdb.__version__}, pz 1"
+ENGINE = f"DuckDB {duckdb.__version__}, pz 2"
 """Raise pz's number with any change that can alter a value which is read, built or written."""
 _STRETCH_ROUNDS = 100_000
 

@@ -1,19 +1,16 @@
 """Reading and writing files changes no setting of the user's process, and depends on none."""
 
 import csv
-import io
 import json
-import os
 import subprocess
 import sys
 import warnings
-import zipfile
 
 import pytest
 
 from pz_core.connectors.files.readers.csv_reader import CsvError, csv_reader
-from support.projects import BIN, into
-from support.reading import parquet, workbook
+from support.projects import into
+from support.reading import edited, parquet, workbook
 
 LONG = "x" * 200_000
 
@@ -52,26 +49,12 @@ print(json.dumps({"errors": [str(n.error) for n in finished.nodes if n.error], "
 """
 
 
-def edited(content, member, old, new):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(stream, "w") as copy:
-        for name in source.namelist():
-            data = source.read(name)
-            if name == member:
-                assert old in data
-                data = data.replace(old, new)
-            copy.writestr(name, data)
-    return stream.getvalue()
-
-
 def with_unknown_extension(content):
-    """openpyxl warns of this after the last row."""
     extension = b'<extLst><ext uri="{0}"/></extLst></worksheet>'
     return edited(content, "xl/worksheets/sheet1.xml", b"</worksheet>", extension)
 
 
 def with_no_default_style(content):
-    """openpyxl warns of this as it opens the workbook."""
     style = b'<cellStyle name="Normal" xfId="0" builtinId="0" hidden="0"'
     return edited(content, "xl/styles.xml", style, b"<ignored")
 
@@ -110,21 +93,8 @@ def test_a_long_field_is_read_and_a_fault_below_it_has_its_line(read):
 
 
 @pytest.mark.parametrize("oddity", [with_unknown_extension, with_no_default_style])
-def test_where_warnings_are_errors_a_workbook_says_which_filter_it_needs(read, oddity):
+def test_a_workbook_is_read_where_warnings_are_errors(read, oddity):
     content = oddity(workbook(s=[["n"], [1]]))
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        error = read.error(content, "t.xlsx")
-        assert (error.code, 'module="openpyxl"' in error.hint) == ("PZ0106", True)
-        warnings.filterwarnings("ignore", module="openpyxl")
         assert read(content, "t.xlsx").rows == [("1",)]
-
-
-def test_the_pz_program_hides_those_warnings(make):
-    project = make(
-        {"data/t.xlsx": with_unknown_extension(workbook(s=[["n"], [1]]))},
-        a=into("a", "from {{ source('raw', 't', path: 't.xlsx') }}"),
-    )
-    strict = os.environ | {"PYTHONWARNINGS": "error::UserWarning"}
-    done = subprocess.run([BIN / "pz", "run"], cwd=project.root, env=strict, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")

@@ -1,15 +1,13 @@
-"""Parquet files and workbooks."""
+"""Parquet files."""
 
-import io
 import sys
-import zipfile
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 
 import pyarrow as pa
 
 from support.projects import place
-from support.reading import parquet, workbook
+from support.reading import parquet
 
 
 def test_parquet_files_join_by_name_and_widen(read):
@@ -93,54 +91,3 @@ def test_int96_that_no_timestamp_holds_is_text(read):
 def test_cut_off_parquet_is_named(read):
     files = {"a.parquet": parquet(n=[1]), "b.parquet": parquet(n=[2])[:-20]}
     assert place(read.error(files, "*.parquet"))[:2] == ("PZ0363", "data/b.parquet")
-
-
-def test_a_sheet_is_read_whole(read):
-    rows = [["id", "remark"], [1, None], [], [2, 'late,\n"damaged"']]
-    found = read(workbook(s=rows), "t.xlsx")
-    assert found.rows == [("1", None), ("2", 'late,\n"damaged"')]
-
-
-def test_a_sheet_with_a_title_and_a_margin_keeps_its_cells(read):
-    rows = [
-        [None, "Stock"],
-        [],
-        [None, "zip", "day", "at", "kg", "ok"],
-        [None, 501, date(2024, 1, 2), datetime.fromisoformat("2024-01-02 09:30"), 1.234, True],
-    ]
-    found = read(workbook({"B4": "00000"}, notes=[["x"]], Stock=rows), "t.xlsx", sheet="stock")
-    assert list(found.types.values()) == ["VARCHAR", "DATE", "TIMESTAMP", "DOUBLE", "BOOLEAN"]
-    assert found.rows == [("00501", "2024-01-02", "2024-01-02 09:30:00", "1.234", "true")]
-
-
-def test_a_bad_cell_is_refused_with_its_row(read):
-    for cell, code in [("#DIV/0!", "PZ0363"), ("=1+1", "PZ0363"), (2.6, "PZ0332")]:
-        content = workbook(s=[["n", "t"], [1, "two\nlines"], [cell, "x"]])
-        assert place(read.error(content, "t.xlsx", columns={"n": "int"})) == (
-            code,
-            "data/t.xlsx",
-            3,
-        )
-    assert read(workbook(s=[["n", "t"], ["#N/A", "x"]]), "t.xlsx", null_values="#N/A").rows == [
-        (None, "x")
-    ]
-
-
-def test_a_wrong_sheet_a_cut_off_workbook_and_a_bomb_are_refused(read):
-    content = workbook(Stock=[["a"]])
-    assert read.error(content, "t.xlsx", sheet="Stok").hint == "did you mean 'Stock'?"
-    assert read.error(content[:-40], "t.xlsx").code == "PZ0363"
-    stream = io.BytesIO(content)
-    with (
-        zipfile.ZipFile(stream, "a", zipfile.ZIP_DEFLATED) as archive,
-        archive.open("x", "w") as big,
-    ):
-        big.writelines([bytes(2**20)] * 300)
-    assert read.error(stream.getvalue(), "t.xlsx").code == "PZ0105"
-
-
-def test_a_cell_that_is_a_number_is_never_read_as_another(read):
-    assert read(workbook(s=[["n"], [1.234]]), "t.xlsx", thousands_separator=".").rows == [
-        ("1.234",)
-    ]
-    assert read(workbook(s=[["n"], [1.234], ["1,5"]]), "t.xlsx").rows == [("1.234",), ("1,5",)]

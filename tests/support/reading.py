@@ -1,6 +1,7 @@
 """Reads some files through a project, and returns what was staged."""
 
 import io
+import zipfile
 from dataclasses import dataclass
 
 import openpyxl
@@ -24,6 +25,18 @@ def workbook(formats=None, **sheets):
         for cell, number_format in (formats or {}).items():
             sheet[cell].number_format = number_format
     book.save(stream)
+    return stream.getvalue()
+
+
+def edited(content, member, old, new):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(stream, "w") as copy:
+        for name in source.namelist():
+            data = source.read(name)
+            if name == member:
+                assert old in data
+                data = data.replace(old, new)
+            copy.writestr(name, data)
     return stream.getvalue()
 
 

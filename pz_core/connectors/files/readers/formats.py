@@ -14,7 +14,7 @@ def read_files(files: Sequence[LocalFile], job: Job) -> None:
         case "json":
             from pz_core.connectors.files.readers.json_files import read_json as read
         case "xlsx":
-            from pz_core.connectors.files.readers.workbook import read_workbooks as read
+            from pz_core.connectors.files.readers.workbooks.read import read_workbooks as read
         case _:
             from pz_core.connectors.files.readers.delimited import read_delimited as read
     read(files, job)

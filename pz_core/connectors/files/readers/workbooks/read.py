@@ -1,0 +1,76 @@
+"""A sheet is copied out as text, and then read like any delimited file."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import IO
+
+from pz_core.connectors.files.readers.delimited import load_tables
+from pz_core.connectors.files.readers.job import Job
+from pz_core.connectors.files.readers.local_file import LocalFile
+from pz_core.connectors.files.readers.table import survey
+from pz_core.connectors.files.readers.workbooks.book import Book
+from pz_core.connectors.files.readers.workbooks.parts import Parts
+from pz_core.connectors.files.readers.workbooks.sheet import SheetCopy, copy_sheet, decimal_mark
+from pz_core.errors import Code, ConnectorError
+
+MAX_EXPANSION = 200
+ALWAYS_ALLOWED_BYTES = 256 * 2**20
+# What reading raises for a file that is no whole workbook. A fault in XML is a SyntaxError.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, SyntaxError)
+
+
+def read_workbooks(files: Sequence[LocalFile], job: Job) -> None:
+    known = {"delimiter": ",", "quote": '"'}
+    texts = []
+    for file in files:
+        copy = _copy(file, job)
+        texts.append(replace(file, path=copy.path, is_sheet=True))
+        if copy.has_fractions:
+            # A cell that is the number 1.234 must not be taken for 1234.
+            known["decimal_separator"] = decimal_mark(job.options)
+    job = replace(job, options=job.options.model_copy(update=known))
+    load_tables([survey(file, job) for file in texts], job)
+
+
+def _copy(file: LocalFile, job: Job) -> SheetCopy:
+    try:
+        with zipfile.ZipFile(file.path) as archive:
+            _refuse_bomb(file, archive)
+            book = Book(Parts(archive))
+            if book.calculates_on_load and _has_zero_results(archive):
+                message = "this workbook's formulas have not been calculated, and are read as 0"
+                job.warn(file, message, "open the workbook and save it")
+            return copy_sheet(file, book, job)
+    except _DAMAGE as error:
+        message = f"this is no readable .xlsx workbook: {error}"
+        hint = "save it again as an Excel Workbook (.xlsx), with no password"
+        raise file.damaged(message, hint) from None
+
+
+def _refuse_bomb(file: LocalFile, archive: zipfile.ZipFile) -> None:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * file.path.stat().st_size):
+        message = f"this unpacks to {unpacked // 2**20:,} MB, over {MAX_EXPANSION} times its size"
+        raise ConnectorError(Code.LIMIT, message, "export the sheet as CSV", file=file.label)
+
+
+def _has_zero_results(archive: zipfile.ZipFile) -> bool:
+    """XlsxWriter saves each formula with the result 0, for Excel to calculate as it opens."""
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/"):
+            with archive.open(name) as sheet:
+                if _contains(sheet, b"</f><v>0</v>"):
+                    return True
+    return False
+
+
+def _contains(stream: IO[bytes], wanted: bytes) -> bool:
+    recent = b""
+    while block := stream.read(2**20):
+        overlap = recent[-len(wanted) :]  # It may begin in the block before.
+        recent = overlap + block
+        if wanted in recent:
+            return True
+    return False
