@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from pz_core import Problem, ProjectError, SinkNode, SourceNode, compile_project
+from pz_core import Problem, ProjectError, SinkNode, SourceNode
 from pz_core.errors import Code, bad_argument, suggest
-from pz_core.operations import entity_address
+from pz_core.operations import compile_with_cache, entity_address
 from pz_dagster.io.resources import io_managers
 from pz_dagster.specs.mapping import AssetMapping
 from pz_dagster.specs.translator import PzTranslator
@@ -33,7 +34,7 @@ class PzProject:
         translator: PzTranslator | None = None,
         preview_rows: int | None = None,
     ) -> None:
-        graph = compile_project(project_dir, vars, target=target)
+        graph = compile_with_cache(Path(project_dir), vars or {}, target=target)
         for warning in graph.warnings:
             dg.get_dagster_logger("pz").warning(warning.render("warning"))
         if preview_rows is None:

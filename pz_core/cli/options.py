@@ -11,7 +11,7 @@ import click
 from pz_core.cli.output import show_warnings, use_json, wants_json
 from pz_core.errors import Code, Problem, ProjectError, PzError, bad_argument
 from pz_core.graph import Graph, select_around
-from pz_core.operations import compile_project, compile_without_secrets, select_with_git
+from pz_core.operations import compile_with_cache, compile_without_secrets, select_with_git
 from pz_core.project.targets import with_target_in_hint
 from pz_core.project.yaml_reader import WrittenNumber
 
@@ -52,7 +52,7 @@ def with_graph(command: Command) -> Command:
         project_dir: Path, target: str | None, vars_: str | None, **arguments: Any
     ) -> None:
         # Unit tests reach nothing that a secret opens.
-        compile_ = compile_without_secrets if arguments.get("unit") else compile_project
+        compile_ = compile_without_secrets if arguments.get("unit") else compile_with_cache
         graph = compile_(project_dir, _parse_vars(vars_), target=target)
         show_warnings(graph.warnings)
         name = graph.project.target_name

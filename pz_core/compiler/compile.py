@@ -22,6 +22,7 @@ from pz_core.compiler.triggers import check_triggers
 from pz_core.compiler.unused import unused_checks, unused_overrides, unused_pipelines, unused_vars
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError, collecting
+from pz_core.frozen import Frozen
 from pz_core.graph import Graph, Node, SourceNode, with_alias_order
 from pz_core.project.environment import referenced_names, required_names
 from pz_core.project.loader import Project, load_project
@@ -30,6 +31,16 @@ from pz_core.secrets import Scrubber
 
 UNSET = "__unset_"
 """Begins a variable's stand-in, which SQL can parse in the place of a text, a name or a number."""
+
+
+class Sketch(Frozen, kw_only=True):
+    """A graph before it is known which of its sources and sinks are one entity."""
+
+    nodes: dict[str, Node]
+    is_ordered: bool
+    warnings: tuple[Problem, ...]
+    secrets: frozenset[str]
+    uses_run_values: bool
 
 
 def compile_project(
@@ -91,6 +102,17 @@ def compile_loaded(
     problems: list[Problem],
 ) -> Graph:
     """Each pass adds to `problems` and carries on, so that all mistakes are reported together."""
+    sketch = sketch_graph(project, overrides, run_values, problems)
+    return finish_graph(sketch, project, overrides, problems)
+
+
+def sketch_graph(
+    project: Project,
+    overrides: Mapping[str, Any],
+    run_values: Mapping[str, str],
+    problems: list[Problem],
+) -> Sketch:
+    """The passes that look at nothing but the project's text and its variables."""
     warnings: list[Problem] = []
 
     # From templates to queries, and from their calls to nodes.
@@ -102,6 +124,7 @@ def compile_loaded(
     problems += settings_problems(project)
 
     # What follows from a node's place in the graph. A cycle ends these passes.
+    is_ordered = False
     with collecting(problems):
         nodes = with_gates(nodes)
         nodes = with_write_order(nodes, queries.refs())  # From here on, parents come first.
@@ -111,24 +134,43 @@ def compile_loaded(
         problems += capture_problems(nodes, project)
         problems += python_asset_problems(nodes, project)
         nodes = with_partitions(nodes, problems)
-        nodes = with_identities(nodes, project, problems, warnings)
-        nodes = with_alias_order(nodes)
+        is_ordered = True
+
+    # In half a graph, much would seem unused that is only broken.
+    if not problems:
+        warnings += unused_pipelines(project, queries, nodes)
+        warnings += unused_vars(project, [*overrides, *project.target.vars], renderer.read_vars)
+        warnings += unused_checks(project, nodes)
+        warnings += unused_overrides(project, nodes)
+    return Sketch(
+        nodes=nodes,
+        is_ordered=is_ordered,
+        warnings=tuple(warnings),
+        secrets=frozenset(renderer.secrets),
+        uses_run_values=renderer.uses_run_values,
+    )
+
+
+def finish_graph(
+    sketch: Sketch, project: Project, overrides: Mapping[str, Any], problems: list[Problem]
+) -> Graph:
+    """The passes that depend on where the connections lead, and those that need a whole graph."""
+    nodes = sketch.nodes
+    warnings = [*project.warnings, *sketch.warnings]
+    if sketch.is_ordered:
+        with collecting(problems):
+            nodes = with_identities(nodes, project, problems, warnings)
+            nodes = with_alias_order(nodes)
     graph = Graph(
         nodes=nodes,
         warnings=(),
         project=project,
         var_overrides=overrides,
-        secrets=frozenset(renderer.secrets),
-        uses_run_values=renderer.uses_run_values,
+        secrets=sketch.secrets,
+        uses_run_values=sketch.uses_run_values,
     )
-
-    # What needs a whole graph: in half of one, a selector would miss nodes that are only broken.
+    # In half a graph, a selector would miss nodes that are only broken.
     if not problems:
-        warnings += project.warnings
-        warnings += unused_pipelines(project, queries, nodes)
-        warnings += unused_vars(project, [*overrides, *project.target.vars], renderer.read_vars)
-        warnings += unused_checks(project, nodes)
-        warnings += unused_overrides(project, nodes)
         check_triggers(graph, problems, warnings)
         if project.settings.store:
             problems += reads_with_no_edge(graph)

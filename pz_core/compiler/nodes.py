@@ -13,7 +13,8 @@ from pz_core.errors import Code, Location, Problem
 from pz_core.graph import Node, PipelineNode, SourceNode, fold, source_name
 from pz_core.project.automation import SHORTEST_AGE, FreshnessPolicy
 from pz_core.project.checks import Freshness
-from pz_core.project.loader import PipelineFile, Project
+from pz_core.project.loader import Project
+from pz_core.project.pipeline_files import PipelineFile
 
 
 def build_nodes(project: Project, queries: Queries, problems: list[Problem]) -> dict[str, Node]:

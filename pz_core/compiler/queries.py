@@ -13,8 +13,9 @@ from pz_core.frozen import Frozen
 from pz_core.graph import CursorFilter, source_name
 from pz_core.parsing.parser import Parser
 from pz_core.parsing.query import MappedText, Query
-from pz_core.project.loader import PipelineFile, Project
+from pz_core.project.loader import Project
 from pz_core.project.partitions import Partitioning
+from pz_core.project.pipeline_files import PipelineFile
 from pz_core.project.sidecar import ColumnNote
 
 

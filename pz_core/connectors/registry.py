@@ -49,6 +49,10 @@ def known_connectors() -> dict[str, str]:
     return _BUILT_IN | {name: outside[name] for name in sorted(outside.keys() - _BUILT_IN.keys())}
 
 
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN
+
+
 def connector_class(connection: Connection) -> type[AnyConnector]:
     name, place = connection.connector, connection.settings.at("connector")
     try:

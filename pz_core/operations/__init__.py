@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pz_core.operations.catch_up import run_until_caught_up
     from pz_core.operations.cdc import SlotLine, drop_slot, slot_lines
     from pz_core.operations.clean import clean_store, clean_work_folder
+    from pz_core.operations.compiling import compile_with_cache
     from pz_core.operations.connectors import (
         describe_connectors,
         entity_address,
@@ -61,6 +62,7 @@ _HOMES = {
     "slot_lines": "operations.cdc",
     "clean_store": "operations.clean",
     "clean_work_folder": "operations.clean",
+    "compile_with_cache": "operations.compiling",
     "describe_connectors": "operations.connectors",
     "entity_address": "operations.connectors",
     "entity_addresses": "operations.connectors",

@@ -27,10 +27,12 @@ class Environment:
         """None stands for a file that could not be read. `fixed` overrides even the process."""
         self._from_file = from_file
         self._fixed = fixed or {}
+        self.asked_for: set[str] = set()
 
     def get(self, name: str) -> str | None:
         if self._from_file is None:
             raise ProjectError  # The file is already reported, and may well set this one.
+        self.asked_for.add(name)
         if name in self._fixed:
             return self._fixed[name]
         return os.environ.get(name, self._from_file.get(name))

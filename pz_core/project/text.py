@@ -6,13 +6,17 @@ from pathlib import Path
 from pz_core.errors import Code, Location, ProjectError
 
 MAX_FILE_BYTES = 8 * 2**20
+_USUAL_BYTES = 2**16
 
 
 def read_text(root: Path, file: str) -> str:
     """The file's text, without a byte-order mark and with `\\n` line ends."""
     try:
-        with (root / file).open("rb") as stream:
-            raw = stream.read(MAX_FILE_BYTES + 1)
+        # A Path for each of thousands of files costs as much as reading them.
+        with open(f"{root}/{file}", "rb") as stream:  # noqa: PTH123
+            raw = stream.read(_USUAL_BYTES)  # Python sets aside all the bytes that are asked for.
+            if len(raw) == _USUAL_BYTES:
+                raw += stream.read(MAX_FILE_BYTES)
     except OSError as error:
         message = f"cannot read this file: {error.strerror}"
         hint = "check its permissions, and that it is a file"

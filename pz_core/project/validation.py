@@ -1,12 +1,13 @@
 """Validates data against a model, and words pydantic's findings as problems."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from pz_core.errors import Code, Location, Problem, ProjectError, nearest, suggest
+from pz_core.errors import Code, Location, Problem, ProjectError, collecting, nearest, suggest
 from pz_core.project.model import Model, OptionError
 from pz_core.project.yaml_reader import LocatedList, LocatedMap
 
@@ -38,6 +39,24 @@ def validate(
         return model.model_validate(data, context=context)
     except ValidationError as error:
         raise ProjectError(*_problems(model, data, error.errors(), code)) from None
+
+
+def salvage(model: type[M], data: LocatedMap, problems: list[Problem]) -> M | None:
+    """Validate; on failure keep the keys that are right, for the checks that follow."""
+    first_new = len(problems)
+    with collecting(problems):
+        return validate(model, data)
+    wrong = [_key_above(data, problem.line or 0) for problem in problems[first_new:]]
+    with suppress(ProjectError):
+        return validate(model, data.without(*wrong))
+    return None
+
+
+def _key_above(data: LocatedMap, line: int) -> str:
+    """The top-level key that the line belongs to, or '' if it comes before them all."""
+    starts = [(place.line, key) for key, place in data.places.items() if place.line <= line]
+    _, key = max(starts, default=(0, ""))
+    return key
 
 
 def find_problems(

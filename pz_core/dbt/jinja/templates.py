@@ -16,7 +16,8 @@ from pz_core.errors import Location, Problem, ProjectError
 from pz_core.frozen import Frozen
 from pz_core.parsing.query import tokenize
 from pz_core.project.environment import Environment, expand, required_names
-from pz_core.project.loader import PipelineFile, Project
+from pz_core.project.loader import Project
+from pz_core.project.pipeline_files import PipelineFile
 from pz_core.project.settings import Settings
 from pz_core.project.sidecar import Sidecar
 from pz_core.project.targets import DEFAULT_TARGET

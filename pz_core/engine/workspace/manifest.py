@@ -1,6 +1,8 @@
 """The compiled project on disk, for people and tools to read. Runs never depend on it."""
 
+import io
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +17,23 @@ def write_manifest(graph: Graph) -> Path:
     compiled = target / "compiled"
     compiled.mkdir(parents=True, exist_ok=True)
     texts = {f"{node.name}.sql": node.query.shown + "\n" for node in graph.all(PipelineNode)}
-    present = {file.name for file in compiled.glob("*.sql")}
-    for stale in present - texts.keys():
+    present = {entry.name: entry for entry in os.scandir(compiled) if entry.name.endswith(".sql")}
+    for stale in present.keys() - texts.keys():
         (compiled / stale).unlink(missing_ok=True)
     for name, text in texts.items():
-        file, content = compiled / name, text.encode()
-        if name not in present or file.read_bytes() != content:
-            file.write_bytes(content)
+        content = text.encode()
+        if name not in present or not _holds(present[name], content):
+            (compiled / name).write_bytes(content)
     # A node a line: json's quick encoder cannot indent.
     nodes = ",\n".join(json.dumps(_describe(node)) for node in graph.nodes.values())
     opening = f'"version": {VERSION}, "project": {json.dumps(graph.name)}'
     write_text_atomically(target / "manifest.json", f'{{{opening}, "nodes": [\n{nodes}\n]}}\n')
     return target
+
+
+def _holds(file: os.DirEntry[str], content: bytes) -> bool:
+    with io.FileIO(file) as stream:
+        return stream.readall() == content
 
 
 def _describe(node: Node) -> dict[str, Any]:

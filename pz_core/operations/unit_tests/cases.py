@@ -13,8 +13,8 @@ from pz_core.operations.unit_tests.ctes import query_of_cte
 from pz_core.operations.unit_tests.overrides import positions_of, refuse_unknown_names, window_of
 from pz_core.parsing.query import Query
 from pz_core.project.fixtures import Fixture, SqlFixture, read_fixture
-from pz_core.project.loader import PipelineFile
 from pz_core.project.partitions import Window
+from pz_core.project.pipeline_files import PipelineFile
 from pz_core.project.references import Reference
 from pz_core.project.unit_tests import Expected, Given, Overrides, UnitTest, bad_test
 from pz_core.project.validation import validate
