@@ -15,6 +15,8 @@ class Choice(Frozen):
     converter: Converter | None
     is_open: bool = False
     """It has none only for want of a value that settles which."""
+    may_be_empty: bool = False
+    """`text` may be '', of which the converter makes NULL."""
 
 
 def unconverted(column: RawColumn) -> Choice:

@@ -43,6 +43,8 @@ class Converter(Frozen, kw_only=True):
     """SQL for the value of TEXT, or NULL."""
     exact: str = "true"
     """SQL that says whether VALUE has lost nothing of TEXT."""
+    surely: str | None = None
+    """SQL for a quicker test, which most texts pass, and only those that are exact."""
     doubt: Doubt | None = None
     notice: str | None = None
     """What users are told was detected, as in "dates written as %d.%m.%Y"."""
@@ -58,7 +60,8 @@ class Converter(Frozen, kw_only=True):
     def fits(self, text: str, value: str | None = None) -> str:
         """SQL that says whether a text, which is not NULL, is converted exactly."""
         value = value or f"({self.value_of(text)})"
-        exact = self.exact.replace(TEXT, text).replace(VALUE, value)
+        exact = f"if({self.surely}, true, {self.exact})" if self.surely else self.exact
+        exact = exact.replace(TEXT, text).replace(VALUE, value)
         return f"({value} IS NOT NULL AND ({exact}))"
 
 

@@ -7,8 +7,9 @@ from pz_core.connectors.values.best_fit import SAMPLE_ROWS
 from pz_core.connectors.values.choice import Choice, converters_for, text_of, unconverted
 from pz_core.connectors.values.converter import Converter, Spelling, all_match, is_prose
 from pz_core.connectors.values.messages import explain_text
-from pz_core.connectors.values.numbers import UNSIZED_DECIMAL
+from pz_core.connectors.values.numbers import UNSIZED_DECIMAL, is_number
 from pz_core.connectors.values.raw_input import Input, RawColumn
+from pz_core.connectors.values.times import is_moment
 from pz_core.sql import identifier
 
 
@@ -64,7 +65,11 @@ def _guess(
         return None
     if converter.doubt and all_match(converter.doubt.pattern, sample):
         return None
-    return Choice(text_of(column, trim=sample != written), converter)
+    needs_trim = sample != written
+    is_number_or_moment = is_number(converter.type) or is_moment(converter.type)
+    if is_number_or_moment and not needs_trim and not converter.doubt:
+        return Choice(identifier(column.name), converter, may_be_empty=True)  # Saves a copy.
+    return Choice(text_of(column, trim=needs_trim), converter)
 
 
 def _first_that_may_fit(

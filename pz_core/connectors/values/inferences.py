@@ -28,6 +28,6 @@ class Inferences:
 
 
 def rule_of(converter: Converter) -> str:
-    """The same for a decimal of any scale."""
+    """The same for a decimal of any scale. Mirrors store it, so what goes into it must stay."""
     value = "" if converter.type.startswith("DECIMAL") else converter.value
     return digest([converter.pattern, converter.exact, converter.plain_text, value])

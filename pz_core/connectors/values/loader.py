@@ -170,7 +170,9 @@ def _converted(
         result = text
         if choice.converter:
             values.append(f"{choice.converter.value_of(text)} AS {value}")
-            fits = f"{text} IS NULL OR {choice.converter.fits(text, value)}"
+            fits = f"{choice.converter.fits(text, value)} OR {text} IS NULL"
+            if choice.may_be_empty:
+                fits += f" OR {text} = ''"
             result = f"if({fits}, {value}, error('{_MISFIT}'))" if checked else value
         results.append(f"{result} AS {identifier(name)}")
     query = f"SELECT {', '.join(texts)} FROM {rows}"

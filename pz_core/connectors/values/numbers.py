@@ -121,7 +121,8 @@ def inferred_numbers(spelling: Spelling) -> Iterator[Converter]:
             yield from _grouped_integers(separators, spelling)
         scientific = _SCIENTIFIC.replace(r"\.", f"[{separators.decimal}]")
         pattern = f"{separators.fraction()}|{scientific}|{_NOT_FINITE}"
-        yield separators.converter("DOUBLE", pattern, _double_prints_back(separators.text))
+        double = separators.converter("DOUBLE", pattern, _double_prints_back(separators.text))
+        yield replace(double, surely=f"strlen({TEXT}) <= 15 AND {matches(separators.fraction())}")
         yield separators.converter(UNSIZED_DECIMAL, separators.fraction())
 
 

@@ -65,7 +65,7 @@ def junk(table: Table) -> str:
         first, *others = table.header
         # Files that were joined end to end keep the byte-order mark of each.
         spellings = [first, f"\ufeff{first}", f"\ufeff{quoted(first)}"]
-        tests = [f"c0 IN {literal(spellings)}"]
+        tests = [f"c0 IN ({', '.join(map(literal, spellings))})"]
         tests += [f"{cell} = {literal(name)}" for cell, name in zip(cells[1:], others, strict=True)]
         cases += f" WHEN {' AND '.join(tests)} THEN 'repeated header'"
     return f"CASE {cases} END"

@@ -1,7 +1,9 @@
 """CSV and TSV: each file is surveyed, repaired if it needs that, and then loaded with the rest."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import compress
 
 import duckdb
 
@@ -13,7 +15,11 @@ from pz_core.connectors.files.readers.footer import without_footer
 from pz_core.connectors.files.readers.job import Job
 from pz_core.connectors.files.readers.joined_columns import joined_names, selected
 from pz_core.connectors.files.readers.local_file import LocalFile
-from pz_core.connectors.files.readers.quotes import repair_any_quoting, warn_of_joined_rows
+from pz_core.connectors.files.readers.quotes import (
+    has_unpaired_quote,
+    repair_any_quoting,
+    warn_of_joined_rows,
+)
 from pz_core.connectors.files.readers.records import lines_of
 from pz_core.connectors.files.readers.repair import needs_repair
 from pz_core.connectors.files.readers.stray_rows import warn_of_stray_rows
@@ -51,6 +57,19 @@ def load_tables(tables: Sequence[Table], job: Job) -> None:
     tables = [repair_any_quoting(table, job) if needs_repair(table) else table for table in tables]
     for table in tables:
         warn_of_stray_rows(table, job)
+    if job.columns_only:
+        _load_or_repair(tables, job)
+        return
+    files = [table.file for table in tables]
+    with ThreadPoolExecutor(1, "pz-quotes") as beside:  # It has every byte to read, as DuckDB has.
+        unpaired = beside.submit(lambda: [has_unpaired_quote(file, job) for file in files])
+        tables = _load_or_repair(tables, job)
+    for table in compress(tables, unpaired.result()):
+        warn_of_joined_rows(table, job)
+
+
+def _load_or_repair(tables: Sequence[Table], job: Job) -> Sequence[Table]:
+    """Returns the tables as they were loaded."""
     try:
         _load(tables, job)
     except duckdb.InvalidInputException:
@@ -62,9 +81,7 @@ def load_tables(tables: Sequence[Table], job: Job) -> None:
             reason = sql.explain_error(error).message.split("\n\n")[0]
             hint = "look for stray quotes, and check `delimiter`, `quote` and `escape`"
             raise ConnectorError(Code.DAMAGED_FILE, reason, hint) from None
-    if not job.columns_only:
-        for table in tables:
-            warn_of_joined_rows(table, job)
+    return tables
 
 
 def _with_shared_names(tables: Sequence[Table], job: Job) -> list[Table]:

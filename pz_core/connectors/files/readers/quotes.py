@@ -91,7 +91,7 @@ def warn_of_joined_rows(table: Table, job: Job) -> None:
     punctuation = table.punctuation
     separators = len(table.names) - 1
     is_usual = job.options.quote is None and punctuation.quote and not punctuation.escape
-    if not is_usual or separators == 0 or not _has_unpaired_quote(table.file, job):
+    if not is_usual or separators == 0:
         return
     mark = re.escape(punctuation.delimiter)
     stays_open = re.compile(f'(?:^|{mark})"(?:[^"]|"")*+$')
@@ -112,7 +112,7 @@ def warn_of_joined_rows(table: Table, job: Job) -> None:
         )
 
 
-def _has_unpaired_quote(file: LocalFile, job: Job) -> bool:
+def has_unpaired_quote(file: LocalFile, job: Job) -> bool:
     """Whether a line has an odd number of quotes. It is quick, and clears most files."""
     with file.path.open("rb") as stream:
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
