@@ -66,7 +66,9 @@ def _target_problems(project: Project, name: str) -> Iterator[Problem]:
     for connection, location in named.items():
         if connection not in declared and "connector" not in target.connections.get(connection, {}):
             message = f"connections.yml has no connection '{connection}'"
-            hint = suggest(connection, declared, "add it there")
+            hint = suggest(
+                connection, declared, f"add it there, or remove it from the target {name}"
+            )
             yield location.problem(Code.UNKNOWN_CONNECTION, message, hint)
     if target.sources_from is None:
         return

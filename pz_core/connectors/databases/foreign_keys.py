@@ -52,7 +52,7 @@ def _refuse_cascading_delete(
                 Code.REFUSED,
                 f"deleting rows of {table} would change those of "
                 f"{_describe(key, 'DELETE', key.on_delete)}",
-                "a merge with on_delete: 'soft' deletes none, and marks them instead. One with "
+                "a merge deletes none, and with on_delete: 'soft' marks them instead. One with "
                 "on_delete: 'delete' deletes only the keys that the rows lack",
             )
 

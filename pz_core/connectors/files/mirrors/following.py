@@ -41,7 +41,7 @@ class FollowingMirror(Frozen, kw_only=True):
 
         comes_first = bool(new) and new[0] == self.files[0]
         if new and not reader.reads_as_before(new, ledger, comes_first=comes_first):
-            raise LoadInFull("a file has other columns or types than those before it")
+            raise LoadInFull("a file does not fit the columns and types of those before it")
         if lost and not unchanged.issuperset(earlier.witnesses or earlier.versions):
             kept = [file for file in self.files if file.key in unchanged]
             ledger = ledger.model_copy(update={"witnesses": reader.witnesses(ledger, new, kept)})
