@@ -13,6 +13,7 @@ _COMMANDS = {
     "cdc": "cdc:cdc",
     "clean": "project:clean",
     "compile": "project:compile_",
+    "completion": "completion:completion",
     "connectors": "project:connectors",
     "diff": "diff:diff",
     "import": "importing:import_",

@@ -3,6 +3,7 @@
 import click
 
 from pz_core import operations
+from pz_core.cli.completion import complete_source
 from pz_core.cli.options import log_format, with_graph
 from pz_core.cli.output import EXIT_NODE_FAILED, show_json, show_table, wants_json
 from pz_core.errors import megabytes
@@ -37,7 +38,7 @@ def status(graph: Graph) -> None:
 @cdc.command()
 @log_format
 @with_graph
-@click.argument("source", metavar="CONNECTION.ENTITY")
+@click.argument("source", metavar="CONNECTION.ENTITY", shell_complete=complete_source)
 def drop(graph: Graph, source: str) -> None:
     """Drop a source's slot and its mirror. If it is still captured, its next run loads in full."""
     slot, was_there = operations.drop_slot(graph, source)

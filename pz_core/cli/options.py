@@ -1,6 +1,5 @@
 """Flags that several commands share."""
 
-import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -8,12 +7,13 @@ from typing import Any
 
 import click
 
+from pz_core.cli.completion import complete_selector, complete_target
 from pz_core.cli.output import show_warnings, use_json, wants_json
-from pz_core.errors import Code, Problem, ProjectError, PzError, bad_argument
+from pz_core.cli.variables import parse_vars
+from pz_core.errors import Code, Problem, ProjectError, PzError
 from pz_core.graph import Graph, select_around
 from pz_core.operations import compile_with_cache, compile_without_secrets, select_with_git
 from pz_core.project.targets import with_target_in_hint
-from pz_core.project.yaml_reader import WrittenNumber
 
 Command = Callable[..., None]
 _SELECTORS = "x, x*, tag:x, group:x, path:x, source:c.e, changed:main, +x, x+, 1+x, a,b"
@@ -26,7 +26,12 @@ project_dir = click.option(
     metavar="DIR",
     help="The folder that holds project.yml.",
 )
-target = click.option("--target", metavar="NAME", help="One of project.yml's; or set PZ_TARGET.")
+target = click.option(
+    "--target",
+    metavar="NAME",
+    shell_complete=complete_target,
+    help="One of project.yml's; or set PZ_TARGET.",
+)
 partition = click.option(
     "--partition", metavar="WINDOW", help="2026-01-03, or a range 2026-01-01..2026-01-31."
 )
@@ -53,7 +58,7 @@ def with_graph(command: Command) -> Command:
     ) -> None:
         # Unit tests reach nothing that a secret opens.
         compile_ = compile_without_secrets if arguments.get("unit") else compile_with_cache
-        graph = compile_(project_dir, _parse_vars(vars_), target=target)
+        graph = compile_(project_dir, parse_vars(vars_), target=target)
         show_warnings(graph.warnings)
         name = graph.project.target_name
         if not graph.project.is_default and not wants_json():
@@ -70,10 +75,17 @@ def with_graph(command: Command) -> Command:
 def with_selection(command: Command) -> Command:
     """Pass the chosen nodes as `selected`. `bare` is true when no way of choosing was given."""
 
-    @click.argument("names", nargs=-1)
+    @click.argument("names", nargs=-1, shell_complete=complete_selector)
     @click.option("--all", "everything", is_flag=True, help="Every node.")
-    @click.option("--select", "-s", multiple=True, help=_SELECTORS)
-    @click.option("--exclude", multiple=True, help="Leave these out; as --select.")
+    @click.option(
+        "--select", "-s", multiple=True, shell_complete=complete_selector, help=_SELECTORS
+    )
+    @click.option(
+        "--exclude",
+        multiple=True,
+        shell_complete=complete_selector,
+        help="Leave these out; as --select.",
+    )
     @wraps(command)
     def selecting(
         graph: Graph,
@@ -97,14 +109,3 @@ def with_selection(command: Command) -> Command:
         command(graph=graph, selected=selected, bare=not ways, **arguments)
 
     return selecting
-
-
-def _parse_vars(text: str | None) -> dict[str, Any]:
-    try:
-        parsed = {} if text is None else json.loads(text, parse_float=WrittenNumber)
-    except ValueError:
-        parsed = None
-    if not isinstance(parsed, dict):
-        hint = """write --vars '{"name": "value"}'"""
-        raise bad_argument("--vars is not a JSON object", hint)
-    return parsed

@@ -20,22 +20,21 @@ from pz_core.cli.output import (
 from pz_core.engine.events import (
     Event,
     NodeFinished,
-    NodeStarted,
     NodeWaiting,
     RunFinished,
-    RunStarted,
 )
 from pz_core.errors import counted, listed, megabytes
+from pz_core.operations import Run
 
 Reporter = Callable[[Event], None]
 
 
 @contextmanager
-def reporter() -> Iterator[Reporter]:
+def reporter(run: Run) -> Iterator[Reporter]:
     if wants_json():
         yield _report_json
     elif sys.stdout.isatty():
-        with _live_reporter() as report:
+        with _live_reporter(run) as report:
             yield report
     else:
         yield _report_plain
@@ -54,35 +53,17 @@ def _report_plain(event: Event) -> None:
 
 
 @contextmanager
-def _live_reporter() -> Iterator[Reporter]:
-    # Imported here, since it takes longer than a small run does.
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-    from rich.text import Text
+def _live_reporter(run: Run) -> Iterator[Reporter]:
+    # Imported here, since rich takes longer than a small run does.
+    from pz_core.cli.live import LiveView
 
-    running: dict[str, None] = {}
-    progress = Progress(
-        SpinnerColumn(),
-        BarColumn(bar_width=20),
-        TextColumn("{task.completed}/{task.total}"),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False, style="dim"),
-        transient=True,
-    )
-    bar = progress.add_task("", total=1)
+    with LiveView(run.watch()) as view:
 
-    def report(event: Event) -> None:
-        if isinstance(event, RunStarted):
-            progress.update(bar, total=len(event.nodes))
-        elif isinstance(event, NodeStarted):
-            running[event.name] = None
-        elif isinstance(event, NodeFinished):
-            running.pop(event.name, None)
-            progress.advance(bar)
-        progress.update(bar, description=", ".join(running)[: progress.console.width - 44])
-        if text := _describe(event):
-            progress.console.print(Text.from_ansi(text), soft_wrap=True)
+        def report(event: Event) -> None:
+            view.note(event)
+            if text := _describe(event):
+                view.print_above(text)
 
-    with progress:
         yield report
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from pz_core import operations
+from pz_core.cli.completion import complete_node
 from pz_core.cli.options import (
     fresh,
     log_format,
@@ -88,7 +89,7 @@ def retry(project_dir: Path, target: str | None, fail_fast: bool, fresh: bool) -
 
 @click.command()
 @with_graph
-@click.argument("node")
+@click.argument("node", shell_complete=complete_node)
 @click.option("--limit", "-n", type=click.IntRange(min=1), default=10, help="How many rows.")
 @fresh
 @partition
@@ -114,7 +115,7 @@ def preview(graph: Graph, node: str, limit: int, partition: str | None, fresh: b
 
 def follow(started: Run) -> RunFinished:
     """Show a run to its end, and exit unless it succeeded."""
-    with _cancelling_on_signals(started), reporter() as report:
+    with _cancelling_on_signals(started), reporter(started) as report:
         for event in started:
             report(event)
     assert isinstance(event, RunFinished)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from pz_core import operations
+from pz_core.cli.completion import complete_source
 from pz_core.cli.options import project_dir, with_graph
 from pz_core.cli.runs import follow
 from pz_core.graph import Graph
@@ -17,7 +18,7 @@ def schema() -> None:
 
 @schema.command()
 @with_graph
-@click.argument("sources", nargs=-1)
+@click.argument("sources", nargs=-1, shell_complete=complete_source)
 def accept(graph: Graph, sources: tuple[str, ...]) -> None:
     """Read sources, by default all without `columns`, and take their present shape as right."""
     follow(operations.prepare_accepting_shapes(graph, sources))

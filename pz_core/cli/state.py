@@ -5,6 +5,7 @@ from datetime import datetime
 import click
 
 from pz_core import operations
+from pz_core.cli.completion import complete_sink, complete_source
 from pz_core.cli.options import with_graph
 from pz_core.cli.output import printable, show_table
 from pz_core.cli.progress import waiting_line
@@ -12,7 +13,11 @@ from pz_core.errors import counted
 from pz_core.graph import Graph
 from pz_core.operations import ChosenPositions, Position
 
-one_sink = click.option("--sink", help="Only this sink, and not each that reads the source.")
+one_sink = click.option(
+    "--sink",
+    shell_complete=complete_sink,
+    help="Only this sink, and not each that reads the source.",
+)
 
 
 @click.group()
@@ -22,7 +27,7 @@ def state() -> None:
 
 @state.command()
 @with_graph
-@click.argument("source", required=False)
+@click.argument("source", shell_complete=complete_source, required=False)
 @one_sink
 @click.option("--history", is_flag=True, help="Every change, oldest first.")
 def show(graph: Graph, source: str | None, sink: str | None, history: bool) -> None:
@@ -42,7 +47,7 @@ def show(graph: Graph, source: str | None, sink: str | None, history: bool) -> N
 
 @state.command("set", context_settings={"ignore_unknown_options": True})
 @with_graph
-@click.argument("source")
+@click.argument("source", shell_complete=complete_source)
 @click.argument("value")
 @one_sink
 def set_(graph: Graph, source: str, value: str, sink: str | None) -> None:
@@ -54,7 +59,7 @@ def set_(graph: Graph, source: str, value: str, sink: str | None) -> None:
 
 @state.command()
 @with_graph
-@click.argument("source")
+@click.argument("source", shell_complete=complete_source)
 @one_sink
 def clear(graph: Graph, source: str, sink: str | None) -> None:
     """Make the next run load the source from its start."""
@@ -65,7 +70,7 @@ def clear(graph: Graph, source: str, sink: str | None) -> None:
 
 @state.command()
 @with_graph
-@click.argument("source")
+@click.argument("source", shell_complete=complete_source)
 @one_sink
 def rollback(graph: Graph, source: str, sink: str | None) -> None:
     """Undo the last change of a position. Rows that were written stay."""

@@ -4,7 +4,7 @@ import queue
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from pz_core import sql
 from pz_core.engine.connections import Connections
 from pz_core.engine.events import Event, NodeFinished, RunFinished, RunStarted, RunStatus
 from pz_core.engine.execution.coordinator import Coordinator
+from pz_core.engine.execution.meters import Meters, TaskProgress
 from pz_core.engine.planning.plan import Plan
 from pz_core.engine.planning.windows import plan_windows
 from pz_core.engine.request import RunRequest
@@ -58,6 +59,7 @@ class Run:
             self._mirror_store = self._reuse.store if self._reuse else self._store_for_mirrors()
         self._state = open_state(self._project)
         self._staging = StagingDatabase(self._project, self._stopping)
+        self._meters = Meters()
         self._cancelled = False
         self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="pz-run", daemon=True)
@@ -77,6 +79,11 @@ class Run:
                 yield event
                 if isinstance(event, RunFinished):
                     return
+
+    def watch(self) -> Callable[[], list[TaskProgress]]:
+        """For pz's own progress bar, before the run starts. Returns a way to ask how far it is."""
+        self._meters.is_watched = True
+        return self._meters.progress
 
     def cancel(self) -> None:
         """Ask the run to stop, from any thread or a signal handler. Its events still arrive."""
@@ -132,6 +139,7 @@ class Run:
             staging=self._staging,
             reuse=self._reuse,
             mirror_store=self._mirror_store,
+            meters=self._meters,
             emit=self._events.put,
         )
         if self._reuse:

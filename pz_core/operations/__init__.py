@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pz_core.compiler.compile import compile_project, compile_without_secrets
     from pz_core.connectors.api import ABSENT, digest
+    from pz_core.engine.execution.meters import TaskProgress
     from pz_core.engine.request import Materialized, RunRequest
     from pz_core.engine.run import Run
     from pz_core.engine.staging.samples import all_redacted
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from pz_core.operations.fingerprints import fingerprint_sources
     from pz_core.operations.import_dbt import import_dbt_project
     from pz_core.operations.move_state import move_state_to_postgres
+    from pz_core.operations.names import NodeNames, node_names, target_names
     from pz_core.operations.plan import describe_plan
     from pz_core.operations.positions import ChosenPositions, inspect_positions, repair_positions
     from pz_core.operations.preview import prepare_preview
@@ -51,6 +53,7 @@ _HOMES = {
     "compile_without_secrets": "compiler.compile",
     "ABSENT": "connectors.api",
     "digest": "connectors.api",
+    "TaskProgress": "engine.execution.meters",
     "Materialized": "engine.request",
     "RunRequest": "engine.request",
     "Run": "engine.run",
@@ -73,6 +76,9 @@ _HOMES = {
     "fingerprint_sources": "operations.fingerprints",
     "import_dbt_project": "operations.import_dbt",
     "move_state_to_postgres": "operations.move_state",
+    "NodeNames": "operations.names",
+    "node_names": "operations.names",
+    "target_names": "operations.names",
     "describe_plan": "operations.plan",
     "ChosenPositions": "operations.positions",
     "inspect_positions": "operations.positions",

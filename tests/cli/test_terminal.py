@@ -3,14 +3,17 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
-from contextlib import suppress
+import threading
+from contextlib import contextmanager, suppress
 
 import pytest
+import yaml
 
 from support.processes import started, wait_until
-from support.projects import BIN, READ_ORDERS, into, sidecar
+from support.projects import BIN, ENDLESS, READ_ORDERS, into, sidecar
 
 # Counting its rows is instant; writing them out never ends.
 SLOW_TO_WRITE = "select repeat('x', 20000)[1 + i % 7:][:i % 3 + 1] as s from range(200000000) t(i)"
@@ -30,18 +33,60 @@ def test_a_signal_stops_a_write_and_leaves_the_old_output(make, tmp_path, stop):
     assert json.loads(results.read_text())["status"] == "cancelled"
 
 
+class Terminal:
+    """What a command has written to a terminal so far."""
+
+    def __init__(self, descriptor):
+        self.descriptor = descriptor
+        self.written = b""
+
+    def shows(self, pattern):
+        with suppress(OSError):  # Nothing more has come, or the command has ended.
+            while chunk := os.read(self.descriptor, 4096):
+                self.written += chunk
+        return re.search(pattern, self.written.decode(errors="replace"))
+
+
+@contextmanager
+def run_on_a_terminal(project):
+    ours, theirs = pty.openpty()
+    os.set_blocking(ours, False)
+    environment = {**os.environ, "TERM": "xterm", "COLUMNS": "100"}
+    process = subprocess.Popen(
+        [BIN / "pz", "run"], cwd=project.root, stdout=theirs, env=environment
+    )
+    os.close(theirs)
+    try:
+        yield Terminal(ours)
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+
+
 def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(make):
     project = make(a=into("t", READ_ORDERS))
-    command = {"args": [BIN / "pz", "run"], "cwd": project.root, "check": True}
-    assert b"\x1b" not in subprocess.run(**command, capture_output=True).stdout
+    piped = subprocess.run([BIN / "pz", "run"], cwd=project.root, check=True, capture_output=True)
+    assert b"\x1b" not in piped.stdout
+    with run_on_a_terminal(project) as terminal:
+        wait_until(lambda: terminal.shows("3 succeeded") and terminal.shows("3/3"))
 
-    ours, theirs = pty.openpty()
-    subprocess.run(**command, stdout=theirs, env={**os.environ, "TERM": "xterm"})
-    os.close(theirs)
-    screen = b""
-    with suppress(OSError):
-        while chunk := os.read(ours, 4096):
-            screen += chunk
-    os.close(ours)
-    assert b"3/3" in screen
-    assert b"3 succeeded" in screen
+
+def test_a_long_load_shows_its_rows_and_bytes(make, http_api):
+    http_api.add("events", *({"id": number, "note": "x" * 1000} for number in range(1500)))
+    may_go_on = threading.Event()
+    http_api.on(
+        "/events", http_api.serve, lambda call: may_go_on.wait(120) and http_api.serve(call)
+    )
+    entities = {"events": {"read": {"pagination": {"strategy": "link_header"}}}}
+    connections = {"api": {"connector": "http", "base_url": http_api.url, "entities": entities}}
+    files = {"connections.yml": yaml.safe_dump(connections)}
+    with run_on_a_terminal(make(files, a="from {{ source('api', 'events') }}")) as terminal:
+        wait_until(lambda: terminal.shows("src_api__events  1,000 rows  1.0 MB  0:00:"))
+        may_go_on.set()
+        wait_until(lambda: terminal.shows("src_api__events 1500 rows"))
+
+
+def test_a_long_query_shows_how_far_duckdb_has_come(make):
+    with run_on_a_terminal(make(endless=ENDLESS)) as terminal:
+        wait_until(lambda: terminal.shows(r"endless  \d+%  0:00:"))

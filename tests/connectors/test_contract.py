@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from pz_core.connectors.api import Meter
 from pz_core.connectors.registry import connector_named, known_connectors
 from pz_core.operations import fingerprint_sources
 from support.increments import NEW_EVENTS, appending
@@ -223,6 +224,22 @@ def test_a_cut_read_is_tried_again_and_never_half_done(trial):
     trial.place.proxy.cut(after_bytes=300_000)
     assert trial.get("count(*), count(distinct id)", columns=ID_AND_NOTE) == [(60000, 60000)]
     assert trial.place.proxy.cuts == 1
+
+
+@having("append", remote=True)
+def test_a_transfer_moves_its_progress_bar_and_counts_no_row_twice(trial, monkeypatch):
+    readings = []
+
+    def add_and_read(meter, *, add=Meter.add, **amounts):
+        add(meter, **amounts)
+        readings.append(meter.reading())
+
+    monkeypatch.setattr(Meter, "add", add_and_read)
+    for transfer in (lambda: trial.put(MANY), lambda: trial.get("count(*)", columns=ID_AND_NOTE)):
+        readings.clear()
+        transfer()
+        assert max(each.rows for each in readings) in (0, 60000)  # A file has only bytes.
+        assert max(each.size for each in readings) > 500_000
 
 
 @having("replace", remote=True)

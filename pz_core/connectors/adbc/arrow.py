@@ -10,7 +10,7 @@ from pz_core import sql
 from pz_core.connectors.adbc.standard_types import has_several_types
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.tables import TableColumn
-from pz_core.connectors.values.arrow_batches import chunks
+from pz_core.connectors.values.arrow_batches import chunks, metered
 from pz_core.connectors.values.times import TIMESTAMPTZ
 from pz_core.errors import Code, ConnectorError
 
@@ -31,7 +31,7 @@ def stage_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch], stage: S
             message = f"the driver gives the column '{field.name}' as {field.type}"
             raise ConnectorError(Code.INEXACT, f"{message}, which pz cannot read", _CAST_IT)
     stage.create_empty(dict(zip(numbered(len(schema)), map(str, types), strict=True)))
-    for chunk in chunks(batches, stage):
+    for chunk in chunks(metered(batches, stage), stage):
         stage.db.from_arrow(_in_duckdbs_terms(chunk)).insert_into(stage.relation)
 
 

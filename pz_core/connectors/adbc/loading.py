@@ -39,6 +39,7 @@ class LoadingTable(Frozen):
             self._number(rows, sent.relation)
             _, *columns = sql.columns_of(self.stage.db, sent.relation)
             count = self._send(columns, sent.relation)
+            self.stage.meter.rewind()
             self._read_back(columns, kept)
             self._require_each_row_once(count, kept.relation)
             self._require_same_values(columns, sent.relation, kept.relation)

@@ -12,7 +12,7 @@ from pz_core.connectors.adbc.failures import DriverError
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.tables import no_columns
 from pz_core.connectors.databases.transport import Rows, Transport
-from pz_core.connectors.values.arrow_batches import chunks
+from pz_core.connectors.values.arrow_batches import chunks, metered
 from pz_core.errors import Code, ConnectorError
 
 _HAS_ROWS = re.compile(r"\s*(SELECT|WITH|SHOW|PRAGMA|EXPLAIN)\b")
@@ -73,7 +73,8 @@ class AdbcTransport(Transport):
         options |= {"adbc.ingest.mode": "adbc.ingest.mode.append", **self.ingest_options}
         result = stage.db.sql(f"SELECT {', '.join(values)} FROM {rows}")
         sent = 0
-        for chunk in chunks(result.to_arrow_reader(_BATCH_ROWS), stage):
+        batches = metered(result.to_arrow_reader(_BATCH_ROWS), stage)
+        for chunk in chunks(batches, stage):
             self._ingest(chunk, options)
             sent += chunk.num_rows
         return sent

@@ -6,6 +6,7 @@ from pz_core.connectors.api.changes import RowChanges, Written
 from pz_core.connectors.api.expectations import warn_of_missing_table, warn_of_rows_already_there
 from pz_core.connectors.api.fingerprints import ABSENT, ExactVersion, digest
 from pz_core.connectors.api.identity import Identity, with_one_loopback
+from pz_core.connectors.api.meter import Meter, Reading
 from pz_core.connectors.api.mirrors import (
     FILE,
     HIDDEN,
@@ -87,11 +88,13 @@ __all__ = [
     "Increment",
     "LastWrite",
     "LoadInFull",
+    "Meter",
     "OnDelete",
     "R",
     "RateLimit",
     "Read",
     "ReadOptions",
+    "Reading",
     "Refresh",
     "Retry",
     "RowChanges",

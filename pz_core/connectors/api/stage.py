@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 
+from pz_core.connectors.api.meter import Meter
 from pz_core.errors import Problem
 from pz_core.sql import Database, identifier
 
@@ -24,6 +25,7 @@ class Context:
     stopping: threading.Event = field(default_factory=threading.Event)
     notices: list[str] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    meter: Meter = field(default_factory=Meter)
 
     def notify(self, message: str) -> None:
         """Tell the user what was detected or decided, beside the node's result."""

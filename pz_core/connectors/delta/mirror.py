@@ -16,7 +16,7 @@ from pz_core.connectors.api import FILE, Fetched, LoadInFull, Refresh, Stage, di
 from pz_core.connectors.delta.options import DeltaReadOptions
 from pz_core.connectors.delta.read import read_table
 from pz_core.connectors.delta.types import column_types
-from pz_core.connectors.values.arrow_batches import as_view, chunks
+from pz_core.connectors.values.arrow_batches import as_view, chunks, metered
 from pz_core.connectors.values.columns import find_column, folded
 
 
@@ -94,6 +94,6 @@ def _add_file(
                     batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
                 yield batch
 
-    for chunk in chunks(batches(), stage):
+    for chunk in chunks(metered(batches(), stage), stage):
         with as_view(stage.db, chunk) as view:
             stage.db.execute(f"INSERT INTO {stage.relation} BY NAME FROM {view}")

@@ -11,7 +11,7 @@ from pz_core.connectors.api import Bounds, Read, Stage
 from pz_core.connectors.delta.options import DeltaReadOptions
 from pz_core.connectors.delta.types import column_types, constant
 from pz_core.connectors.lakehouse.bounds import has_row, pushable
-from pz_core.connectors.values.arrow_batches import as_view, chunks
+from pz_core.connectors.values.arrow_batches import as_view, chunks, metered
 from pz_core.connectors.values.columns import find_column
 
 
@@ -22,7 +22,8 @@ def read_table(table: DeltaTable, request: Read[DeltaReadOptions], stage: Stage)
     if request.columns_only:
         return
     bounds = pushable(request.bounds, types) if request.bounds else None
-    for chunk in chunks(_scan(table, names, bounds), stage, at_once=request.any_row):
+    batches = metered(_scan(table, names, bounds), stage)
+    for chunk in chunks(batches, stage, at_once=request.any_row):
         with as_view(stage.db, chunk) as view:
             stage.db.execute(f"INSERT INTO {stage.relation} BY NAME FROM {view}")
         if request.any_row and bounds and has_row(bounds, stage):
@@ -40,7 +41,8 @@ def copy_rows(
 ) -> None:
     """Add the rows `_t` for which the condition holds. Those outside `bounds` may be left out."""
     bounds = pushable(bounds, column_types(stage.db, table)) if bounds else None
-    for chunk in chunks(_scan(table, names, bounds), stage):
+    batches = metered(_scan(table, names, bounds), stage)
+    for chunk in chunks(batches, stage):
         with as_view(stage.db, chunk) as view:
             stage.db.execute(f"INSERT INTO {relation} BY NAME FROM {view} AS _t WHERE {condition}")
 

@@ -204,11 +204,13 @@ def _streaming(
     `stage.db` is busy until it has. A column that is among `own_fields` is given as that field.
     """
     raised: list[Exception] = []
+    stage.meter.rewind()  # A merge has read the table's rows.
 
     def batches() -> Iterator[pa.RecordBatch]:
         try:
             for batch in result:
                 stage.raise_if_cancelled()
+                stage.meter.add(rows=batch.num_rows, size=batch.get_total_buffer_size())
                 yield batch.cast(schema) if own_fields or comments else batch
             stage.before_commit()  # The driver has no later point at which it can be stopped.
         except Exception as error:

@@ -17,6 +17,8 @@ from pz_core.connectors.files.write_options import FileWriteOptions
 
 def read_stored(store: Store, files: Sequence[StoredFile], source: Source, job: Job) -> None:
     guard = Guard(store, files)
+    size = sum(file.size for file in files)
+    job.stage.meter.restart(size=size)
     # The folders that a sink has named by a date, such as year=2026, were none of its columns.
     is_hive = not (source.written and source.dated)
     local = [
@@ -25,6 +27,7 @@ def read_stored(store: Store, files: Sequence[StoredFile], source: Source, job: 
     ]
     if job.options.file_format == "parquet" and not job.ours and files[0].key != source.pattern:
         warn_of_table_log(store, files[0], job.stage)
+    job.stage.meter.restart(size=size)  # From downloading them to reading them.
     with guard.reading():
         read_files(local, job)
     if source.limits:

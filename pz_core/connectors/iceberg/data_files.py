@@ -28,7 +28,7 @@ from pz_core.connectors.iceberg.properties import target_file_bytes
 from pz_core.connectors.iceberg.table import Table
 from pz_core.connectors.iceberg.types import arrow_field, arrow_rule, parts_of
 from pz_core.connectors.lakehouse.rows import lacks_value, listed
-from pz_core.connectors.values.arrow_batches import chunks
+from pz_core.connectors.values.arrow_batches import chunks, metered
 from pz_core.errors import Code, ConnectorError
 
 _BATCH_ROWS = 16_384
@@ -41,6 +41,7 @@ def write_data_files(rows: str, schema: Schema, table: Table, stage: Stage) -> l
     writer = _Writer(schema, table, stage)
     names = listed(field.name for field in schema.fields)
     files: list[DataFile] = []
+    stage.meter.rewind()  # A merge has read the table's rows.
     with (
         exact_select(replace(stage, relation=f"(SELECT {names} FROM {rows})"), arrow_rule) as query,
         closing(stage.db.sql(query).to_arrow_reader(_BATCH_ROWS)) as result,
@@ -99,7 +100,7 @@ class _Writer:
             self._refuse_nulls(array, part, f"{path}.{part.name}")
 
     def write(self, partition: Record, batches: Iterable[pa.RecordBatch]) -> Iterator[DataFile]:
-        row_groups = chunks(batches, self._stage)
+        row_groups = chunks(metered(batches, self._stage), self._stage)
         while (first := next(row_groups, None)) is not None:
             draft = self._stage.scratch_file()
             self._fill(draft, chain([first], row_groups))

@@ -14,7 +14,7 @@ from pz_core.connectors.iceberg.manifests import LiveFile, partition_of
 from pz_core.connectors.iceberg.projection import Projection
 from pz_core.connectors.iceberg.streams import streams_of
 from pz_core.connectors.iceberg.table import Table
-from pz_core.connectors.values.arrow_batches import as_view, chunks
+from pz_core.connectors.values.arrow_batches import as_view, chunks, metered
 
 
 def copy_rows(
@@ -38,7 +38,7 @@ def copy_rows(
 
     whole = [file for file in files if not file.deletes]
     batches = _batches(table, whole, fields, labelled=FILE in names)
-    for chunk in chunks(batches, stage, at_once=is_enough is not None):
+    for chunk in chunks(metered(batches, stage), stage, at_once=is_enough is not None):
         with as_view(stage.db, chunk) as view:
             stage.db.execute(f"{insert} FROM {view} AS _t")
         if is_enough and is_enough():

@@ -34,6 +34,13 @@ def chunks(
         yield pa.Table.from_batches(held)
 
 
+def metered(batches: Iterable[pa.RecordBatch], context: Context) -> Iterator[pa.RecordBatch]:
+    """The same batches, which count toward the task's progress."""
+    for batch in batches:
+        context.meter.add(rows=batch.num_rows, size=batch.get_total_buffer_size())
+        yield batch
+
+
 @contextmanager
 def as_view(db: sql.Database, rows: pa.Table) -> Iterator[str]:
     """A name under which `db` can read the rows, for the length of the block."""

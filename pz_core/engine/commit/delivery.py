@@ -26,7 +26,7 @@ class Delivery:
     scope: str | None
     moves: Moves
     """The sink's positions once the rows are committed."""
-    has_rows: bool
+    rows: int
     window: Bounds | None
     expects: Expectation
     started_at: datetime
@@ -53,6 +53,7 @@ class Delivery:
     def _attempt(self) -> Written:
         if self._failed_attempt_committed():
             return Written(address=self.lease.address)
+        self.stage.meter.restart(rows=self.rows)
         self.token = uuid.uuid4().hex
         intent = Intent(
             sink=self.lease.sink.name,
@@ -61,7 +62,7 @@ class Delivery:
             run_id=self.run_id,
             scope=self.scope,
             moves=self.moves,
-            has_rows=self.has_rows,
+            has_rows=self.rows > 0,
         )
         request = replace(
             self.lease.request(intent.token),

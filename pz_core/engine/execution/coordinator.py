@@ -19,6 +19,7 @@ from pz_core.engine.commit.shared_tables import (
 )
 from pz_core.engine.connections import Connections
 from pz_core.engine.events import Event, NodeFinished, NodeStarted, NodeWaiting
+from pz_core.engine.execution.meters import Meters
 from pz_core.engine.execution.scheduler import Scheduler
 from pz_core.engine.execution.tally import Tally
 from pz_core.engine.execution.worker import Worker
@@ -49,6 +50,7 @@ class Coordinator(Frozen, kw_only=True):
     staging: StagingDatabase
     reuse: "Reuse | None"
     mirror_store: "Store | None"
+    meters: Meters
     emit: Callable[[Event], None]
     _started_nodes: set[str] = field(default_factory=set, init=False)
 
@@ -73,7 +75,7 @@ class Coordinator(Frozen, kw_only=True):
             redacted=redacted_columns(self.plan.graph, self.request.also_redacted),
         )
         tasks = plan_tasks(self.plan, positions.in_force, self.windows)
-        scheduler = Scheduler(tasks, Worker(context, self.reuse), self._report_start)
+        scheduler = Scheduler(tasks, Worker(context, self.reuse, self.meters), self._report_start)
 
         tally = Tally(tasks)
         # No other task reads a window's catalog, so it can go after its last.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from pz_core.connectors.api import Context
 from pz_core.engine.events import NodeFinished
 from pz_core.engine.execution.failures import explain_failure, is_final, placed, timed_out
+from pz_core.engine.execution.meters import Meters
 from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.nodes.check import run_check
 from pz_core.engine.nodes.context import RunContext, TaskContext
@@ -58,6 +59,7 @@ class Worker(Frozen):
     run: RunContext
     reuse: "Reuse | None"
     """With the store on, it stands between the worker and each action."""
+    meters: Meters
 
     def run_task(self, task: AnyTask, inputs: Inputs, stopping: threading.Event) -> TaskResult:
         """Never raises for a fault of the task's: that is its result.
@@ -66,8 +68,9 @@ class Worker(Frozen):
         """
         began = time.perf_counter()
         staging = self.run.staging
-        reports = Context(stopping=stopping)
-        with ExitStack() as stack:
+        name = f"{task.node.name} {task.window_name}" if task.window else task.node.name
+        with self.meters.metering(name) as meter, ExitStack() as stack:
+            reports = Context(stopping=stopping, meter=meter)
             stage = staging.stage(task.relation, task.catalog, reports)
             context = TaskContext(
                 run=self.run,

@@ -82,6 +82,7 @@ class SourceReader(Frozen, kw_only=True):
         """None for an entity that the project has yet to write, which is then staged as empty."""
 
         def attempt() -> T:
+            self.stage.meter.restart()
             self.stage.db.execute(f"DROP TABLE IF EXISTS {self.stage.relation}")
             return read()
 

@@ -75,7 +75,7 @@ def write_sink(
         run_id=run.request.first_attempt_at(sink.name) or run.run_id,
         scope=scope,
         moves=moves,
-        has_rows=bool(output.rows),
+        rows=output.rows or 0,
         window=window,
         expects=run.positions.expectation(sink, makes_headway=makes_headway),
         started_at=run.started_at,

@@ -117,7 +117,7 @@ class StagingDatabase:
         reports = reports or Context(stopping=self.stopping)
         scratch = self._scratch / uuid.uuid4().hex
         try:
-            with self._cursor(catalog, reports.stopping) as db:
+            with self._cursor(catalog, reports.stopping) as db, reports.meter.following(db):
                 yield Stage(
                     db=db,
                     relation=relation,
@@ -125,6 +125,7 @@ class StagingDatabase:
                     stopping=reports.stopping,
                     notices=reports.notices,
                     warnings=reports.warnings,
+                    meter=reports.meter,
                 )
         finally:
             if scratch.exists():

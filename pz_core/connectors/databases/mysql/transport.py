@@ -136,6 +136,7 @@ class MySqlTransport(Transport):
                 self._watchdog.heard()
                 self.context.raise_if_cancelled()
                 file.write(batch.csv)
+                self.context.meter.add(rows=batch.rows, size=len(batch.csv))
                 rows += batch.rows
                 longest = max(longest, len(batch.csv))
                 if file.tell() > FULL_BYTES:
@@ -173,7 +174,9 @@ class MySqlTransport(Transport):
 
     def _insert_exactly(self, target: str, rows: Sequence[str]) -> None:
         """Raises for any warning: even strict mode rounds or trims some values with only a note."""
-        cursor = self._run(f"INSERT INTO {target} VALUES ({'),('.join(rows)})")
+        statement = f"INSERT INTO {target} VALUES ({'),('.join(rows)})"
+        cursor = self._run(statement)
+        self.context.meter.add(rows=len(rows), size=len(statement))
         texts = [
             each.text for each in self._warnings(cursor) if each.number != _UNSAFE_FOR_REPLICAS
         ]

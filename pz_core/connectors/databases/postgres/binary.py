@@ -79,6 +79,7 @@ def encoded(values: Sequence[str], rows: str, stage: Stage) -> Generator[bytes, 
             for batch in batches:
                 stage.raise_if_cancelled()
                 yield encoder.write_batch(batch)
+                stage.meter.add(rows=batch.num_rows)
         except (OSError, pa.ArrowException) as error:  # DuckDB's own, as Arrow passes it on.
             raise duckdb.Error(str(error)) from None
         yield encoder.finish()

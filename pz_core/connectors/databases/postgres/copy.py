@@ -12,6 +12,7 @@ import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGconn, PGresult
 
+from pz_core.connectors.api import Meter
 from pz_core.connectors.databases.csv_files import FULL_BYTES, CsvFile
 from pz_core.connectors.databases.watchdog import Watchdog
 
@@ -24,9 +25,10 @@ _BEFORE_VALUE_BYTES = 6
 class Copy:
     """After an error, the connection is good only for closing."""
 
-    def __init__(self, libpq: PGconn, watchdog: Watchdog) -> None:
+    def __init__(self, libpq: PGconn, watchdog: Watchdog, meter: Meter) -> None:
         self._libpq = libpq
         self._watchdog = watchdog
+        self._meter = meter
         self._selector = selectors.DefaultSelector()
         self._selector.register(libpq.socket, selectors.EVENT_READ)
 
@@ -45,6 +47,7 @@ class Copy:
                 while not self._libpq.put_copy_data(chunk):
                     self._flush()
                 self._flush()  # Or libpq would gather all that the server has yet to take.
+            self._meter.add(size=len(chunk))
         with self._watchdog.waiting():
             while not self._libpq.put_copy_end():
                 self._flush()
@@ -64,6 +67,7 @@ class Copy:
         """Also returns whether the COPY goes on."""
         rows = 0
         longest_row = 0
+        metered_rows = metered_size = 0
         with path.open("wb", buffering=_BATCH_BYTES) as file:
             # Looked up once, since the loop runs for each row.
             take_row = self._libpq.get_copy_data
@@ -75,10 +79,14 @@ class Copy:
                     rows += 1
                     if size > longest_row:
                         longest_row = size
-                elif size == 0 and file.tell() < FULL_BYTES:  # No whole row has arrived yet.
-                    self._receive()
-                else:
-                    return CsvFile(path, rows, longest_row), size == 0
+                    continue
+                written = file.tell()
+                self._meter.add(rows=rows - metered_rows, size=written - metered_size)
+                metered_rows, metered_size = rows, written
+                has_more = size == 0  # No whole row has arrived yet.
+                if not has_more or written >= FULL_BYTES:
+                    return CsvFile(path, rows, longest_row), has_more
+                self._receive()
 
     def to_function(self, statement: str, take: Callable[[list[bytes]], None]) -> None:
         """For a binary COPY TO STDOUT of one column with no NULL."""
@@ -95,6 +103,7 @@ class Copy:
                 batch_bytes += size
                 if batch_bytes > _BATCH_BYTES:
                     take(batch)
+                    self._meter.add(size=batch_bytes)
                     batch, batch_bytes = [], 0
             elif size == 0:
                 self._receive()

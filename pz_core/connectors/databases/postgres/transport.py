@@ -64,6 +64,9 @@ class PostgresTransport(PostgresSession):
             for index, column in enumerate(cursor.description or ())
         ]
 
+    def _copying(self) -> closing[Copy]:
+        return closing(Copy(self._db.pgconn, self._watchdog, self.context.meter))
+
     def copy_in(self, target: str, values: Sequence[str], rows: str, stage: Stage) -> int:
         path = stage.scratch_file()
         how = "FORMAT csv, HEADER false"
@@ -71,20 +74,21 @@ class PostgresTransport(PostgresSession):
             how += ", FORCE_QUOTE *"
         query = f"SELECT {', '.join(values)} FROM {rows}"
         stage.db.execute(f"COPY ({query}) TO {sql.literal(path)} ({how})")
+        stage.meter.restart(size=path.stat().st_size)
         with path.open("rb") as file:
             return self.copy_chunks_in(target, "csv", iter(partial(file.read, _CHUNK_BYTES), b""))
 
     def copy_chunks_in(self, target: str, format_: str, chunks: Iterable[bytes]) -> int:
-        with closing(Copy(self._db.pgconn, self._watchdog)) as copy:
+        with self._copying() as copy:
             return copy.from_chunks(f"COPY {target} FROM STDIN (FORMAT {format_})", chunks)
 
     def copy_out(self, query: str, stage: Stage) -> Iterator[CsvFile]:
-        with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
+        with self._watchdog.waiting(), self._copying() as copy:
             yield from copy.to_files(f"COPY ({query}) TO STDOUT (FORMAT csv)", stage.scratch_file)
 
     def copy_values_out(self, query: str, take: Callable[[list[bytes]], None]) -> None:
         """Hand over the values of a query's one `bytea` column, a batch at a time."""
-        with self._watchdog.waiting(), closing(Copy(self._db.pgconn, self._watchdog)) as copy:
+        with self._watchdog.waiting(), self._copying() as copy:
             copy.to_function(f"COPY ({query}) TO STDOUT (FORMAT binary)", take)
 
 

@@ -57,7 +57,9 @@ class SqliteTransport(SqliteSession):
 
         def batches() -> Iterator[bytes]:
             while rows := cursor.fetchmany(BATCH_ROWS):
-                yield json.dumps(rows, default=bytes.hex).encode()
+                batch = json.dumps(rows, default=bytes.hex).encode()
+                stage.meter.add(rows=len(rows), size=len(batch))
+                yield batch
 
         return spooled(batches(), stage)
 
@@ -67,6 +69,7 @@ class SqliteTransport(SqliteSession):
         taken = 0
         while batch := result.fetchmany(BATCH_ROWS):
             taken += self.change_each(insert, batch)
+            stage.meter.add(rows=len(batch))
         return taken
 
     def change_each(self, statement: str, parameters: Iterable[Sequence[object]]) -> int:

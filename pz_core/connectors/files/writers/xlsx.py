@@ -87,6 +87,7 @@ def _rows(stage: Stage, names: Sequence[str], partition: Sequence[str]) -> Itera
     while batch := stage.db.fetchmany(_BATCH_CELLS // len(names)):
         stage.raise_if_cancelled()
         yield from batch
+        stage.meter.add(rows=len(batch))
 
 
 def _write_workbook(

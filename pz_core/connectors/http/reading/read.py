@@ -48,6 +48,7 @@ def _stage_records(crawl: Crawl, texts: Collection[str]) -> str | None:
         for page in pages:
             is_whole = page.number == 1 and read.bounds is None and not read.options.for_each
             fingerprint = fingerprint_of_page(page) if is_whole else None
+            stage.meter.add(rows=len(page.records))
             yield page
 
     with closing(_needed_pages(crawl)) as pages:

@@ -29,7 +29,7 @@ class Body(Frozen, kw_only=True):
         megabytes = self.options.max_response_mb
         hint = "ask for smaller pages, or raise `max_response_mb`"
         body = io.BytesIO()
-        self._copy(self.chunks, body, megabytes, hint)
+        self._copy(self._metered(), body, megabytes, hint)
         if self._is_compressed and body.tell():
             packed, body = body, io.BytesIO()
             self._copy(self._inflated(packed), body, megabytes, hint)
@@ -39,7 +39,7 @@ class Body(Frozen, kw_only=True):
         """Returns the start of the file."""
         hint = "raise `max_download_mb`"
         with path.open("wb") as file:
-            self._copy(self.chunks, file, self.options.max_download_mb, hint)
+            self._copy(self._metered(), file, self.options.max_download_mb, hint)
         if self._is_compressed and path.stat().st_size:
             packed_path = path.rename(path.with_name(f"{path.name}.packed"))
             with packed_path.open("rb") as packed, path.open("wb") as file:
@@ -51,6 +51,11 @@ class Body(Frozen, kw_only=True):
     @property
     def _is_compressed(self) -> bool:
         return self.encoding.lower() not in ("", "identity")
+
+    def _metered(self) -> Iterator[bytes]:
+        for chunk in self.chunks:
+            self.context.meter.add(size=len(chunk))
+            yield chunk
 
     def _copy(self, chunks: Iterable[bytes], to: IO[bytes], megabytes: float, hint: str) -> None:
         for chunk in chunks:

@@ -38,6 +38,7 @@ def send_rows(client: Client, url: str, options: HttpWriteOptions, stage: Stage)
                 message = f"{problem.message}\n{progress}"
                 raise ConnectorError(problem.code, message, problem.hint) from None
             sent += batch.row_count
+            stage.meter.add(rows=batch.row_count, size=len(batch.request.body or b""))
 
 
 def _send(client: Client, request: Request, options: HttpWriteOptions) -> None:

@@ -63,6 +63,7 @@ def _rows(book: Book, sheet: Sheet, reader: CellReader, context: Context) -> Ite
         for _ in range(number - previous - 1):
             yield Row([])
         yield reader.row(element, number)
+        context.meter.add(rows=1)
         previous = number
 
 

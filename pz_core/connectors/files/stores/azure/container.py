@@ -70,6 +70,7 @@ class Container:
                 for chunk in blob.chunks():
                     context.raise_if_cancelled()
                     copy.write(chunk)
+                    context.meter.add(size=len(chunk))
         except HttpResponseError as error:
             if error.status_code in (404, 412):
                 return False
@@ -79,8 +80,12 @@ class Container:
     def upload(self, key: str, source: Path, context: Context) -> None:
         """A large file goes in blocks, which nobody sees until the last request lists them."""
         size = source.stat().st_size
+        metered = 0
 
-        def after_a_block(_sent: int, _total: int | None) -> None:
+        def after_a_block(sent: int, _total: int | None) -> None:
+            nonlocal metered
+            context.meter.add(size=sent - metered)
+            metered = sent
             if size > PART_BYTES:  # Or else the one request has succeeded already.
                 context.raise_if_cancelled()
 

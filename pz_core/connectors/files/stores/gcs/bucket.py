@@ -92,7 +92,7 @@ class GcsBucket:
         try:
             with target.open("wb") as copy:
                 self._api.blob(file.key).download_to_file(
-                    _Cancellable(copy, context),
+                    _WatchedFile(copy, context),
                     if_generation_match=int(file.version),
                     raw_download=True,  # Or one with a Content-Encoding would have another size.
                     **_ONCE,
@@ -105,7 +105,7 @@ class GcsBucket:
     def upload(self, key: str, source: Path, context: Context) -> None:
         """A large file goes in parts, which nobody sees until the last has arrived."""
         with source.open("rb") as file:
-            self._put(key, _Cancellable(file, context))
+            self._put(key, _WatchedFile(file, context))
 
     @_tried_twice
     def delete(self, key: str) -> None:
@@ -151,12 +151,23 @@ class GcsBucket:
             raise UnlikeGoogle
 
 
-class _Cancellable:
-    """An open file that ends its transfer if the run stops. The library has no hook for that."""
+class _WatchedFile:
+    """Meters its transfer, and ends it if the run stops. The library has no hook for either."""
 
     def __init__(self, file: IO[bytes], context: Context) -> None:
         self._file = file
         self._context = context
+
+    def read(self, size: int = -1) -> bytes:
+        self._context.raise_if_cancelled()
+        chunk = self._file.read(size)
+        self._context.meter.add(size=len(chunk))
+        return chunk
+
+    def write(self, chunk: bytes) -> int:
+        self._context.raise_if_cancelled()
+        self._context.meter.add(size=len(chunk))
+        return self._file.write(chunk)
 
     def __getattr__(self, name: str) -> Any:
         self._context.raise_if_cancelled()

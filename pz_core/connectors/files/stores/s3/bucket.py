@@ -86,15 +86,22 @@ class S3Bucket:
             for chunk in body.iter_chunks(2**20):
                 context.raise_if_cancelled()
                 copy.write(chunk)
+                context.meter.add(size=len(chunk))
         return True
 
     def upload(self, key: str, source: Path, context: Context) -> None:
         """boto3 sends a large file in parts, and discards them if it fails or is cancelled."""
         from boto3.s3.transfer import TransferConfig
 
-        if source.stat().st_size <= PART_BYTES:
-            # The callback below could report one request as cancelled after it had succeeded.
+        def while_sending(sent: int) -> None:
+            context.meter.add(size=sent)
+            context.raise_if_cancelled()
+
+        size = source.stat().st_size
+        if size <= PART_BYTES:
+            # The callback could report one request as cancelled after it had succeeded.
             self.write(key, source.read_bytes())
+            context.meter.add(size=size)
             return
         config = TransferConfig(
             multipart_threshold=PART_BYTES,
@@ -106,11 +113,7 @@ class S3Bucket:
             # Unlike `upload_file`, this leaves the server's status and code in the error.
             with source.open("rb") as file:
                 self.api.upload_fileobj(
-                    file,
-                    self._name,
-                    key,
-                    Config=config,
-                    Callback=lambda _: context.raise_if_cancelled(),
+                    file, self._name, key, Config=config, Callback=while_sending
                 )
         except Exception:
             # botocore takes what the callback raises for a network error.

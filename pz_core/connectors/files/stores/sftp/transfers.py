@@ -34,6 +34,7 @@ def download(sftp: "SFTPClient", path: str, size: int, copy: IO[bytes], context:
                 chunk = remote.read(wanted)
                 with using_scratch():  # Or its error would be taken for the server's.
                     copy.write(chunk)
+                context.meter.add(size=len(chunk))
                 if len(chunk) < wanted:
                     return
 
@@ -63,6 +64,7 @@ def upload(sftp: "SFTPClient", source: Path, path: str, context: Context) -> Non
             ends_batch = local.tell() == size or local.tell() % _BATCH_BYTES == 0
             remote.set_pipelined(not ends_batch)
             remote.write(chunk)
+            context.meter.add(size=len(chunk))
     if sftp.stat(path).st_size != size:  # paramiko also hides an error in closing a file.
         raise OSError(errno.EIO, "it has not kept all the bytes")
 
