@@ -17,6 +17,7 @@ import duckdb
 
 from pz_core import sql
 from pz_core.connectors.api import Stage
+from pz_core.connectors.values.streaming import streamed
 
 DUCKDB, PARQUET = ".pzd", ".pzp"
 TABLE = "stored"
@@ -97,19 +98,23 @@ class DraftFile:
 
 def copy_to_file(stage: Stage, columns: Sequence[sql.Column], folder: Path, *, small: bool) -> Path:
     if small and suits_parquet(columns) and not _has_collation(stage, columns):
-        return copy_to_parquet(stage, columns, folder)
+        return copy_to_parquet(stage, columns, folder, small=True)
     path = attach_new_file(stage.db, folder, small=small)
     stage.db.execute(f"CREATE TABLE {catalog_of(path)}.{TABLE} AS FROM {stage.relation}")
     return finish_file(path, stage)
 
 
-def copy_to_parquet(stage: Stage, columns: Sequence[sql.Column], folder: Path) -> Path:
+def copy_to_parquet(
+    stage: Stage, columns: Sequence[sql.Column], folder: Path, *, small: bool
+) -> Path:
     path = folder / f"{uuid.uuid4().hex}{PARQUET}"
     values = [
         f"#{number}{'::VARCHAR' if column.type == _KEPT_AS_TEXT else ''} AS c{number}"
         for number, column in enumerate(columns, 1)
     ]
     query = f"SELECT {', '.join(values)} FROM {stage.relation}"
+    if not small:
+        query = streamed(stage.db, query)
     stage.db.execute(f"COPY ({query}) TO {sql.literal(path)} (FORMAT parquet)")
     return path
 

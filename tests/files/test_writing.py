@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 from decimal import Decimal
 
+import duckdb
 import openpyxl
 import pyarrow.parquet as pq
 import pytest
@@ -237,3 +238,22 @@ def test_xlsx_holds_its_longest_text_and_keeps_the_columns_of_no_rows(make):
 )
 def test_bad_options_fail_to_compile(make, options):
     assert make(a=into("t", "select 1 as a", **options)).problem().code == "PZ0301"
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv"])
+def test_a_very_large_copy_keeps_its_rows_and_their_order(make, file_format):
+    """Over 20 million values from Parquet go through another of DuckDB's writers."""
+    read = "select * from {{ source('raw', 'wide', format: 'parquet') }}"
+    project = make(a=into("t", read, format=file_format))
+    empty = ", ".join(f"null::boolean as c{number}" for number in range(80))
+    rows = f"select hash(range)::varchar as range, {empty} from range(260_000)"
+    duckdb.sql(rows).write_parquet(str(project.root / "data/wide.parquet"))
+    project.run()
+    path = str(project.root / f"out/t/t.{file_format}")
+    copy = (
+        duckdb.read_csv(path, all_varchar=True)
+        if file_format == "csv"
+        else duckdb.read_parquet(path)
+    )
+    assert copy.columns == duckdb.sql(rows).columns
+    assert copy["range"].fetchall() == duckdb.sql(rows)["range"].fetchall()

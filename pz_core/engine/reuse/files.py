@@ -39,10 +39,10 @@ class Draft(tables.DraftFile):
     def keep_view(self, output: TaskOutput, guard: Callable[[], None] | None) -> DataFile:
         """Copy the rows of a view of files. `guard` raises if they have changed meanwhile."""
         stage, drafts = self.context.stage, self._kept.store.drafts
+        small = tables.is_small(output.rows, output.columns)
         if tables.suits_parquet(output.columns):
-            path = tables.copy_to_parquet(stage, output.columns, drafts)
+            path = tables.copy_to_parquet(stage, output.columns, drafts, small=small)
         else:
-            small = tables.is_small(output.rows, output.columns)
             path = tables.copy_to_file(stage, output.columns, drafts, small=small)
         if guard:
             guard()

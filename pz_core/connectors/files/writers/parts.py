@@ -8,6 +8,7 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.files import hive
 from pz_core.connectors.files.dated_path import DatedPath
 from pz_core.connectors.files.file_names import Partition
+from pz_core.connectors.values.streaming import streamed
 from pz_core.sql import fetch_row, identifier, literal
 
 
@@ -37,7 +38,7 @@ def copy(stage: Stage, query: str, how: str, folder: Path, by: Split) -> list[Pa
     # No draft ends in its format's extension, since other programs' globs enter hidden folders.
     if not by.columns:
         file = folder / "rows.tmp"
-        stage.db.execute(f"COPY ({query}) TO {literal(file)} ({how})")
+        stage.db.execute(f"COPY ({streamed(stage.db, query)}) TO {literal(file)} ({how})")
         return [Part(file)]
     names = ", ".join(map(identifier, by.columns))
     if by.dated:
