@@ -1,6 +1,7 @@
 """Reads a project file as text, however an editor saved it."""
 
 import json
+import os
 from pathlib import Path
 
 from pz_core.errors import Code, Location, ProjectError
@@ -13,7 +14,7 @@ def read_text(root: Path, file: str) -> str:
     """The file's text, without a byte-order mark and with `\\n` line ends."""
     try:
         # A Path for each of thousands of files costs as much as reading them.
-        with open(f"{root}/{file}", "rb") as stream:  # noqa: PTH123
+        with open(os.path.join(root, file), "rb") as stream:  # noqa: PTH118, PTH123
             raw = stream.read(_USUAL_BYTES)  # Python sets aside all the bytes that are asked for.
             if len(raw) == _USUAL_BYTES:
                 raw += stream.read(MAX_FILE_BYTES)
