@@ -8,7 +8,8 @@ FLOORS := $(abspath $(VENV))/floors
 MEMORY_DIR = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 2000000 { print $$6 }')
 # Syncing and deleting files would be much of the tests' time, so they are kept in memory.
 IN_MEMORY = TMPDIR="$(or $(MEMORY_DIR),$(TMPDIR))"
-PYTEST_OPTIONS = -n 2 --dist loadgroup -o tmp_path_retention_policy=failed
+WORKERS = 2
+PYTEST_OPTIONS = -n $(WORKERS) --dist loadgroup -o tmp_path_retention_policy=failed
 
 .PHONY: dev test test-fast test-floors servers lint
 
@@ -19,6 +20,8 @@ dev: $(VENV)/.installed .dagster/dagster.yaml
 test: $(VENV)/.installed-dev
 	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS)
 
+# With no servers to keep them busy, two cores have room for a third worker.
+test-fast: WORKERS = 3
 test-fast: $(VENV)/.installed-dev
 	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS) -m "not server"
 

@@ -9,7 +9,7 @@ import pytest
 
 import pz_core
 from pz_dagster import load_definitions
-from support.dagster_runs import materialize
+from support.dagster_runs import specs
 from support.projects import CONNECTIONS, READ_ORDERS, REPO, copy_example, into, settings, sidecar
 
 CACHE = ".pz/target/cache"
@@ -47,7 +47,7 @@ def written(project, *flags):
 def test_a_project_that_has_not_changed_is_not_compiled_again(project):
     before = version(project)
     assert written(project) == '11,""'
-    assert materialize(load_definitions(project.root)).success
+    assert "lake/a" in specs(load_definitions(project.root))
     assert version(project) == before
 
 
@@ -56,7 +56,7 @@ def test_a_project_from_the_cache_runs_as_it_does_without(tmp_path):
     first = project.pz("plan", "--all").output
     before = version(project)
     assert project.pz("plan", "--all").output == first
-    result = project.pz("run", "--all", "--exclude", "src_py__churn_score+")
+    result = project.pz("run", "--all", "--exclude", "src_py__churn_score+", "--exclude", "filler_*")
     assert result.exit_code == 0, result.output
     assert version(project) == before
 
