@@ -56,7 +56,9 @@ def test_a_project_from_the_cache_runs_as_it_does_without(tmp_path):
     first = project.pz("plan", "--all").output
     before = version(project)
     assert project.pz("plan", "--all").output == first
-    result = project.pz("run", "--all", "--exclude", "src_py__churn_score+", "--exclude", "filler_*")
+    result = project.pz(
+        "run", "--all", "--exclude", "src_py__churn_score+", "--exclude", "filler_*"
+    )
     assert result.exit_code == 0, result.output
     assert version(project) == before
 

@@ -1,7 +1,7 @@
 """Every released name is still exported, with each of its members and parameters.
 
-public_names_1.json is what `described` gave for the release of format 1. Never regenerate it: add
-another.
+public_names_1.json is what `described` gave for the release of format 1. public_names_2.json has
+the documented names and parameters that came with format_5. Never regenerate one: add another.
 """
 
 import dataclasses
@@ -15,7 +15,6 @@ import pytest
 import pz_core
 import pz_dagster
 
-RELEASED = json.loads(Path(__file__).with_name("public_names_1.json").read_text())
 MADE_BY_PZ_ALONE = (pz_core.Run, pz_core.Graph, pz_core.Node)
 """Their constructors take types that are not exported."""
 
@@ -62,12 +61,17 @@ def present():
     return described()
 
 
-def test_no_released_name_is_gone(present):
-    assert RELEASED.keys() - present.keys() == set()
+@pytest.fixture(params=["public_names_1.json", "public_names_2.json"])
+def released(request):
+    return json.loads(Path(__file__).with_name(request.param).read_text())
 
 
-def test_each_released_call_still_fits(present):
-    for name, old in RELEASED.items():
+def test_no_released_name_is_gone(released, present):
+    assert released.keys() - present.keys() == set()
+
+
+def test_each_released_call_still_fits(released, present):
+    for name, old in released.items():
         if old is None:
             continue
         new = present[name]

@@ -10,6 +10,9 @@ format_3 has a mirror and a history. Row 1 came in a file that has since been co
 
 format_4 has two Python assets: ml/rates, with the rate 1.50, and the daily visits, with 10 on
 2026-01-01 and 20 on the day after.
+
+format_5 has a table of Postgres that was read in pieces, a mirror of SQLite that has kept row 1
+after its deletion, a mirror of files, a merge, and an append that has loaded rows 1 and 2.
 """
 
 import json
@@ -127,3 +130,47 @@ def test_stored_python_assets_are_read_and_take_further_partitions(tmp_path):
     defs = with_assets(load_definitions(project.root), visits)
     assert materialize(defs, partition_key="2026-01-03").success
     assert project.text("written/total/total.csv").split() == ["total", "150.00"]
+
+
+class TestFormat5:
+    @pytest.fixture
+    def project(self, tmp_path):
+        return copy_of("format_5", tmp_path)
+
+    def run(self, project, selector):
+        result = project.pz("run", "--select", selector)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    def answer(self, project, query):
+        return json.loads(project.pz("query", query, "--format", "json").stdout)
+
+    def table(self, project, name):
+        with closing(sqlite3.connect(project.root / "written/mart.db")) as db:
+            return db.execute(f"select * from {name} order by 1").fetchall()
+
+    def test_its_large_source_is_whole(self, project):
+        sums = "select sum(id)::int as ids, sum(strlen(note))::int as letters from src_erp__notes"
+        assert self.answer(project, sums) == {"ids": sum(range(4001)), "letters": 40_000_000}
+
+    def test_its_nested_result_is_whole(self, project):
+        last = "select shelf.price::varchar as price, age::varchar as age from shelves offset 1"
+        assert self.answer(project, last) == {"price": "0.25", "age": "2 days"}
+
+    def test_its_database_mirror_and_merge_go_on(self, project):
+        with closing(sqlite3.connect(project.root / "data/app.db")) as db, db:
+            db.execute("insert into readings values (3, 4.5, 4)")
+        assert "1 inserted, 0 updated, 0 deleted, 3 in all" in self.run(project, "+readings+")
+        assert self.table(project, "readings") == [(1, 0.1 + 0.2), (2, 3.5), (3, 4.5)]
+
+    def test_its_mirror_of_files_goes_on(self, project):
+        (project.root / "data/landing/a.csv").unlink()
+        project.write({"data/landing/c.csv": "id,item,price\n3,gear,1.50\n"})
+        self.run(project, "+shelves")
+        items = "select string_agg(shelf.item) as items from shelves"
+        assert self.answer(project, items) == {"items": "bolt,gear"}
+
+    def test_its_position_holds(self, project):
+        project.write({"data/events.csv": project.text("data/events.csv") + "3,c\n"})
+        self.run(project, "+events+")
+        assert self.table(project, "log") == [(1, "a"), (2, "b"), (3, "c")]

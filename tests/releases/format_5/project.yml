@@ -1,0 +1,3 @@
+name: kept
+version: "1"
+store: on
