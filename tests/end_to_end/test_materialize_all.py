@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
@@ -20,6 +21,20 @@ STATUS = """{ assetNodes {
         checks { executionForLatestMaterialization { status } }
     } }
 } }"""
+SHOWN = '1+key:"sales" or key:"daily_sales"+ or key:"churn_score"'
+
+
+def take_screenshot(page, server, path):
+    """For the README, with few enough assets that their text can be read."""
+    # The graph is fitted once, beside a panel of 300 pixels that is then closed.
+    page.set_viewport_size({"width": 1740, "height": 620})
+    page.goto(f"{server.url}/asset-groups~{quote(SHOWN)}/")
+    expect(page.get_by_text("Materialized", exact=True)).to_have_count(7)
+    page.get_by_label("panel_show_right").click()
+    page.set_viewport_size({"width": 1440, "height": 620})
+    page.mouse.move(0, 0)
+    page.wait_for_timeout(1000)
+    page.screenshot(path=path)
 
 
 def test_materialize_all_turns_the_example_green(tmp_path):
@@ -61,7 +76,8 @@ def test_materialize_all_turns_the_example_green(tmp_path):
         expect(page.get_by_text("Materialized", exact=True)).to_have_count(
             len(assets), timeout=60_000
         )
-        page.screenshot(path=os.environ.get("PZ_TEST_SCREENSHOT", tmp_path / "graph.png"))
+        if path := os.environ.get("PZ_TEST_SCREENSHOT"):
+            take_screenshot(page, server, path)
 
     assert set(project.files()) >= {
         "out/lake/sales_by_day/sales_by_day.parquet",
