@@ -142,6 +142,44 @@ def test_a_large_read_gives_what_a_small_one_does(trial, store):
 
 
 @in_postgres
+@pytest.mark.parametrize("rows", [2, 20_000])
+def test_a_byte_order_mark_that_begins_a_row_is_kept(trial, rows):
+    trial.place.sql(
+        "create table t as select chr(65279) as mark, repeat('x', 1900) as padding "
+        f"from generate_series(1, {rows})"
+    )
+    assert trial.get("count(*) filter (mark = chr(65279))") == [(rows,)]
+
+
+@in_postgres
+def test_texts_whose_lines_look_like_rows_are_read(trial):
+    trial.place.sql(
+        "create table t as select 'k' || i as id, E'Dear customer,\\nthanks, and regards\\n' "
+        "|| repeat(E'Main St 1, Springfield\\n', i % 9) || 'end' as letter "
+        "from generate_series(1, 150000) as i"
+    )
+    expected = trial.place.sql("select count(*), sum(length(letter)) from t")
+    assert trial.get("count(*), sum(length(letter))") == expected
+
+
+@in_postgres
+def test_long_rows_are_written_as_text(trial):
+    """A batch of them in the binary format could be over the server's limit for a message."""
+    trial.place.sql("create table t (v text, statement text default current_query())")
+    trial.put(f"select repeat('x', if(range = 9, 135_000, 1)) as v from range({MANY})")
+    [(length, statement)] = trial.place.sql("select sum(length(v)), min(statement) from t")
+    assert (length, "FORMAT csv" in statement) == (MANY + 134_999, True)
+
+
+@in_postgres
+@pytest.mark.parametrize("rows", [3, MANY])
+def test_the_column_of_a_value_that_the_server_refuses_is_named(trial, rows):
+    trial.place.sql("create table t (v jsonb)")
+    error = trial.refused(f"select '[NaN]'::json as v from range({rows})", "replace")
+    assert "column 'v'" in error.message
+
+
+@in_postgres
 def test_a_large_read_has_rowids_and_finds_a_late_misfit(trial):
     trial.place.sql("create table t (id int, day date, price numeric(9,2))")
     widen(trial)
@@ -192,3 +230,15 @@ def test_a_large_read_from_mysql_counts_zero_dates_and_finds_a_late_misfit(table
 def test_a_time_that_is_declared_as_text_is_spelt_as_mysql_does(tables):
     tables.sql("create table t (at datetime(3))", "insert into t values ('2026-01-31 10:00')")
     assert tables.get(columns={"at": "varchar"}) == [("2026-01-31 10:00:00.000",)]
+
+
+@on("mysql", "mariadb")
+def test_characters_that_unicode_lacks_are_warned_of(tables):
+    tables.sql(
+        "create table t (a varchar(9) charset sjis, b varchar(9) charset sjis, "
+        "c varchar(9) charset utf16)",
+        "insert into t values (x'41874042', 'why?', 'why?'), ('?', x'82a0', null)",
+    )
+    assert tables.get() == [("?", "あ", None), ("A?B", "why?", "why?")]
+    [warning] = tables.run(["r"])["src_it__t"].warnings
+    assert warning.message.startswith("in 1 value of 'a', the server sent ?")

@@ -98,3 +98,15 @@ def test_a_bad_option_is_refused_when_it_compiles(read, path, options, code):
 def test_joined_rows_are_warned_of_beside_a_value_that_is_rightly_quoted(read):
     found = read('id,title,year\n1,"Open,1990\n2,Mid,1991\n3,Disc 12",1992\n4,"a, b",1993\n')
     assert [(each.line, "`quote`" in each.message) for each in found.warnings] == [(2, True)]
+
+
+def test_a_large_file_of_texts_whose_lines_look_like_rows_is_read(read):
+    letters = [
+        "Dear customer,\n" + "Main St 1, Springfield\n" * (n % 9) + "end" for n in range(90_000)
+    ]
+    content = "id,letter\n" + "".join(f'k{n},"{text}"\n' for n, text in enumerate(letters))
+    assert read(content).column("letter") == letters
+
+
+def test_a_byte_order_mark_in_the_first_value_outlasts_a_repair(read):
+    assert read("a,b\r\n\ufeffx,1\ny,2\n").column("a") == ["\ufeffx", "y"]

@@ -157,3 +157,11 @@ DAMAGED = {
 @pytest.mark.parametrize("content", DAMAGED.values(), ids=list(DAMAGED))
 def test_a_damaged_sheet_is_refused(read, content):
     assert place(read.error(content, "t.xlsx"))[:2] == ("PZ0363", "data/t.xlsx")
+
+
+def test_an_inline_text_wins_over_a_value_and_may_escape_an_emoji(read):
+    cells = (
+        '<c t="inlineStr"><v>0</v><is><t>real</t></is></c>'
+        '<c t="inlineStr"><is><t>_xD83D__xDE00_</t></is></c>'
+    )
+    assert read(with_rows(f'<row r="2">{cells}</row>'), "t.xlsx").rows == [("real", "😀")]

@@ -32,7 +32,10 @@ class InputOf(Protocol):
 def scan(
     files: Sequence[CsvFile], cell_types: Mapping[str, str], *, separator: str = ",", null: str = ""
 ) -> str:
-    """What goes after FROM. A cell is NULL only if it is `null` with no quotes."""
+    """What goes after FROM. A cell is NULL only if it is `null` with no quotes.
+
+    Each file is scanned by one thread, since several may take a line within quotes for a row.
+    """
     longest = max([_LEAST_LINE_BYTES, *(file.longest_row + 2 for file in files)])
     return (
         f"read_csv({sql.glob_literal(file.path for file in files)}, "
@@ -40,6 +43,7 @@ def scan(
         f"delim = {sql.literal(separator)}, nullstr = {sql.literal(null)}, "
         "header = false, auto_detect = false, quote = '\"', escape = '\"', "
         "new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false, "
+        "parallel = false, "
         f"compression = 'none', max_line_size = {longest}, buffer_size = {4 * longest})"
     )
 

@@ -8,6 +8,7 @@ from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.csv_files import CsvFile, scan, stage_csv
 from pz_core.connectors.databases.dialect import AnyDialect, Dialect
 from pz_core.connectors.databases.mysql import types
+from pz_core.connectors.databases.mysql.charsets import warn_of_lost_characters
 from pz_core.connectors.databases.mysql.result_rows import NULL_TEXT, SEPARATOR
 from pz_core.connectors.databases.mysql.transport import MySqlTransport
 from pz_core.connectors.databases.tables import SourceQuery, TableColumn
@@ -31,6 +32,7 @@ def fetch(
     sent = [_as_sent(column, dialect.quote(column.name)) for column in columns]
     arriving = dialect.transport.copy_out(query.select(sent), stage)
     files = stage_csv(arriving, partial(_input, columns, declared or {}), declared, stage)
+    warn_of_lost_characters(dialect, query)
     dates = {cell: each for cell, each in _cells(columns).items() if is_moment(each.type or "")}
     if dates and (doubtful := list(filter(_may_hold_zero_date, files))):
         for cell, column in dates.items():

@@ -14,7 +14,12 @@ from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.tables import TableColumn
 
+_MOST_ROWS_AS_TEXT = 50_000
+"""For so few, importing Arrow takes longer than the binary format saves."""
 _BATCH_ROWS = 8192
+_MOST_ROW_BYTES = 2**14
+"""A batch is held in memory and sent as one message, which the server limits to 1 GB."""
+_SIZES = {"VARCHAR": "strlen({0})", "JSON": "strlen({0}::VARCHAR)", "BLOB": "octet_length({0})"}
 _SINCE_2000 = (
     "CASE WHEN isfinite({value}) THEN {number} WHEN {value} > '2000-01-01' THEN {most} "
     "WHEN {value} IS NOT NULL THEN -{most} - 1 END::{type}"
@@ -61,6 +66,19 @@ def binary_values(staged: Sequence[sql.Column], columns: Sequence[TableColumn]) 
             return None
         values.append(value.format(sql.identifier(staged_column.name)))
     return values
+
+
+def suits(rows: str, db: sql.Database) -> bool:
+    """Whether the rows are many, and none of them is long."""
+    if not sql.fetch_value(db, f"SELECT EXISTS (SELECT 1 FROM {rows} OFFSET {_MOST_ROWS_AS_TEXT})"):
+        return False
+    sizes = [
+        f"coalesce({_SIZES[column.type].format(sql.identifier(column.name))}, 0)"
+        for column in sql.columns_of(db, rows)
+        if column.type in _SIZES
+    ]
+    longest = sql.fetch_value(db, f"SELECT max({' + '.join(['0', *sizes])}) FROM {rows}")
+    return bool(longest <= _MOST_ROW_BYTES)
 
 
 def _unsized(type_: str) -> str:

@@ -4,6 +4,7 @@ psycopg's COPY costs several times as much for each row that it reads. When it w
 listen, and so waits for good on a server that is itself waiting to send a trigger's notices.
 """
 
+import codecs
 import selectors
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -69,6 +70,8 @@ class Copy:
         longest_row = 0
         metered_rows = metered_size = 0
         with path.open("wb", buffering=_BATCH_BYTES) as file:
+            # DuckDB drops one such mark, which would otherwise be one in the first value.
+            metered_size += file.write(codecs.BOM_UTF8)
             # Looked up once, since the loop runs for each row.
             take_row = self._libpq.get_copy_data
             write = file.write

@@ -65,7 +65,7 @@ def explain(error: psycopg.Error, options: PostgresOptions) -> ConnectorError:
         return _explain_by_text(error, options)
     # Not the detail, which may quote a whole row.
     reason = error.diag.message_primary or state
-    if column := re.search(r", column (.*?): ", error.diag.context or ""):
+    if column := re.search(r", column (.*?)(: |$)", error.diag.context or "", re.M):
         reason += f", in the column '{column[1]}'"
     if state.startswith(_GONE):
         return failures.unreachable(options, reason)

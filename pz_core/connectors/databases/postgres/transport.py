@@ -18,6 +18,7 @@ from pz_core.connectors.databases.postgres.options import PostgresOptions
 from pz_core.connectors.databases.postgres.session import SETTINGS, PostgresSession
 from pz_core.connectors.databases.transport import Rows
 from pz_core.connectors.databases.watchdog import Watchdog
+from pz_core.connectors.values.streaming import streamed
 
 _SETTINGS = "; ".join(SETTINGS)
 _CHUNK_BYTES = 2**20
@@ -72,7 +73,7 @@ class PostgresTransport(PostgresSession):
         how = "FORMAT csv, HEADER false"
         if len(values) == 1:  # Unquoted and alone on its line, the text \. would end the data.
             how += ", FORCE_QUOTE *"
-        query = f"SELECT {', '.join(values)} FROM {rows}"
+        query = streamed(stage.db, f"SELECT {', '.join(values)} FROM {rows}")
         stage.db.execute(f"COPY ({query}) TO {sql.literal(path)} ({how})")
         stage.meter.restart(size=path.stat().st_size)
         with path.open("rb") as file:

@@ -31,11 +31,12 @@ def scan(group: Sequence[Table]) -> str:
     if first.punctuation.escape:
         quote = '"'  # Text with escapes has been rewritten without them, in the usual quotes.
     skipped = 0 if first.repaired else first.lines_above
-    line_end = r"new_line = '\n', " if first.repaired else ""
+    # A sound file may be here because a parallel scan took a line within quotes for a row.
+    if_repaired = r"new_line = '\n', parallel = false, " if first.repaired else ""
     return (
         f"read_csv({glob_literal(paths)}, "
         f"columns = {literal(columns)}, delim = {literal(first.punctuation.delimiter)}, "
-        f"skip = {skipped}, header = false, {line_end}auto_detect = false, strict_mode = true, "
+        f"skip = {skipped}, header = false, {if_repaired}auto_detect = false, strict_mode = true, "
         f"quote = {literal(quote)}, escape = {literal(quote)}, "
         "allow_quoted_nulls = false, compression = 'none', hive_partitioning = false, "
         f"max_line_size = {longest}, buffer_size = {max(2 * longest, _SMALLEST_BUFFER_BYTES)})"

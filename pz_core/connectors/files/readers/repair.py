@@ -48,7 +48,8 @@ def repair(table: Table, job: Job) -> Table:
     longest = table.longest_record
     punctuation = table.punctuation
     fewest = row_widths(table.layout.first).start if table.header else width
-    with path.open("w", encoding="utf-8", newline="") as copy:
+    # DuckDB drops a byte-order mark at the start, which must not be one in the first value.
+    with path.open("w", encoding="utf-8-sig", newline="") as copy:
         for record in table.records(strict=True):
             if record.line % 10_000 == 0:
                 job.stage.raise_if_cancelled()

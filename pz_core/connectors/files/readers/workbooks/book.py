@@ -86,4 +86,11 @@ def joined_text(item: Element, namespace: str) -> str:
     text = item.findtext(f"{namespace}t", "")
     for run in item.findall(f"{namespace}r"):
         text += run.findtext(f"{namespace}t", "")
-    return unescape(text) if "_x" in text else text
+    return unescaped(text)
+
+
+def unescaped(text: str) -> str:
+    """A character may be written as _x000D_, and one beyond U+FFFF as two of those."""
+    if "_x" not in text:
+        return text
+    return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16")

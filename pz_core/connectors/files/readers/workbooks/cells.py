@@ -10,10 +10,15 @@ from xml.etree.ElementTree import Element
 from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.utils.cell import column_index_from_string, get_column_letter
 from openpyxl.utils.datetime import from_excel, from_ISO8601
-from openpyxl.utils.escape import unescape
 
 from pz_core.connectors.files.readers.local_file import LocalFile
-from pz_core.connectors.files.readers.workbooks.book import GENERAL, Book, Sheet, joined_text
+from pz_core.connectors.files.readers.workbooks.book import (
+    GENERAL,
+    Book,
+    Sheet,
+    joined_text,
+    unescaped,
+)
 from pz_core.errors import ConnectorError
 
 
@@ -88,8 +93,9 @@ class CellReader:
 
     def _text(self, cell: Element) -> str:
         kind = cell.get("t", "n")
-        value = cell.findtext(self._value_tag)
-        if value:
+        if kind == "inlineStr" and (item := cell.find(f"{self._namespace}is")) is not None:
+            return joined_text(item, self._namespace)
+        if value := cell.findtext(self._value_tag):
             match kind:
                 case "s":
                     return self._texts[int(value)]
@@ -101,7 +107,7 @@ class CellReader:
                     return _time_text(moment, self._formats[cell.get("s") or "0"])
                 case "e":
                     raise _ErrorValue(value)
-            return unescape(value)
+            return unescaped(value)
         if (item := cell.find(f"{self._namespace}is")) is not None:
             return joined_text(item, self._namespace)
         if kind == "n" and cell.find(f"{self._namespace}f") is not None:
