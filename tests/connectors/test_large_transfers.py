@@ -163,12 +163,11 @@ def test_texts_whose_lines_look_like_rows_are_read(trial):
 
 
 @in_postgres
-def test_long_rows_are_written_as_text(trial):
-    """A batch of them in the binary format could be over the server's limit for a message."""
-    trial.place.sql("create table t (v text, statement text default current_query())")
-    trial.put(f"select repeat('x', if(range = 9, 135_000, 1)) as v from range({MANY})")
-    [(length, statement)] = trial.place.sql("select sum(length(v)), min(statement) from t")
-    assert (length, "FORMAT csv" in statement) == (MANY + 134_999, True)
+def test_a_batch_of_long_rows_is_sent_in_several_messages(trial):
+    trial.put(f"select repeat(md5(range::text), if(range < 50, 9000, 1)) as v from range({MANY})")
+    is_whole = "v = repeat(left(v, 32), length(v) / 32)"
+    digests = f"select count(distinct v), sum(length(v)) from t where {is_whole}"
+    assert trial.place.sql(digests) == [(MANY, 32 * (MANY + 50 * 8999))]
 
 
 @in_postgres

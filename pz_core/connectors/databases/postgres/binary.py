@@ -14,12 +14,8 @@ from pz_core import sql
 from pz_core.connectors.api import Stage
 from pz_core.connectors.databases.tables import TableColumn
 
-_MOST_ROWS_AS_TEXT = 50_000
-"""For so few, importing Arrow takes longer than the binary format saves."""
-_BATCH_ROWS = 8192
-_MOST_ROW_BYTES = 2**14
-"""A batch is held in memory and sent as one message, which the server limits to 1 GB."""
-_SIZES = {"VARCHAR": "strlen({0})", "JSON": "strlen({0}::VARCHAR)", "BLOB": "octet_length({0})"}
+_BATCH_ROWS = 2048
+"""DuckDB holds as many at once itself, however long they are."""
 _SINCE_2000 = (
     "CASE WHEN isfinite({value}) THEN {number} WHEN {value} > '2000-01-01' THEN {most} "
     "WHEN {value} IS NOT NULL THEN -{most} - 1 END::{type}"
@@ -68,19 +64,6 @@ def binary_values(staged: Sequence[sql.Column], columns: Sequence[TableColumn]) 
     return values
 
 
-def suits(rows: str, db: sql.Database) -> bool:
-    """Whether the rows are many, and none of them is long."""
-    if not sql.fetch_value(db, f"SELECT EXISTS (SELECT 1 FROM {rows} OFFSET {_MOST_ROWS_AS_TEXT})"):
-        return False
-    sizes = [
-        f"coalesce({_SIZES[column.type].format(sql.identifier(column.name))}, 0)"
-        for column in sql.columns_of(db, rows)
-        if column.type in _SIZES
-    ]
-    longest = sql.fetch_value(db, f"SELECT max({' + '.join(['0', *sizes])}) FROM {rows}")
-    return bool(longest <= _MOST_ROW_BYTES)
-
-
 def _unsized(type_: str) -> str:
     return re.sub(r"\([\d,]*\)", "", type_)
 
@@ -89,6 +72,7 @@ def encoded(values: Sequence[str], rows: str, stage: Stage) -> Generator[bytes, 
     import pgpq
     import pyarrow as pa
 
+    stage.db.execute("SET SESSION arrow_large_buffer_size = true")  # Or a batch ends at 2 GB.
     named = ", ".join(f"{value} AS c{number}" for number, value in enumerate(values))
     with stage.db.sql(f"SELECT {named} FROM {rows}").to_arrow_reader(_BATCH_ROWS) as batches:
         encoder = pgpq.ArrowToPostgresBinaryEncoder(batches.schema)

@@ -18,6 +18,8 @@ from pz_core.connectors.databases.csv_files import FULL_BYTES, CsvFile
 from pz_core.connectors.databases.watchdog import Watchdog
 
 _BATCH_BYTES = 2**17
+_MOST_MESSAGE_BYTES = 2**20
+"""The server drops a connection that sends one of 1 GB."""
 _BINARY_HEADER_BYTES = 19
 _BEFORE_VALUE_BYTES = 6
 """A row's number of columns, and its first value's length."""
@@ -43,7 +45,7 @@ class Copy:
         """
         with self._watchdog.waiting():
             self._start(statement, pq.ExecStatus.COPY_IN)
-        for chunk in chunks:
+        for chunk in _as_messages(chunks):
             with self._watchdog.waiting():
                 while not self._libpq.put_copy_data(chunk):
                     self._flush()
@@ -150,3 +152,9 @@ class Copy:
         self._selector.select()
         self._libpq.consume_input()
         self._watchdog.heard()
+
+
+def _as_messages(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        for start in range(0, len(chunk), _MOST_MESSAGE_BYTES):
+            yield chunk[start : start + _MOST_MESSAGE_BYTES]

@@ -12,6 +12,9 @@ from pz_core.connectors.databases.postgres.statements import PostgresSql, refuse
 from pz_core.connectors.databases.postgres.transport import PostgresTransport
 from pz_core.connectors.databases.tables import SourceQuery, Table, TableColumn, no_columns
 
+_MOST_ROWS_AS_TEXT = 50_000
+"""For so few, importing Arrow takes longer than the binary format saves."""
+
 
 class PostgresDialect(PostgresSql[PostgresTransport]):
     def fetch(self, query: SourceQuery, declared: dict[str, str] | None, stage: Stage) -> None:
@@ -40,7 +43,8 @@ class PostgresDialect(PostgresSql[PostgresTransport]):
         self, target: str, columns: Sequence[TableColumn], rows: str, stage: Stage
     ) -> int:
         values = binary.binary_values(sql.columns_of(stage.db, rows), columns)
-        if values is None or not binary.suits(rows, stage.db):
+        are_many = f"SELECT EXISTS (SELECT 1 FROM {rows} OFFSET {_MOST_ROWS_AS_TEXT})"
+        if values is None or not sql.fetch_value(stage.db, are_many):
             return super().copy_rows(target, columns, rows, stage)
         with closing(binary.encoded(values, rows, stage)) as chunks:
             return self.transport.copy_chunks_in(target, "binary", chunks)
