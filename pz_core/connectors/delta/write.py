@@ -31,6 +31,7 @@ from pz_core.connectors.delta.rows import DeltaRows, fit_rows
 from pz_core.connectors.delta.strategies import Commit
 from pz_core.connectors.delta.types import column_types, delta_rule, grown_field
 from pz_core.connectors.files.writers.exactness import exact_select
+from pz_core.connectors.values.arrow_batches import metered
 from pz_core.connectors.values.history_faults import refuse_other_kind_of_table
 from pz_core.connectors.values.kept_times import with_kept_times
 from pz_core.connectors.values.type_pairs import refuse_hopeless_types
@@ -208,9 +209,8 @@ def _streaming(
 
     def batches() -> Iterator[pa.RecordBatch]:
         try:
-            for batch in result:
+            for batch in metered(result, stage):
                 stage.raise_if_cancelled()
-                stage.meter.add(rows=batch.num_rows, size=batch.get_total_buffer_size())
                 yield batch.cast(schema) if own_fields or comments else batch
             stage.before_commit()  # The driver has no later point at which it can be stopped.
         except Exception as error:
