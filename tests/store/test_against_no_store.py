@@ -26,7 +26,7 @@ def sql_files(edit, macro, materialization):
         "a": "select n * 10 + {{ m() }} as n from {{ source('raw', 'x') }}",
         "middle": f"select n * 10 + {edit} as n from {{{{ ref('a') }}}}",
         "e": "select n * 10 + {{ var('v') }} as n from {{ source('raw', 'y') }}",
-        "b": "select n, [n] as listed from {{ ref('e') }}",
+        "b": "select n, [[n]] as listed from {{ ref('e') }}",  # Not kept as Parquet.
         "one": into("one", ref("middle")),
         "two": into("two", ref("b") + failing),
         "both": into("both", "from {{ ref('middle') }} cross join {{ ref('b') }} order by all"),

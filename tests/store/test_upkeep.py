@@ -227,15 +227,15 @@ def test_a_kill_at_any_step_of_storing_or_sweeping_leaves_nothing_wrong(tmp_path
         project.orders(1).write(
             large=f"select amount, range from {ORDERS}, range(110000)",
             t=into("t", "select max(amount) from {{ ref('large') }}"),
-            u=into("u", f"select [amount] from {ORDERS}"),
+            u=into("u", f"select [[amount]] from {ORDERS}"),  # Not kept as Parquet.
         ).run()
         if not run_killed(project.orders(2), step):
             break
         [(stored,)] = project.query(f"select amount from {SOURCE}")
         assert "PZ0540" not in warned(project.run(["lake.t", "lake.u"])), step
-        assert outputs() == [(stored,), (f"[{stored}]",)], step
+        assert outputs() == [(stored,), (f"[[{stored}]]",)], step
         project.run()
-        assert outputs() == [(2,), ("[2]",)], step
+        assert outputs() == [(2,), ("[[2]]",)], step
         left_over = list(project.root.glob(".pz/store/v1/visits/*/"))
         assert (len(project.stored("data")), left_over) == (4, []), step
     assert step - 1 == 47
