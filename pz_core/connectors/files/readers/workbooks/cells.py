@@ -51,6 +51,8 @@ class CellReader:
     ) -> None:
         self.has_fractions = False
         """Some cell so far is a number that is not whole."""
+        self.has_zero_results = False
+        """Some cell so far is a formula whose saved result is 0."""
         self._file = file
         self._decimal_mark = mark
         self._null_values = null_values
@@ -61,11 +63,21 @@ class CellReader:
         self._namespace = book.parts.namespace(sheet.part)
         self._cell_tag = f"{self._namespace}c"
         self._value_tag = f"{self._namespace}v"
+        self._formula_tag = f"{self._namespace}f"
 
     def row(self, element: Element, number: int) -> Row:
+        cells = element.findall(self._cell_tag)
+        if _are_side_by_side(cells, number):
+            try:
+                return Row(_trimmed([self._text(cell) for cell in cells]))
+            except (_ErrorValue, _NotCalculated):
+                pass
+        return self._row_with_gaps_or_faults(cells, number)
+
+    def _row_with_gaps_or_faults(self, cells: list[Element], number: int) -> Row:
         texts: list[str] = []
         faults = []
-        for cell in element.findall(self._cell_tag):
+        for cell in cells:
             if address := cell.get("r"):
                 left_out = column_index_from_string(address.rstrip(digits)) - 1 - len(texts)
                 if left_out < 0:
@@ -79,9 +91,7 @@ class CellReader:
                 texts.append(text)
                 if isinstance(reason, _NotCalculated) or text not in self._null_values:
                     faults.append(self._fault(reason, len(texts), number))
-        while texts and not texts[-1]:
-            texts.pop()
-        return Row(texts, faults[0] if faults else None)
+        return Row(_trimmed(texts), faults[0] if faults else None)
 
     def _fault(self, reason: Exception, column: int, row: int) -> ConnectorError:
         address = f"{get_column_letter(column)}{row}"
@@ -93,26 +103,30 @@ class CellReader:
 
     def _text(self, cell: Element) -> str:
         kind = cell.get("t", "n")
-        if kind == "inlineStr" and (item := cell.find(f"{self._namespace}is")) is not None:
-            return joined_text(item, self._namespace)
-        if value := cell.findtext(self._value_tag):
-            match kind:
-                case "s":
-                    return self._texts[int(value)]
-                case "n":
-                    return self._number_text(value, self._formats[cell.get("s") or "0"])
-                case "b":
-                    return "true" if int(value) else "false"
-                case "d" if (moment := from_ISO8601(value)) is not None:
-                    return _time_text(moment, self._formats[cell.get("s") or "0"])
-                case "e":
-                    raise _ErrorValue(value)
-            return unescaped(value)
+        value = cell.findtext(self._value_tag)
+        if not value or kind == "inlineStr":
+            return self._inline_text(cell, kind, value or "")
+        match kind:
+            case "s":
+                return self._texts[int(value)]
+            case "n":
+                if value == "0" and cell.find(self._formula_tag) is not None:
+                    self.has_zero_results = True
+                return self._number_text(value, self._formats[cell.get("s") or "0"])
+            case "b":
+                return "true" if int(value) else "false"
+            case "d" if (moment := from_ISO8601(value)) is not None:
+                return _time_text(moment, self._formats[cell.get("s") or "0"])
+            case "e":
+                raise _ErrorValue(value)
+        return unescaped(value)
+
+    def _inline_text(self, cell: Element, kind: str, value: str) -> str:
         if (item := cell.find(f"{self._namespace}is")) is not None:
             return joined_text(item, self._namespace)
-        if kind == "n" and cell.find(f"{self._namespace}f") is not None:
+        if kind == "n" and cell.find(self._formula_tag) is not None:
             raise _NotCalculated
-        return ""
+        return unescaped(value)
 
     def _number_text(self, value: str, form: _Format) -> str:
         if form.is_date_or_time:
@@ -125,6 +139,23 @@ class CellReader:
         elif abs(number) < 1e16:
             return str(int(number)).zfill(form.least_digits)
         return repr(number).replace(".", self._decimal_mark)
+
+
+def _are_side_by_side(cells: list[Element], row: int) -> bool:
+    """Whether their addresses are A7, B7, C7 and so on, as in most rows."""
+    addresses = "".join([cell.get("r", "") for cell in cells])
+    return addresses == _addresses(len(cells)).replace("#", str(row))
+
+
+@lru_cache
+def _addresses(width: int) -> str:
+    return "".join(f"{get_column_letter(column)}#" for column in range(1, width + 1))
+
+
+def _trimmed(texts: list[str]) -> list[str]:
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
 
 
 def _format(code: str) -> _Format:

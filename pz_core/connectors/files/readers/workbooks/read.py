@@ -4,7 +4,6 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO
 
 from pz_core.connectors.files.readers.delimited import load_tables
 from pz_core.connectors.files.readers.job import Job
@@ -39,14 +38,16 @@ def _copy(file: LocalFile, job: Job) -> SheetCopy:
         with zipfile.ZipFile(file.path) as archive:
             _refuse_bomb(file, archive)
             book = Book(Parts(archive))
-            if book.calculates_on_load and _has_zero_results(archive):
-                message = "this workbook's formulas have not been calculated, and are read as 0"
-                job.warn(file, message, "open the workbook and save it")
-            return copy_sheet(file, book, job)
+            copy = copy_sheet(file, book, job)
     except _DAMAGE as error:
         message = f"this is no readable .xlsx workbook: {error}"
         hint = "save it again as an Excel Workbook (.xlsx), with no password"
         raise file.damaged(message, hint) from None
+    # XlsxWriter saves each formula with the result 0, for Excel to calculate as it opens.
+    if book.calculates_on_load and copy.has_zero_results:
+        message = "this workbook's formulas have not been calculated, and are read as 0"
+        job.warn(file, message, "open the workbook and save it")
+    return copy
 
 
 def _refuse_bomb(file: LocalFile, archive: zipfile.ZipFile) -> None:
@@ -54,23 +55,3 @@ def _refuse_bomb(file: LocalFile, archive: zipfile.ZipFile) -> None:
     if unpacked > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * file.path.stat().st_size):
         message = f"this unpacks to {unpacked // 2**20:,} MB, over {MAX_EXPANSION} times its size"
         raise ConnectorError(Code.LIMIT, message, "export the sheet as CSV", file=file.label)
-
-
-def _has_zero_results(archive: zipfile.ZipFile) -> bool:
-    """XlsxWriter saves each formula with the result 0, for Excel to calculate as it opens."""
-    for name in archive.namelist():
-        if name.startswith("xl/worksheets/"):
-            with archive.open(name) as sheet:
-                if _contains(sheet, b"</f><v>0</v>"):
-                    return True
-    return False
-
-
-def _contains(stream: IO[bytes], wanted: bytes) -> bool:
-    recent = b""
-    while block := stream.read(2**20):
-        overlap = recent[-len(wanted) :]  # It may begin in the block before.
-        recent = overlap + block
-        if wanted in recent:
-            return True
-    return False

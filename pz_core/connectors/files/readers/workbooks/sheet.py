@@ -15,11 +15,15 @@ from pz_core.connectors.files.readers.workbooks.book import Book, Sheet
 from pz_core.connectors.files.readers.workbooks.cells import CellReader, Row
 from pz_core.errors import Code, ConnectorError, suggest
 
+_ROWS_IN_A_STEP = 100
+
 
 class SheetCopy(NamedTuple):
     path: Path
     has_fractions: bool
     """Some cell is a number that is not whole."""
+    has_zero_results: bool
+    """Some cell is a formula whose saved result is 0."""
 
 
 def copy_sheet(file: LocalFile, book: Book, job: Job) -> SheetCopy:
@@ -28,7 +32,7 @@ def copy_sheet(file: LocalFile, book: Book, job: Job) -> SheetCopy:
     reader = CellReader(file, book, sheet, decimal_mark(options), options.null_values)
     rows = _above_footer(_rows(book, sheet, reader, job.stage), options.skip_footer or 0)
     path = _write(_without_faults(rows, options.skip_lines or 0), job)
-    return SheetCopy(path, reader.has_fractions)
+    return SheetCopy(path, reader.has_fractions, reader.has_zero_results)
 
 
 def decimal_mark(options: FileReadOptions) -> str:
@@ -55,16 +59,17 @@ def _find_sheet(book: Book, file: LocalFile, given: str | None, context: Context
 def _rows(book: Book, sheet: Sheet, reader: CellReader, context: Context) -> Iterator[Row]:
     """Every row from the first, with the empty ones that the file leaves out."""
     previous = 0
-    for element in book.parts.children(sheet.part, "sheetData"):
-        context.raise_if_cancelled()
+    for count, element in enumerate(book.parts.children(sheet.part, "sheetData"), 1):
         number = int(float(element.get("r", previous + 1)))
         if number <= previous:
             raise ValueError(f"row {number} is out of order")
         for _ in range(number - previous - 1):
             yield Row([])
         yield reader.row(element, number)
-        context.meter.add(rows=1)
         previous = number
+        if count % _ROWS_IN_A_STEP == 0:
+            context.raise_if_cancelled()
+            context.meter.add(rows=_ROWS_IN_A_STEP)
 
 
 def _above_footer(rows: Iterable[Row], footer: int) -> Iterator[Row]:
@@ -117,5 +122,7 @@ def _write(rows: Iterable[list[str]], job: Job) -> Path:
 
 def _line(cells: list[str], width: int) -> str:
     """Every text is quoted, so that it keeps its spaces."""
+    if len(cells) == width and all(cells) and '"' not in "".join(cells):  # As in most rows.
+        return '"' + '","'.join(cells) + '"\n'
     texts = ['"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells]
     return ",".join(texts + [""] * (width - len(cells))) + "\n"
