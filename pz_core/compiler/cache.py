@@ -11,9 +11,10 @@ import pickle
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -34,8 +35,29 @@ _IMPORTED_AT_NS = time.time_ns()
 _UNPICKLABLE = (pickle.PicklingError, TypeError, AttributeError, RecursionError)
 
 
+class _PackedPipelines(Mapping[str, PipelineFile]):
+    """Unpickled on first use. They are most of a cache, and a run has no need of them."""
+
+    def __init__(self, pipelines: Mapping[str, PipelineFile]) -> None:
+        self._packed = _pickled(dict(pipelines))
+
+    @cached_property
+    def _unpacked(self) -> dict[str, PipelineFile]:
+        pipelines: dict[str, PipelineFile] = pickle.loads(self._packed)
+        return pipelines
+
+    def __getitem__(self, name: str) -> PipelineFile:
+        return self._unpacked[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._unpacked)
+
+    def __len__(self) -> int:
+        return len(self._unpacked)
+
+
 class _Entry(Frozen, kw_only=True):
-    pipelines: Mapping[str, PipelineFile]
+    pipelines: _PackedPipelines
     sketch: Sketch
     blank_variables: Mapping[str, str | None]
     """The environment variables that were looked up, each of which was unset or empty."""
@@ -57,8 +79,9 @@ def sketch_with_cache(
     variables = {name: environment.get(name) for name in environment.asked_for}
     # Any variable's value may be a secret, which the SQL in the cache would hold.
     if key and not problems and not any(variables.values()):
-        entry = _Entry(pipelines=project.pipelines, sketch=sketch, blank_variables=variables)
-        _write(file, key, entry)
+        with suppress(OSError, *_UNPICKLABLE):  # A cache that cannot be written only costs time.
+            pipelines = _PackedPipelines(project.pipelines)
+            _write(file, key, _Entry(pipelines=pipelines, sketch=sketch, blank_variables=variables))
     return project, sketch
 
 
@@ -109,19 +132,21 @@ def _read(file: Path, key: bytes) -> _Entry | None:
 
 
 def _write(file: Path, key: bytes, entry: _Entry) -> None:
-    """A cache that cannot be written only costs time."""
-    with suppress(OSError, *_UNPICKLABLE):
-        stream = io.BytesIO()
-        pickler = pickle.Pickler(stream, pickle.HIGHEST_PROTOCOL)
-        pickler.dispatch_table = {**copyreg.dispatch_table, SecretStr: _refuse_secret}
-        pickler.dump(entry)
-        content = stream.getvalue()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            draft = Path(folder, file.name)
-            draft.touch(mode=0o600)
-            draft.write_bytes(_opening(key, content) + content)
-            draft.replace(file)
+    content = _pickled(entry)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        draft = Path(folder, file.name)
+        draft.touch(mode=0o600)
+        draft.write_bytes(_opening(key, content) + content)
+        draft.replace(file)
+
+
+def _pickled(value: object) -> bytes:
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, SecretStr: _refuse_secret}
+    pickler.dump(value)
+    return stream.getvalue()
 
 
 def _opening(key: bytes, content: bytes) -> bytes:

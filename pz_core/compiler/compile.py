@@ -23,7 +23,7 @@ from pz_core.compiler.unused import unused_checks, unused_overrides, unused_pipe
 from pz_core.compiler.views import with_shallow_views
 from pz_core.errors import Problem, ProjectError, collecting
 from pz_core.frozen import Frozen
-from pz_core.graph import Graph, Node, SourceNode, with_alias_order
+from pz_core.graph import Graph, Node, SourceNode, has_aliases, with_alias_order
 from pz_core.project.environment import referenced_names, required_names
 from pz_core.project.loader import Project, load_project
 from pz_core.project.targets import DEFAULT_TARGET
@@ -160,7 +160,8 @@ def finish_graph(
     if sketch.is_ordered:
         with collecting(problems):
             nodes = with_identities(nodes, project, problems, warnings)
-            nodes = with_alias_order(nodes)
+            if has_aliases(nodes):
+                nodes = with_alias_order(nodes)
     graph = Graph(
         nodes=nodes,
         warnings=(),

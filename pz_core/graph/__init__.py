@@ -16,6 +16,7 @@ from pz_core.graph.nodes import (
     write_request,
 )
 from pz_core.graph.order import (
+    has_aliases,
     parents_first,
     present_parents,
     with_alias_order,
@@ -46,6 +47,7 @@ __all__ = [
     "checks_of",
     "downstream_of",
     "fold",
+    "has_aliases",
     "parents_first",
     "partitioning_of",
     "present_parents",

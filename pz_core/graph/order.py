@@ -37,6 +37,10 @@ def with_alias_order(nodes: Mapping[str, Node]) -> dict[str, Node]:
     return {name: ordered[name] for name in parents_first(ordered, {})}
 
 
+def has_aliases(nodes: Mapping[str, Node]) -> bool:
+    return any(_alias_pairs(nodes))
+
+
 def _alias_pairs(nodes: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
     """Each in the order that is wanted: a write before a read, and writes by name."""
     writers: dict[str, list[str]] = {}

@@ -1,5 +1,6 @@
 """Reads a project file as text, however an editor saved it."""
 
+import io
 import json
 import os
 from pathlib import Path
@@ -7,17 +8,17 @@ from pathlib import Path
 from pz_core.errors import Code, Location, ProjectError
 
 MAX_FILE_BYTES = 8 * 2**20
-_USUAL_BYTES = 2**16
+_BLOCK_BYTES = 2**16
 
 
 def read_text(root: Path, file: str) -> str:
     """The file's text, without a byte-order mark and with `\\n` line ends."""
+    raw = b""
     try:
-        # A Path for each of thousands of files costs as much as reading them.
-        with open(os.path.join(root, file), "rb") as stream:  # noqa: PTH118, PTH123
-            raw = stream.read(_USUAL_BYTES)  # Python sets aside all the bytes that are asked for.
-            if len(raw) == _USUAL_BYTES:
-                raw += stream.read(MAX_FILE_BYTES)
+        # A Path and a buffer for each of thousands of files cost more than reading them.
+        with io.FileIO(os.path.join(root, file)) as stream:  # noqa: PTH118
+            while len(raw) <= MAX_FILE_BYTES and (block := stream.read(_BLOCK_BYTES)):
+                raw += block
     except OSError as error:
         message = f"cannot read this file: {error.strerror}"
         hint = "check its permissions, and that it is a file"

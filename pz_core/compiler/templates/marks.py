@@ -43,7 +43,8 @@ def resolve_marks(output: str, start: Location) -> MappedText:
         sql.append(output[resolved_up_to : mark.start()])
         resolved_up_to = mark.end()
         if mark["line"] is not None:
-            location = Location(start.file, int(mark["line"]))
+            if (line := int(mark["line"])) != location.line:  # Fewer objects make a smaller cache.
+                location = Location(start.file, line)
             locations.append((sql.length, location))
         elif mark["value"] is not None:
             sql.append(_escaped_to_follow(sql.last_tokens(), mark["value"]))
