@@ -23,7 +23,7 @@ test: $(VENV)/.installed-dev
 # With no servers to keep them busy, two cores have room for a third worker.
 test-fast: WORKERS = 3
 test-fast: $(VENV)/.installed-dev
-	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS) -m "not server"
+	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS) -m "not server" -p support.reused_duckdb
 
 # Runs FLOOR_TESTS on the oldest dependencies that pyproject.toml allows.
 test-floors: $(VENV)/.installed-dev
