@@ -3,6 +3,7 @@
 import io
 import zipfile
 from datetime import date, datetime, time, timedelta
+from random import Random
 
 import pytest
 import xlsxwriter
@@ -116,6 +117,44 @@ def test_a_long_sheet_that_widens_late_keeps_each_cell_in_its_column(read):
     ]
 
 
+def varied_rows(random, odd_row):
+    """Numbers, texts and gaps, with a formula in the row of that number."""
+    plain = [None, (None, "0.0"), True, 0, -1.5e-9, 12345678901234, "a", 'é"<', (45000, 14)]
+    rows = [[random.choice(plain) for _ in range(random.randrange(9))] for _ in range(1500)]
+    rows[odd_row:odd_row] = [["=1+1", 7]]
+    return [list("abcdefgh"), *rows]
+
+
+@pytest.mark.parametrize("odd_row", [0, 700, 1500])
+def test_plain_rows_are_read_as_the_xml_parser_reads_them(read, odd_row):
+    content = by_xlsxwriter(varied_rows(Random(odd_row), odd_row))
+    for_the_parser = edited(content, SHEET, b"<sheetData>", b"<sheetData >")
+    found = read(content, "t.xlsx")
+    assert found == read(for_the_parser, "t.xlsx")
+    assert len(found.rows) > 1000
+
+
+@pytest.mark.parametrize(
+    ("at", "comment"),
+    [(b'<row r="2"', "<!--{}-->"), (b"<sheetData>", "<!--<sheetData>{}-->")],
+    ids=["among the rows", "before them"],
+)
+def test_a_row_within_a_comment_is_no_row(read, at, comment):
+    hidden = comment.format('<row r="2"><c r="A2"><v>9</v></c></row>').encode()
+    content = edited(by_xlsxwriter([["a"], [1]]), SHEET, at, hidden + at)
+    assert read(content, "t.xlsx").rows == [("1",)]
+
+
+def test_only_the_sheet_that_is_read_is_searched_for_formulas_with_no_result(read):
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as book:
+        book.add_worksheet("data").write_column(0, 0, ["a", 0])
+        book.add_worksheet("sums").write_column(0, 0, ["a", "=1+1"])
+    assert read(stream.getvalue(), "t.xlsx", sheet="data").warnings == ()
+    [warning] = read(stream.getvalue(), "t.xlsx", sheet="sums").warnings
+    assert "not been calculated" in warning.message
+
+
 RUNS = "<r><t>東</t></r><r><rPr><b/></rPr><t>京</t></r><rPh sb='0' eb='2'><t>トウキョウ</t></rPh>"
 SPELLINGS = {
     "no addresses": ("<row><c><v>1</v></c><c><v>2</v></c></row>", ("1", "2")),
@@ -145,6 +184,9 @@ def test_a_strict_workbook_is_read(read):
 DAMAGED = {
     "rows out of order": with_rows("<row r='3'><c><v>1</v></c></row><row r='2'/>"),
     "cells out of order": with_rows("<row><c r='B2'><v>1</v></c><c r='A2'><v>2</v></c></row>"),
+    "plain cells out of order": edited(
+        by_xlsxwriter([["a", "b"], [1, 2]]), SHEET, b'"A2"', b'"C2"'
+    ),
     "no such text": with_rows("<row><c t='s'><v>9</v></c></row>"),
     "cut off": edited(workbook(s=[["a"], [1]]), SHEET, b"</worksheet>", b""),
     "an entity": edited(

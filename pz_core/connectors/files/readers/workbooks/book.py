@@ -7,7 +7,7 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 from openpyxl.utils.escape import unescape
 
-from pz_core.connectors.files.readers.workbooks.parts import Parts
+from pz_core.connectors.files.readers.workbooks.parts import Parts, children
 
 GENERAL = "General"
 # Chinese, Japanese and Korean Excel have more dates and times built in, which no file spells out.
@@ -55,7 +55,8 @@ class Book:
         if part is None:
             return []
         namespace = self.parts.namespace(part)
-        return [joined_text(item, namespace) for item in self.parts.children(part, "sst")]
+        items = children(self.parts.blocks(part), f"{namespace}sst")
+        return [joined_text(item, namespace) for item in items]
 
     def number_formats(self) -> list[str]:
         """The format of each style that cells refer to by number."""

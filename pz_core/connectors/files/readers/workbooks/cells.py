@@ -3,22 +3,15 @@
 from collections.abc import Collection
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
-from string import digits
 from typing import NamedTuple
-from xml.etree.ElementTree import Element
 
 from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.utils.cell import column_index_from_string, get_column_letter
 from openpyxl.utils.datetime import from_excel, from_ISO8601
 
 from pz_core.connectors.files.readers.local_file import LocalFile
-from pz_core.connectors.files.readers.workbooks.book import (
-    GENERAL,
-    Book,
-    Sheet,
-    joined_text,
-    unescaped,
-)
+from pz_core.connectors.files.readers.workbooks import rows
+from pz_core.connectors.files.readers.workbooks.book import GENERAL, Book, unescaped
 from pz_core.errors import ConnectorError
 
 
@@ -47,7 +40,7 @@ class _NotCalculated(Exception):
 
 class CellReader:
     def __init__(
-        self, file: LocalFile, book: Book, sheet: Sheet, mark: str, null_values: Collection[str]
+        self, file: LocalFile, book: Book, mark: str, null_values: Collection[str]
     ) -> None:
         self.has_fractions = False
         """Some cell so far is a number that is not whole."""
@@ -59,39 +52,26 @@ class CellReader:
         self._epoch = book.epoch
         self._texts = book.shared_texts()
         self._formats = {str(n): _format(code) for n, code in enumerate(book.number_formats())}
-        self._formats.setdefault("0", _format(GENERAL))
-        self._namespace = book.parts.namespace(sheet.part)
-        self._cell_tag = f"{self._namespace}c"
-        self._value_tag = f"{self._namespace}v"
-        self._formula_tag = f"{self._namespace}f"
+        self._formats[""] = self._formats.setdefault("0", _format(GENERAL))
 
-    def row(self, element: Element, number: int) -> Row:
-        cells = element.findall(self._cell_tag)
-        if _are_side_by_side(cells, number):
-            try:
-                return Row(_trimmed([self._text(cell) for cell in cells]))
-            except (_ErrorValue, _NotCalculated):
-                pass
-        return self._row_with_gaps_or_faults(cells, number)
-
-    def _row_with_gaps_or_faults(self, cells: list[Element], number: int) -> Row:
+    def row(self, cells: list[rows.Cell], number: int) -> Row:
         texts: list[str] = []
         faults = []
-        for cell in cells:
-            if address := cell.get("r"):
-                left_out = column_index_from_string(address.rstrip(digits)) - 1 - len(texts)
+        for column, style, kind, value in cells:
+            if column and (left_out := column_index_from_string(column) - 1 - len(texts)):
                 if left_out < 0:
-                    raise ValueError(f"the cell {address} is out of order")
-                if left_out:
-                    texts += [""] * left_out
+                    raise ValueError(f"the cell {column}{number} is out of order")
+                texts += [""] * left_out
             try:
-                texts.append(self._text(cell))
+                texts.append(self._text(style, kind, value))
             except (_ErrorValue, _NotCalculated) as reason:
                 text = str(reason)
                 texts.append(text)
                 if isinstance(reason, _NotCalculated) or text not in self._null_values:
                     faults.append(self._fault(reason, len(texts), number))
-        return Row(_trimmed(texts), faults[0] if faults else None)
+        while texts and not texts[-1]:
+            texts.pop()
+        return Row(texts, faults[0] if faults else None)
 
     def _fault(self, reason: Exception, column: int, row: int) -> ConnectorError:
         address = f"{get_column_letter(column)}{row}"
@@ -101,31 +81,27 @@ class CellReader:
         message = f"the cell {address} holds the error {reason}"
         return self._file.damaged(message, f"correct it, or set null_values: ['{reason}']", row)
 
-    def _text(self, cell: Element) -> str:
-        kind = cell.get("t", "n")
-        value = cell.findtext(self._value_tag)
-        if not value or kind == "inlineStr":
-            return self._inline_text(cell, kind, value or "")
+    def _text(self, style: str, kind: str, value: str) -> str:
+        if not value:
+            if kind == rows.NOT_CALCULATED:
+                raise _NotCalculated
+            return ""
         match kind:
             case "s":
                 return self._texts[int(value)]
-            case "n":
-                if value == "0" and cell.find(self._formula_tag) is not None:
-                    self.has_zero_results = True
-                return self._number_text(value, self._formats[cell.get("s") or "0"])
+            case "" | "n":
+                return self._number_text(value, self._formats[style])
+            case rows.ZERO_RESULT:
+                self.has_zero_results = True
+                return self._number_text(value, self._formats[style])
+            case rows.TEXT:
+                return value
             case "b":
                 return "true" if int(value) else "false"
             case "d" if (moment := from_ISO8601(value)) is not None:
-                return _time_text(moment, self._formats[cell.get("s") or "0"])
+                return _time_text(moment, self._formats[style])
             case "e":
                 raise _ErrorValue(value)
-        return unescaped(value)
-
-    def _inline_text(self, cell: Element, kind: str, value: str) -> str:
-        if (item := cell.find(f"{self._namespace}is")) is not None:
-            return joined_text(item, self._namespace)
-        if kind == "n" and cell.find(self._formula_tag) is not None:
-            raise _NotCalculated
         return unescaped(value)
 
     def _number_text(self, value: str, form: _Format) -> str:
@@ -139,23 +115,6 @@ class CellReader:
         elif abs(number) < 1e16:
             return str(int(number)).zfill(form.least_digits)
         return repr(number).replace(".", self._decimal_mark)
-
-
-def _are_side_by_side(cells: list[Element], row: int) -> bool:
-    """Whether their addresses are A7, B7, C7 and so on, as in most rows."""
-    addresses = "".join([cell.get("r", "") for cell in cells])
-    return addresses == _addresses(len(cells)).replace("#", str(row))
-
-
-@lru_cache
-def _addresses(width: int) -> str:
-    return "".join(f"{get_column_letter(column)}#" for column in range(1, width + 1))
-
-
-def _trimmed(texts: list[str]) -> list[str]:
-    while texts and not texts[-1]:
-        texts.pop()
-    return texts
 
 
 def _format(code: str) -> _Format:

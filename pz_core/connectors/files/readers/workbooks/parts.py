@@ -1,7 +1,7 @@
 """The XML documents within a workbook's archive, which its specification calls parts."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
@@ -48,23 +48,30 @@ class Parts:
             _, root = next(ElementTree.iterparse(stream, events=["start"]))
         return str(root.tag[: root.tag.find("}") + 1])
 
-    def children(self, part: str, parent: str) -> Iterator[Element]:
-        """Each element within the tag `parent`, with only a few of them in memory at a time."""
-        # Entities are declared before the root, so this refuses them for the quick parser below.
-        parent_path = f".//{self.namespace(part)}{parent}"
-        builder = TreeBuilder()
-        document = builder.start("document", {})  # Shows the tree while it is being built.
-        parser = XMLParser(target=builder)
+    def blocks(self, part: str) -> Generator[bytes, None, None]:
+        self.namespace(part)  # Entities are declared before the root, so this refuses them.
         with self._archive.open(self._member(part)) as stream:
             while block := stream.read(_BLOCK_BYTES):
-                parser.feed(block)
-                if (found := document.find(parent_path)) is not None:
-                    yield from found[:-1]  # The last may go on in the next block.
-                    del found[:-1]
-        parser.close()
-        yield from document.iterfind(f"{parent_path}/*")
+                yield block
 
     def _member(self, part: str) -> str:
         if part not in self:
             raise ValueError(f"it lacks {part}")
         return self._members[part.lower()]
+
+
+def children(blocks: Iterable[bytes], parent: str) -> Iterator[Element]:
+    """Each element within the tag `parent`, with only a few of them in memory at a time.
+
+    This parser is quick and would expand entities, so give it only what `Parts.blocks` has read.
+    """
+    builder = TreeBuilder()
+    document = builder.start("document", {})  # Shows the tree while it is being built.
+    parser = XMLParser(target=builder)
+    for block in blocks:
+        parser.feed(block)
+        if (found := document.find(f".//{parent}")) is not None:
+            yield from found[:-1]  # The last may go on in the next block.
+            del found[:-1]
+    parser.close()
+    yield from document.iterfind(f".//{parent}/*")

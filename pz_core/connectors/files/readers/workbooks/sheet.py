@@ -13,6 +13,7 @@ from pz_core.connectors.files.readers.job import Job
 from pz_core.connectors.files.readers.local_file import LocalFile
 from pz_core.connectors.files.readers.workbooks.book import Book, Sheet
 from pz_core.connectors.files.readers.workbooks.cells import CellReader, Row
+from pz_core.connectors.files.readers.workbooks.rows import written_rows
 from pz_core.errors import Code, ConnectorError, suggest
 
 _ROWS_IN_A_STEP = 100
@@ -29,7 +30,7 @@ class SheetCopy(NamedTuple):
 def copy_sheet(file: LocalFile, book: Book, job: Job) -> SheetCopy:
     options = job.options
     sheet = _find_sheet(book, file, options.sheet, job.stage)
-    reader = CellReader(file, book, sheet, decimal_mark(options), options.null_values)
+    reader = CellReader(file, book, decimal_mark(options), options.null_values)
     rows = _above_footer(_rows(book, sheet, reader, job.stage), options.skip_footer or 0)
     path = _write(_without_faults(rows, options.skip_lines or 0), job)
     return SheetCopy(path, reader.has_fractions, reader.has_zero_results)
@@ -59,13 +60,13 @@ def _find_sheet(book: Book, file: LocalFile, given: str | None, context: Context
 def _rows(book: Book, sheet: Sheet, reader: CellReader, context: Context) -> Iterator[Row]:
     """Every row from the first, with the empty ones that the file leaves out."""
     previous = 0
-    for count, element in enumerate(book.parts.children(sheet.part, "sheetData"), 1):
-        number = int(float(element.get("r", previous + 1)))
+    for count, (given, cells) in enumerate(written_rows(book.parts, sheet.part), 1):
+        number = previous + 1 if given is None else int(float(given))
         if number <= previous:
             raise ValueError(f"row {number} is out of order")
         for _ in range(number - previous - 1):
             yield Row([])
-        yield reader.row(element, number)
+        yield reader.row(cells, number)
         previous = number
         if count % _ROWS_IN_A_STEP == 0:
             context.raise_if_cancelled()
