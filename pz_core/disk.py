@@ -44,7 +44,7 @@ class Stamp(NamedTuple):
         return " ".join(map(str, self))
 
 
-def stamp(path: Path) -> Stamp | None:
+def stamp(path: Path | os.DirEntry[str]) -> Stamp | None:
     """None if there is no such file, or it cannot be looked at."""
     try:
         found = path.stat()

@@ -106,14 +106,21 @@ def _code_stamps() -> list[Stamp] | None:
 
     None if they have changed under this process, which then runs other code than they hold.
     """
-    paths = [Path(folder) for folder in sys.path if folder.endswith("-packages")]
-    for folder, subfolders, names in os.walk(Path(__file__).parents[1]):
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-        paths += [Path(folder, name) for name in sorted(names) if name.endswith(".py")]
-    stamps = list(filter(None, map(stamp, paths)))
+    installed = [Path(folder) for folder in sys.path if folder.endswith("-packages")]
+    modules = _modules_in(str(Path(__file__).parents[1]))
+    stamps = sorted(filter(None, [*map(stamp, installed), *map(stamp, modules)]))
     if not stamps or max(each.changed_ns for each in stamps) > _IMPORTED_AT_NS:
         return None
     return stamps
+
+
+def _modules_in(folder: str) -> Iterator[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.endswith(".py"):
+                yield entry
+            elif entry.is_dir() and entry.name != "__pycache__":
+                yield from _modules_in(entry.path)
 
 
 def _read(file: Path, key: bytes) -> _Entry | None:

@@ -27,11 +27,14 @@ def write_manifest(graph: Graph) -> Path:
     # A node a line: json's quick encoder cannot indent.
     nodes = ",\n".join(json.dumps(_describe(node)) for node in graph.nodes.values())
     opening = f'"version": {VERSION}, "project": {json.dumps(graph.name)}'
-    write_text_atomically(target / "manifest.json", f'{{{opening}, "nodes": [\n{nodes}\n]}}\n')
+    manifest = f'{{{opening}, "nodes": [\n{nodes}\n]}}\n'
+    file = target / "manifest.json"
+    if not (file.exists() and _holds(file, manifest.encode())):
+        write_text_atomically(file, manifest)
     return target
 
 
-def _holds(file: os.DirEntry[str], content: bytes) -> bool:
+def _holds(file: os.PathLike[str], content: bytes) -> bool:
     with io.FileIO(file) as stream:
         return stream.readall() == content
 
