@@ -198,7 +198,9 @@ DAMAGED = {
 
 @pytest.mark.parametrize("content", DAMAGED.values(), ids=list(DAMAGED))
 def test_a_damaged_sheet_is_refused(read, content):
-    assert place(read.error(content, "t.xlsx"))[:2] == ("PZ0363", "data/t.xlsx")
+    error = read.error(content, "t.xlsx")
+    assert place(error)[:2] == ("PZ0363", "data/t.xlsx")
+    assert ", column " not in error.message
 
 
 def test_an_inline_text_wins_over_a_value_and_may_escape_an_emoji(read):

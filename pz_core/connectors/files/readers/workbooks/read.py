@@ -1,5 +1,6 @@
 """A sheet is copied out as text, and then read like any delimited file."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ MAX_EXPANSION = 200
 ALWAYS_ALLOWED_BYTES = 256 * 2**20
 # What reading raises for a file that is no whole workbook. A fault in XML is a SyntaxError.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, SyntaxError)
+# It is no place in the sheet, and the parser has not counted the plain rows.
+_PLACE_IN_XML = re.compile(r": line \d+, column \d+$")
 
 
 def read_workbooks(files: Sequence[LocalFile], job: Job) -> None:
@@ -40,7 +43,8 @@ def _copy(file: LocalFile, job: Job) -> SheetCopy:
             book = Book(Parts(archive))
             copy = copy_sheet(file, book, job)
     except _DAMAGE as error:
-        message = f"this is no readable .xlsx workbook: {error}"
+        reason = _PLACE_IN_XML.sub("", str(error))
+        message = f"this is no readable .xlsx workbook: {reason}"
         hint = "save it again as an Excel Workbook (.xlsx), with no password"
         raise file.damaged(message, hint) from None
     # XlsxWriter saves each formula with the result 0, for Excel to calculate as it opens.
