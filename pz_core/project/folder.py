@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pz_core.errors import Code, Location, Problem, ProjectError
+from pz_core.errors import Code, Location, Problem, collecting
 from pz_core.project.text import read_text
 
 
@@ -15,11 +15,9 @@ class Folder:
         """Each file that has been read, with None for one that could not be."""
 
     def text(self, file: str) -> str | None:
-        try:
+        self.texts[file] = None
+        with collecting(self.problems):
             self.texts[file] = read_text(self.root, file)
-        except ProjectError as error:
-            self.problems.extend(error.problems)
-            self.texts[file] = None
         return self.texts[file]
 
     def read_all(self, folder: str, *suffixes: str) -> dict[str, str | None]:
