@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pz_core.connectors.api import Context
@@ -76,7 +76,7 @@ class Worker(Frozen):
                 run=self.run,
                 reports=reports,
                 redacted=self.run.redacted[task.node.name],
-                open_stage=cache(partial(stack.enter_context, stage)),
+                open_stage=partial(stack.enter_context, stage),
             )
             result = self._attempt(task, inputs, context)
         report = self._safe_to_show(result.report, task.node, context)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pz_core import sql
@@ -55,9 +55,8 @@ class TaskContext(Frozen, kw_only=True):
     """The task's notices and warnings, which its stage shares."""
     redacted: frozenset[str]
     open_stage: Callable[[], Stage]
-    """It keeps its result. On Python 3.11 a cached_property has one lock for all tasks."""
 
-    @property
+    @cached_property
     def stage(self) -> Stage:
         """The task's own DuckDB connection, relation and scratch folder.
 
@@ -67,7 +66,7 @@ class TaskContext(Frozen, kw_only=True):
 
     def on(self, relation: str) -> "TaskContext":
         """The same, with a stage whose relation is this one."""
-        return replace(self, open_stage=cache(lambda: replace(self.stage, relation=relation)))
+        return replace(self, open_stage=lambda: replace(self.stage, relation=relation))
 
     def reader_of(self, source: SourceNode) -> SourceReader:
         graph, connections = self.run.plan.graph, self.run.connections
