@@ -109,8 +109,8 @@ class AssetMapping:
         )
 
     def _check_spec(self, node: CheckNode) -> dg.AssetCheckSpec:
-        known = self.specs.keys() | self.python_assets.keys()
-        others = [name for name in node.upstream if name != node.subject and name in known]
+        known = (name for name in node.upstream if name in self.specs or name in self.python_assets)
+        others = [name for name in known if name != node.subject]
         spec = dg.AssetCheckSpec(
             node.short_name,
             asset=self.keys[node.subject],
