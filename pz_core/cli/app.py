@@ -1,6 +1,8 @@
 """The command group, and how errors become exit codes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
@@ -44,23 +46,33 @@ class _Commands(click.Group):
             self.add_command(resolve_name(f"pz_core.cli.{_COMMANDS[name]}"))
         return super().get_command(ctx, cmd_name)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exiting_on_errors(ctx):  # --help and --version print here.
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _exiting_on_errors(ctx):
             return super().invoke(ctx)
-        except PzError as error:
-            show_errors(error.problems)
-            ctx.exit(EXIT_INVALID if isinstance(error, ProjectError) else EXIT_FATAL)
-        except KeyboardInterrupt:
+
+
+@contextmanager
+def _exiting_on_errors(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except PzError as error:
+        show_errors(error.problems)
+        ctx.exit(EXIT_INVALID if isinstance(error, ProjectError) else EXIT_FATAL)
+    except KeyboardInterrupt:
+        ctx.exit(EXIT_INTERRUPTED)
+    except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        raise
+    except Exception as error:
+        if str(error) == "Query interrupted":  # DuckDB's RuntimeError for a Ctrl-C.
             ctx.exit(EXIT_INTERRUPTED)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        if os.environ.get("PZ_DEBUG"):
             raise
-        except Exception as error:
-            if str(error) == "Query interrupted":  # DuckDB's RuntimeError for a Ctrl-C.
-                ctx.exit(EXIT_INTERRUPTED)
-            if os.environ.get("PZ_DEBUG"):
-                raise
-            show_errors([_unexpected(error)])
-            ctx.exit(EXIT_FATAL)
+        show_errors([_unexpected(error)])
+        ctx.exit(EXIT_FATAL)
 
 
 def _unexpected(error: Exception) -> Problem:

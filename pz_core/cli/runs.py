@@ -29,7 +29,7 @@ from pz_core.cli.output import (
     wants_json,
 )
 from pz_core.cli.progress import reporter
-from pz_core.engine.events import NodeFinished, RunFinished
+from pz_core.engine.events import RunFinished
 from pz_core.errors import counted
 from pz_core.graph import Graph, require_one_flow
 from pz_core.operations import Run, RunRequest
@@ -97,7 +97,11 @@ def preview(graph: Graph, node: str, limit: int, partition: str | None, fresh: b
     """Print a node's first rows. Writes no sink and no state."""
     shown, started = operations.prepare_preview(graph, node, limit, partition, fresh=fresh)
     with _cancelling_on_signals(started):
-        results = {event.name: event for event in started if isinstance(event, NodeFinished)}
+        *_, finished = started
+    assert isinstance(finished, RunFinished)
+    if finished.status == "cancelled":
+        raise click.exceptions.Exit(EXIT_INTERRUPTED)
+    results = {node.name: node for node in finished.nodes}
     show_warnings(warning for result in results.values() for warning in result.warnings)
     for stored in (each for each in results.values() if each.reused):
         for notice in stored.notices:

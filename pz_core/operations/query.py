@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,7 @@ from pz_core import sql
 from pz_core.connectors.api import Context
 from pz_core.engine.staging.database import StagingDatabase
 from pz_core.engine.staging.samples import is_redacted, redacted_columns
+from pz_core.engine.staging.signals import interruptibly
 from pz_core.errors import Code, Location, Problem, ProjectError, PzError, bad_argument, suggest
 from pz_core.frozen import Frozen
 from pz_core.graph import MAIN_CATALOG, Graph, PipelineNode, SourceNode
@@ -66,7 +68,8 @@ def query_results(graph: Graph, text: str, *, as_json: bool = False) -> Iterator
                 stage.db.execute(f"SET search_path = '{MAIN_CATALOG}.staging'")
                 redacted = redacted_columns(graph)
                 masked = frozenset().union(*(redacted[node.name] for node in named))
-                yield _answer(stage.db, query, masked, context, as_json=as_json)
+                answer = partial(_answer, stage.db, query, masked, context, as_json=as_json)
+                yield interruptibly(staging, answer)
         except duckdb.Error as error:
             raise PzError(_explained(error, missing, graph)) from None
         except StoreUnusable as error:

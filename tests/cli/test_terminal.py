@@ -7,13 +7,16 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 import yaml
 
+from support.git import commit
 from support.processes import started, wait_until
-from support.projects import BIN, ENDLESS, READ_ORDERS, into, sidecar
+from support.projects import BIN, ENDLESS, READ_ORDERS, into, ref, settings, sidecar
 
 # Counting its rows is instant; writing them out never ends.
 SLOW_TO_WRITE = "select repeat('x', 20000)[1 + i % 7:][:i % 3 + 1] as s from range(200000000) t(i)"
@@ -31,6 +34,43 @@ def test_a_signal_stops_a_write_and_leaves_the_old_output(make, tmp_path, stop):
     assert (tmp_path / "log").read_text().endswith("1 skipped (cancelled)\n")
     [results] = project.root.glob(".pz/runs/*/run_results.json")
     assert json.loads(results.read_text())["status"] == "cancelled"
+
+
+# DuckDB gives the branches to its other threads, and waits for those even after a Ctrl-C.
+ENDLESS_IN_THREADS = " union all ".join([ENDLESS] * 4)
+
+
+@pytest.mark.parametrize(
+    "command", [["query", ENDLESS_IN_THREADS], ["preview", "a"], ["diff", "--against", "main"]]
+)
+def test_ctrl_c_ends_a_query_outside_a_run(make, tmp_path, command):
+    files = settings(store="on", engine={"duckdb": {"threads": 4}})
+    project = commit(make(files, a=ENDLESS_IN_THREADS, b=into("t", ref("a"))))
+    project.write(b=into("t", f"{ref('a')} limit 1"))
+    temporary, log = tmp_path / "temporary", tmp_path / "log"
+    temporary.mkdir()
+    environment = {"TMPDIR": str(temporary)}
+    with started([BIN / "pz", *command], cwd=project.root, log=log, env=environment) as process:
+        wait_until(lambda: [*temporary.iterdir(), *project.root.glob(".pz/runs/*/staging.duckdb")])
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=60) == 130
+    assert (log.read_text(), list(temporary.iterdir())) == ("", [])
+
+
+@pytest.mark.parametrize("argument", ["--version", "ls"])
+def test_output_that_cannot_be_written_is_an_error_and_no_traceback(make, argument):
+    with Path(os.devnull).open() as read_only:
+        result = subprocess.run(
+            [BIN / "pz", argument],
+            cwd=make(a=into("t", READ_ORDERS)).root,
+            stdout=read_only,
+            stderr=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
+    assert result.stderr.startswith("error PZ0590: [Errno 9] Bad file descriptor\n")
+    assert "Traceback" not in result.stderr
 
 
 class Terminal:

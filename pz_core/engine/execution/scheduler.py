@@ -14,9 +14,8 @@ from pz_core.engine.execution.threads import Threads
 from pz_core.engine.execution.worker import TaskResult, Worker, skipped
 from pz_core.engine.nodes.output import Inputs, TaskOutput
 from pz_core.engine.planning.tasks import AnyTask
+from pz_core.engine.staging.database import INTERRUPT_EVERY_SECONDS
 from pz_core.errors import ProjectError
-
-_INTERRUPT_EVERY_SECONDS = 0.05
 
 
 class _Running(NamedTuple):
@@ -106,9 +105,8 @@ class Scheduler:
             for stopping, deadline in self._running.values():
                 if self._staging.stopping.is_set() or time.monotonic() > deadline:
                     stopping.set()
-            # Again and again: an interrupt that arrives between two queries is lost.
             self._staging.interrupt()
-            result = self._threads.next_result(_INTERRUPT_EVERY_SECONDS)
+            result = self._threads.next_result(INTERRUPT_EVERY_SECONDS)
         del self._running[result.task]
         if result.report.status == "failed":
             self._culprits[result.task] = result.task

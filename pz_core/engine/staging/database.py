@@ -18,6 +18,8 @@ from pz_core.graph import MAIN_CATALOG
 from pz_core.project.loader import Project
 from pz_core.store.tables import SMALL_BLOCKS
 
+INTERRUPT_EVERY_SECONDS = 0.05
+"""Again and again, since an interrupt that arrives between two queries is lost."""
 _MOST_IDLE_FILES = 64
 """The next window may need the same ones, and a process can have only so many open."""
 

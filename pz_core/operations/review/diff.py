@@ -11,6 +11,7 @@ from pz_core.engine.execution.redaction import Redaction
 from pz_core.engine.planning.windows import windows_of
 from pz_core.engine.request import RunRequest
 from pz_core.engine.staging.database import StagingDatabase
+from pz_core.engine.staging.signals import interruptibly
 from pz_core.engine.workspace.folders import live_run_folder, new_run_id
 from pz_core.graph import MAIN_CATALOG, CheckNode, Graph, Node
 from pz_core.operations.review.checks import Verdicts
@@ -61,20 +62,21 @@ def compare_with_commit(
             version(old, "earlier", reads.before),
             version(new, MAIN_CATALOG, reads.after),
         )
-        after.build(new.ancestors(scope.shared))
+        interruptibly(staging, lambda: after.build(new.ancestors(scope.shared)))
         before.take_from(after, scope.shared)
         with _one_thread(after.db):
             before.build(scope.of_old)
             after.build(scope.of_new)
 
         findings = Findings(old=before, new=after, scope=scope, masks=masks)
+        diffs = interruptibly(staging, lambda: list(map(findings.of_pipeline, scope.pipelines)))
         verdicts = Verdicts(old=before, new=after, masks=masks)
         checks = list(new.all(CheckNode, new.ordered(scope.compared)))
         notes += [note for check in checks for note in verdicts.notes_on(check)]
         return Report(
             against=ref,
             commit=commit.id,
-            pipelines=tuple(map(findings.of_pipeline, scope.pipelines)),
+            pipelines=tuple(diffs),
             failing_checks=tuple(filter(None, map(verdicts.newly_failing, checks))),
             other_changes=tuple(scope.other_changes()),
             errors=tuple(findings.other_errors()),
