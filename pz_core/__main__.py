@@ -3,9 +3,9 @@
 import atexit
 import gc
 import os
-import signal
 import sys
-from contextlib import suppress
+
+from pz_core import signals
 
 
 class _QuickExit:
@@ -15,26 +15,33 @@ class _QuickExit:
     """
 
     def __init__(self) -> None:
-        self.code: object = None
+        self.code: str | int | None = None
         atexit.register(self._leave)  # The first to be registered is the last to run.
 
     def _leave(self) -> None:
-        if isinstance(self.code, int):
-            with suppress(OSError):  # Python then reports it, as it ends in the usual way.
-                for stream in filter(None, (sys.stdout, sys.stderr)):
-                    stream.flush()
-                os._exit(self.code)
+        if not isinstance(self.code, int):
+            return
+        try:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+        except OSError:
+            if self.code == 0:
+                return  # Python then reports it, as it ends in the usual way.
+        os._exit(self.code)
 
 
 def program() -> None:
+    signals.end_at_once()  # An exception within the import of DuckDB can crash the process.
     quick_exit = _QuickExit()
     try:
         _start()
-    except KeyboardInterrupt:  # During the imports. Later, the command itself ends so.
-        sys.exit(128 + signal.SIGINT)
+    except KeyboardInterrupt:
+        quick_exit.code = signals.EXIT_INTERRUPTED
     except SystemExit as ending:
-        quick_exit.code = ending.code
-        raise
+        was_stopped = signals.asked_to_stop.is_set()
+        quick_exit.code = signals.EXIT_INTERRUPTED if was_stopped else ending.code
+    signals.end_at_once()
+    sys.exit(quick_exit.code)
 
 
 def _start() -> None:
@@ -52,6 +59,7 @@ def _start() -> None:
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
+    signals.clean_up_first()
     main(prog_name="pz")
 
 

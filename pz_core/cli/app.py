@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from pz_core.cli.output import EXIT_FATAL, EXIT_INTERRUPTED, EXIT_INVALID, show_errors
+from pz_core.cli.output import EXIT_FATAL, EXIT_INVALID, show_errors
 from pz_core.errors import Code, Problem, ProjectError, PzError
+from pz_core.signals import EXIT_INTERRUPTED, asked_to_stop
 
 _COMMANDS = {
     "cdc": "cdc:cdc",
@@ -67,7 +68,7 @@ def _exiting_on_errors(ctx: click.Context) -> Iterator[None]:
     except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
         raise
     except Exception as error:
-        if str(error) == "Query interrupted":  # DuckDB's RuntimeError for a Ctrl-C.
+        if asked_to_stop.is_set():
             ctx.exit(EXIT_INTERRUPTED)
         if os.environ.get("PZ_DEBUG"):
             raise

@@ -1,7 +1,6 @@
 """`pz diff`."""
 
 import json
-import signal
 from dataclasses import asdict
 from typing import Any
 
@@ -28,12 +27,7 @@ def diff(
     graph: Graph, selected: set[str], bare: bool, against: str, format_: str, **options: Any
 ) -> None:
     """Show how the changes since a commit change the data. Writes no sink."""
-    # As Ctrl-C does, so that the copies of the sources are removed.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        report = operations.diff_against(graph, against, selected, operations.RunRequest(**options))
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    report = operations.diff_against(graph, against, selected, operations.RunRequest(**options))
     if format_ == "json":
         click.echo(json.dumps(_as_json(report), indent=2))
     else:

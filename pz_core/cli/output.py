@@ -15,7 +15,6 @@ from pz_core.graph import Kind
 EXIT_NODE_FAILED = 1
 EXIT_INVALID = 2
 EXIT_FATAL = 3
-EXIT_INTERRUPTED = 130
 
 NOUNS: dict[Kind, str] = {
     "SourceLoad": "source",

@@ -38,6 +38,7 @@ def query(graph: Graph, sql: str, format_: str) -> None:
             for notice in answer.notices:
                 click.echo(f"note: {printable(notice)}", err=True)
             show(answer)
+            sys.stdout.flush()  # A full disk is then reported as any other error is.
     except PzError as error:
         if isinstance(error, ProjectError) or error.problems[0].code == Code.STORE:
             raise

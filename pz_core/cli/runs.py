@@ -20,7 +20,6 @@ from pz_core.cli.options import (
     with_selection,
 )
 from pz_core.cli.output import (
-    EXIT_INTERRUPTED,
     EXIT_NODE_FAILED,
     printable,
     sample_table,
@@ -33,6 +32,7 @@ from pz_core.engine.events import RunFinished
 from pz_core.errors import counted
 from pz_core.graph import Graph, require_one_flow
 from pz_core.operations import Run, RunRequest
+from pz_core.signals import EXIT_INTERRUPTED, STOP_SIGNALS, asked_to_stop, end_at_once
 
 fail_fast = click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
 full_refresh = click.option("--full-refresh", is_flag=True, help="Ignore the stored positions.")
@@ -131,11 +131,13 @@ def follow(started: Run) -> RunFinished:
 
 @contextmanager
 def _cancelling_on_signals(started: Run) -> Iterator[None]:
-    def cancel(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second Ctrl-C ends the process at once.
+    def cancel(_number: int, _frame: object) -> None:
+        end_at_once()
         started.cancel()
 
-    previous = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
+    if asked_to_stop.is_set():
+        raise KeyboardInterrupt
+    previous = {number: signal.signal(number, cancel) for number in STOP_SIGNALS}
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -40,10 +41,11 @@ def test_a_signal_stops_a_write_and_leaves_the_old_output(make, tmp_path, stop):
 ENDLESS_IN_THREADS = " union all ".join([ENDLESS] * 4)
 
 
-@pytest.mark.parametrize(
-    "command", [["query", ENDLESS_IN_THREADS], ["preview", "a"], ["diff", "--against", "main"]]
-)
-def test_ctrl_c_ends_a_query_outside_a_run(make, tmp_path, command):
+QUERY, DIFF = ["query", ENDLESS_IN_THREADS], ["diff", "--against", "main"]
+
+
+@contextmanager
+def in_an_endless_query(make, tmp_path, command):
     files = settings(store="on", engine={"duckdb": {"threads": 4}})
     project = commit(make(files, a=ENDLESS_IN_THREADS, b=into("t", ref("a"))))
     project.write(b=into("t", f"{ref('a')} limit 1"))
@@ -53,24 +55,70 @@ def test_ctrl_c_ends_a_query_outside_a_run(make, tmp_path, command):
     with started([BIN / "pz", *command], cwd=project.root, log=log, env=environment) as process:
         wait_until(lambda: [*temporary.iterdir(), *project.root.glob(".pz/runs/*/staging.duckdb")])
         time.sleep(0.3)
-        process.send_signal(signal.SIGINT)
+        yield process
+    assert log.read_text() == ""
+
+
+@pytest.mark.parametrize(
+    ("command", "stop"),
+    [
+        (QUERY, signal.SIGINT),
+        (QUERY, signal.SIGTERM),
+        (["preview", "a"], signal.SIGINT),
+        (DIFF, signal.SIGINT),
+    ],
+)
+def test_a_signal_ends_a_query_outside_a_run(make, tmp_path, command, stop):
+    with in_an_endless_query(make, tmp_path, command) as process:
+        process.send_signal(stop)
         assert process.wait(timeout=60) == 130
-    assert (log.read_text(), list(temporary.iterdir())) == ("", [])
+    assert list((tmp_path / "temporary").iterdir()) == []
 
 
-@pytest.mark.parametrize("argument", ["--version", "ls"])
-def test_output_that_cannot_be_written_is_an_error_and_no_traceback(make, argument):
+def test_a_second_ctrl_c_does_not_leave_a_query_running(make, tmp_path):
+    with in_an_endless_query(make, tmp_path, QUERY) as process:
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=60) in (130, -signal.SIGINT)
+
+
+def test_a_run_that_is_stopped_asks_a_slow_server_nothing_more(make, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        raw = {"connector": "s3", "root": "bucket", "access_key": "dummy", "secret_key": "dummy"}
+        raw |= {"endpoint": f"127.0.0.1:{server.getsockname()[1]}", "use_ssl": False}
+        connections = {"raw": raw, "lake": {"connector": "localfiles", "root": "out"}}
+        files = settings(store="on") | {"connections.yml": yaml.safe_dump(connections)}
+        project = make(files, a=into("t", READ_ORDERS))
+        with started([BIN / "pz", "run"], cwd=project.root, log=tmp_path / "log") as process:
+            with server.accept()[0] as request:
+                request.recv(65536)
+                process.send_signal(signal.SIGTERM)
+                time.sleep(0.3)
+                request.sendall(b"HTTP/1.1 410 Gone\r\nContent-Length: 0\r\n\r\n")
+            assert process.wait(timeout=60) == 130
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--version"], ["ls"], ["query", "select 1", "--format=csv"]]
+)
+def test_output_that_cannot_be_written_is_an_error_and_no_traceback(make, monkeypatch, arguments):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     with Path(os.devnull).open() as read_only:
         result = subprocess.run(
-            [BIN / "pz", argument],
-            cwd=make(a=into("t", READ_ORDERS)).root,
+            [BIN / "pz", *arguments],
+            cwd=make(settings(store="on"), a=into("t", READ_ORDERS)).root,
             stdout=read_only,
             stderr=subprocess.PIPE,
             text=True,
             check=False,
         )
     assert result.stderr.startswith("error PZ0590: [Errno 9] Bad file descriptor\n")
-    assert "Traceback" not in result.stderr
+    assert (result.returncode, result.stderr.count("Errno")) == (3, 1)
 
 
 class Terminal:

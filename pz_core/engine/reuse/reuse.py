@@ -94,6 +94,7 @@ class Reuse:
     def _reuse_or_make(self, task: AnyTask, inputs: Inputs, context: TaskContext) -> TaskOutput:
         rules = self._rules[task.action]
         decision = self.look_up(task, inputs.results_for(task.window_name), context.reports)
+        context.reports.raise_if_cancelled()  # A silent server may have kept the look-up waiting.
         try:
             if decision.found:
                 return rules.reuse(task, decision, inputs, context)
