@@ -12,7 +12,7 @@ asked_to_stop = threading.Event()
 
 def end_at_once() -> None:
     """From now on, either signal ends the process with no clean-up."""
-    for number in _not_ignored():
+    for number in _heeded():
         signal.signal(number, signal.SIG_DFL)
 
 
@@ -24,10 +24,12 @@ def clean_up_first() -> None:
         end_at_once()
         raise KeyboardInterrupt
 
-    for number in _not_ignored():
+    for number in _heeded():
         signal.signal(number, interrupt)
 
 
-def _not_ignored() -> list[signal.Signals]:
+def _heeded() -> tuple[signal.Signals, ...]:
     """A shell's background job is started so that it ignores Ctrl-C."""
-    return [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        return (signal.SIGTERM,)
+    return STOP_SIGNALS

@@ -3,7 +3,6 @@
 import json
 import random
 import signal
-import subprocess
 import time
 from collections import Counter
 
@@ -11,8 +10,8 @@ import pytest
 
 import pz_core
 from support.git import add_submodule, commit, git
+from support.processes import started
 from support.projects import (
-    BIN,
     CONNECTIONS,
     ENDLESS,
     READ_ORDERS,
@@ -357,13 +356,11 @@ def test_a_submodule_a_filter_a_new_target_and_an_edited_test(make, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_diff_that_is_stopped_cleans_up(make, number):
+def test_a_diff_that_is_stopped_cleans_up(make, tmp_path, number):
     project = commit(make(a="select 1")).write(a=ENDLESS)
-    command = [BIN / "pz", "diff", "--against", "main"]
-    # A shell's background job would hand down that SIGINT is ignored.
-    with subprocess.Popen(
-        command, cwd=project.root, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    # Some launchers hand down that SIGTERM is ignored.
+    command = ["sh", "-c", 'trap "" TERM; exec pz diff --against main']
+    with started(command, cwd=project.root, log=tmp_path / "log") as process:
         while not list(project.root.glob(".pz/runs/*/staging.duckdb")):
             assert process.poll() is None
             time.sleep(0.02)
