@@ -20,10 +20,10 @@ dev: $(VENV)/.installed .dagster/dagster.yaml
 test: $(VENV)/.installed-dev
 	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS)
 
-# With no servers to keep them busy, two cores have room for a third worker.
-test-fast: WORKERS = 3
+test-fast: WORKERS = auto
 test-fast: $(VENV)/.installed-dev
-	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS) -m "not server" -p support.reused_duckdb
+	$(IN_MEMORY) "$(BIN)/pytest" $(PYTEST_OPTIONS) -m "not server" \
+		-p support.own_core -p support.reused_duckdb
 
 # Runs FLOOR_TESTS on the oldest dependencies that pyproject.toml allows.
 test-floors: $(VENV)/.installed-dev

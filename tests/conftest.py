@@ -20,6 +20,8 @@ pytest_plugins = [
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", DAGSTER_DISABLE_TELEMETRY="1"
 )
+# Delta has a thread for each core, and a test of two writes at once keeps one of them waiting.
+os.environ["TOKIO_WORKER_THREADS"] = "2"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
 for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):
     os.environ.pop(name, None)
