@@ -2,12 +2,16 @@
 
 import signal
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 EXIT_INTERRUPTED = 130
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 asked_to_stop = threading.Event()
 """Libraries turn a KeyboardInterrupt into errors of their own, or lose it. This stays set."""
+_asked_to_cancel = threading.Event()
+"""A run that had nothing left to cancel is a success, but no other is to follow it."""
 
 
 def end_at_once() -> None:
@@ -28,8 +32,30 @@ def clean_up_first() -> None:
         signal.signal(number, interrupt)
 
 
+@contextmanager
+def cancelling(cancel: Callable[[], None]) -> Iterator[None]:
+    """For a run: the first signal calls `cancel`, and a second ends the process.
+
+    Raises KeyboardInterrupt if there has been a signal before.
+    """
+
+    def ask_to_cancel(_number: int, _frame: object) -> None:
+        _asked_to_cancel.set()
+        end_at_once()
+        cancel()
+
+    if asked_to_stop.is_set() or _asked_to_cancel.is_set():
+        raise KeyboardInterrupt
+    previous = {number: signal.signal(number, ask_to_cancel) for number in _STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
 def _heeded() -> tuple[signal.Signals, ...]:
     """A shell's background job is started so that it ignores Ctrl-C."""
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         return (signal.SIGTERM,)
-    return STOP_SIGNALS
+    return _STOP_SIGNALS

@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -25,6 +26,8 @@ os.environ["TOKIO_WORKER_THREADS"] = "2"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
 for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):
     os.environ.pop(name, None)
+# A launcher can hand down that it is ignored, and a pool of processes could then not be ended.
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 settings.register_profile(
     "seeded",

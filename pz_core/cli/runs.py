@@ -1,8 +1,5 @@
 """Commands that run nodes."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +29,7 @@ from pz_core.engine.events import RunFinished
 from pz_core.errors import counted
 from pz_core.graph import Graph, require_one_flow
 from pz_core.operations import Run, RunRequest
-from pz_core.signals import EXIT_INTERRUPTED, STOP_SIGNALS, asked_to_stop, end_at_once
+from pz_core.signals import EXIT_INTERRUPTED, cancelling
 
 fail_fast = click.option("--fail-fast", is_flag=True, help="Stop everything at the first failure.")
 full_refresh = click.option("--full-refresh", is_flag=True, help="Ignore the stored positions.")
@@ -96,7 +93,7 @@ def retry(project_dir: Path, target: str | None, fail_fast: bool, fresh: bool) -
 def preview(graph: Graph, node: str, limit: int, partition: str | None, fresh: bool) -> None:
     """Print a node's first rows. Writes no sink and no state."""
     shown, started = operations.prepare_preview(graph, node, limit, partition, fresh=fresh)
-    with _cancelling_on_signals(started):
+    with cancelling(started.cancel):
         *_, finished = started
     assert isinstance(finished, RunFinished)
     if finished.status == "cancelled":
@@ -119,7 +116,7 @@ def preview(graph: Graph, node: str, limit: int, partition: str | None, fresh: b
 
 def follow(started: Run) -> RunFinished:
     """Show a run to its end, and exit unless it succeeded."""
-    with _cancelling_on_signals(started), reporter(started) as report:
+    with cancelling(started.cancel), reporter(started) as report:
         for event in started:
             report(event)
     assert isinstance(event, RunFinished)
@@ -127,19 +124,3 @@ def follow(started: Run) -> RunFinished:
         code = EXIT_INTERRUPTED if event.status == "cancelled" else EXIT_NODE_FAILED
         raise click.exceptions.Exit(code)
     return event
-
-
-@contextmanager
-def _cancelling_on_signals(started: Run) -> Iterator[None]:
-    def cancel(_number: int, _frame: object) -> None:
-        end_at_once()
-        started.cancel()
-
-    if asked_to_stop.is_set():
-        raise KeyboardInterrupt
-    previous = {number: signal.signal(number, cancel) for number in STOP_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
