@@ -45,6 +45,8 @@ def program() -> None:
 
 
 def _start() -> None:
+    if sys.stdout is None:  # It was closed, as by `pz run >&-`.
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", encoding="utf-8")
     # To find its plugins, pydantic would read the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # httpx imports its own command line, with rich and pygments, unless that fails.

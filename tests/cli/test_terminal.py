@@ -33,6 +33,14 @@ def test_output_that_cannot_be_written_is_an_error_and_no_traceback(make, monkey
     assert (result.returncode, result.stderr.count("Errno")) == (3, 1)
 
 
+def test_a_command_works_with_its_output_closed(make):
+    project = make(settings(store="on"), a=into("t", READ_ORDERS))
+    script = '"$0" run >&- && "$0" query "from a" --format=csv >&-'
+    command = ["sh", "-c", script, BIN / "pz"]
+    result = subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=False)
+    assert (result.returncode, len(project.output("t/t.csv"))) == (0, 3), result.stderr
+
+
 class Terminal:
     """What a command has written to a terminal so far."""
 
