@@ -3,7 +3,7 @@
 A database supplies three classes:
 
 - a `Transport` (transport.py): its connection, through which statements and rows go;
-- a `Dialect` (dialect.py): the SQL that it speaks;
+- a `Dialect` (dialect/): the SQL that it speaks;
 - a connector, from `ServerDatabase` (server.py) or `EmbeddedDatabase` (embedded.py), whose
   `connect` opens the transport and gives it to the dialect.
 
