@@ -11,7 +11,7 @@ from support.dagster_runs import Daemon
 from support.increments import appending
 from support.places import Trial
 from support.processes import wait_until
-from support.projects import settings
+from support.projects import Outcome, settings
 
 pytestmark = pytest.mark.server
 THREE = "select range as id, 'old' as note from range(3)"
@@ -126,6 +126,25 @@ def test_a_silent_server_is_given_up_on_and_a_cancel_ends_its_query(trial):
         next(events)
         wait_until(sleeping)
     wait_until(lambda: not sleeping())
+
+
+class TestAServerThatHangsAndSoTakesNoCancel:
+    @pytest.fixture(autouse=True)
+    def hanging(self, trial):
+        trial.place.proxy.hang_on = b"hang_here"
+        trial.write(r=f"from {trial.source(query='select 1 as hang_here')}")
+
+    def test_is_given_up_on(self, trial):
+        trial.connect(timeout="300ms", retry={"max_attempts": 1})
+        assert "did not answer" in trial.attempt().error.message
+
+    def test_does_not_keep_a_cancelled_run_from_ending(self, trial):
+        with pz_core.run(trial.compile()) as run:
+            events = iter(run)
+            next(events)
+            wait_until(lambda: trial.place.proxy.hangs)
+            run.cancel()
+            assert Outcome(events).status == "cancelled"
 
 
 def test_a_host_that_accepts_and_never_speaks_times_out(trial):

@@ -17,6 +17,9 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.cuts = 0
         self.carried = 0
         """The bytes that have passed, either way."""
+        self.hang_on = None
+        """From a request that holds these bytes on, it passes nothing, on any connection."""
+        self.hangs = False
         self.cut(times=0)
 
     def cut(self, *, after_bytes=None, on=None, times=1):
@@ -38,6 +41,12 @@ class _Relay(socketserver.BaseRequestHandler):
             while True:
                 for end in select.select([client, server], [], [])[0]:
                     if not (data := end.recv(65536)):
+                        return
+                    if proxy.hang_on and proxy.hang_on in data:
+                        proxy.hangs = True
+                    if proxy.hangs:
+                        while client.recv(65536):  # Only the client can end it.
+                            pass
                         return
                     passed += len(data)
                     proxy.carried += len(data)

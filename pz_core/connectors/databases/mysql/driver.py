@@ -17,6 +17,7 @@ from pz_core.errors import Code, ConnectorError
 NO_SUCH_TABLE = 1146
 NO_SUCH_DATABASE = 1049
 _BUFFER_BYTES = 2**17
+_KILL_WITHIN_SECONDS = 2
 _DENIED = {1044, 1045, 1130, 1142, 1143, 1227, 1698}
 _GONE = {0, 1040, 1053, 1927, 2003, 2006, 2013, 2026, 4031}
 _WORTH_REPEATING = {1205, 1213}  # A lock time-out, or a deadlock.
@@ -33,12 +34,10 @@ class ResultColumn(NamedTuple):
     charset: int
 
 
-def open_socket(options: MySqlOptions) -> socket.socket:
+def open_socket(options: MySqlOptions, seconds: float) -> socket.socket:
     """A socket to give to the driver. The watchdog could not reach one that the driver opened."""
     try:
-        line = socket.create_connection(
-            (options.host, options.port), options.longest_connect.total_seconds()
-        )
+        line = socket.create_connection((options.host, options.port), seconds)
     except OSError as error:
         raise failures.unreachable(options, error.strerror or str(error)) from None
     line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -46,7 +45,10 @@ def open_socket(options: MySqlOptions) -> socket.socket:
     return line
 
 
-def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> Any:
+def sign_in(
+    line: socket.socket, options: MySqlOptions, project_dir: Path, seconds: float | None = None
+) -> Any:
+    """`seconds` limits each wait for the server, on a connection that no watchdog guards."""
     db: Any = pymysql.connect(
         host=options.host,
         database=options.database,
@@ -56,6 +58,8 @@ def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> An
         charset="utf8mb4",
         ssl=_tls_context(options, project_dir),
         ssl_disabled=options.ssl_mode == "disabled",
+        read_timeout=seconds,
+        write_timeout=seconds,
         defer_connect=True,
     )
     db.connect(line)
@@ -66,8 +70,11 @@ def sign_in(line: socket.socket, options: MySqlOptions, project_dir: Path) -> An
 
 
 def kill(connection_id: int, options: MySqlOptions, project_dir: Path) -> None:
-    """End another connection, and the statement that it is running."""
-    with closing(sign_in(open_socket(options), options, project_dir)) as db:
+    """End another connection, and the statement that it is running. A silent server is left."""
+    with (
+        open_socket(options, _KILL_WITHIN_SECONDS) as line,
+        closing(sign_in(line, options, project_dir, _KILL_WITHIN_SECONDS)) as db,
+    ):
         db.cursor().execute(f"KILL {connection_id}")
 
 

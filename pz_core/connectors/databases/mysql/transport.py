@@ -194,7 +194,8 @@ def open_transport(
         if connection_id is not None:
             driver.kill(connection_id, options, project_dir)
 
-    with closing(driver.open_socket(options)) as line, ExitStack() as cleanup:
+    line = driver.open_socket(options, options.longest_connect.total_seconds())
+    with closing(line), ExitStack() as cleanup:
         watchdog = Watchdog(line.fileno(), context.stopping, options.longest_connect, cancel)
         cleanup.enter_context(watchdog)
         try:
