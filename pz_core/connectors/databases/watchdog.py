@@ -1,6 +1,7 @@
 """Ends a wait for a server when the run is cancelled, or the server stays silent."""
 
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +10,8 @@ from datetime import timedelta
 from typing import Self
 
 _LOOK_EVERY_SECONDS = 0.1
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+"""Or a server that is stuck in sending rows would keep its locks until TCP gives up."""
 
 
 class Watchdog:
@@ -60,6 +63,8 @@ class Watchdog:
             if self.timed_out or self._stopping.is_set():
                 with suppress(Exception):  # The server may be gone, which is what is wanted.
                     self._cancel()
+                with suppress(OSError):
+                    self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
                 with suppress(OSError):
                     self._socket.shutdown(socket.SHUT_RDWR)
                 return
