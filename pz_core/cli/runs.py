@@ -77,11 +77,16 @@ def run(
 @log_format
 def retry(project_dir: Path, target: str | None, fail_fast: bool, fresh: bool) -> None:
     """Run what failed or was skipped in the last run."""
-    if started := operations.prepare_retry(project_dir, target, fail_fast=fail_fast, fresh=fresh):
-        follow(started)
+    prepared = operations.prepare_retry(project_dir, target, fail_fast=fail_fast, fresh=fresh)
+    if prepared.run:
+        follow(prepared.run)
     else:
-        message = "nothing to retry: the last run left nothing undone that the project still has"
-        click.echo(message, err=wants_json())
+        click.echo(
+            f"nothing to retry: the last run, {prepared.last_run_id}, "
+            "left nothing undone that the project still has",
+            err=wants_json(),
+        )
+    show_warnings(prepared.warnings)
 
 
 @click.command()

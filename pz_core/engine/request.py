@@ -39,6 +39,8 @@ class RunRequest(Frozen, kw_only=True):
     """For `pz schema accept`: take the columns of each source as right."""
     copies_sources_to: Path | None = None
     """For `pz diff`: a folder that gets each source's rows."""
+    is_catching_up: bool = False
+    """One of the runs of `--until-caught-up`, or a retry of one."""
     may_sweep: bool = True
     """A sweep by another commit's graph would take the results of the nodes that it lacks."""
 

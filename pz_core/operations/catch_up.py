@@ -1,7 +1,7 @@
 """`pz run --until-caught-up`: repeat the sinks that a `max_window` holds back."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pz_core.engine.events import RunFinished
 from pz_core.engine.request import RunRequest
@@ -24,7 +24,7 @@ def run_until_caught_up(
     `follow` iterates each run, and one that fails is the last. Returns warnings.
     """
     passes = _Passes(graph, set(selected))
-    remaining, asked = set(selected), request
+    remaining, asked = set(selected), replace(request, is_catching_up=True)
     for _ in range(max_runs):
         finished = follow(prepare_run(graph, remaining, asked))
         if finished.status != "success":
@@ -96,7 +96,9 @@ def _for_a_later_pass(first: RunRequest, graph: Graph, selected: set[str]) -> Ru
     """A full refresh must not start again."""
     is_partitioned = any(graph.nodes[name].partitioning for name in selected)
     partition = first.partition if is_partitioned else None
-    return RunRequest(fail_fast=first.fail_fast, fresh=first.fresh, partition=partition)
+    return RunRequest(
+        fail_fast=first.fail_fast, fresh=first.fresh, partition=partition, is_catching_up=True
+    )
 
 
 def _not_repeated(sink: SinkNode) -> Problem:

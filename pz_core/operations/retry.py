@@ -2,24 +2,27 @@
 
 import uuid
 from pathlib import Path
+from typing import NamedTuple
 
 from pz_core.compiler.compile import compile_project
 from pz_core.engine.request import RunRequest
 from pz_core.engine.run import Run
 from pz_core.engine.workspace.folders import is_live, results_newest_first
 from pz_core.engine.workspace.results import RunResults
-from pz_core.errors import bad_argument
+from pz_core.errors import Code, Problem, bad_argument
 from pz_core.operations.runs import prepare_run
 from pz_core.project.loader import Project, load_project
 
 
-def prepare_retry(
-    project_dir: Path, target: str | None, *, fail_fast: bool, fresh: bool
-) -> Run | None:
-    """A run of what failed or was skipped in the last run. None if nothing was.
+class Retry(NamedTuple):
+    last_run_id: str
+    run: Run | None
+    """Of what failed or was skipped in the last run. None if nothing was."""
+    warnings: list[Problem]
 
-    It sees the sources as that run did, unless it is `fresh`.
-    """
+
+def prepare_retry(project_dir: Path, target: str | None, *, fail_fast: bool, fresh: bool) -> Retry:
+    """The retry sees the sources as the last run did, unless it is `fresh`."""
     last = _last_run(load_project(project_dir.resolve(), problems=[], target=target))
     assert last.request is not None
     graph = compile_project(project_dir, last.request.variables(), target=target)
@@ -27,14 +30,16 @@ def prepare_retry(
     unfinished = {node.name for node in last.nodes if node.status != "success"}
     # What was only needed must not become selected, or a source would no longer stand in.
     selected = unfinished & first_selection & graph.nodes.keys()
+    warnings = [_catch_up_not_resumed()] if last.request.is_catching_up else []
     if not selected:
-        return None
+        return Retry(last.run_id, None, warnings)
     is_partitioned = any(graph.nodes[name].partitioning for name in selected)
     request = RunRequest(
         fail_fast=fail_fast,
         full_refresh=last.request.full_refresh,
         fresh=fresh or last.request.fresh,
         is_trial=last.request.is_trial,
+        is_catching_up=last.request.is_catching_up,
         pinned_by=uuid.uuid4().hex if fresh else last.request.pinned_by,
         partition=last.request.partition if is_partitioned else None,
         retry_of=last.request.first_run_id,
@@ -42,7 +47,15 @@ def prepare_retry(
         finished_before=first_selection - unfinished,
         windows_as_of=last.request.windows_as_of,
     )
-    return prepare_run(graph, selected, request)
+    return Retry(last.run_id, prepare_run(graph, selected, request), warnings)
+
+
+def _catch_up_not_resumed() -> Problem:
+    return Problem(
+        code=Code.BAD_WINDOW,
+        message="the last run was part of a catch-up, and a retry makes none of the later runs",
+        hint="unless it had ended, give `pz run --until-caught-up` again, with the same selection",
+    )
 
 
 def _last_run(project: Project) -> RunResults:

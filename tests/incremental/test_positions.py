@@ -159,6 +159,18 @@ class TestWindows:
         assert feed.add(10).run()["lake.t"].rows == 1
         assert feed.delivered("lake.t") == [1, 2, 3, 9, 10]
 
+    def test_a_retry_says_that_it_does_not_resume_a_catch_up(self, feed):
+        feed.write(a=appending("t", synced(max_window=2, initial=0))).add(1, 2, 3, 4, 5)
+        feed.write({"out": "in the way"})
+        assert feed.pz("run", "--until-caught-up").exit_code == 1
+        assert feed.pz("retry").exit_code == 1
+        (feed.root / "out").unlink()
+        assert "give `pz run --until-caught-up` again" in feed.pz("retry").output
+        assert feed.delivered("lake.t") == [1, 2]
+        run_id = feed.run().run_id
+        [only] = feed.pz("retry").output.splitlines()
+        assert only.startswith(f"nothing to retry: the last run, {run_id}, ")
+
     @pytest.mark.parametrize("name", ["t", "main.t"])
     def test_what_reads_the_sink_back_is_run_once_more_at_the_end(self, feed, name):
         count = f"select count(*) as id from {{{{ source('lite', '{name}') }}}}"

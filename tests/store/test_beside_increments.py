@@ -77,7 +77,7 @@ def test_nor_does_it_if_the_run_stopped_before_it_came_to_that_source(project, a
     stopped.cancel()
     assert Outcome(stopped)[SOURCE].status == "skipped"
     for _ in range(1, attempts):
-        stopped = prepare_retry(project.root, None, fail_fast=False, fresh=False)
+        stopped = prepare_retry(project.root, None, fail_fast=False, fresh=False).run
         stopped.cancel()
         assert Outcome(stopped).status == "cancelled"
     assert (project.pz("retry").exit_code, project.output("log/*.csv")) == (0, [(1,)])

@@ -52,6 +52,7 @@ class RequestRecord(_Record):
     partition: str | tuple[Moment, Moment] | None
     fresh: bool = False
     is_trial: bool = False
+    is_catching_up: bool = False
     pinned_by: str | None = None
     selected: list[str] | None = None
     """By the first attempt. None in a file that does not say."""
@@ -122,6 +123,7 @@ def _request_record(plan: Plan, request: RunRequest, started: RunStarted) -> Req
         partition=request.partition,
         fresh=bool(request.fresh),
         is_trial=request.is_trial,
+        is_catching_up=request.is_catching_up,
         pinned_by=request.pinned_by,
         selected=sorted(request.first_selection or plan.selected),
     )
