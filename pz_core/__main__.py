@@ -38,8 +38,7 @@ def program() -> None:
     except KeyboardInterrupt:
         quick_exit.code = signals.EXIT_INTERRUPTED
     except SystemExit as ending:
-        was_stopped = signals.asked_to_stop.is_set()
-        quick_exit.code = signals.EXIT_INTERRUPTED if was_stopped else ending.code
+        quick_exit.code = signals.exit_code(ending.code)
     signals.end_at_once()
     sys.exit(quick_exit.code)
 

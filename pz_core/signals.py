@@ -1,6 +1,7 @@
 """What Ctrl-C and SIGTERM do to a `pz` process. A program that imports pz keeps its own ways."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ def clean_up_first() -> None:
         end_at_once()
         raise KeyboardInterrupt
 
+    sys.unraisablehook = _report_unless_stopping
     for number in _heeded():
         signal.signal(number, interrupt)
 
@@ -44,7 +46,7 @@ def cancelling(cancel: Callable[[], None]) -> Iterator[None]:
         end_at_once()
         cancel()
 
-    if asked_to_stop.is_set() or _asked_to_cancel.is_set():
+    if _has_had_a_signal():
         raise KeyboardInterrupt
     previous = {number: signal.signal(number, ask_to_cancel) for number in _STOP_SIGNALS}
     try:
@@ -52,6 +54,23 @@ def cancelling(cancel: Callable[[], None]) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def exit_code(code: str | int | None) -> str | int | None:
+    """A failure after a signal is put down to it. Ctrl-C also ends a `tee`, and breaks the pipe."""
+    if asked_to_stop.is_set() or (_asked_to_cancel.is_set() and code):
+        return EXIT_INTERRUPTED
+    return code
+
+
+def _has_had_a_signal() -> bool:
+    return asked_to_stop.is_set() or _asked_to_cancel.is_set()
+
+
+def _report_unless_stopping(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python prints a traceback for a signal within a finalizer, and for two that come at once."""
+    if not _has_had_a_signal():
+        sys.__unraisablehook__(unraisable)
 
 
 def _heeded() -> tuple[signal.Signals, ...]:

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import subprocess
 import sys
 import time
 from contextlib import contextmanager
@@ -114,6 +115,24 @@ def audit(event, arguments):
             signal_once()
             time.sleep(0.1)
 """
+SIGNAL_IN_A_FINALIZER = """
+class Garbage:
+    def __del__(self):
+        signal_once()
+
+def audit(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("project.yml"):
+        Garbage()
+"""
+TWO_SIGNALS_AT_ONCE = """
+def audit(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("project.yml"):
+        both = [signal.SIGINT, signal.SIGTERM]
+        signal.pthread_sigmask(signal.SIG_BLOCK, both)
+        for number in both:
+            signal.pthread_kill(threading.get_ident(), number)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, both)
+"""
 AUDITED_PZ = """
 import contextlib, os, pathlib, signal, sys, threading, time
 from pz_core.__main__ import program
@@ -147,6 +166,7 @@ def test_a_signal_as_one_run_of_a_catch_up_ends_keeps_the_next_from_starting(fee
     feed.write(a=appending("t", synced(max_window=2, initial=0))).add(1, 2, 3, 4, 5)
     assert exit_code_with(SIGNAL_AS_A_RUN_ENDS, feed, "run", "--until-caught-up") == 130
     assert feed.delivered("lake.t") == [1, 2]
+    assert "part of a catch-up" in feed.pz("retry").output
     assert feed.pz("run", "--until-caught-up").exit_code == 0
     assert feed.delivered("lake.t") == [1, 2, 3, 4, 5]
 
@@ -156,3 +176,19 @@ def test_a_run_that_had_nothing_left_to_cancel_is_a_success(make):
     project = make(a=appending("t", READ_ORDERS))
     assert exit_code_with(SIGNAL_AS_A_RUN_ENDS, project, "run") == 0
     assert len(project.output("t/*.csv")) == 3
+
+
+@pytest.mark.parametrize("audit", [SIGNAL_IN_A_FINALIZER, TWO_SIGNALS_AT_ONCE])
+def test_a_signal_that_python_cannot_raise_prints_no_traceback(make, audit):
+    project = make(a=into("t", READ_ORDERS))
+    assert (exit_code_with(audit, project, "run"), project.text("log")) == (130, "")
+
+
+def test_a_ctrl_c_that_also_ends_the_reader_of_a_pipe_is_no_failure(make):
+    command = [BIN / "pz", "run", "--log-format=json"]
+    with subprocess.Popen(command, cwd=make(a=ENDLESS).root, stdout=subprocess.PIPE) as process:
+        while b"node_started" not in process.stdout.readline():
+            assert process.poll() is None
+        process.stdout.close()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=60) == 130
