@@ -6,10 +6,12 @@ from contextlib import closing
 
 import pytest
 
+import pz_core
 from pz_core.operations import fingerprint_sources
 from support.mirrors import CDC, MIRROR, fetched, loaded_in_full, mirror_of
 from support.places import Place, Trial
-from support.projects import into, settings
+from support.processes import wait_until
+from support.projects import Outcome, into, settings
 from support.servers.databases import CONNECT, PASSWORD, new_database
 from support.servers.postgres import pgbouncer, postgres_cluster, postgres_server
 from support.tables import on
@@ -273,6 +275,21 @@ def test_a_lost_slot_loads_in_full_with_a_warning(tables, loss):
     node = it.refresh()
     assert ([warning.code for warning in node.warnings], node.rows) == (["PZ0544"], 1)
     assert status(tables)[0] == 0
+
+
+def test_a_cancel_as_the_slot_is_moved_does_not_blame_the_server(tables):
+    it, proxy = captured(tables), tables.place.proxy
+    tables.sql("delete from t where id = 1")
+    proxy.hang_on = b"advance(slot_name, confirmed_flush_lsn)"  # The last step of a refresh.
+    with pz_core.run(tables.compile()) as run:
+        events = iter(run)
+        next(events)
+        wait_until(lambda: proxy.hangs)
+        run.cancel()
+        source = Outcome(events)["src_it__t"]
+    assert source.warnings == ()
+    proxy.hang_on, proxy.hangs = None, False
+    assert it.refresh().rows == 1
 
 
 def test_the_slot_moves_only_with_the_mirror_and_shows_what_it_holds(tables):

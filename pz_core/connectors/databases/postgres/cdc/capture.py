@@ -274,8 +274,10 @@ def confirm(capture: Capture, connect: Connect, context: Context) -> Capture:
             slot.release_log()
             state = slot.state()
     except ConnectorError as error:
-        message = f"the slot {capture.slot} keeps its log until the next run"
-        context.warn(Code.MIRROR, f"{message}: {error.problems[0].message}", error.problems[0].hint)
+        if not context.stopping.is_set():  # Or it was pz that cut the connection.
+            message = f"the slot {capture.slot} keeps its log until the next run"
+            problem = error.problems[0]
+            context.warn(Code.MIRROR, f"{message}: {problem.message}", problem.hint)
         return capture
     return replace(capture, retained_bytes=state.retained_bytes if state else 0)
 
