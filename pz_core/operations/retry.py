@@ -14,14 +14,16 @@ from pz_core.operations.runs import prepare_run
 from pz_core.project.loader import Project, load_project
 
 
-class Retry(NamedTuple):
+class PreparedRetry(NamedTuple):
     last_run_id: str
     run: Run | None
     """Of what failed or was skipped in the last run. None if nothing was."""
     warnings: list[Problem]
 
 
-def prepare_retry(project_dir: Path, target: str | None, *, fail_fast: bool, fresh: bool) -> Retry:
+def prepare_retry(
+    project_dir: Path, target: str | None, *, fail_fast: bool, fresh: bool
+) -> PreparedRetry:
     """The retry sees the sources as the last run did, unless it is `fresh`."""
     last = _last_run(load_project(project_dir.resolve(), problems=[], target=target))
     assert last.request is not None
@@ -32,7 +34,7 @@ def prepare_retry(project_dir: Path, target: str | None, *, fail_fast: bool, fre
     selected = unfinished & first_selection & graph.nodes.keys()
     warnings = [_catch_up_not_resumed()] if last.request.is_catching_up else []
     if not selected:
-        return Retry(last.run_id, None, warnings)
+        return PreparedRetry(last.run_id, None, warnings)
     is_partitioned = any(graph.nodes[name].partitioning for name in selected)
     request = RunRequest(
         fail_fast=fail_fast,
@@ -47,14 +49,15 @@ def prepare_retry(project_dir: Path, target: str | None, *, fail_fast: bool, fre
         finished_before=first_selection - unfinished,
         windows_as_of=last.request.windows_as_of,
     )
-    return Retry(last.run_id, prepare_run(graph, selected, request), warnings)
+    return PreparedRetry(last.run_id, prepare_run(graph, selected, request), warnings)
 
 
 def _catch_up_not_resumed() -> Problem:
     return Problem(
         code=Code.BAD_WINDOW,
         message="the last run was part of a catch-up, and a retry makes none of the later runs",
-        hint="unless it had ended, give `pz run --until-caught-up` again, with the same selection",
+        hint="unless it had ended, give `pz run --until-caught-up` again; "
+        "--exclude any append that is not incremental and has its rows already",
     )
 
 
