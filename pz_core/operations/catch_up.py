@@ -24,9 +24,9 @@ def run_until_caught_up(
     `follow` iterates each run, and one that fails is the last. Returns warnings.
     """
     passes = _Passes(graph, set(selected))
-    remaining, asked = set(selected), replace(request, is_catching_up=True)
+    remaining, asked = set(selected), request
     for _ in range(max_runs):
-        finished = follow(prepare_run(graph, remaining, asked))
+        finished = follow(prepare_run(graph, remaining, replace(asked, is_catching_up=True)))
         if finished.status != "success":
             return passes.warnings
         remaining = passes.selection_after(finished)
@@ -96,9 +96,7 @@ def _for_a_later_pass(first: RunRequest, graph: Graph, selected: set[str]) -> Ru
     """A full refresh must not start again."""
     is_partitioned = any(graph.nodes[name].partitioning for name in selected)
     partition = first.partition if is_partitioned else None
-    return RunRequest(
-        fail_fast=first.fail_fast, fresh=first.fresh, partition=partition, is_catching_up=True
-    )
+    return RunRequest(fail_fast=first.fail_fast, fresh=first.fresh, partition=partition)
 
 
 def _not_repeated(sink: SinkNode) -> Problem:
