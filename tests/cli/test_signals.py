@@ -187,8 +187,11 @@ def test_a_signal_that_python_cannot_raise_prints_no_traceback(make, audit):
 def test_a_ctrl_c_that_also_ends_the_reader_of_a_pipe_is_no_failure(make):
     command = [BIN / "pz", "run", "--log-format=json"]
     with subprocess.Popen(command, cwd=make(a=ENDLESS).root, stdout=subprocess.PIPE) as process:
-        while b"node_started" not in process.stdout.readline():
-            assert process.poll() is None
-        process.stdout.close()
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=60) == 130
+        try:
+            while b"node_started" not in process.stdout.readline():
+                assert process.poll() is None
+            process.stdout.close()
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=60) == 130
+        finally:
+            process.kill()
