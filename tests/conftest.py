@@ -26,7 +26,7 @@ os.environ["TOKIO_WORKER_THREADS"] = "2"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
 for name in ("PZ_WORK_DIR", "DAGSTER_HOME"):
     os.environ.pop(name, None)
-# A launcher can hand down that it is ignored, and a pool of processes could then not be ended.
+# If the launcher ignores SIGTERM, our children would too, and sqlfluff's pool could not end them.
 signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 settings.register_profile(

@@ -11,7 +11,7 @@ from typing import Self
 
 _LOOK_EVERY_SECONDS = 0.1
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
-"""Or a server that is stuck in sending rows would keep its locks until TCP gives up."""
+"""With no reset, a server that is stuck in sending rows keeps its locks until TCP gives up."""
 
 
 class Watchdog:

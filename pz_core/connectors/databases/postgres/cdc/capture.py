@@ -274,7 +274,7 @@ def confirm(capture: Capture, connect: Connect, context: Context) -> Capture:
             slot.release_log()
             state = slot.state()
     except ConnectorError as error:
-        if not context.stopping.is_set():  # Or it was pz that cut the connection.
+        if not context.stopping.is_set():  # A cancel cuts the connection on purpose.
             message = f"the slot {capture.slot} keeps its log until the next run"
             problem = error.problems[0]
             context.warn(Code.MIRROR, f"{message}: {problem.message}", problem.hint)
